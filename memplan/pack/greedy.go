@@ -1,0 +1,59 @@
+package pack
+
+// LargestFirst plans as OpenVINO's static memory manager does: it takes regions
+// by falling size, ties by start and then by end, and gives each the lowest
+// offset that is free. Fixed regions that collide are a [*Violation].
+func LargestFirst(regions []Region) (Plan, error) {
+	if err := checkPlannable(regions); err != nil {
+		return Plan{}, err
+	}
+	ids := sortedBy(indices(len(regions)), func(i int32) int64 { return int64(regions[i].End) })
+	return bySize(regions, sortedBy(ids, func(i int32) int64 { return int64(regions[i].Start) })), nil
+}
+
+// TFLiteMicro plans as TFLite Micro's GreedyMemoryPlanner does. It differs from
+// [LargestFirst] in that ties go to the region given last, and fixed regions
+// may collide, as those of an offline plan may on purpose.
+func TFLiteMicro(regions []Region) (Plan, error) {
+	if err := Check(regions); err != nil {
+		return Plan{}, err
+	}
+	return bySize(regions, sortedBy(indices(len(regions)), func(i int32) int64 { return -int64(i) })), nil
+}
+
+func bySize(regions []Region, ties []int32) Plan {
+	items, sections := toItems(regions)
+	plan := Plan{Offsets: make([]int64, len(regions)), Bound: LowerBound(regions).Bytes}
+	space := newSpace(sections)
+	for i, r := range regions {
+		if r.Fixed {
+			plan.Offsets[i] = r.Offset
+			space.take(items[i], r.Offset)
+		}
+	}
+	for _, i := range sortedBy(ties, func(i int32) int64 { return -regions[i].Size }) {
+		if r := regions[i]; !r.Fixed && r.Size > 0 {
+			plan.Offsets[i] = space.lowest(items[i])
+			space.take(items[i], plan.Offsets[i])
+		}
+		plan.Size = max(plan.Size, plan.Offsets[i]+regions[i].Size)
+	}
+	if plan.Size == plan.Bound {
+		plan.Status = Optimal
+	}
+	return plan
+}
+
+// checkPlannable is Check, and also refuses fixed regions that collide.
+func checkPlannable(regions []Region) error {
+	if err := Check(regions); err != nil {
+		return err
+	}
+	var fixed []int
+	for i, r := range regions {
+		if r.Fixed {
+			fixed = append(fixed, i)
+		}
+	}
+	return findCollision(regions, fixed, func(i int) int64 { return regions[i].Offset })
+}
