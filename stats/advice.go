@@ -1,0 +1,67 @@
+package stats
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/memstat/memstat/internal/bytesize"
+)
+
+// advisers each give a sentence about a report that has a peak, or nothing.
+var advisers = []func(*Report) string{advisePlanner, advisePeak, adviseKVCache, adviseWeights}
+
+func (r *Report) advise() (advice []string) {
+	for _, adviser := range advisers {
+		if sentence := adviser(r); sentence != "" {
+			advice = append(advice, sentence)
+		}
+	}
+	return advice
+}
+
+func advisePlanner(r *Report) string {
+	a := r.Activations
+	switch saved := a.RuntimeBytes - a.BestBytes; {
+	case saved > 0:
+		return fmt.Sprintf("The best plan would save %s, %s of the activations.", bytesize.Format(saved), bytesize.Percent(saved, a.RuntimeBytes))
+	case a.Optimal:
+		return "No planner can do better with these lifetimes: the runtime's plan is optimal."
+	default:
+		return fmt.Sprintf("A longer search could save at most %s.", bytesize.Format(a.RuntimeBytes-a.LowerBoundBytes))
+	}
+}
+
+func advisePeak(r *Report) string {
+	p := r.Peak
+	switch {
+	case p.Node == "":
+		return ""
+	case p.NodeBytes == p.Bytes:
+		return "One node needs the whole peak for itself, so no plan or order can lower it: only smaller tensors can."
+	case p.NodeBytes < p.Bytes-p.Bytes/4:
+		waiting := p.Bytes - p.NodeBytes
+		return fmt.Sprintf("%s of the peak (%s) is tensors that the node there does not use, kept for later.", bytesize.Percent(waiting, p.Bytes), bytesize.Format(waiting))
+	}
+	return ""
+}
+
+func adviseKVCache(r *Report) string {
+	if kv := r.KVCache; kv == nil || kv.Shared || kv.Bytes < r.Activations.RuntimeBytes/10 {
+		return ""
+	}
+	return "Past and present are separate buffers: sharing them would save up to half of the KV cache."
+}
+
+func adviseWeights(r *Report) string {
+	var weights int64
+	for _, part := range r.Parts {
+		if slices.Contains([]string{PartWeights, PartCache}, part.Name) {
+			weights += part.Bytes
+		}
+	}
+	// A target with figures of its own may keep weights in another memory, such as flash.
+	if len(r.Extras) > 0 || weights <= r.TotalBytes-r.TotalBytes/10 {
+		return ""
+	}
+	return fmt.Sprintf("Weights are %s of the total, so narrower weights would save more than any plan.", bytesize.Percent(weights, r.TotalBytes))
+}

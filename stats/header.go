@@ -1,0 +1,78 @@
+// Package stats turns what memory managers hold into a [Report]: the total, the
+// lower bound, the best plan, and the tensors that make the peak. It knows nothing
+// of graphs. [Build] takes plain lists, and [Inspect] needs only the managers.
+//
+// Every [Result] is plain data whose JSON form is stable. Package dump prints them.
+package stats
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Result is the answer to one question: a [Report], [TensorList], [Sweep], [Fit],
+// [Diff], [Passes], [Plan], [Verdict] or [Run], by pointer.
+type Result interface{ Head() *Header }
+
+// Header says what a result is about.
+type Header struct {
+	Schema  Schema           `json:"schema"`
+	Model   string           `json:"model"`             // the model's own name
+	File    string           `json:"file,omitempty"`    // as the user named it
+	Format  string           `json:"format,omitempty"`  // such as "ONNX"
+	Target  string           `json:"target,omitempty"`  // such as "openvino"
+	Planner string           `json:"planner,omitempty"` // "runtime" or "best"
+	Dims    map[string]int64 `json:"dims"`
+	Notes   []string         `json:"notes,omitempty"` // assumptions and warnings, as sentences
+}
+
+// Head makes every struct that embeds a Header a [Result].
+func (h *Header) Head() *Header { return h }
+
+// Schema is the version of the JSON form. It is written as 1, and refuses to read any other.
+type Schema struct{}
+
+// MarshalJSON implements [encoding/json.Marshaler].
+func (Schema) MarshalJSON() ([]byte, error) { return []byte("1"), nil }
+
+// UnmarshalJSON implements [encoding/json.Unmarshaler].
+func (*Schema) UnmarshalJSON(data []byte) error {
+	if string(data) != "1" {
+		return fmt.Errorf("schema %.20q is unknown: this version of memstat reads schema 1", data)
+	}
+	return nil
+}
+
+// Accuracy says how far a figure can be trusted. A sum is as accurate as the greatest of its terms.
+type Accuracy uint8
+
+// The accuracies, from the most trusted to the least.
+const (
+	Exact      Accuracy = iota
+	UpperBound          // some size depends on the data; the true figure is no larger
+	Estimate            // modelled; the true figure may lie on either side
+)
+
+var accuracyNames = []string{"exact", "upper bound", "estimate"}
+
+func (a Accuracy) String() string { return accuracyNames[min(a, Estimate)] }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (a Accuracy) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (a *Accuracy) UnmarshalText(text []byte) error {
+	i := slices.Index(accuracyNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("accuracy %.20q is not one of %q", text, accuracyNames)
+	}
+	*a = Accuracy(i)
+	return nil
+}
+
+// A Figure is a named number of bytes.
+type Figure struct {
+	Name     string   `json:"name"`
+	Bytes    int64    `json:"bytes"`
+	Accuracy Accuracy `json:"accuracy"`
+}

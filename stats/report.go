@@ -1,0 +1,212 @@
+package stats
+
+// A Report says how much memory a model needs and why. One that was read from an
+// OpenVINO dump has only the managers' records: no bound, peak, regions or tensors.
+type Report struct {
+	Header
+	TotalBytes    int64    `json:"total_bytes"`
+	TotalAccuracy Accuracy `json:"total_accuracy"`
+	Parts         []Figure `json:"parts"`            // add up to the total, over all streams and sockets
+	Extras        []Figure `json:"extras,omitempty"` // a target's own figures, outside the total
+	Budget        *Budget  `json:"budget,omitempty"`
+
+	Nodes       Nodes        `json:"nodes"`
+	Weights     Weights      `json:"weights"`
+	Activations *Activations `json:"activations,omitempty"`
+	KVCache     *KVCache     `json:"kv_cache,omitempty"`
+	Advice      []string     `json:"advice,omitempty"`
+
+	Streams      []Stream `json:"streams"`
+	WeightsCache []Cache  `json:"weights_cache"`
+
+	// The rest describes one stream.
+	Peak    *Peak    `json:"peak,omitempty"`
+	Blocks  []Block  `json:"blocks,omitempty"`
+	Regions []Region `json:"regions,omitempty"`
+	Steps   []Step   `json:"steps,omitempty"`
+	Tensors []Tensor `json:"tensors,omitempty"`
+
+	// Level is how much of that is printed, as in package debugcaps: 2 adds the blocks
+	// and the whole peak, and 3 every region. JSON always has everything.
+	Level int `json:"-"`
+}
+
+// The names of a report's parts, in their order.
+const (
+	PartWeights     = "weights"       // used where they lie in the model
+	PartCache       = "weights cache" // folded and repacked weights, on every socket
+	PartActivations = "activations"   // what the managers and the request hold
+	PartScratch     = "scratch"       // scratchpads, outside the arena
+	PartState       = "state"         // kept from one request to the next
+)
+
+// A Budget is a limit on the total, and how the total stands against it.
+type Budget struct {
+	AllowedBytes int64 `json:"allowed_bytes"`
+	ExcessBytes  int64 `json:"excess_bytes"` // 0 if the total fits
+}
+
+// SetBudget records a limit on the total, and reports whether the total is within it.
+func (r *Report) SetBudget(allowed int64) bool {
+	r.Budget = &Budget{AllowedBytes: allowed, ExcessBytes: max(0, r.TotalBytes-allowed)}
+	return r.Budget.ExcessBytes == 0
+}
+
+// Nodes counts a model's nodes.
+type Nodes struct {
+	Source   int `json:"source"`   // in the file
+	Compiled int `json:"compiled"` // that depend on an input; inputs and outputs are not counted
+}
+
+// Weights sizes a model's constants.
+type Weights struct {
+	StoredBytes  int64 `json:"stored_bytes"`   // in the file
+	InPlaceBytes int64 `json:"in_place_bytes"` // that the runtime uses where they lie
+}
+
+// Activations are one stream's working tensors, inputs and outputs included, each
+// rounded up to the alignment. LowerBoundBytes <= BestBytes <= RuntimeBytes.
+type Activations struct {
+	LowerBoundBytes int64    `json:"lower_bound_bytes"` // the most bytes live at one step
+	RuntimeBytes    int64    `json:"runtime_bytes"`     // what the target's planner holds
+	BestBytes       int64    `json:"best_bytes"`        // the smallest single arena found
+	Optimal         bool     `json:"optimal"`           // no smaller arena exists
+	Alignment       int64    `json:"alignment"`
+	Accuracy        Accuracy `json:"accuracy"`
+}
+
+// KVCache is a language model's attention cache, in one stream. Its bytes are
+// already counted among the activations or the state.
+type KVCache struct {
+	Bytes         int64 `json:"bytes"`           // past and present together
+	BytesPerToken int64 `json:"bytes_per_token"` // what one more token adds to Bytes
+	Shared        bool  `json:"shared"`          // past and present are one buffer
+}
+
+// A Stream is one copy of the graph, with memory of its own.
+type Stream struct {
+	Graph       string       `json:"graph"`
+	Controls    []Control    `json:"controls"`
+	Scratchpads []Scratchpad `json:"scratchpads"`
+}
+
+// A Control is a set of managers that plan one graph's regions.
+type Control struct {
+	ID       string    `json:"id"`
+	Managers []Manager `json:"managers"`
+}
+
+// A Manager is the record that OpenVINO keeps of one memory manager. The figures
+// are unsigned because its dumps use the whole range.
+type Manager struct {
+	Name           string `json:"name"`
+	Regions        uint64 `json:"regions"`
+	UniqueBlocks   uint64 `json:"unique_blocks"`
+	TotalBytes     uint64 `json:"total_bytes"`
+	OptimalBytes   uint64 `json:"optimal_bytes"`
+	MaxRegionBytes uint64 `json:"max_region_bytes"`
+}
+
+// A Scratchpad is the temporary space that a stream's kernels share on one NUMA node.
+type Scratchpad struct {
+	ID    int    `json:"id"`
+	Bytes uint64 `json:"bytes"`
+}
+
+// A Cache holds the weights that one socket's streams share.
+type Cache struct {
+	Socket  int    `json:"socket"`
+	Bytes   uint64 `json:"bytes"`
+	Objects uint64 `json:"objects"`
+}
+
+// A Block is memory that regions share.
+type Block struct {
+	Manager string `json:"manager"` // empty for a buffer that the request owns
+	Offset  int64  `json:"offset"`  // with all blocks laid end to end
+	Bytes   int64  `json:"bytes"`   // rounded up to the alignment
+	Regions int    `json:"regions"` // how many use it
+}
+
+// A Region is bytes needed over the steps [Start, End).
+type Region struct {
+	Name       string   `json:"name"`
+	Start      int      `json:"start"`
+	End        int      `json:"end"`
+	Bytes      int64    `json:"bytes"` // rounded up to the alignment
+	Accuracy   Accuracy `json:"accuracy"`
+	Block      int      `json:"block"`             // index in Report.Blocks
+	Offset     int64    `json:"offset"`            // in the runtime's plan, with all blocks laid end to end
+	BestOffset int64    `json:"best_offset"`       // in the best plan
+	Tensors    []int    `json:"tensors,omitempty"` // indices in Report.Tensors
+}
+
+// A Step runs one node.
+type Step struct {
+	Node   string   `json:"node"`
+	Op     string   `json:"op"`
+	Fused  []string `json:"fused,omitempty"`  // the source nodes that were folded into it
+	Inputs []int    `json:"inputs,omitempty"` // the tensors it reads, as indices in Report.Tensors
+}
+
+// Kind is a tensor's role.
+type Kind string
+
+// The kinds of tensor.
+const (
+	KindInput      Kind = "input"
+	KindActivation Kind = "activation"
+	KindOutput     Kind = "output"
+	KindConstant   Kind = "constant"
+	KindState      Kind = "state"
+)
+
+// A Tensor is one value of the model.
+type Tensor struct {
+	ID         string  `json:"id"`
+	Name       string  `json:"name"`
+	DType      string  `json:"dtype"`
+	Shape      []int64 `json:"shape"`
+	Bytes      int64   `json:"bytes"`
+	Exact      bool    `json:"exact"` // false for an upper bound
+	Kind       Kind    `json:"kind"`
+	Producer   int     `json:"producer"`          // a step, or -1
+	LastReader int     `json:"last_reader"`       // a step, or -1
+	Storage    string  `json:"storage,omitempty"` // why it is a view, is written in place, or is a copy
+}
+
+// Peak is the first step at which the most bytes are live.
+type Peak struct {
+	Step      int     `json:"step"`
+	Node      string  `json:"node,omitempty"`
+	Op        string  `json:"op,omitempty"`
+	Bytes     int64   `json:"bytes"`
+	NodeBytes int64   `json:"node_bytes"` // of Bytes, what the node itself reads and writes
+	Live      []Live  `json:"live"`       // largest first
+	Layers    []Layer `json:"layers"`     // Live, rolled up; largest first
+}
+
+// Live is a region at the peak, named after the largest tensor that it holds then.
+type Live struct {
+	Name       string `json:"name"`
+	Bytes      int64  `json:"bytes"`
+	Region     int    `json:"region"`                // index in Report.Regions
+	Tensor     int    `json:"tensor"`                // index in Report.Tensors, or -1
+	Producer   string `json:"producer,omitempty"`    // the node that writes it
+	LastReader string `json:"last_reader,omitempty"` // the last node that needs the region
+}
+
+// A Layer is the regions at the peak whose producers' names share a prefix.
+type Layer struct {
+	Prefix  string `json:"prefix"`
+	Bytes   int64  `json:"bytes"`
+	Regions int    `json:"regions"`
+}
+
+// Node returns the name of the node at a step, or "" if there is none.
+func (r *Report) Node(step int) string {
+	if step < 0 || step >= len(r.Steps) {
+		return ""
+	}
+	return r.Steps[step].Node
+}
