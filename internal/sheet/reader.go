@@ -1,0 +1,92 @@
+// Package sheet reads CSV as people and spreadsheets save it, and keeps text
+// from being taken for a formula when a spreadsheet opens it.
+package sheet
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// HeadSize is how many bytes of text are searched for the first row.
+const HeadSize = 64 << 10
+
+// ErrNoHeader means that no row near the start of the text was recognised.
+var ErrNoHeader = errors.New("no header row")
+
+// Text decodes UTF-8, or UTF-16 with a byte-order mark, and drops the mark.
+func Text(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// A Reader yields the rows that are not empty, without the spaces around their
+// cells and without trailing empty cells.
+type Reader struct{ csv *csv.Reader }
+
+// NewReader finds the first line that isFirst recognises when it is split at
+// commas, semicolons or tabs. It reads on from that line, with that separator.
+func NewReader(r io.Reader, isFirst func(row []string) bool) (*Reader, error) {
+	text := bufio.NewReaderSize(Text(r), HeadSize)
+	head, err := text.Peek(HeadSize)
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	var blanks []byte // stand in for the lines above, to keep the line numbers
+	skip, buffer := 0, bufio.NewReader(nil)
+	for line := range bytes.Lines(head) {
+		for _, separator := range ",;\t" {
+			buffer.Reset(bytes.NewReader(line))
+			if row, err := split(buffer, separator).Read(); err == nil && isFirst(row) {
+				text.Discard(skip) // cannot fail: the bytes are buffered
+				return split(io.MultiReader(bytes.NewReader(blanks), text), separator), nil
+			}
+		}
+		skip, blanks = skip+len(line), append(blanks, '\n')
+	}
+	return nil, ErrNoHeader
+}
+
+func split(r io.Reader, separator rune) *Reader {
+	c := csv.NewReader(r)
+	c.Comma, c.FieldsPerRecord, c.ReuseRecord = separator, -1, true
+	c.TrimLeadingSpace = separator != '\t' // it would swallow empty cells
+	return &Reader{c}
+}
+
+// Read returns the next row, or io.EOF. The next call reuses the slice.
+func (r *Reader) Read() ([]string, error) {
+	for {
+		row, err := r.csv.Read()
+		if err != nil {
+			if e, ok := errors.AsType[*csv.ParseError](err); ok {
+				err = fmt.Errorf("line %d: %w; put the cell in quotes, and double those inside it", e.StartLine, e.Err)
+			}
+			return nil, err
+		}
+		used := 0
+		for i, cell := range row {
+			if row[i] = strings.TrimSpace(cell); row[i] != "" {
+				used = i + 1
+			}
+		}
+		if used > 0 {
+			return row[:used], nil
+		}
+	}
+}
+
+// Line returns the line, counted from 1, on which the last row began.
+func (r *Reader) Line() int {
+	line, _ := r.csv.FieldPos(0)
+	return line
+}
+
+// Separator returns the character between cells.
+func (r *Reader) Separator() rune { return r.csv.Comma }
