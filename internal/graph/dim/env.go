@@ -1,0 +1,159 @@
+package dim
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+type kind uint8
+
+const (
+	symbol kind = iota
+	between
+	sum
+	product
+	quotient
+	least
+	greatest
+	mapped
+)
+
+type term struct {
+	env     *Env
+	id      int // arguments have lower IDs
+	kind    kind
+	natural bool
+	name    string
+	args    []Expr
+	f       func(int64) int64
+}
+
+// Env holds the symbols of one compilation, their sizes, and the answers given about them.
+// Once no more expressions are built or compared, goroutines may share it.
+type Env struct {
+	terms   []*term
+	byKey   map[string]*term
+	own     Binding
+	answers map[question]bool
+}
+
+// NewEnv returns an Env with no symbols.
+func NewEnv() *Env {
+	return &Env{byKey: map[string]*term{}, answers: map[question]bool{}}
+}
+
+// Symbol returns the named dimension, giving it a size if it is new.
+func (env *Env) Symbol(name string, size int64) Expr {
+	key := string(rune(symbol)) + name
+	if env.byKey[key] == nil {
+		env.byKey[key] = env.add(&term{kind: symbol, name: name}).t
+		env.own[len(env.own)-1] = Range{size, size}
+	}
+	return Expr{1, env.byKey[key]}
+}
+
+// Between returns a new size that depends on data, and is at least lo and at most hi.
+func (env *Env) Between(lo, hi Expr) Expr {
+	if lo == hi {
+		return lo
+	}
+	return env.add(&term{kind: between, args: []Expr{lo, hi}})
+}
+
+// Derived returns n as an expression that is not constant. It is for a result
+// worked out from the values of symbols, which [Expr.Int] has therefore fixed.
+func (env *Env) Derived(n int64) Expr { return env.intern(between, Of(n), Of(n)) }
+
+func (env *Env) intern(k kind, args ...Expr) Expr {
+	key := append(make([]byte, 0, 64), byte(k))
+	for _, a := range args {
+		key = binary.AppendVarint(binary.AppendVarint(key, a.n), int64(a.id()))
+	}
+	t := env.byKey[string(key)]
+	if t == nil {
+		t = env.add(&term{kind: k, args: slices.Clone(args)}).t
+		env.byKey[string(key)] = t
+	}
+	return Expr{1, t}
+}
+
+func (env *Env) add(t *term) Expr {
+	t.env, t.id = env, len(env.terms)
+	switch t.kind {
+	case between:
+		t.natural = t.args[0].natural()
+	case greatest:
+		t.natural = slices.ContainsFunc(t.args, Expr.natural)
+	case mapped:
+	default:
+		t.natural = !slices.ContainsFunc(t.args, func(a Expr) bool { return !a.natural() })
+	}
+	env.terms = append(env.terms, t)
+	env.own = append(env.own, env.own.eval(t))
+	return Expr{1, t}
+}
+
+// Binding gives every expression of an Env its value under one set of sizes.
+type Binding []Range
+
+// Binding returns the values under the sizes that the symbols were made with.
+func (env *Env) Binding() Binding { return env.own }
+
+// Bind returns the values under other sizes; a symbol that is not named keeps its own.
+// It reports false if an answer that the Env gave would now be different.
+func (env *Env) Bind(sizes map[string]int64) (Binding, bool) {
+	b := slices.Clone(env.own)
+	for i, t := range env.terms {
+		if t.kind != symbol {
+			b[i] = b.eval(t)
+		} else if size, ok := sizes[t.name]; ok {
+			b[i] = Range{size, size}
+		}
+	}
+	for q, answer := range env.answers {
+		if q.test.holds(b.Range(q.e)) != answer {
+			return nil, false
+		}
+	}
+	return b, true
+}
+
+// Range returns the value of e.
+func (b Binding) Range(e Expr) Range {
+	if e.t == nil {
+		return Range{e.n, e.n}
+	}
+	return corners(b[e.t.id], Range{e.n, e.n}, mul)
+}
+
+// Sizes returns the largest value of each dimension of s.
+func (b Binding) Sizes(s Shape) []int64 {
+	sizes := make([]int64, len(s))
+	for i, e := range s {
+		sizes[i] = b.Range(e).Hi
+	}
+	return sizes
+}
+
+var combine = [...]func(a, b Range) Range{
+	between:  func(a, b Range) Range { return Range{min(a.Lo, b.Hi), b.Hi} },
+	sum:      func(a, b Range) Range { return Range{add(a.Lo, b.Lo), add(a.Hi, b.Hi)} },
+	product:  func(a, b Range) Range { return corners(a, b, mul) },
+	quotient: divideRanges,
+	least:    func(a, b Range) Range { return Range{min(a.Lo, b.Lo), min(a.Hi, b.Hi)} },
+	greatest: func(a, b Range) Range { return Range{max(a.Lo, b.Lo), max(a.Hi, b.Hi)} },
+}
+
+func (b Binding) eval(t *term) Range {
+	if t.kind == symbol {
+		return Range{}
+	}
+	r := b.Range(t.args[0])
+	if t.kind == mapped {
+		return Range{t.f(r.Lo), t.f(r.Hi)}
+	}
+	for _, a := range t.args[1:] {
+		r = combine[t.kind](r, b.Range(a))
+	}
+	return r
+}

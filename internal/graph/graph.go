@@ -1,0 +1,161 @@
+// Package graph is the one form that every model file is translated into.
+//
+// A reader fills in a [Model] with what the file states. Compiling works on a clone
+// of its graph: package ops gives each value its type and shape, and package pass rewrites it.
+package graph
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/memstat/memstat/internal/graph/dim"
+)
+
+// Limits that every reader keeps to. They are far above what real models use.
+const (
+	MaxNodes   = 2_000_000 // in all graphs, after functions are expanded
+	MaxNesting = 100       // of bodies within bodies, and of functions within functions
+	MaxRank    = 64
+)
+
+// Format is a kind of model file.
+type Format string
+
+// The formats.
+const (
+	ONNX      Format = "onnx"
+	TFLite    Format = "tflite"
+	IR        Format = "openvino"
+	ExecGraph Format = "openvino-exec"
+)
+
+// Model is a model file as it was read. Nothing changes it afterwards.
+type Model struct {
+	Format       Format
+	Name         string
+	Graph        *Graph
+	SourceNodes  int      // top-level nodes as the file counts them
+	StoredBytes  int64    // weights as the file stores them
+	StoredShapes bool     // the runtime uses the declared shapes, so they hold until an input is resized
+	Notes        []string // what a report should say about the file
+}
+
+// Graph is a list of nodes, each after the nodes whose outputs it reads.
+type Graph struct {
+	Name            string
+	Nodes           []*Node
+	Inputs, Outputs []*Value
+	// Others are the values that no node need mention but that the file lists, such as
+	// unused weights, and every value of kind State.
+	Others []*Value
+}
+
+// Op names an operator of the one vocabulary that all formats share. It is ONNX's,
+// at the newest version, with additions for what ONNX cannot say in one node.
+type Op string
+
+// Node is one application of an operator.
+type Node struct {
+	Name    string
+	Op      Op     // empty if the vocabulary has no equivalent
+	Type    string // the operator as the file spells it
+	Attrs   Attrs
+	Inputs  []*Value // nil where an optional input is absent
+	Outputs []*Value // likewise
+	Bodies  []*Body
+
+	// ReadsValues is set by inference if the outputs' shapes need the contents of an input that is not constant.
+	ReadsValues bool
+	// Parts are the source nodes that a pass fused into this one, in an order that computes it.
+	Parts []*Node
+}
+
+// Attrs holds int64, float64 and string values, slices of them, and tensors as *Value.
+type Attrs map[string]any
+
+// Attr returns an attribute of n, or def if it has none of that name and type.
+func Attr[T any](n *Node, name string, def T) T {
+	if v, ok := n.Attrs[name].(T); ok {
+		return v
+	}
+	return def
+}
+
+// Input returns the i'th input, or nil if it is absent.
+func (n *Node) Input(i int) *Value {
+	if i < 0 || i >= len(n.Inputs) {
+		return nil
+	}
+	return n.Inputs[i]
+}
+
+// Label returns the node's name or, since names are optional, its first output's.
+func (n *Node) Label() string {
+	for _, v := range n.Outputs {
+		if n.Name == "" && v != nil {
+			return v.Name
+		}
+	}
+	return n.Name
+}
+
+// String describes the node for a message.
+func (n *Node) String() string {
+	return fmt.Sprintf("%s node %q", cmp.Or(n.Type, string(n.Op)), n.Label())
+}
+
+// Kind says where a value's contents come from.
+type Kind uint8
+
+// The kinds of value. Readers mark State; inference sets the rest.
+const (
+	Activation Kind = iota // computed from an input or from state, by data or by shape
+	Input
+	Constant // stored, or computed from constants alone
+	State    // kept between calls
+	Unused   // has no contents and no producer, or is only a placeholder
+)
+
+func (k Kind) String() string {
+	return [...]string{"activation", "input", "constant", "variable", "other"}[k]
+}
+
+// Value is a tensor.
+type Value struct {
+	ID       int    // dense within a clone, bodies included
+	Key      string // unique in the file: the name in ONNX, subgraph:index in TFLite, layer:port in IR
+	Name     string
+	Kind     Kind
+	Type     DType     // as declared, then as inferred
+	Declared []Axis    // the shape the file states; nil if it states none, empty for a scalar
+	Shape    dim.Shape // set by inference; never changed in place
+	Producer *Node
+	Weight   *Weight // the stored contents, if any
+}
+
+// Bytes returns the size of the value's contents.
+func (v *Value) Bytes() dim.Expr { return v.Type.Bytes(v.Shape.Elements()) }
+
+// Axis is one dimension as a file states it.
+type Axis struct {
+	Size int64  // -1 if the file gives none
+	Name string // a name, or a formula of names
+	Free bool   // Size is only a default
+}
+
+// Fixed returns the declaration of a shape; a negative size is a dimension with no value.
+func Fixed(sizes ...int64) []Axis {
+	axes := make([]Axis, len(sizes))
+	for i, n := range sizes {
+		axes[i].Size = max(n, -1)
+	}
+	return axes
+}
+
+// Weight is stored data. Values that share storage share one Weight.
+type Weight struct {
+	Bytes int64
+	// Load returns the packed little-endian elements, which must not be changed.
+	// Analysis calls it only for the few constants that give a shape.
+	Load func() ([]byte, error)
+}

@@ -1,0 +1,88 @@
+package ops
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// errNoSize marks a rule that is stuck although the model is sound, so that a declared or given shape may stand in.
+var (
+	errNoSize = errors.New("no size")
+	errNoRule = fmt.Errorf("%w: no rule", errNoSize)
+)
+
+// UnboundError says that the sizes of a model's inputs or state are not all known.
+type UnboundError struct {
+	Input string   // the first that lacks a size
+	Shape string   // as the file declares it
+	Dims  []string // every named dimension with no value
+	// Shapes holds every input that needs a whole shape, as NAME=1x3x?x?, with ? where a size is missing.
+	Shapes []string
+}
+
+func (e *UnboundError) Error() string {
+	what := "a dimension has no name and no value"
+	switch {
+	case len(e.Dims) == 1:
+		what = fmt.Sprintf("dimension %q has no value", e.Dims[0])
+	case len(e.Dims) > 1:
+		what = fmt.Sprintf("dimensions %s have no value", quoted(e.Dims))
+	}
+	return fmt.Sprintf("input %q has shape %s: %s", e.Input, e.Shape, what)
+}
+
+// UnknownShapeError says that a tensor's size cannot be worked out, and must be given.
+type UnknownShapeError struct {
+	Tensor string
+	Reason string
+}
+
+func (e *UnknownShapeError) Error() string {
+	return fmt.Sprintf("the shape of %q is unknown: %s", e.Tensor, e.Reason)
+}
+
+// nodeError places an error at a node, with the shapes that it was given.
+type nodeError struct {
+	node *graph.Node
+	err  error
+}
+
+func (e *nodeError) Unwrap() error { return e.err }
+
+func (e *nodeError) Error() string {
+	var in, out []string
+	for _, v := range e.node.Inputs[:min(len(e.node.Inputs), 6)] {
+		if v != nil {
+			in = append(in, v.Shape.String())
+		}
+	}
+	place := e.node.String()
+	if len(in) > 0 {
+		place += " on " + strings.Join(in, ", ")
+	}
+	for _, v := range e.node.Outputs {
+		if v != nil && v.Name != e.node.Label() && !strings.Contains(e.err.Error(), v.Name) {
+			out = append(out, v.Name)
+		}
+	}
+	if len(out) > 0 {
+		place += ", making " + quoted(out)
+	}
+	return place + ": " + e.err.Error()
+}
+
+// quoted lists names for a message.
+func quoted(names []string) string {
+	const most = 12
+	var parts []string
+	for _, name := range names[:min(len(names), most)] {
+		parts = append(parts, fmt.Sprintf("%q", name))
+	}
+	if len(names) > most {
+		parts = append(parts, fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(parts, ", ")
+}

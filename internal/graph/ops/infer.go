@@ -1,0 +1,267 @@
+package ops
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/trace"
+)
+
+// Options are the sizes to infer at.
+type Options struct {
+	Dims    map[string]int64
+	Shapes  []ShapeOverride // a later one wins
+	Static  bool            // make sizes constants, not symbols
+	Kernels Kernels         // they compute the contents that shapes need
+}
+
+// Inferred is a clone of a model's graph in which every value has its kind, type and shape.
+type Inferred struct {
+	Graph     *graph.Graph
+	NumValues int
+	Env       *dim.Env
+	Dims      map[string]int64 // each named dimension, those that Shapes settled included
+	Notes     []string
+}
+
+type inference struct {
+	*sizing
+	model   *graph.Model
+	kernels Kernels
+	facts   []facts // by value ID
+	notes   []string
+
+	depth, elements int // of computed contents
+	visits          int // of nodes, which loops repeat
+}
+
+// facts is what inference knows of a value beyond its fields.
+type facts struct {
+	shaped   bool
+	fromData bool         // its contents depend on the contents of an input
+	resized  bool         // it follows from an input that was given another shape than the file's
+	copyOf   *graph.Value // it has this value's contents
+	contents *contents
+}
+
+// Infer works out every value of m at the given sizes.
+func Infer(m *graph.Model, o Options) (*Inferred, error) {
+	g, count := m.Graph.Clone()
+	inf := &inference{model: m, kernels: o.Kernels, facts: make([]facts, count)}
+	var err error
+	if inf.sizing, err = newSizing(g, o); err != nil {
+		return nil, err
+	}
+	if err := inf.sources(g); err != nil {
+		return nil, err
+	}
+	if err := inf.graph(g); err != nil {
+		return nil, err
+	}
+	return &Inferred{Graph: g, NumValues: count, Env: inf.env, Dims: inf.dims, Notes: inf.notes}, nil
+}
+
+// sources shapes the inputs and the state, and reports all that lack a size at once.
+func (inf *inference) sources(g *graph.Graph) error {
+	for _, v := range g.Inputs {
+		v.Kind = graph.Input
+	}
+	var unbound UnboundError
+	for _, v := range sourcesOf(g) {
+		f := &inf.facts[v.ID]
+		f.shaped, f.fromData = true, true
+		if v.Shape, f.resized = inf.sourceShape(v, &unbound); unbound.Input == "" {
+			if err := checkSize(v); err != nil {
+				return fmt.Errorf("input %q: %w", v.Name, err)
+			}
+		}
+	}
+	if unbound.Input != "" {
+		return &unbound
+	}
+	return nil
+}
+
+func (inf *inference) graph(g *graph.Graph) error {
+	for _, n := range g.Nodes {
+		if err := inf.node(n); err != nil {
+			return err
+		}
+	}
+	return inf.leaves(slices.Concat(g.Outputs, g.Others))
+}
+
+// leaves shapes those of the values that have no producer: weights, and placeholders.
+func (inf *inference) leaves(values []*graph.Value) error {
+	for _, v := range values {
+		if v == nil || v.Producer != nil || inf.facts[v.ID].shaped {
+			continue
+		}
+		if v.Weight != nil {
+			v.Kind = graph.Constant
+		} else if v.Kind != graph.State {
+			v.Kind = graph.Unused
+		}
+		shape, ok := inf.declared(v)
+		if v.Shape = shape; !ok && v.Kind != graph.Unused {
+			return fmt.Errorf("the file gives no shape for %q; export the model again", v.Name)
+		}
+		if v.Type.Bits() > 0 {
+			if err := checkSize(v); err != nil {
+				return fmt.Errorf("tensor %q: %w", v.Name, err)
+			}
+		}
+		inf.facts[v.ID] = facts{shaped: true, fromData: v.Weight == nil}
+	}
+	return nil
+}
+
+var nodePhases = trace.NewDomain("Graph_LT")
+
+func (inf *inference) node(n *graph.Node) error {
+	if inf.visits++; inf.visits > 2*graph.MaxNodes {
+		return fmt.Errorf("%v: loops that change shapes are nested too deeply to follow", n)
+	}
+	defer nodePhases.BeginNamed(cmp.Or(string(n.Op), n.Type), "::infer").End()
+	reads := n.Reads()
+	if err := inf.leaves(reads); err != nil {
+		return err
+	}
+	rule := rules[n.Op]
+	kind, from := graph.Constant, facts{fromData: rule.Varies}
+	if rule.Varies || rule.Infer == nil && len(reads) == 0 {
+		kind = graph.Activation
+	}
+	for _, v := range reads {
+		if v.Kind != graph.Constant {
+			kind = graph.Activation
+		}
+		f := inf.facts[v.ID]
+		from.resized = from.resized || f.resized
+		from.fromData = from.fromData || f.fromData && n.Op != "Shape" && n.Op != "Size"
+	}
+	for _, v := range n.Outputs {
+		if v != nil && v.Kind != graph.State {
+			inf.facts[v.ID] = from
+			if v.Kind != graph.Unused {
+				v.Kind = kind
+			}
+		}
+	}
+	err := errNoRule
+	if rule.Infer != nil && !inf.keepsStoredShapes(n, from) {
+		err = (&Context{Node: n, inf: inf}).Do(rule.Infer)
+	}
+	if _, named := errors.AsType[*nodeError](err); named {
+		return err // from a node in a body
+	}
+	if err != nil && !errors.Is(err, errNoSize) && !(inf.model.StoredShapes && !from.resized && n.Bodies == nil) {
+		return &nodeError{n, err}
+	}
+	for _, v := range n.Outputs {
+		if v == nil {
+			continue
+		}
+		if err := inf.settle(n, v, err); err != nil {
+			return &nodeError{n, err}
+		}
+	}
+	return nil
+}
+
+// keepsStoredShapes reports whether the runtime would use the shapes that the file gives n's outputs.
+func (inf *inference) keepsStoredShapes(n *graph.Node, from facts) bool {
+	free := func(v *graph.Value) bool {
+		return v != nil && (v.Declared == nil || slices.ContainsFunc(v.Declared, func(a graph.Axis) bool { return a.Free }))
+	}
+	return inf.model.StoredShapes && !from.resized && n.Bodies == nil && !slices.ContainsFunc(n.Outputs, free)
+}
+
+// settle gives an output its final shape: the rule's, tightened by the user, or
+// where the rule found none (for the reason given), the user's or the file's.
+func (inf *inference) settle(n *graph.Node, v *graph.Value, why error) error {
+	f := &inf.facts[v.ID]
+	if v.Kind == graph.State {
+		return nil
+	}
+	if why == nil && !f.shaped {
+		why = errNoRule
+	}
+	given, overridden := inf.overrides[v]
+	switch {
+	case why == nil && overridden:
+		if err := inf.tighten(v, given); err != nil {
+			return err
+		}
+	case overridden:
+		v.Shape = dim.ShapeOf(given...)
+	case why != nil || unbounded(v.Shape):
+		shape, ok := inf.declared(v)
+		if !ok || f.resized {
+			return &UnknownShapeError{Tensor: v.Name, Reason: reason(n, why, f.resized)}
+		}
+		v.Shape = shape
+	}
+	if in := n.Input(0); v.Type == graph.Undefined && why != nil && in != nil {
+		v.Type = in.Type
+		inf.notes = append(inf.notes, fmt.Sprintf("The file gives no type for %q; it is taken to be %v, like the node's first input.", v.Name, v.Type))
+	}
+	f.shaped = true
+	if err := checkSize(v); err != nil {
+		return fmt.Errorf("output %q: %w", v.Name, err)
+	}
+	return nil
+}
+
+func (inf *inference) tighten(v *graph.Value, given []int64) error {
+	if len(given) != len(v.Shape) {
+		return fmt.Errorf("output %q has shape %v, so it cannot be given the shape %v", v.Name, v.Shape, dim.ShapeOf(given...))
+	}
+	for i, e := range v.Shape {
+		size := dim.Of(given[i])
+		if !e.Exact() {
+			v.Shape = v.Shape.With(i, inf.env.Between(dim.Zero, dim.Min(e, size)))
+		} else if !dim.Equal(e, size) {
+			return fmt.Errorf("output %q has shape %v whatever the data, so it cannot be given the shape %v", v.Name, v.Shape, dim.ShapeOf(given...))
+		}
+	}
+	return nil
+}
+
+func unbounded(s dim.Shape) bool {
+	return slices.ContainsFunc(s, func(e dim.Expr) bool { return !e.Bounded() && !e.Exact() })
+}
+
+func reason(n *graph.Node, why error, resized bool) string {
+	switch {
+	case why == nil:
+		return "it depends on data and has no upper bound"
+	case why != errNoRule:
+		return strings.TrimPrefix(why.Error(), errNoSize.Error()+": ")
+	case resized:
+		return "there is no shape rule for " + n.Type + ", and the file's shape does not hold once an input is resized"
+	}
+	return "there is no shape rule for " + n.Type + ", and the file does not declare it"
+}
+
+// checkSize makes sure that v's size is a number, here and under any binding that the Env accepts.
+func checkSize(v *graph.Value) error {
+	switch {
+	case len(v.Shape) > graph.MaxRank:
+		return fmt.Errorf("it has %d dimensions; the limit is %d", len(v.Shape), graph.MaxRank)
+	case v.Type == graph.Undefined:
+		return errors.New("its element type is missing or newer than this memstat")
+	case v.Type.Bits() < 0:
+		return fmt.Errorf("it is a %v, whose size no model file gives; export the model without %[1]v operators", v.Type)
+	case slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return dim.Less(e, dim.Zero) }):
+		return fmt.Errorf("its shape %v has a negative size; check the input sizes", v.Shape)
+	case !v.Bytes().Bounded() || slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return !e.Bounded() }):
+		return fmt.Errorf("the size of %v%v overflows 64 bits; check the input sizes", v.Type, v.Shape)
+	}
+	return nil
+}
