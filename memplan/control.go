@@ -39,28 +39,6 @@ type Control struct {
 	blocks     []Block // by region; nil until solved
 }
 
-// A manager finds memory for one class of regions.
-type manager interface {
-	insert(*entry)
-	// solve gives every entry its block, by calling assign.
-	solve(syncPoints []int, assign func(*entry, Block)) error
-	release()
-}
-
-// members is the part that all managers have in common.
-type members struct {
-	Options
-	entries []*entry
-}
-
-func (m *members) insert(e *entry) { m.entries = append(m.entries, e) }
-
-func (m *members) freeEach() {
-	for _, e := range m.entries {
-		e.block.Free()
-	}
-}
-
 var errNotSolved = errors.New("the regions have no blocks yet: call Solve first")
 
 // NewControl returns an empty control. Reports show its id; OpenVINO's is "main".
@@ -97,7 +75,7 @@ func (c *Control) Insert(regions []Region, syncPoints ...int) error {
 	for i, r := range regions {
 		entries[i] = entry{Region: r, id: c.inserted + i}
 		if err := r.check(); err != nil {
-			return entries[i].wrap(err)
+			return fmt.Errorf("%v: %w", &entries[i], err)
 		}
 	}
 	for i, r := range regions {

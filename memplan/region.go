@@ -1,11 +1,8 @@
 package memplan
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-
-	"github.com/memstat/memstat/memplan/pack"
 )
 
 const (
@@ -55,13 +52,6 @@ func (r Region) check() error {
 	return nil
 }
 
-// An entry is a region that was inserted.
-type entry struct {
-	Region
-	id    int
-	block Block // as the runtime sees it; nil until solved
-}
-
 // horizon returns the end that Forever stands for among n lifetimes.
 func horizon(n int, lifetime func(i int) (start, end int)) int {
 	last := 0
@@ -73,40 +63,4 @@ func horizon(n int, lifetime func(i int) (start, end int)) int {
 		last = max(last, end)
 	}
 	return last
-}
-
-// packable describes entries to a packing rule, with size(i) bytes for the i-th,
-// rounded up to whole units.
-func packable(entries []*entry, unit int64, size func(i int) int64) ([]pack.Region, error) {
-	last := horizon(len(entries), func(i int) (int, int) { return entries[i].Start, entries[i].End })
-	regions := make([]pack.Region, len(entries))
-	for i, e := range entries {
-		n, align := size(i), cmp.Or(e.Align, 1)
-		if n > math.MaxInt64-unit || align > math.MaxInt64/unit {
-			return nil, e.wrap(fmt.Errorf("%d bytes aligned to %d do not fit in 63 bits", n, align))
-		}
-		if !e.Fixed {
-			align *= unit / gcd(align, unit)
-		}
-		regions[i] = pack.Region{
-			Start: e.Start, End: min(e.End, last), Size: (n + unit - 1) / unit * unit,
-			Align: align, Fixed: e.Fixed, Offset: e.Offset,
-		}
-	}
-	return regions, nil
-}
-
-func gcd(a, b int64) int64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}
-
-// wrap names the entry in an error.
-func (e *entry) wrap(err error) error {
-	if e.Name == "" {
-		return fmt.Errorf("region %d: %w", e.id, err)
-	}
-	return fmt.Errorf("region %q: %w", e.Name, err)
 }

@@ -83,16 +83,16 @@ func (m *repackManager) commit(step int) error {
 // shapes which take turns settle on one plan. If not, slots get just what they
 // want: the arena grows only for sizes that are needed together.
 func (m *repackManager) plan() ([]pack.Region, pack.Plan, error) {
-	roomy, err := packable(m.entries, m.Unit, func(i int) int64 { return max(m.slots[i].want, m.slots[i].size) })
+	roomy, err := m.packable(func(i int) int64 { return max(m.slots[i].want, m.slots[i].size) })
 	if err == nil && pack.Check(roomy) == nil && pack.LowerBound(roomy).Bytes <= m.arena.Size() {
-		if plan, err := place(m.Repack, roomy); err == nil && plan.Size <= m.arena.Size() {
+		if plan, err := m.place(m.Repack, roomy); err == nil && plan.Size <= m.arena.Size() {
 			return roomy, plan, nil
 		}
 	}
-	tight, err := packable(m.entries, m.Unit, func(i int) int64 { return m.slots[i].want })
+	tight, err := m.packable(func(i int) int64 { return m.slots[i].want })
 	if err != nil {
 		return nil, pack.Plan{}, err
 	}
-	plan, err := place(m.Repack, tight)
+	plan, err := m.place(m.Repack, tight)
 	return tight, plan, err
 }

@@ -1,11 +1,6 @@
 package memplan
 
-import (
-	"errors"
-	"fmt"
-
-	"github.com/memstat/memstat/memplan/pack"
-)
+import "errors"
 
 // A staticManager packs regions of known size into one arena, once.
 type staticManager struct {
@@ -16,11 +11,11 @@ type staticManager struct {
 }
 
 func (m *staticManager) solve(_ []int, assign func(*entry, Block)) error {
-	regions, err := packable(m.entries, m.Unit, func(i int) int64 { return m.entries[i].Size })
+	regions, err := m.packable(func(i int) int64 { return m.entries[i].Size })
 	if err != nil {
 		return err
 	}
-	plan, err := place(m.Pack, regions)
+	plan, err := m.place(m.Pack, regions)
 	if err != nil {
 		return err
 	}
@@ -39,18 +34,6 @@ func (m *staticManager) allocate() error {
 }
 
 func (m *staticManager) release() { m.arena.Free() }
-
-// place runs a packing rule, which may be the caller's own.
-func place(rule pack.Rule, regions []pack.Region) (pack.Plan, error) {
-	if len(regions) == 0 {
-		return pack.Plan{}, nil
-	}
-	plan, err := rule(regions)
-	if err == nil && len(plan.Offsets) != len(regions) {
-		err = fmt.Errorf("the packing rule gave %d offsets for %d regions", len(plan.Offsets), len(regions))
-	}
-	return plan, err
-}
 
 // A window is one region's part of an arena.
 type window struct {

@@ -70,16 +70,25 @@ type heading struct {
 	extra int // the index in List.Extra, for an extra field
 }
 
-// Offsets returns the plan that the list holds, or an error if a row has no offset.
-func (l *List) Offsets() ([]int64, error) {
-	offsets := make([]int64, len(l.Regions))
+// Verify checks the plan that the list holds against a capacity, which may be
+// [pack.NoCapacity], and returns the plan's size. If the plan is invalid the
+// error wraps a [*pack.Violation]; any other error means that it is no whole plan.
+func (l *List) Verify(capacity int64) (int64, error) {
+	regions, offsets := slices.Clone(l.Regions), make([]int64, len(l.Regions))
 	for i, r := range l.Regions {
 		if !r.Fixed {
-			return nil, fmt.Errorf("%s has no offset, so this is not a whole plan", l.describe(i))
+			return 0, fmt.Errorf("%s has no offset, so this is not a plan", l.describe(i))
 		}
-		offsets[i] = r.Offset
+		regions[i].Fixed, offsets[i] = false, r.Offset
 	}
-	return offsets, nil
+	if err := pack.Verify(regions, offsets, capacity); err != nil {
+		return 0, l.Explain(err)
+	}
+	var end int64
+	for _, r := range l.Regions {
+		end = max(end, r.Offset+r.Size)
+	}
+	return end, nil
 }
 
 // Explain words an error of package pack about the list's regions in terms of

@@ -36,7 +36,7 @@ func isHeader(row []string) bool {
 	return found >= 2
 }
 
-// Read reads a list whose ids are unique and whose regions pass [pack.Check].
+// Read reads a list whose ids are unique. Its errors name the line and the id.
 //
 // It takes the file as a spreadsheet may have saved it: in UTF-8 or UTF-16, with
 // commas, semicolons or tabs, with a title and empty rows, and with its columns,
@@ -67,7 +67,7 @@ func Read(r io.Reader) (*List, error) {
 			return nil, fmt.Errorf("%s: %w", l.describe(len(l.IDs)-1), err)
 		}
 	}
-	if err := l.check(); err != nil {
+	if err := l.checkIDs(); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -163,7 +163,7 @@ func (h heading) set(r *pack.Region, n int64) error {
 	return nil
 }
 
-func (l *List) check() error {
+func (l *List) checkIDs() error {
 	first := make(map[string]int, len(l.IDs))
 	for i, id := range l.IDs {
 		if id == "" {
@@ -174,5 +174,5 @@ func (l *List) check() error {
 		}
 		first[id] = i
 	}
-	return l.Explain(pack.Check(l.Regions))
+	return nil
 }
