@@ -13,9 +13,16 @@ type TensorList struct {
 // A Sweep is one model at several sizes.
 type Sweep struct {
 	Header
-	Swept  []string `json:"swept"`  // the dimensions that vary, the slowest first
-	Replay bool     `json:"replay"` // the points went in order through one set of managers
-	Points []Point  `json:"points"`
+	Swept   []string `json:"swept"`  // the dimensions that vary, the slowest first
+	Replay  bool     `json:"replay"` // the points went in order through one set of managers
+	Points  []Point  `json:"points"`
+	Plateau *Plateau `json:"plateau,omitempty"` // of a replay
+}
+
+// A Plateau is where held memory stops growing in a replay.
+type Plateau struct {
+	Point     int   `json:"point"`      // the first at which the most is held
+	NeedBytes int64 `json:"need_bytes"` // the highest lower bound of any point
 }
 
 // A Point is the headline figures of one report.

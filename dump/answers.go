@@ -1,0 +1,206 @@
+package dump
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/page"
+	"github.com/memstat/memstat/stats"
+)
+
+func laySweep(p *page.Page, s *stats.Sweep) {
+	p.Section("%s", subject(&s.Header))
+	runtime := ">Runtime's plan"
+	if s.Replay {
+		runtime = ">Held so far"
+	}
+	var titles []string
+	for _, dim := range s.Swept {
+		titles = append(titles, ">"+dim)
+	}
+	p.Section("Activations of one stream, and the total, at %s", bytesize.Count(len(s.Points), "point"))
+	t := p.Table(append(titles, ">Lower bound", ">Best plan", runtime, ">Over bound", ">KV cache", ">Total", "Accuracy")...)
+	for _, point := range top(p, s.Points, maxRows) {
+		var cells []string
+		for _, dim := range s.Swept {
+			cells = append(cells, fmt.Sprint(point.Dims[dim]))
+		}
+		a, kv := point.Activations, ""
+		if point.KVCache != nil {
+			kv = bytesize.Format(point.KVCache.Bytes)
+		}
+		size := func(n int64) string { return bytesize.FormatLike(n, a.RuntimeBytes) }
+		t.Row(append(cells, size(a.LowerBoundBytes), size(a.BestBytes), size(a.RuntimeBytes),
+			signedPercent(a.RuntimeBytes-a.LowerBoundBytes, a.LowerBoundBytes), kv, bytesize.Format(point.TotalBytes), point.TotalAccuracy.String())...)
+	}
+	if l := s.Plateau; l != nil {
+		held := s.Points[l.Point].Activations.RuntimeBytes
+		p.Section("")
+		if l.Point == len(s.Points)-1 {
+			p.Say("Held memory was still growing at the last point, where it reached %s.", bytesize.Format(held))
+		} else {
+			p.Say("Held memory levels off at %s from point %d of %d (%s).", bytesize.Format(held), l.Point+1, len(s.Points), dimsText(s.Points[l.Point].Dims))
+		}
+		p.Say("That is %s (%s) above the most that any one request needs.", bytesize.Format(held-l.NeedBytes), bytesize.Percent(held-l.NeedBytes, max(1, l.NeedBytes)))
+	}
+}
+
+func layFit(p *page.Page, f *stats.Fit) {
+	p.Section("%s", subject(&f.Header))
+	if f.Fits {
+		p.Section("The largest %s that fits is %d", f.Dim, f.Value)
+	} else {
+		p.Section("No %s fits, not even %d", f.Dim, f.Dims[f.Dim])
+	}
+	sayBudget(p, "budget", f.TotalBytes, &stats.Budget{AllowedBytes: f.BudgetBytes, ExcessBytes: max(0, f.TotalBytes-f.BudgetBytes)})
+	if f.NextTotalBytes > 0 {
+		p.Say("At %s=%d the total is %s, which is %s over.", f.Dim, f.Value+1, bytesize.Full(f.NextTotalBytes), bytesize.Format(f.NextTotalBytes-f.BudgetBytes))
+	}
+	p.Section("Total: %s, %s", bytesize.Full(f.TotalBytes), qualifier(f.TotalAccuracy))
+	layParts(p, f.Parts, f.TotalBytes)
+	sayKVCache(p, f.KVCache)
+}
+
+func layDiff(p *page.Page, d *stats.Diff) {
+	switch growth := d.Total.Growth(); {
+	case growth > 0:
+		p.Section("Memory grew by %s", bytesize.Full(growth))
+	case growth < 0:
+		p.Section("Memory shrank by %s", bytesize.Full(-growth))
+	default:
+		p.Section("The total is unchanged")
+	}
+	p.Say("Old: %s", subject(&d.Old))
+	p.Say("New: %s", subject(&d.New))
+	sayBudget(p, "growth limit", d.Total.NewBytes, d.Budget)
+	p.Section("")
+	t := p.Table("Figure", ">Old", ">New", ">Change", ">%", "Accuracy")
+	for i, c := range append([]stats.Change{d.Total}, d.Figures...) {
+		if i == 0 || c.OldBytes > 0 || c.NewBytes > 0 {
+			like := max(c.OldBytes, c.NewBytes)
+			t.Row(c.Name, bytesize.FormatLike(c.OldBytes, like), bytesize.FormatLike(c.NewBytes, like), signed(c.Growth()), signedPercent(c.Growth(), c.OldBytes), c.Accuracy.String())
+		}
+	}
+	if len(d.Tensors) == 0 {
+		return
+	}
+	p.Section("Tensors responsible")
+	t = p.Table("Tensor", ">Old", ">New", "Accuracy", "What changed")
+	t.Whole = true
+	for _, c := range top(p, d.Tensors, 12) {
+		reason := c.Reason
+		if !c.Counts {
+			reason += " (off the peak)"
+		}
+		t.Row(page.Elide(c.Name, 48), bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes), caveat(c.Accuracy), reason)
+	}
+}
+
+func layPasses(p *page.Page, r *stats.Passes) {
+	p.Section("%s", subject(&r.Header))
+	p.Section("The graph after each pass")
+	t := p.Table("Pass", ">Nodes", ">Change", ">Peak", ">Change", "Accuracy", ">Time")
+	for i, pass := range r.Passes {
+		before := r.Passes[max(0, i-1)]
+		var nodes, peak, growth, elapsed string
+		if pass.Nodes != before.Nodes {
+			nodes = fmt.Sprintf("%+d", pass.Nodes-before.Nodes)
+		}
+		if pass.PeakBytes >= 0 {
+			peak = bytesize.Format(pass.PeakBytes)
+			if before.PeakBytes >= 0 && pass.PeakBytes != before.PeakBytes {
+				growth = signed(pass.PeakBytes - before.PeakBytes)
+			}
+		}
+		if pass.Disabled {
+			elapsed = "disabled"
+		} else if pass.Time > 0 {
+			elapsed = milliseconds(pass.Time)
+		}
+		t.Row(pass.Name, bytesize.Commas(pass.Nodes), nodes, peak, growth, caveat(pass.Accuracy), elapsed)
+	}
+	layFolds(p, "library", r.FoldLibrary)
+	layFolds(p, "built-in", r.FoldBuiltin)
+}
+
+func layFolds(p *page.Page, kernels string, folds []stats.Fold) {
+	if len(folds) == 0 {
+		p.Section("Constants folded by %s kernels: none", kernels)
+		return
+	}
+	p.Section("Constants folded by %s kernels", kernels)
+	t := p.Table("Operator", ">Calls", ">Time")
+	for _, f := range folds {
+		t.Row(f.Op, bytesize.Commas(f.Calls), milliseconds(f.Time))
+	}
+}
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.3f ms", 1e3*d.Seconds()) }
+
+func layPlan(p *page.Page, r *stats.Plan) {
+	p.Section("%s", subject(&r.Header))
+	p.Section("An arena for %s, %s", bytesize.Count(r.Regions, "region"), qualifier(r.Accuracy))
+	layPlans(p, r.LowerBoundBytes, r.BestBytes, r.RuntimeBytes, r.Optimal)
+	p.Section("")
+	if saved := r.RuntimeBytes - r.BestBytes; saved > 0 {
+		p.Say("The plan saves %s, %s of the runtime's.", bytesize.Full(saved), bytesize.Percent(saved, r.RuntimeBytes))
+	}
+	sayBudget(p, "capacity", r.BestBytes, r.Budget)
+	if r.Infeasible {
+		p.Say("It is proved that no plan fits.")
+	} else if r.Budget != nil && r.Budget.ExcessBytes > 0 {
+		p.Say("A plan that fits may exist: the search ended before it could tell.")
+	}
+	if r.Output != "" {
+		p.Say("Wrote %s", r.Output)
+	}
+}
+
+func layVerdict(p *page.Page, v *stats.Verdict) {
+	p.Section("%s", subject(&v.Header))
+	if !v.Valid {
+		p.Section("The plan is not valid")
+		p.Say("%s.", capitalise(v.Fault))
+		return
+	}
+	p.Section("The plan is valid")
+	p.Say("%s in an arena of %s; the lower bound is %s.", bytesize.Count(v.Regions, "region"), bytesize.Full(v.ArenaBytes), bytesize.Full(v.LowerBoundBytes))
+	sayBudget(p, "capacity", v.ArenaBytes, v.Budget)
+}
+
+func layRun(p *page.Page, r *stats.Run) {
+	p.Section("%s", subject(&r.Header))
+	verb := "Ran"
+	if r.Dry {
+		verb = "Found every tensor intact in a dry run of"
+	}
+	p.Section("%s %s on %s", verb, bytesize.Count(r.Requests, "request"), bytesize.Count(r.Streams, "stream"))
+	t := p.Table("Part", ">Predicted", ">Held", ">Difference", "Prediction")
+	for _, c := range predictions(r) {
+		t.Row(c.Name, bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes), signed(c.Growth()), c.Accuracy.String())
+	}
+	if r.PeakResidentBytes > 0 {
+		p.Say("The process's peak resident memory was %s.", bytesize.Format(r.PeakResidentBytes))
+	}
+	p.Section("")
+	t = p.Table("Output", "Type", ">Bytes")
+	for _, x := range top(p, r.Outputs, 20) {
+		t.Row(x.Name, typeText(x), bytesize.Commas(x.Bytes))
+	}
+}
+
+// predictions pairs each predicted part, as the old size, with what was held. The last is the total.
+func predictions(r *stats.Run) (pairs []stats.Change) {
+	total := stats.Change{Name: "total"}
+	for _, f := range r.Predicted {
+		c := stats.Change{Name: f.Name, OldBytes: f.Bytes, Accuracy: f.Accuracy}
+		if i := slices.IndexFunc(r.Held, func(h stats.Figure) bool { return h.Name == f.Name }); i >= 0 {
+			c.NewBytes = r.Held[i].Bytes
+		}
+		total.OldBytes, total.NewBytes, total.Accuracy = total.OldBytes+c.OldBytes, total.NewBytes+c.NewBytes, max(total.Accuracy, c.Accuracy)
+		pairs = append(pairs, c)
+	}
+	return append(pairs, total)
+}

@@ -1,0 +1,157 @@
+// Package dump prints the results of package stats, and reads reports back.
+//
+// Each format is a free function that derives no figures: [Table], [Markdown], [JSON]
+// and [CSV] print any result, while [OpenVINO], [OpenVINOCSV] and [Pprof] print a report.
+// [Statistics] writes a report wherever the debug configuration says.
+package dump
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/internal/atomicfile"
+	"github.com/memstat/memstat/internal/page"
+	"github.com/memstat/memstat/stats"
+)
+
+// A Format is a way to print results.
+type Format struct {
+	Name      string // as in --format
+	Extension string // of a file that holds it
+	Write     func(io.Writer, stats.Result) error
+}
+
+// Formats lists every format, the default first.
+func Formats() []Format {
+	return []Format{
+		{"table", ".txt", Table},
+		{"json", ".json", JSON},
+		{"csv", ".csv", CSV},
+		{"markdown", ".md", Markdown},
+		{"pprof", ".pprof", reportOnly("pprof", Pprof)},
+		{"openvino", ".txt", reportOnly("openvino", OpenVINO)},
+		{"openvino-csv", ".csv", reportOnly("openvino-csv", OpenVINOCSV)},
+	}
+}
+
+func reportOnly(name string, write func(io.Writer, *stats.Report) error) func(io.Writer, stats.Result) error {
+	return func(w io.Writer, result stats.Result) error {
+		if r, ok := result.(*stats.Report); ok {
+			return write(w, r)
+		}
+		return unsupported(name, result)
+	}
+}
+
+// unsupported is the error of a format that has no form for a result.
+func unsupported(format string, result stats.Result) error {
+	kind := strings.TrimPrefix(fmt.Sprintf("%T", result), "*stats.")
+	return fmt.Errorf("the %s format cannot show a %s: %w", format, kind, errors.ErrUnsupported)
+}
+
+// Table prints a result for a terminal 100 columns wide.
+func Table(w io.Writer, result stats.Result) error { return show(w, result, (*page.Page).Text) }
+
+// Markdown prints what [Table] does, ready to paste into a pull request.
+func Markdown(w io.Writer, result stats.Result) error { return show(w, result, (*page.Page).Markdown) }
+
+func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) error) error {
+	p := &page.Page{}
+	switch r := result.(type) {
+	case *stats.Report:
+		layReport(p, r)
+	case *stats.TensorList:
+		layTensors(p, r)
+	case *stats.Sweep:
+		laySweep(p, r)
+	case *stats.Fit:
+		layFit(p, r)
+	case *stats.Diff:
+		layDiff(p, r)
+	case *stats.Passes:
+		layPasses(p, r)
+	case *stats.Plan:
+		layPlan(p, r)
+	case *stats.Verdict:
+		layVerdict(p, r)
+	case *stats.Run:
+		layRun(p, r)
+	default:
+		return unsupported("table", result)
+	}
+	p.Section("")
+	for _, note := range result.Head().Notes {
+		p.Say("Note: %s", note)
+	}
+	return print(p, w)
+}
+
+// JSON prints all of a result, in exact bytes. [Read] takes a report back.
+func JSON(w io.Writer, result stats.Result) error {
+	data, err := json.Marshal(result)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(w)
+	indent(out, data)
+	return out.Flush()
+}
+
+// indent gives a line to each member of the top object and of its lists and objects,
+// so that a tensor is one line to grep and diff. It also escapes the characters that
+// encoding/json lets through although a terminal would obey them.
+func indent(out *bufio.Writer, compact []byte) {
+	depth, quoted, escaped := 0, false, false
+	newline := func(level int) { out.WriteString("\n" + "    "[:2*level]) }
+	var previous rune
+	for _, c := range string(compact) {
+		opened := !quoted && (previous == '{' || previous == '[')
+		closing := !quoted && (c == '}' || c == ']')
+		if closing {
+			depth--
+		}
+		if opened != closing && (opened && depth <= 2 || closing && depth < 2) {
+			newline(depth)
+		}
+		if 0x7f <= c && c <= 0x9f {
+			fmt.Fprintf(out, `\u%04x`, c)
+		} else {
+			out.WriteRune(c)
+		}
+		switch {
+		case quoted:
+			quoted, escaped = escaped || c != '"', !escaped && c == '\\'
+		case c == '"':
+			quoted = true
+		case c == '{' || c == '[':
+			depth++
+		case c == ',' && depth <= 2:
+			newline(depth)
+		case c == ',' || c == ':':
+			out.WriteByte(' ')
+		}
+		previous = c
+	}
+	out.WriteByte('\n')
+}
+
+// Statistics writes OpenVINO's dump of a report where, and in as much detail as, the
+// configuration says: as CSV in a file, as text on stdout, or not at all.
+func Statistics(config *debugcaps.Config, stdout io.Writer, r *stats.Report) error {
+	if err := config.Check(); err != nil || config.StatisticsLevel == debugcaps.LevelOff || len(r.Streams) == 0 {
+		return err
+	}
+	detailed := *r
+	detailed.Level = config.StatisticsLevel
+	path := config.StatisticsFile(cmp.Or(r.Model, "Model0"))
+	if path == "" {
+		return OpenVINO(stdout, &detailed)
+	}
+	return atomicfile.Write(path, func(w io.Writer) error { return OpenVINOCSV(w, &detailed) })
+}

@@ -1,0 +1,206 @@
+package dump
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/page"
+	"github.com/memstat/memstat/stats"
+)
+
+// maxRows is the longest table that is printed for people. Longer ones are left to CSV.
+const maxRows = 5000
+
+// top returns the first n items, and says so below the table if there are more.
+func top[T any](p *page.Page, items []T, n int) []T {
+	if len(items) <= n {
+		return items
+	}
+	p.Say("And %s more: the csv and json formats list them all.", bytesize.Commas(len(items)-n))
+	return items[:n]
+}
+
+func layReport(p *page.Page, r *stats.Report) {
+	p.Section("%s", subject(&r.Header))
+	if r.Nodes.Source > 0 {
+		p.Say("%s in the file, %s to run; %s of stored weights.", bytesize.Count(r.Nodes.Source, "node"), bytesize.Commas(r.Nodes.Compiled), bytesize.Format(r.Weights.StoredBytes))
+	}
+	copies := ""
+	if len(r.Streams) > 1 || len(r.WeightsCache) > 1 {
+		copies = fmt.Sprintf(", for %s on %s", bytesize.Count(len(r.Streams), "stream"), bytesize.Count(len(r.WeightsCache), "socket"))
+	}
+	p.Section("Total: %s, %s%s", bytesize.Full(r.TotalBytes), qualifier(r.TotalAccuracy), copies)
+	layParts(p, r.Parts, r.TotalBytes)
+	sayKVCache(p, r.KVCache)
+	for _, f := range r.Extras {
+		p.Say("%s: %s, %s.", capitalise(f.Name), bytesize.Full(f.Bytes), qualifier(f.Accuracy))
+	}
+	sayBudget(p, "budget", r.TotalBytes, r.Budget)
+
+	if a := r.Activations; a != nil {
+		p.Section("Activations of one stream, %s", qualifier(a.Accuracy))
+		layPlans(p, a.LowerBoundBytes, a.BestBytes, a.RuntimeBytes, a.Optimal)
+	}
+	everyRecord := r.Activations == nil || r.Level >= debugcaps.LevelBlocks
+	layManagers(p, r, everyRecord)
+	if everyRecord {
+		layScratchAndCaches(p, r)
+	}
+	if r.Peak != nil {
+		layPeak(p, r)
+	}
+	layDetail(p, r)
+	p.Section("")
+	for _, sentence := range r.Advice {
+		p.Say("%s", sentence)
+	}
+}
+
+func capitalise(s string) string {
+	if s != "" && 'a' <= s[0] && s[0] <= 'z' {
+		return strings.ToUpper(s[:1]) + s[1:]
+	}
+	return s
+}
+
+func shortManager(name string) string {
+	return cmp.Or(strings.TrimPrefix(name, "MemoryManager"), "(the request's)")
+}
+
+// layManagers lists every record, or else those of the first stream that have regions.
+func layManagers(p *page.Page, r *stats.Report, all bool) {
+	p.Section("")
+	t := p.Table(">Stream", "Control", "Manager", ">Regions", ">Unique blocks", ">Total", ">Optimal", ">Largest region")
+	for i, s := range r.Streams {
+		for _, c := range s.Controls {
+			var stream, control string
+			if all && len(r.Streams) > 1 {
+				stream = fmt.Sprint(i)
+			}
+			if len(s.Controls) > 1 {
+				control = c.ID
+			}
+			for _, m := range c.Managers {
+				if all || i == 0 && m.Regions > 0 {
+					t.Row(stream, control, shortManager(m.Name), bytesize.Commas(m.Regions), bytesize.Commas(m.UniqueBlocks),
+						bytesize.Format(m.TotalBytes), bytesize.Format(m.OptimalBytes), bytesize.Format(m.MaxRegionBytes))
+				}
+			}
+		}
+	}
+	if owned := slices.DeleteFunc(slices.Clone(r.Blocks), func(b stats.Block) bool { return b.Manager != "" }); len(owned) > 0 {
+		var sum int64
+		for _, b := range owned {
+			sum += b.Bytes
+		}
+		n := bytesize.Commas(len(owned))
+		t.Row("", "", shortManager(""), n, n, bytesize.Format(sum), "", "")
+	}
+}
+
+func layScratchAndCaches(p *page.Page, r *stats.Report) {
+	p.Section("")
+	t := p.Table("Other memory", ">Size", ">Objects")
+	for i, s := range r.Streams {
+		for _, pad := range s.Scratchpads {
+			t.Row(fmt.Sprintf("stream %d, scratchpad %d", i, pad.ID), bytesize.Format(pad.Bytes), "")
+		}
+	}
+	for _, c := range r.WeightsCache {
+		t.Row(fmt.Sprintf("socket %d, weights cache", c.Socket), bytesize.Format(c.Bytes), bytesize.Commas(c.Objects))
+	}
+}
+
+func peakTitle(peak *stats.Peak) string {
+	s := fmt.Sprintf("Peak: %s in %s at step %d", bytesize.Format(peak.Bytes), bytesize.Count(len(peak.Live), "region"), peak.Step)
+	if peak.Node != "" {
+		s += ", " + page.Elide(peak.Node, 70)
+	}
+	if peak.Op != "" && peak.Op != peak.Node {
+		s += " (" + peak.Op + ")"
+	}
+	return s
+}
+
+func layPeak(p *page.Page, r *stats.Report) {
+	peak, whole := r.Peak, r.Level >= debugcaps.LevelBlocks
+	p.Section("%s", peakTitle(peak))
+	t := p.Table("Tensor", "Type", ">Size", "Accuracy", "Producer", "Last reader")
+	live := peak.Live[:min(5, len(peak.Live))]
+	if t.Whole = whole; whole {
+		live = top(p, peak.Live, maxRows)
+	}
+	for _, l := range live {
+		kind := ""
+		if l.Tensor >= 0 {
+			kind = typeText(r.Tensors[l.Tensor])
+		}
+		t.Row(l.Name, kind, bytesize.FormatLike(l.Bytes, live[0].Bytes), caveat(r.Regions[l.Region].Accuracy), l.Producer, l.LastReader)
+	}
+	if len(peak.Layers) < 2 {
+		return
+	}
+	if whole {
+		p.Section("The peak by layer")
+		t := p.Table("Layer", ">Regions", ">Size", ">Share")
+		for _, l := range top(p, peak.Layers, maxRows) {
+			t.Row(layerName(l), bytesize.Commas(l.Regions), bytesize.Format(l.Bytes), bytesize.Percent(l.Bytes, peak.Bytes))
+		}
+		return
+	}
+	var shares []string
+	for _, l := range peak.Layers[:min(3, len(peak.Layers))] {
+		shares = append(shares, page.Elide(layerName(l), 36)+" "+bytesize.Percent(l.Bytes, peak.Bytes))
+	}
+	if rest := len(peak.Layers) - len(shares); rest > 0 {
+		shares = append(shares, fmt.Sprintf("%d more", rest))
+	}
+	p.Say("By layer: %s.", strings.Join(shares, ", "))
+}
+
+func layerName(l stats.Layer) string { return cmp.Or(l.Prefix, "(top level)") }
+
+// layDetail lists the blocks and regions, as far as the level asks.
+func layDetail(p *page.Page, r *stats.Report) {
+	if r.Level >= debugcaps.LevelBlocks && len(r.Blocks) > 0 {
+		p.Section("Blocks")
+		t := p.Table(">Block", "Manager", ">Regions", ">Bytes")
+		for i, b := range top(p, r.Blocks, maxRows) {
+			t.Row(fmt.Sprint(i), shortManager(b.Manager), bytesize.Commas(b.Regions), bytesize.Commas(b.Bytes))
+		}
+	}
+	if r.Level >= debugcaps.LevelRegions && len(r.Regions) > 0 {
+		p.Section("Regions, each live from its start up to but not including its end")
+		t := p.Table(">Start", ">End", ">Bytes", "Accuracy", ">Block", ">Offset", ">Best offset", "Region")
+		t.Whole = true
+		for _, g := range top(p, r.Regions, maxRows) {
+			t.Row(fmt.Sprint(g.Start), fmt.Sprint(g.End), bytesize.Commas(g.Bytes), caveat(g.Accuracy),
+				fmt.Sprint(g.Block), bytesize.Commas(g.Offset-r.Blocks[g.Block].Offset), bytesize.Commas(g.BestOffset), g.Name)
+		}
+	}
+}
+
+func layTensors(p *page.Page, list *stats.TensorList) {
+	p.Section("%s", subject(&list.Header))
+	if list.Peak != nil {
+		p.Section("%s", peakTitle(list.Peak))
+	} else {
+		p.Section("%s; written and read are steps", bytesize.Count(len(list.Tensors), "tensor"))
+	}
+	t := p.Table("Kind", "Type", ">Bytes", "Accuracy", ">Written", ">Last read", "Tensor", "Storage")
+	t.Whole = true
+	for _, x := range top(p, list.Tensors, maxRows) {
+		t.Row(string(x.Kind), typeText(x), bytesize.Commas(x.Bytes), caveat(tensorAccuracy(x)), stepText(x.Producer), stepText(x.LastReader), cmp.Or(x.Name, x.ID), x.Storage)
+	}
+}
+
+func stepText(step int) string {
+	if step < 0 {
+		return ""
+	}
+	return fmt.Sprint(step)
+}

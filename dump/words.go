@@ -1,0 +1,157 @@
+package dump
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/page"
+	"github.com/memstat/memstat/stats"
+)
+
+// subject names a result's model, target and dimensions.
+func subject(h *stats.Header) string {
+	s := cmp.Or(h.Model, "unnamed model")
+	if h.File != "" {
+		s = filepath.Base(h.File)
+	}
+	var about []string
+	if h.Format != "" {
+		about = append(about, h.Format)
+	}
+	if h.Target != "" {
+		about = append(about, "target "+h.Target)
+	}
+	if h.Planner != "" && h.Planner != "runtime" {
+		about = append(about, "planner "+h.Planner)
+	}
+	if len(about) > 0 {
+		s += " (" + strings.Join(about, ", ") + ")"
+	}
+	if len(h.Dims) > 0 {
+		s += " at " + dimsText(h.Dims)
+	}
+	return s
+}
+
+func dimsText(dims map[string]int64) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(dims)) {
+		pairs = append(pairs, fmt.Sprint(name, "=", dims[name]))
+	}
+	return strings.Join(pairs, " ")
+}
+
+// shapeText writes a shape as --shape takes it.
+func shapeText(shape []int64) string {
+	if len(shape) == 0 {
+		return "scalar"
+	}
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "x")
+}
+
+func typeText(t stats.Tensor) string {
+	if t.DType == "" {
+		return "" // a row of a lifetime list
+	}
+	return t.DType + " " + shapeText(t.Shape)
+}
+
+func tensorAccuracy(t stats.Tensor) stats.Accuracy {
+	if t.Exact {
+		return stats.Exact
+	}
+	return stats.UpperBound
+}
+
+// qualifier ends a sentence about a figure.
+func qualifier(a stats.Accuracy) string {
+	return [...]string{"exact", "an upper bound", "an estimate"}[min(a, stats.Estimate)]
+}
+
+// caveat is the cell of an Accuracy column that is shown only if some figure is not exact.
+func caveat(a stats.Accuracy) string {
+	if a == stats.Exact {
+		return ""
+	}
+	return a.String()
+}
+
+// signed writes a change in size.
+func signed(n int64) string {
+	if n > 0 {
+		return "+" + bytesize.Format(n)
+	}
+	return bytesize.Format(n)
+}
+
+// signedPercent writes a change as a share of what there was.
+func signedPercent(change, of int64) string {
+	s := bytesize.Percent(change, of)
+	if s != "" && change > 0 {
+		s = "+" + s
+	}
+	return s
+}
+
+// sayBudget sets what is needed against a limit, which is a "budget" or "capacity".
+func sayBudget(p *page.Page, limit string, needed int64, b *stats.Budget) {
+	switch {
+	case b == nil:
+	case b.ExcessBytes > 0:
+		p.Say("Over the %s by %s: needs %s bytes, allowed %s.", limit, bytesize.Full(b.ExcessBytes), bytesize.Commas(needed), bytesize.Commas(b.AllowedBytes))
+	default:
+		p.Say("Within the %s of %s, with %s to spare.", limit, bytesize.Full(b.AllowedBytes), bytesize.Format(b.AllowedBytes-needed))
+	}
+}
+
+func sayKVCache(p *page.Page, kv *stats.KVCache) {
+	if kv == nil {
+		return
+	}
+	buffers := "past and present in separate buffers"
+	if kv.Shared {
+		buffers = "past and present in one buffer"
+	}
+	p.Say("KV cache, counted above: %s a stream, %s per token, %s.", bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken), buffers)
+}
+
+var partMeanings = map[string]string{
+	stats.PartWeights:     "constants, used where they lie in the file",
+	stats.PartCache:       "constants that the runtime folds or repacks",
+	stats.PartActivations: "inputs, outputs and the tensors between them",
+	stats.PartScratch:     "temporary space for kernels",
+	stats.PartState:       "kept from one request to the next",
+}
+
+func layParts(p *page.Page, parts []stats.Figure, total int64) {
+	t := p.Table("Part", ">Size", ">Share", "Accuracy", "What it is")
+	for _, part := range parts {
+		if part.Bytes > 0 || part.Name != stats.PartCache {
+			t.Row(part.Name, bytesize.Format(part.Bytes), bytesize.Percent(part.Bytes, total), part.Accuracy.String(), partMeanings[part.Name])
+		}
+	}
+}
+
+// layPlans sets the three activation figures side by side.
+func layPlans(p *page.Page, bound, best, runtime int64, optimal bool) {
+	t := p.Table("Plan", ">Size", ">Bytes", ">Over bound", "What it is")
+	row := func(name string, n int64, meaning string) {
+		over := ""
+		if n > bound {
+			over = signedPercent(n-bound, bound)
+		}
+		t.Row(name, bytesize.FormatLike(n, runtime), bytesize.Commas(n), over, meaning)
+	}
+	row("lower bound", bound, "the most that is live at one step")
+	if optimal {
+		row("best plan", best, "the smallest arena, proved optimal")
+	} else {
+		row("best plan", best, "the smallest arena found")
+	}
+	row("runtime's plan", runtime, "what the target's planner holds")
+}
