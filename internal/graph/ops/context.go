@@ -177,7 +177,7 @@ func (c *Context) broadcastSize(a, b dim.Expr) dim.Expr {
 	case a.Exact() || b.Exact():
 		return c.Same(a, b)
 	}
-	return c.Between(dim.Min(a, b), dim.Max(a, b))
+	return c.either(a, b)
 }
 
 // Div returns a / b rounded down, for a divisor that must be positive.

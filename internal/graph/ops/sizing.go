@@ -104,7 +104,7 @@ func (s *sizing) override(g *graph.Graph, sources []*graph.Value, o ShapeOverrid
 	}
 	apply := func(values []*graph.Value) (found bool) {
 		for _, v := range values {
-			if (v.Producer != nil || slices.Contains(sources, v)) && (pattern.MatchString(v.Name) || pattern.MatchString(v.Key)) {
+			if v.Weight == nil && (pattern.MatchString(v.Name) || pattern.MatchString(v.Key)) {
 				s.overrides[v], found = o.Shape, true
 			}
 		}

@@ -1,0 +1,50 @@
+package ops
+
+import (
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+)
+
+func init() {
+	define(Rule{Infer: sameAsInput, Storage: MayOverwrite},
+		"Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Celu", "Clip", "Cos", "Cosh", "Elu", "Erf",
+		"Exp", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Mish", "PRelu", "Reciprocal", "Relu", "Selu",
+		"Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu")
+	define(Rule{Infer: sameAsInput, Storage: MayOverwrite, Fold: each(keep)}, "Ceil", "Floor", "Round")
+	define(Rule{Infer: broadcast, Storage: MayOverwrite}, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Mean", "Pow", "Xor")
+	define(Rule{Infer: predicate, Storage: MayOverwrite}, "IsInf", "IsNaN")
+	define(Rule{Infer: where, Storage: MayOverwrite, Fold: each(choose)}, "Where")
+	define(Rule{Infer: cast, Storage: MayOverwrite, Fold: each(convert)}, "Cast")
+	define(Rule{Infer: castLike, Storage: MayOverwrite}, "CastLike")
+	for op, f := range arithmetic {
+		define(Rule{Infer: broadcast, Storage: MayOverwrite, Fold: each(f)}, op)
+	}
+	for op, f := range comparisons {
+		define(Rule{Infer: predicate, Storage: MayOverwrite, Fold: each(f)}, op)
+	}
+}
+
+func sameAsInput(c *Context) { c.Like(c.Shape(0)...) }
+
+// broadcastAll returns the shape that all the inputs broadcast to.
+func broadcastAll(c *Context) dim.Shape {
+	shape := c.Shape(0)
+	for i := 1; i < len(c.Node.Inputs); i++ {
+		if !slices.Equal(shape, c.Shape(i)) {
+			shape = c.Broadcast(shape, c.Shape(i))
+		}
+	}
+	return shape
+}
+
+func broadcast(c *Context) { c.Like(broadcastAll(c)...) }
+
+func predicate(c *Context) { c.Set(0, graph.Bool, broadcastAll(c)...) }
+
+func where(c *Context) { c.Set(0, c.Type(1), broadcastAll(c)...) }
+
+func cast(c *Context) { c.Set(0, c.TypeAttr("to", graph.Undefined), c.Shape(0)...) }
+
+func castLike(c *Context) { c.Set(0, c.Type(1), c.Shape(0)...) }

@@ -1,0 +1,243 @@
+package ops
+
+import (
+	"math"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+)
+
+func init() {
+	define(Rule{Infer: constant}, "Constant")
+	define(Rule{Infer: constantOfShape}, "ConstantOfShape")
+	define(Rule{Infer: shapeOf, Fold: func(c *Context) []dim.Expr { return append([]dim.Expr{}, ShapeRange(c)...) }}, "Shape")
+	define(Rule{Infer: sizeOf, Fold: func(c *Context) []dim.Expr { return []dim.Expr{c.Shape(0).Elements()} }}, "Size")
+	define(Rule{Infer: numberRange}, "Range")
+	define(Rule{Infer: sameAsInput, Storage: View}, "Identity")
+	define(Rule{Infer: dropout, Storage: View}, "Dropout")
+	define(Rule{Infer: reshape, Storage: View}, "Reshape")
+	define(Rule{Infer: flatten, Storage: View}, "Flatten")
+	define(Rule{Infer: squeeze, Storage: View}, "Squeeze")
+	define(Rule{Infer: unsqueeze, Storage: View}, "Unsqueeze")
+	define(Rule{Infer: transpose, Moves: []int{0}}, "Transpose")
+	define(Rule{Infer: expand, Moves: []int{0}}, "Expand")
+	define(Rule{Infer: tile, Moves: []int{0}}, "Tile")
+}
+
+// constant passes on what the reader stored in the output.
+func constant(c *Context) {
+	c.Need(len(c.Node.Outputs) == 1 && c.Node.Outputs[0] != nil && c.Node.Outputs[0].Weight != nil, "it has no value")
+	v := c.Node.Outputs[0]
+	shape, ok := c.inf.declared(v)
+	c.Need(ok, "its value has no shape")
+	c.Set(0, v.Type, shape...)
+}
+
+// sizes returns an argument that holds sizes. Since none can be negative, those that depend on data start at 0.
+func (c *Context) sizes(name string, i int) dim.Shape {
+	s := c.Sizes(name, i)
+	c.Need(len(s) <= graph.MaxRank, "it is given %d sizes; the limit is %d", len(s), graph.MaxRank)
+	for axis, e := range s {
+		if !e.Exact() {
+			s = s.With(axis, dim.Max(e, dim.Zero))
+		}
+	}
+	return s
+}
+
+func constantOfShape(c *Context) {
+	t := graph.Float32
+	if v := attr[*graph.Value](c, "value", nil); v != nil {
+		t = v.Type
+	}
+	c.Set(0, t, c.sizes("shape", 0)...)
+}
+
+// ShapeRange returns the dimensions that a Shape node reports.
+func ShapeRange(c *Context) dim.Shape {
+	s := c.Shape(0)
+	rank := int64(len(s))
+	bound := func(i int64) int64 {
+		if i < 0 {
+			i += rank
+		}
+		return min(max(i, 0), rank)
+	}
+	start, end := bound(c.Int("start", 0)), bound(c.Int("end", rank))
+	return s[start:max(start, end)]
+}
+
+func shapeOf(c *Context) {
+	c.Set(0, c.TypeAttr("dtype", graph.Int64), dim.Of(int64(len(ShapeRange(c)))))
+}
+
+func sizeOf(c *Context) { c.Set(0, c.TypeAttr("dtype", graph.Int64)) }
+
+func numberRange(c *Context) {
+	t := c.TypeAttr("dtype", c.Type(0))
+	if c.Type(0).IsInteger() && c.Type(1).IsInteger() && c.Type(2).IsInteger() {
+		c.Set(0, t, c.steps(c.Size("", 0), c.Size("", 1), c.KnownInt("", 2, 1)))
+		return
+	}
+	start, limit, delta := c.Real("", 0), c.Real("", 1), c.Real("", 2)
+	c.Need(delta != 0, "the step is 0")
+	c.Set(0, t, c.derived(max(0, graph.Truncate(math.Ceil((limit-start)/delta)))))
+}
+
+// steps counts the numbers from start up or down to end, which is left out.
+func (c *Context) steps(start, end dim.Expr, step int64) dim.Expr {
+	c.Need(step != 0, "the step is 0")
+	span, stride := end.Sub(start), dim.Of(step)
+	if step < 0 {
+		span, stride = span.Times(-1), stride.Times(-1)
+	}
+	if stride == dim.Of(dim.Inf) {
+		return clamp(span, dim.Zero, dim.One)
+	}
+	return clamp(span, dim.Zero, dim.Of(dim.Inf)).CeilDiv(stride)
+}
+
+// clamp limits e to [lo, hi]. Where the present sizes decide, the result is one of the three.
+func clamp(e, lo, hi dim.Expr) dim.Expr {
+	switch {
+	case !e.Exact() || !lo.Exact() || !hi.Exact():
+		return dim.Min(dim.Max(e, lo), hi)
+	case dim.Less(e, lo):
+		return clamp(lo, lo, hi)
+	case dim.Less(hi, e):
+		return hi
+	}
+	return e
+}
+
+// derived returns a size worked out from the concrete contents of the node's inputs.
+// It is a constant only if they are.
+func (c *Context) derived(n int64) dim.Expr {
+	for _, v := range c.Node.Inputs {
+		if v == nil || c.inf == nil {
+			continue
+		}
+		if x := c.inf.facts[v.ID].contents; x != nil && (x.derived || !x.exprs.Static()) {
+			return c.inf.env.Derived(n)
+		}
+	}
+	return dim.Of(n)
+}
+
+func dropout(c *Context) {
+	sameAsInput(c)
+	c.Set(1, graph.Bool, c.Shape(0)...)
+}
+
+func reshape(c *Context) {
+	in, out := c.Shape(0), slices.Clone(c.Sizes("shape", 1))
+	c.Need(len(out) <= graph.MaxRank, "it is given %d sizes; the limit is %d", len(out), graph.MaxRank)
+	free, copyZeros := -1, !c.Flag("allowzero", false)
+	for i, e := range out {
+		switch {
+		case !e.Exact():
+			out[i] = dim.Max(e, dim.Zero)
+		case dim.Less(e, dim.Zero):
+			c.Need(free < 0 && dim.Equal(e, dim.Of(-1)), "the new shape may have one size of -1, and no other below 0")
+			free, out[i] = i, dim.One
+		case copyZeros && i < len(in) && e != in[i] && dim.Equal(e, dim.Zero):
+			out[i] = in[i]
+		}
+	}
+	total, known := in.Elements(), out.Elements()
+	if free >= 0 {
+		if dim.Equal(known, dim.Zero) {
+			out[free] = freeSizeOfEmpty(in, out)
+		} else {
+			out[free] = total.Div(known)
+		}
+	}
+	if !dim.MayEqual(total, out.Elements()) {
+		c.Failf("%v elements cannot take the shape %v", total, c.Sizes("shape", 1))
+	}
+	c.Like(out...)
+}
+
+// freeSizeOfEmpty settles -1 for a tensor with no elements as runtimes do, by leaving out the zeros.
+func freeSizeOfEmpty(in, out dim.Shape) dim.Expr {
+	nonzero := func(s dim.Shape) dim.Expr {
+		return slices.DeleteFunc(slices.Clone(s), func(e dim.Expr) bool { return dim.Equal(e, dim.Zero) }).Elements()
+	}
+	return nonzero(in).Div(nonzero(out))
+}
+
+func flatten(c *Context) {
+	s, axis := c.Shape(0), c.Int("axis", 1)
+	if axis != int64(len(s)) {
+		axis = int64(c.Axis(axis, len(s)))
+	}
+	c.Like(s[:axis].Elements(), s[axis:].Elements())
+}
+
+func squeeze(c *Context) {
+	s, axes := c.Shape(0), c.Known("axes", 1)
+	drop := c.AxisSet(axes, len(s))
+	var out dim.Shape
+	for i, e := range s {
+		switch {
+		case drop[i] && dim.MayEqual(e, dim.One), len(axes) == 0 && dim.Equal(e, dim.One):
+		case drop[i] && !c.Flag("lenient", false):
+			c.Failf("axis %d has size %v, not 1", i, e)
+		default:
+			out = append(out, e)
+		}
+	}
+	c.Like(out...)
+}
+
+func unsqueeze(c *Context) {
+	s, axes := c.Shape(0), c.Known("axes", 1)
+	out := make(dim.Shape, len(s)+len(axes))
+	for i, added := range c.AxisSet(axes, len(out)) {
+		if out[i] = dim.One; !added {
+			c.Need(len(s) > 0, "an axis is repeated")
+			out[i], s = s[0], s[1:]
+		}
+	}
+	c.Like(out...)
+}
+
+// Permutation returns, for each axis of a Transpose node's output, the input's axis.
+func Permutation(c *Context) []int {
+	rank, given := len(c.Shape(0)), c.Known("perm", 1)
+	if len(given) != 0 && (len(given) != rank || slices.Contains(c.AxisSet(given, rank), false)) {
+		c.Failf("%v is not an order of %d axes", given, rank)
+	}
+	perm := make([]int, rank)
+	for i := range perm {
+		if perm[i] = rank - 1 - i; len(given) != 0 {
+			perm[i] = c.Axis(given[i], rank)
+		}
+	}
+	return perm
+}
+
+func transpose(c *Context) {
+	s := c.Shape(0)
+	out := make(dim.Shape, len(s))
+	for i, from := range Permutation(c) {
+		out[i] = s[from]
+	}
+	c.Like(out...)
+}
+
+func expand(c *Context) { c.Like(c.Broadcast(c.Shape(0), c.sizes("shape", 1))...) }
+
+// tile pads the shorter of the shape and the repeats with ones.
+func tile(c *Context) {
+	out, other := c.Shape(0), c.sizes("repeats", 1)
+	if len(other) > len(out) {
+		out, other = other, out
+	}
+	for i, e := range other {
+		at := len(out) - len(other) + i
+		out = out.With(at, out[at].Mul(e))
+	}
+	c.Like(out...)
+}
