@@ -2,7 +2,7 @@ package graph
 
 import "github.com/memstat/memstat/internal/graph/dim"
 
-// DType is an element type. Up to Int2 the numbers are ONNX's, as in Cast's "to" attribute.
+// DType is an element type. Up to Float6E3M2 the numbers are ONNX's, as in Cast's "to" attribute.
 type DType uint8
 
 // The element types.
@@ -34,6 +34,8 @@ const (
 	Float8E8M0
 	Uint2
 	Int2
+	Float6E2M3
+	Float6E3M2
 
 	Uint1
 	Uint3
@@ -85,6 +87,8 @@ var dtypes = [numDTypes]struct {
 	Float8E8M0:     {"float8e8m0", 8, float},
 	Uint2:          {"uint2", 2, integer},
 	Int2:           {"int2", 2, integer},
+	Float6E2M3:     {"float6e2m3", 6, float},
+	Float6E3M2:     {"float6e3m2", 6, float},
 	Uint1:          {"uint1", 1, integer},
 	Uint3:          {"uint3", 3, integer},
 	Uint6:          {"uint6", 6, integer},

@@ -1,0 +1,191 @@
+package onnx
+
+import (
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// scope gives names their meaning in one graph, or in one call of a function.
+type scope struct {
+	outer   *scope
+	names   map[string]*graph.Value // nil for an argument that the call leaves out
+	unread  map[*graph.Value]bool   // initializers
+	results map[*graph.Value]bool   // of the call: values of the caller that its nodes write
+	prefix  string                  // of the names of its nodes and values
+	opset   int64                   // the version of the default domain
+	args    map[string]attribute    // of the call
+}
+
+// inner returns the scope of a body.
+func (s *scope) inner() *scope {
+	return &scope{outer: s, names: map[string]*graph.Value{}, prefix: s.prefix, opset: s.opset, args: s.args}
+}
+
+// lookup finds a name here or further out, and notes that it was read.
+func (s *scope) lookup(name []byte) (*graph.Value, bool) {
+	for ; s != nil; s = s.outer {
+		if v, ok := s.names[string(name)]; ok {
+			delete(s.unread, v)
+			return v, true
+		}
+	}
+	return nil, false
+}
+
+// define gives v a name that is new in s.
+func (r *reader) define(s *scope, name string, v *graph.Value) *graph.Value {
+	if _, twice := s.names[name]; twice {
+		r.failf("tensor %q is defined twice; export the model again", s.prefix+name)
+	}
+	v.Name = s.prefix + name
+	if v.Key = v.Name; s != r.top {
+		v.Key = r.uniqueKey(v.Name)
+	}
+	r.charge(0, valueCost+len(v.Name))
+	s.names[name] = v
+	return v
+}
+
+// valueCost is about the size of a value and its entry in a scope.
+const valueCost = 160
+
+// graph translates a GraphProto, and returns how many nodes the file gives it.
+func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
+	g := &graph.Graph{}
+	var nodes, inputs, outputs, infos [][]byte
+	var weights []*graph.Value
+	for f := range r.fields(message) {
+		switch f.num {
+		case graphName:
+			g.Name = string(f.data)
+		case graphNode:
+			r.charge(1, 0)
+			nodes = append(nodes, f.data)
+		case graphInitializer, graphSparseInitializer:
+			weights = append(weights, r.initializer(f, s))
+		case graphInput:
+			inputs = append(inputs, f.data)
+		case graphOutput:
+			outputs = append(outputs, f.data)
+		case graphValueInfo:
+			infos = append(infos, f.data)
+		}
+	}
+	s.unread = make(map[*graph.Value]bool, len(weights))
+	for _, v := range weights {
+		s.unread[v] = true
+	}
+	for _, info := range inputs {
+		name := string(r.get(info, infoName).data)
+		if v := s.names[name]; v == nil || v.Weight == nil {
+			v = r.define(s, name, &graph.Value{Kind: graph.Input})
+			v.Type, v.Declared = r.valueType(r.get(info, infoType).data)
+			g.Inputs = append(g.Inputs, v)
+		}
+	}
+	g.Nodes = r.nodeList(make([]*graph.Node, 0, len(nodes)), nodes, append(infos, outputs...), s)
+	for _, info := range outputs {
+		name := r.get(info, infoName).data
+		v := r.read(s, name)
+		if v == nil {
+			r.failf("graph %q gives the output %q, which nothing defines; export the model again", g.Name, name)
+		}
+		g.Outputs = append(g.Outputs, v)
+	}
+	for _, v := range weights {
+		if s.unread[v] {
+			g.Others = append(g.Others, v)
+		}
+	}
+	return g, len(nodes)
+}
+
+// read returns the value of a name, or nil, and notes if it is read before it is written.
+func (r *reader) read(s *scope, name []byte) *graph.Value {
+	v, _ := s.lookup(name)
+	r.unsorted = r.unsorted || v != nil && v.Kind == graph.Activation && v.Producer == nil
+	return v
+}
+
+// nodeList appends the translation of some nodes. It defines all their outputs
+// first, since files do not always put a node after those that it reads from.
+func (r *reader) nodeList(list []*graph.Node, nodes, infos [][]byte, s *scope) []*graph.Node {
+	for _, message := range nodes {
+		for f := range r.fields(message) {
+			if f.num != nodeOutput || len(f.data) == 0 {
+				continue
+			}
+			if v := s.names[string(f.data)]; v == nil || !s.results[v] {
+				r.define(s, string(f.data), &graph.Value{})
+			}
+		}
+	}
+	for _, info := range infos {
+		if v := s.names[string(r.get(info, infoName).data)]; v != nil && v.Kind == graph.Activation && v.Producer == nil {
+			if t, shape := r.valueType(r.get(info, infoType).data); shape != nil || v.Declared == nil {
+				v.Type, v.Declared = t, shape
+			}
+		}
+	}
+	for _, message := range nodes {
+		list = r.node(list, message, s)
+	}
+	return list
+}
+
+// valueType translates a TypeProto. An optional tensor is taken to be present.
+func (r *reader) valueType(message []byte) (t graph.DType, shape []graph.Axis) {
+	if optional := r.get(message, typeOptional); optional.num != 0 {
+		message = r.get(optional.data, typeElement).data
+	}
+	for f := range r.fields(message) {
+		switch f.num {
+		case typeTensor, typeSparse:
+			t = elementType(r.get(f.data, typeElement).scalar)
+			if stated := r.get(f.data, typeShape); stated.num != 0 {
+				shape = r.axes(stated.data)
+			}
+		case typeDenotation:
+		default:
+			t, shape = graph.Sequence, []graph.Axis{}
+		}
+	}
+	return t, shape
+}
+
+// placeholders are what exporters write in place of a name. Axes that share one need not be equal.
+var placeholders = map[string]bool{"?": true, "-1": true, "None": true}
+
+func (r *reader) axes(message []byte) []graph.Axis {
+	axes := make([]graph.Axis, 0, 4)
+	for d := range r.fields(message) {
+		if d.num != shapeDim {
+			continue
+		}
+		axis := graph.Axis{Size: -1}
+		for f := range r.fields(d.data) {
+			if f.num == dimValue {
+				axis.Size = max(int64(f.scalar), -1)
+			} else if f.num == dimParam && !placeholders[string(f.data)] {
+				axis.Name = r.word(f.data)
+			}
+		}
+		axes = append(axes, axis)
+		r.checkRank(len(axes))
+	}
+	r.charge(0, 32*len(axes))
+	return axes
+}
+
+func (r *reader) checkRank(rank int) {
+	if rank > graph.MaxRank {
+		r.failf("a tensor has more than %d dimensions, which is the limit", graph.MaxRank)
+	}
+}
+
+// elementType translates a TensorProto.DataType.
+func elementType(number uint64) graph.DType {
+	if number > uint64(graph.Float6E3M2) {
+		return graph.Undefined
+	}
+	return graph.DType(number)
+}

@@ -1,0 +1,159 @@
+// Package onnx translates ONNX files into graphs. It holds no shape rules, and reads
+// no weight until someone asks for its contents.
+package onnx
+
+import (
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/trace"
+)
+
+// maxCopied limits the names and attributes of all nodes, which calls to functions multiply.
+const maxCopied = 1 << 30
+
+var stages = trace.NewDomain("Reader_LT")
+
+// Sniff reports whether data starts like an ONNX model. The rest may be missing.
+func Sniff(data []byte) bool {
+	var d decoder
+	hasGraph := false
+	for f := range d.fields(data) {
+		switch {
+		case f.num == modelIRVersion:
+			// The version is small, and strings follow it. A lone tensor starts with two numbers.
+			_, next, n := protowire.ConsumeTag(data[min(2, len(data)):])
+			return f.wire == protowire.VarintType && f.scalar < 100 && (n < 0 || next == protowire.BytesType || hasGraph)
+		case f.num > modelFunction+1:
+			return false
+		}
+		hasGraph = hasGraph || f.num == modelGraph
+	}
+	return false
+}
+
+// reader is the state of one translation.
+type reader struct {
+	decoder
+	dir       string
+	functions map[functionID]*function
+	top       *scope
+	innerKeys map[string]int // how often each key was wanted outside the top scope
+	words     map[string]string
+	stored    int64
+	unsorted  bool
+
+	depth, nodes, copied int // counted against the limits
+}
+
+// Read translates a model. External data is looked for in dir, and only when a weight is loaded.
+// Weights refer to data, which must stay valid as long as they are used; nothing else does.
+func Read(data []byte, dir string) (*graph.Model, error) {
+	chain := stages.Chain("ONNX")
+	defer chain.Skip()
+
+	chain.Next("Header")
+	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}}
+	r.top = &scope{names: map[string]*graph.Value{}}
+	message := r.header(data)
+
+	chain.Next("Translate")
+	g, count := r.graph(message, r.top)
+	if r.err != nil {
+		return nil, r.err
+	}
+	if r.unsorted {
+		chain.Next("Sort")
+		if err := g.Sort(); err != nil {
+			return nil, err
+		}
+	}
+	return &graph.Model{Format: graph.ONNX, Name: g.Name, Graph: g, SourceNodes: count, StoredBytes: r.stored}, nil
+}
+
+// header reads the model's own fields, and returns its graph.
+func (r *reader) header(data []byte) (message []byte) {
+	if len(data) == 0 {
+		r.failf("the file is empty; download or export the model again")
+	}
+	// Operator sets came with IR version 3. They follow the graph, so a cut can take just them.
+	versioned := false
+	for f := range r.fields(data) {
+		switch f.num {
+		case modelIRVersion:
+			versioned = versioned || f.scalar < 3
+		case modelGraph:
+			message = f.data
+		case modelOpset:
+			versioned = true
+			r.opset(f.data, &r.top.opset)
+		case modelFunction:
+			r.function(f.data)
+		}
+	}
+	if message == nil || !versioned {
+		r.failf("%w", errTruncated)
+	}
+	return message
+}
+
+// opset sets version if the import is of the default domain.
+func (r *reader) opset(message []byte, version *int64) {
+	if r.domain(r.get(message, opsetDomain).data) == "" {
+		*version = int64(r.get(message, opsetVersion).scalar)
+	}
+}
+
+func (r *reader) domain(name []byte) string {
+	if string(name) == "ai.onnx" {
+		return ""
+	}
+	return r.word(name)
+}
+
+// word returns the one copy of a string that many nodes repeat.
+func (r *reader) word(b []byte) string {
+	word, ok := r.words[string(b)]
+	if !ok {
+		word = string(b)
+		r.words[word] = word
+	}
+	return word
+}
+
+// uniqueKey returns the key of a value inside a body or a function, where names may repeat.
+func (r *reader) uniqueKey(name string) string {
+	key := name
+	for r.top.names[key] != nil || r.innerKeys[key] > 0 {
+		r.innerKeys[name]++
+		key = name + "#" + strconv.Itoa(r.innerKeys[name])
+	}
+	r.innerKeys[key]++
+	return key
+}
+
+// charge counts nodes, and the bytes copied for them, against the limits.
+func (r *reader) charge(nodes, bytes int) {
+	if r.nodes += nodes; r.nodes > graph.MaxNodes {
+		r.failTooLarge()
+	}
+	if r.copied += bytes; r.copied > maxCopied {
+		r.failf("the model's names and attributes take more than %d bytes, which is the limit", maxCopied)
+	}
+}
+
+func (r *reader) failTooLarge() {
+	r.failf("the model has more than %d nodes once its functions are expanded, which is the limit", graph.MaxNodes)
+}
+
+// nested runs f one level deeper in bodies and functions.
+func (r *reader) nested(f func()) {
+	if r.depth++; r.depth > graph.MaxNesting {
+		r.failf("subgraphs and functions are nested more than %d deep, which is the limit", graph.MaxNesting)
+	} else {
+		f()
+	}
+	r.depth--
+}

@@ -1,0 +1,56 @@
+package onnx
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+const microsoft = "com.microsoft"
+
+// operators gives the vocabulary's name for each operator, by domain.
+var operators = map[string]map[string]graph.Op{
+	"": named("", `
+		Abs Acos Acosh Add AffineGrid And ArgMax ArgMin Asin Asinh Atan Atanh Attention AveragePool BatchNormalization Bernoulli
+		BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor BlackmanWindow Cast CastLike CausalConvWithState Ceil Celu
+		CenterCropPad Clip Col2Im Compress Concat ConcatFromSequence Constant ConstantOfShape Conv ConvInteger ConvTranspose Cos
+		Cosh CumProd CumSum DFT DeformConv DepthToSpace DequantizeLinear DequantizePacked Det Div Dropout DynamicQuantizeLinear
+		Einsum Elu Equal Erf Exp Expand Expm1 EyeLike Flatten Floor GRU Gather GatherElements GatherND GeGLU Gelu Gemm
+		GlobalAveragePool GlobalLpPool GlobalMaxPool Greater GreaterOrEqual GridSample GroupNormalization GroupedMatMul
+		HammingWindow HannWindow HardSigmoid HardSwish Hardmax Identity If ImageDecoder InstanceNormalization IsInf IsNaN LRN
+		LSTM LayerNormalization LeakyRelu Less LessOrEqual LinearAttention Log Log1p LogCumSumExp LogSoftmax Loop
+		LpNormalization LpPool MatMul MatMulInteger Max MaxPool MaxRoiPool MaxUnpool Mean MeanVarianceNormalization
+		MelWeightMatrix Min Mish Mod Mul Multinomial Neg NegativeLogLikelihoodLoss NonMaxSuppression NonZero Not OneHot Optional
+		OptionalGetElement OptionalHasElement Or PRelu Pack Pad Pow QLinearConv QLinearMatMul QuantizeLinear RMSNormalization
+		RNN RandomNormal RandomNormalLike RandomUniform RandomUniformLike Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum
+		ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare RegexFullMatch Relu Reshape Resize
+		ReverseSequence RoiAlign RotaryEmbedding Round STFT ScatterElements ScatterND Selu SequenceAt SequenceConstruct
+		SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap Shape Shrink Sigmoid Sign Sin Sinh Size Slice
+		Softmax SoftmaxCrossEntropyLoss Softplus Softsign SpaceToDepth Split SplitToSequence Sqrt Squeeze StringConcat
+		StringNormalizer StringSplit Sub Sum SwiGLU Swish Tan Tanh TensorScatter TfIdfVectorizer ThresholdedRelu Tile TopK
+		Transpose Trilu Unique Unpack Unsqueeze Where Xor`, map[string]graph.Op{
+		"Scan": graph.Loop, "Scatter": "ScatterElements", "Upsample": "Resize",
+		"SimplifiedLayerNormalization": "RMSNormalization", // onnxruntime's, although in this domain
+	}),
+	microsoft: named("ms.", `
+		Attention BiasAdd BiasGelu BiasSplitGelu EmbedLayerNormalization FastGelu GatherBlockQuantized GroupNorm
+		GroupQueryAttention MatMulBnb4 MatMulNBits MoE MultiHeadAttention QAttention QEmbedLayerNormalization QMoE QuickGelu
+		RotaryEmbedding SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization`, map[string]graph.Op{
+		"DequantizeLinear": "DequantizeLinear", "ExpandDims": "Unsqueeze", "GatherND": "GatherND", "Gelu": "Gelu",
+		"GridSample": "GridSample", "QuantizeLinear": "QuantizeLinear", "Trilu": "Trilu",
+	}),
+}
+
+// named adds to a table the operators whose name in the vocabulary is their own after a prefix.
+func named(prefix, names string, table map[string]graph.Op) map[string]graph.Op {
+	for name := range strings.FieldsSeq(names) {
+		table[name] = graph.Op(prefix + name)
+	}
+	return table
+}
+
+func operatorOf(domain, name string) graph.Op { return operators[domain][name] }
+
+// Operators returns the vocabulary's name for each operator of a domain. The default domain is "".
+func Operators(domain string) map[string]graph.Op { return maps.Clone(operators[domain]) }

@@ -1,0 +1,276 @@
+package onnx
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+)
+
+// ReadTensor reads a file that holds one TensorProto, as ONNX's test data does.
+func ReadTensor(data []byte) (*graph.Value, error) {
+	var r reader
+	v := r.tensor(data)
+	return v, r.err
+}
+
+// initializer defines a weight, dense or sparse, and counts its stored bytes.
+func (r *reader) initializer(f field, s *scope) *graph.Value {
+	var v *graph.Value
+	var stored int64
+	if f.num == graphSparseInitializer {
+		v, stored = r.sparse(f.data)
+	} else {
+		v = r.tensor(f.data)
+		stored = v.Weight.Bytes
+	}
+	if r.stored += stored; r.stored < 0 {
+		r.failf("the size of the weights up to %q overflows 64 bits; export the model again", v.Name)
+	}
+	return r.define(s, v.Name, v)
+}
+
+// tensor translates a TensorProto without touching its elements.
+func (r *reader) tensor(message []byte) *graph.Value {
+	v := &graph.Value{Kind: graph.Constant}
+	var number uint64
+	var text int64
+	dims := make([]int64, 0, 8)
+	for f := range r.fields(message) {
+		switch f.num {
+		case tensorDims:
+			dims = r.appendInts(dims, f)
+		case tensorType:
+			number = f.scalar
+		case tensorName:
+			v.Name = string(f.data)
+		case tensorStrings:
+			text += int64(len(f.data))
+		}
+	}
+	if v.Key, v.Type = v.Name, elementType(number); v.Type == graph.Undefined {
+		r.failf("constant %q has element type %d, which this memstat does not know", v.Name, number)
+	}
+	t, size, dir := v.Type, r.setDims(v, dims), r.dir
+	v.Weight = &graph.Weight{Bytes: max(size, text), Load: func() ([]byte, error) { return load(message, t, size, dir) }}
+	return v
+}
+
+// setDims gives a constant its shape, and returns its size. Strings count as nothing.
+func (r *reader) setDims(v *graph.Value, dims []int64) int64 {
+	r.checkRank(len(dims))
+	v.Declared = graph.Fixed(dims...)
+	elements := dim.One
+	for _, n := range dims {
+		if elements = elements.Times(n); n < 0 {
+			r.failf("constant %q has a negative size; export the model again", v.Name)
+		}
+	}
+	if v.Type.Bits() < 0 || r.err != nil {
+		return 0
+	}
+	size := v.Type.Bytes(elements)
+	if !size.Bounded() {
+		r.failf("the size of constant %q overflows 64 bits; export the model again", v.Name)
+	}
+	return size.Peek().Hi
+}
+
+// load returns the packed elements of a TensorProto, from wherever it keeps them.
+func load(message []byte, t graph.DType, size int64, dir string) ([]byte, error) {
+	var d decoder
+	var raw, reals []byte
+	var ints []int64
+	external := false
+	entries := map[string]string{}
+	for f := range d.fields(message) {
+		switch f.num {
+		case tensorRaw:
+			raw = f.data
+		case tensorFloats, tensorDoubles:
+			if reals == nil {
+				reals = f.data[:len(f.data):len(f.data)]
+			} else {
+				reals = append(reals, f.data...)
+			}
+		case tensorInt32s, tensorInt64s, tensorUint64s:
+			ints = d.appendInts(ints, f)
+		case tensorWhere:
+			external = f.scalar == 1
+		case tensorExternal:
+			entries[string(d.get(f.data, entryKey).data)] = string(d.get(f.data, entryValue).data)
+		}
+	}
+	switch {
+	case d.err != nil:
+		return nil, d.err
+	case external:
+		return loadExternal(dir, entries["location"], entries["offset"], size)
+	case len(raw) > 0:
+		return raw, nil
+	case len(reals) > 0:
+		return reals, nil
+	}
+	return packInts(ints, t), nil
+}
+
+// packInts lays out the entries of an integer field. Each holds the bits of one
+// element or, where several elements fill a byte, of one byte.
+func packInts(ints []int64, t graph.DType) []byte {
+	width := int(max(t.Bits(), 1))
+	if 8%width == 0 {
+		width = 8
+	}
+	data := make([]byte, (len(ints)*width+7)/8)
+	step := 8
+	if width%8 != 0 {
+		step = 1
+	}
+	for i, n := range ints {
+		for bit := 0; bit < width; bit += step {
+			at := i*width + bit
+			data[at/8] |= byte(n>>bit&(1<<step-1)) << (at % 8)
+		}
+	}
+	return data
+}
+
+// loadExternal reads part of a data file, which must lie inside the model's folder.
+func loadExternal(dir, location, offset string, size int64) ([]byte, error) {
+	start, err := strconv.ParseInt(cmp.Or(offset, "0"), 10, 64)
+	if err != nil || start < 0 {
+		return nil, fmt.Errorf("its offset in %q is %q; export the model again", location, offset)
+	}
+	data, err := readPart(dir, filepath.FromSlash(location), start, size)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("its data file %q is missing; put it beside the model", location)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read its data file %q: %w; put a whole copy beside the model", location, err)
+	}
+	return data, nil
+}
+
+func readPart(dir, name string, start, size int64) ([]byte, error) {
+	root, err := os.OpenRoot(cmp.Or(dir, "."))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	switch info, err := root.Stat(name); {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errors.New("it is not a regular file")
+	case info.Size()-start < size:
+		return nil, errors.New("it is truncated")
+	}
+	f, err := root.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data := make([]byte, size)
+	_, err = f.ReadAt(data, start)
+	return data, err
+}
+
+// maxDense limits what a sparse tensor is expanded to when it is loaded.
+const maxDense = 1 << 31
+
+// sparse translates a SparseTensorProto into the dense constant that a runtime
+// makes of it. It also returns the bytes that the file stores.
+func (r *reader) sparse(message []byte) (*graph.Value, int64) {
+	var dims []int64
+	for f := range r.fields(message) {
+		if f.num == sparseDims {
+			dims = r.appendInts(dims, f)
+		}
+	}
+	values, indices := r.tensor(r.get(message, sparseValues).data), r.tensor(r.get(message, sparseIndices).data)
+	v := &graph.Value{Key: values.Name, Name: values.Name, Kind: graph.Constant, Type: values.Type}
+	v.Weight = &graph.Weight{Bytes: r.setDims(v, dims), Load: func() ([]byte, error) { return densify(values, indices, dims) }}
+	return v, dim.Of(values.Weight.Bytes).Plus(indices.Weight.Bytes).Peek().Hi
+}
+
+func densify(values, indices *graph.Value, dims []int64) ([]byte, error) {
+	x, err := values.Load()
+	if err != nil {
+		return nil, err
+	}
+	at, err := indices.Load()
+	if err != nil {
+		return nil, err
+	}
+	dense := graph.Tensor{Type: x.Type, Shape: dims}
+	if !x.Type.Numeric() || at.Type != graph.Int64 || dense.Bytes() > maxDense {
+		return nil, fmt.Errorf("cannot expand a sparse %v%v; export the model with dense weights", x.Type, dims)
+	}
+	if len(at.Shape) == 1 { // positions in the flattened tensor, not coordinates
+		dims = []int64{int64(dense.Len())}
+	}
+	if at.Len() != x.Len()*len(dims) {
+		return nil, errors.New("its sparse indices and values differ in number; export the model again")
+	}
+	data, width := make([]byte, dense.Bytes()), int(x.Type.Bits()/8)
+	for i := range x.Len() {
+		var position int64
+		for axis, size := range dims {
+			index := at.Int(i*len(dims) + axis)
+			if index < 0 || index >= size {
+				return nil, fmt.Errorf("its sparse index %d is out of range; export the model again", index)
+			}
+			position = position*size + index
+		}
+		copy(data[int(position)*width:], x.Data[i*width:][:width])
+	}
+	return data, nil
+}
+
+// constant moves the contents of a Constant node to its output.
+func (r *reader) constant(n *graph.Node) {
+	var stored *graph.Value
+	if len(n.Attrs) == 1 {
+		for _, a := range n.Attrs {
+			stored = constantOf(a)
+		}
+	}
+	if stored == nil || len(n.Outputs) != 1 || n.Outputs[0] == nil {
+		r.failf("%v must have one value and one output; export the model again", n)
+		return
+	}
+	v := n.Outputs[0]
+	v.Type, v.Declared, v.Weight, n.Attrs = stored.Type, stored.Declared, stored.Weight, nil
+}
+
+// constantOf returns an attribute as a tensor.
+func constantOf(a any) *graph.Value {
+	var x graph.Tensor
+	switch a := a.(type) {
+	case *graph.Value:
+		return a
+	case int64:
+		x = graph.NewTensor(graph.Int64)
+		x.SetInt(0, a)
+	case float64:
+		x = graph.NewTensor(graph.Float32)
+		x.SetFloat(0, a)
+	case []int64:
+		x = graph.Tensor{Type: graph.Int64, Shape: []int64{int64(len(a))}, Data: packInts(a, graph.Int64)}
+	case []float64:
+		x = graph.NewTensor(graph.Float32, int64(len(a)))
+		for i, f := range a {
+			x.SetFloat(i, f)
+		}
+	case string:
+		x = graph.Tensor{Type: graph.String}
+	case []string:
+		x = graph.Tensor{Type: graph.String, Shape: []int64{int64(len(a))}}
+	}
+	return graph.Stored("", x)
+}

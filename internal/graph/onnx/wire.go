@@ -1,0 +1,142 @@
+package onnx
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// The field numbers of onnx.proto, by message.
+const (
+	modelIRVersion, modelGraph, modelOpset, modelFunction = 1, 7, 8, 25
+
+	opsetDomain, opsetVersion = 1, 2
+
+	graphNode, graphName, graphInitializer, graphSparseInitializer = 1, 2, 5, 15
+	graphInput, graphOutput, graphValueInfo                        = 11, 12, 13
+
+	nodeInput, nodeOutput, nodeName, nodeOpType, nodeAttribute, nodeDomain, nodeOverload = 1, 2, 3, 4, 5, 7, 8
+
+	attrName, attrFloat, attrInt, attrString, attrTensor, attrGraph  = 1, 2, 3, 4, 5, 6
+	attrFloats, attrInts, attrStrings, attrType, attrRef, attrSparse = 7, 8, 9, 20, 21, 22
+
+	functionName, functionInput, functionOutput, functionNode, functionOpset = 1, 4, 5, 7, 9
+	functionDomain, functionDefault, functionValueInfo, functionOverload     = 10, 11, 12, 13
+
+	tensorDims, tensorType, tensorFloats, tensorInt32s, tensorStrings, tensorInt64s  = 1, 2, 4, 5, 6, 7
+	tensorName, tensorRaw, tensorDoubles, tensorUint64s, tensorExternal, tensorWhere = 8, 9, 10, 11, 13, 14
+
+	sparseValues, sparseIndices, sparseDims = 1, 2, 3
+
+	entryKey, entryValue = 1, 2
+
+	infoName, infoType                     = 1, 2
+	typeTensor, typeSparse, typeOptional   = 1, 8, 9
+	typeElement, typeShape, typeDenotation = 1, 2, 6
+	shapeDim, dimValue, dimParam           = 1, 1, 2
+)
+
+var errTruncated = errors.New("the ONNX file is truncated; download or export it again")
+
+// field is one field of a message. Its data is part of the file, not a copy.
+type field struct {
+	num    protowire.Number
+	wire   protowire.Type
+	scalar uint64
+	data   []byte
+}
+
+// decoder walks messages. It keeps the first error, after which every message is empty.
+type decoder struct{ err error }
+
+func (d *decoder) failf(format string, args ...any) {
+	if d.err == nil {
+		d.err = fmt.Errorf(format, args...)
+	}
+}
+
+// damaged records one of protowire's error codes.
+func (d *decoder) damaged(code int) {
+	if err := protowire.ParseError(code); err == io.ErrUnexpectedEOF {
+		d.failf("%w", errTruncated)
+	} else {
+		d.failf("the ONNX file is damaged (%w); download or export it again", err)
+	}
+}
+
+// fields visits the fields of a message. It steps over their data without reading it.
+func (d *decoder) fields(message []byte) iter.Seq[field] {
+	return func(yield func(field) bool) {
+		for len(message) > 0 && d.err == nil {
+			f, n := firstField(message)
+			if n < 0 {
+				d.damaged(n)
+				return
+			}
+			if message = message[n:]; !yield(f) {
+				return
+			}
+		}
+	}
+}
+
+// firstField returns a field and its length, or a negative error code.
+func firstField(b []byte) (f field, n int) {
+	var tag int
+	if f.num, f.wire, tag = protowire.ConsumeTag(b); tag < 0 {
+		return f, tag
+	}
+	switch b = b[tag:]; f.wire {
+	case protowire.BytesType:
+		f.data, n = protowire.ConsumeBytes(b)
+	case protowire.VarintType:
+		f.scalar, n = protowire.ConsumeVarint(b)
+	default:
+		if n = protowire.ConsumeFieldValue(f.num, f.wire, b); n > 0 {
+			f.data = b[:n] // so one real number looks like a packed list of them
+		}
+	}
+	if n < 0 {
+		return f, n
+	}
+	return f, tag + n
+}
+
+// get returns a field that does not repeat. It is the zero field if the message lacks it.
+func (d *decoder) get(message []byte, num protowire.Number) (found field) {
+	for f := range d.fields(message) {
+		if f.num == num {
+			found = f
+		}
+	}
+	return found
+}
+
+// appendInts adds the integers of a repeated field, packed or not.
+func (d *decoder) appendInts(ints []int64, f field) []int64 {
+	if f.wire == protowire.VarintType {
+		return append(ints, int64(f.scalar))
+	}
+	for b := f.data; len(b) > 0; {
+		v, n := protowire.ConsumeVarint(b)
+		if n < 0 {
+			d.damaged(n)
+			break
+		}
+		ints, b = append(ints, int64(v)), b[n:]
+	}
+	return ints
+}
+
+// appendFloats adds the 32-bit numbers of a field.
+func appendFloats(floats []float64, f field) []float64 {
+	for b := f.data; len(b) >= 4; b = b[4:] {
+		floats = append(floats, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))))
+	}
+	return floats
+}
