@@ -1,0 +1,131 @@
+package kernel
+
+import (
+	"math"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/ops"
+)
+
+func init() {
+	define(ops.Kernels{
+		"Softmax":               softmax(func(x, logSum float64) float64 { return math.Exp(x - logSum) }),
+		"LogSoftmax":            softmax(subtract.floats),
+		"LayerNormalization":    layerNorm(true),
+		"RMSNormalization":      layerNorm(false),
+		"InstanceNormalization": func(c *ops.Context) { groupNorm(c, exact(c.AtLeast(0, 2)[1])) },
+		"GroupNormalization":    func(c *ops.Context) { groupNorm(c, exact(c.Count("num_groups"))) },
+		"BatchNormalization":    batchNorm,
+		"LRN":                   localResponseNorm,
+	})
+}
+
+// floats returns input 0 and the output, which are floats of one shape.
+func floats(c *ops.Context) (x, out graph.Tensor) {
+	x = numbers(c, 0)
+	c.Need(x.Type.IsFloat() && c.Out[0].Type == x.Type, "cannot compute with %v", x.Type)
+	return x, output(c, x.Shape...)
+}
+
+// softmax finishes each element with the logarithm of its line's sum of exponentials.
+func softmax(finish func(x, logSum float64) float64) ops.Kernel {
+	return func(c *ops.Context) {
+		x, out := floats(c)
+		shape, axis := x.Shape, c.Axis(c.Int("axis", -1), len(x.Shape))
+		if c.Flag("flatten", false) {
+			shape, axis = []int64{int64(product(shape[:axis])), int64(product(shape[axis:]))}, 1
+		}
+		lines(shape, axis, func(_, start, n, step int) {
+			top, sum := math.Inf(-1), 0.0
+			for j := range n {
+				top = max(top, x.Float(start+j*step))
+			}
+			for j := range n {
+				sum += math.Exp(x.Float(start+j*step) - top)
+			}
+			logSum := math.Log(sum)
+			for j := range n {
+				out.SetFloat(start+j*step, finish(x.Float(start+j*step)-top, logSum))
+			}
+		})
+	}
+}
+
+// standardize scales each run of n elements to a mean square of 1, after centring it if asked.
+// It gives each run's mean and scale to the outputs that want them.
+func standardize(c *ops.Context, n int, centre bool) {
+	x, out := floats(c)
+	epsilon := c.Float("epsilon", 1e-5)
+	runs := x.Len() / n
+	for run := range runs {
+		var mean, squares float64
+		for i := run * n; centre && i < (run+1)*n; i++ {
+			mean += x.Float(i) / float64(n)
+		}
+		for i := run * n; i < (run+1)*n; i++ {
+			d := x.Float(i) - mean
+			squares += d * d
+		}
+		scale := 1 / math.Sqrt(squares/float64(n)+epsilon)
+		for i := run * n; i < (run+1)*n; i++ {
+			out.SetFloat(i, (x.Float(i)-mean)*scale)
+		}
+		for i, figure := range []float64{mean, scale} {
+			if i+1 < len(c.Out) && c.Out[i+1].Data != nil {
+				numeric(c, counted(c, c.Out[i+1], runs)).SetFloat(run, figure)
+			}
+		}
+	}
+}
+
+func layerNorm(centre bool) ops.Kernel {
+	return func(c *ops.Context) {
+		x, out := floats(c)
+		standardize(c, product(x.Shape[c.Axis(c.Int("axis", -1), len(x.Shape)):]), centre)
+		for i, f := range []arithmetic{multiply, add} {
+			if c.Has(i + 1) {
+				apply(c, f, out, out, c.In[i+1])
+			}
+		}
+	}
+}
+
+func groupNorm(c *ops.Context, groups int64) {
+	only(c, "layout", "NCHW")
+	c.AtLeast(0, 2)
+	x, out := floats(c)
+	c.Need(x.Shape[1]%groups == 0, "%d channels do not make %d groups", x.Shape[1], groups)
+	standardize(c, product(x.Shape[1:])/int(groups), true)
+	apply(c, multiply, out, out, perChannel(c, 1, x.Shape))
+	apply(c, add, out, out, perChannel(c, 2, x.Shape))
+}
+
+func batchNorm(c *ops.Context) {
+	only(c, "layout", "NCHW")
+	c.Need(!c.Flag("training_mode", false) && len(c.Out) == 1, "training mode is not implemented")
+	c.AtLeast(0, 2)
+	x, out := floats(c)
+	gain, bias, mean, variance := perChannel(c, 1, x.Shape), perChannel(c, 2, x.Shape), perChannel(c, 3, x.Shape), perChannel(c, 4, x.Shape)
+	batch, channels, n := around(x.Shape, 1)
+	for plane := range batch * channels {
+		k := plane % channels
+		scale, centre, shift := gain.Float(k)/math.Sqrt(variance.Float(k)+c.Float("epsilon", 1e-5)), mean.Float(k), bias.Float(k)
+		for i := plane * n; i < (plane+1)*n; i++ {
+			out.SetFloat(i, (x.Float(i)-centre)*scale+shift)
+		}
+	}
+}
+
+func localResponseNorm(c *ops.Context) {
+	only(c, "layout", "NCHW")
+	c.AtLeast(0, 2)
+	x, out := floats(c)
+	size, alpha, beta, bias := int(exact(c.Count("size"))), c.Float("alpha", 1e-4), c.Float("beta", 0.75), c.Float("bias", 1)
+	lines(x.Shape, 1, func(_, start, n, step int) {
+		for i := range n {
+			first, end := max(i-(size-1)/2, 0), min(i+size/2+1, n)
+			sum := dot(end-first, x.Float, start+first*step, step, x.Float, start+first*step, step)
+			out.SetFloat(start+i*step, x.Float(start+i*step)/math.Pow(bias+alpha/float64(size)*sum, beta))
+		}
+	})
+}
