@@ -127,6 +127,9 @@ func slice(c *Context) {
 // Pads returns what a Pad node adds before and after each axis.
 func Pads(c *Context) (before, after dim.Shape) {
 	rank, pads, axes := len(c.Shape(0)), c.Sizes("pads", 1), c.Known("axes", 3)
+	if c.Has(4) { // the pads after the axes are an input of their own
+		pads = slices.Concat(pads, c.Sizes("", 4))
+	}
 	count := rank
 	if axes != nil {
 		count = len(axes)
@@ -169,5 +172,9 @@ func gatherND(c *Context) {
 	data, indices, batch := c.Shape(0), c.AtLeast(1, 1), c.Int("batch_dims", 0)
 	depth, ok := indices[len(indices)-1].Int()
 	c.Need(ok && batch >= 0 && batch <= int64(len(data))-depth, "its indices reach past the data's %d axes", len(data))
-	c.Like(slices.Concat(indices[:len(indices)-1], data[batch+depth:])...)
+	out := slices.Concat(indices[:len(indices)-1], data[batch+depth:])
+	if c.Flag("merge_batch", false) && batch > 1 && batch < int64(len(indices)) {
+		out = slices.Concat(dim.Shape{out[:batch].Elements()}, out[batch:])
+	}
+	c.Like(out...)
 }
