@@ -34,6 +34,7 @@ func Formats() []Format {
 		{"json", ".json", JSON},
 		{"csv", ".csv", CSV},
 		{"markdown", ".md", Markdown},
+		{"html", ".html", HTML},
 		{"pprof", ".pprof", reportOnly("pprof", Pprof)},
 		{"openvino", ".txt", reportOnly("openvino", OpenVINO)},
 		{"openvino-csv", ".csv", reportOnly("openvino-csv", OpenVINOCSV)},
