@@ -3,6 +3,7 @@ package dump
 import (
 	"encoding/csv"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,9 +41,11 @@ func splitCells(line string, isText bool) (cells []string, separator rune) {
 	return cells, separator
 }
 
+var unit = regexp.MustCompile(`\[(bytes|-)\].*`)
+
 // title is a column's title without its unit, letter case and underscores.
 func title(cell string) string {
-	name, _, _ := strings.Cut(fold(cell), "[")
+	name := unit.ReplaceAllString(fold(cell), "")
 	return strings.Join(strings.Fields(strings.ReplaceAll(name, "_", " ")), " ")
 }
 

@@ -54,6 +54,7 @@ type openDump struct {
 	caches       []stats.Cache
 	scratchSeen  bool // in the last stream
 	cacheSeen    bool
+	inDetail     bool // past the end of the dump, among the names of a higher level
 
 	record    *record // the one being read, or nil
 	columns   []int   // in CSV, of its name and then each figure
@@ -139,6 +140,8 @@ func (d *dumpReader) line(line string) error {
 		return err
 	case has(graphKey):
 		return d.startStream(line)
+	case d.inDetail:
+		return nil
 	case has(controlKey), has(recordKey), has(managerRecord.header) && has(managerRecord.figures[0]):
 		if len(d.streams) == 0 || d.cacheSeen || has(recordKey) && !d.isText {
 			return fmt.Errorf("the start of this dump is missing: it begins with a line %q", map[bool]string{true: modelKey, false: graphKey}[has(recordKey)])
@@ -146,7 +149,9 @@ func (d *dumpReader) line(line string) error {
 	case len(d.streams) == 0:
 		return nil
 	case strings.Trim(lower, cellEdges) == fold(detailTitle):
-		return d.finish()
+		err := d.finish()
+		d.inDetail = true
+		return err
 	}
 	stream := last(d.streams)
 	switch {
@@ -186,7 +191,7 @@ func (d *dumpReader) startStream(line string) error {
 	if err := errors.Join(d.start(nil), d.checkStream()); err != nil {
 		return err
 	}
-	d.open, d.scratchSeen = true, false
+	d.open, d.scratchSeen, d.inDetail = true, false, false
 	d.streams = append(d.streams, stats.Stream{Graph: d.value(line, graphKey), Controls: []stats.Control{}, Scratchpads: []stats.Scratchpad{}})
 	return nil
 }

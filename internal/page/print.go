@@ -78,14 +78,13 @@ func (t *Table) text(out *bytes.Buffer) error {
 		shorten(columns, cells)
 	}
 	table, err := render(columns, cells,
-		tablewriter.WithPadding(tw.Padding{Left: gap, Overwrite: true}),
 		tablewriter.WithRendition(tw.Rendition{
 			Borders:  tw.BorderNone,
 			Symbols:  tw.NewSymbols(tw.StyleNone),
 			Settings: tw.Settings{Lines: tw.LinesNone, Separators: tw.SeparatorsNone},
 		}))
 	for line := range strings.Lines(table) {
-		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+		out.WriteString(" " + strings.TrimRight(line, " \n") + "\n")
 	}
 	return err
 }

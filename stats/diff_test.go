@@ -1,0 +1,56 @@
+package stats
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestCompareNamesTheCauseFirst(t *testing.T) {
+	chain := []row{{name: "early", end: 2, size: 64}, {name: "b", start: 1, end: 3, size: 32},
+		{name: "c", start: 2, end: 4, size: 320}, {name: "d", start: 3, end: 5, size: 320}, {name: "e", start: 4, end: 6, size: 32}}
+	for name, tt := range map[string]struct {
+		edit   func([]row)
+		growth int64
+		want   []string
+	}{
+		"nothing":  {func([]row) {}, 0, nil},
+		"renaming": {func(r []row) { r[2].name = "c2" }, 0, nil},
+		"a second output": {func(r []row) { r[0].kind, r[0].end = KindOutput, 6 }, 64,
+			[]string{"early 64 64: now an output, so it is kept after /net/block0/op1"}},
+		"a skip connection": {func(r []row) { r[0].end = 5 }, 64,
+			[]string{"early 64 64: lives longer: until /net/block2/op4, was /net/block0/op1"}},
+		"a wider layer moves the peak": {func(r []row) { r[1].size = 640 }, 320, []string{
+			"b 32 640: uint8[640], was uint8[32]",
+			"d 320 320: unchanged, but no longer at the peak"}},
+		"a replaced tensor": {func(r []row) { r[3].name, r[3].size = "z", 640 }, 320, []string{"z 0 640: new activation", "d 320 0: removed"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			edited := slices.Clone(chain)
+			tt.edit(edited)
+			d := Compare(must(Build(input(chain...))), must(Build(input(edited...))))
+			var got []string
+			for _, c := range d.Tensors {
+				got = append(got, fmt.Sprintf("%s %d %d: %s", c.Name, c.OldBytes, c.NewBytes, c.Reason))
+			}
+			if diff := cmp.Diff(tt.want, got); diff != "" || d.Total.Growth() != tt.growth {
+				t.Errorf("growth %d, want %d; tensors (-want +got):\n%s", d.Total.Growth(), tt.growth, diff)
+			}
+			if !d.LimitGrowth(tt.growth) || tt.growth > 0 && d.LimitGrowth(tt.growth-1) {
+				t.Errorf("the limit on growth is off: %+v", d.Budget)
+			}
+		})
+	}
+}
+
+func TestCompareModelWithItsDump(t *testing.T) {
+	in := input(greedyTrap...)
+	in.Weights.InPlaceBytes = 1000 // which no dump shows
+	r := must(Build(in))
+	d := Compare(FromRecords(r.Header, r.Streams, r.WeightsCache), r)
+	if want := (Change{"total", 192, 192, Exact}); d.Total != want || len(d.Notes) != 1 {
+		t.Errorf("total %+v, want %+v; notes %q", d.Total, want, d.Notes)
+	}
+}
