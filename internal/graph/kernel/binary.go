@@ -73,7 +73,7 @@ func (f arithmetic) run(c *ops.Context) {
 	in, out := c.In, numeric(c, c.Out[0])
 	views := operands(c, out, in...)
 	switch {
-	case !slices.ContainsFunc(in, func(x graph.Tensor) bool { return x.Type.IsFloat() }):
+	case f.ints != nil && !slices.ContainsFunc(in, func(x graph.Tensor) bool { return x.Type.IsFloat() }):
 		each(out.Shape, views, func(at []int) {
 			n := in[0].Int(at[1])
 			for k, x := range in[1:] {

@@ -17,6 +17,11 @@ func init() {
 	}
 }
 
+// LibraryTakes reports whether the library's kernels accept a node whose first two inputs and first output have these types.
+func LibraryTakes(a, b, out graph.DType) bool {
+	return a == graph.Float32 && b == graph.Float32 && out == graph.Float32
+}
+
 // LibraryTile returns the side of the cubes that the library cuts an m×n product into, or 0 if it does not.
 // This is gonum's rule, which it does not export.
 func LibraryTile(m, n int64) int64 {
@@ -55,11 +60,11 @@ func Aligned(data []byte) bool { return uintptr(unsafe.Pointer(unsafe.SliceData(
 // others are copied to the front of the scratch space.
 func aligned(k ops.Kernel) ops.Kernel {
 	return func(c *ops.Context) {
+		c.Need(LibraryTakes(c.Type(0), c.Type(1), c.Out[0].Type), "the library cannot compute with %v", c.Type(0))
 		operands, reserved := slices.Concat(c.In, c.Out), 0
 		for _, x := range operands {
-			c.Need(x.Type == graph.Float32 || x.Type == graph.Undefined, "the library takes float32, not %v", x.Type)
 			if !Aligned(x.Data) {
-				reserved += len(x.Data)
+				reserved += padded(x.Data)
 			}
 		}
 		if reserved == 0 {
@@ -70,14 +75,18 @@ func aligned(k ops.Kernel) ops.Kernel {
 		for i, x := range operands {
 			if !Aligned(x.Data) {
 				n := copy(space, x.Data)
-				operands[i].Data, space = space[:n], space[n:]
+				operands[i].Data, space = space[:n], space[padded(x.Data):]
 			}
 		}
 		in, out := operands[:len(c.In)], operands[len(c.In):]
 		k(&ops.Context{Node: c.Node, In: in, Out: out, Scratch: Above(reserved, c.Scratch)})
-		copy(c.Out[0].Data, out[0].Data)
+		for i, x := range out {
+			copy(c.Out[i].Data, x.Data)
+		}
 	}
 }
+
+func padded(data []byte) int { return (len(data) + 3) &^ 3 }
 
 // Above returns the scratch space past the first bytes, which the caller keeps using.
 // Should the space have to grow, the caller's slices keep the old memory alive.

@@ -18,7 +18,7 @@ type matrix struct {
 type multiplier func(m, n, k int, a, b, out matrix)
 
 func (mul multiplier) kernels() ops.Kernels {
-	return ops.Kernels{"MatMul": mul.matMul, "Gemm": mul.gemm, "Conv": mul.conv, "ConvTranspose": mul.convTranspose}
+	return ops.Kernels{"MatMul": mul.matMul, "Gemm": mul.gemm, "Conv": mul.conv, "ConvTranspose": mul.convTranspose, "Attention": mul.attention}
 }
 
 func init() { define(multiplier(loops).kernels()) }

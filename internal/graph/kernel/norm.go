@@ -9,7 +9,7 @@ import (
 
 func init() {
 	define(ops.Kernels{
-		"Softmax":               softmax(func(x, logSum float64) float64 { return math.Exp(x - logSum) }),
+		"Softmax":               softmax(probability),
 		"LogSoftmax":            softmax(subtract.floats),
 		"LayerNormalization":    layerNorm(true),
 		"RMSNormalization":      layerNorm(false),
@@ -27,28 +27,34 @@ func floats(c *ops.Context) (x, out graph.Tensor) {
 	return x, output(c, x.Shape...)
 }
 
-// softmax finishes each element with the logarithm of its line's sum of exponentials.
 func softmax(finish func(x, logSum float64) float64) ops.Kernel {
 	return func(c *ops.Context) {
 		x, out := floats(c)
-		shape, axis := x.Shape, c.Axis(c.Int("axis", -1), len(x.Shape))
+		axis := c.Axis(c.Int("axis", -1), len(x.Shape))
 		if c.Flag("flatten", false) {
-			shape, axis = []int64{int64(product(shape[:axis])), int64(product(shape[axis:]))}, 1
+			x.Shape, axis = []int64{int64(product(x.Shape[:axis])), int64(product(x.Shape[axis:]))}, 1
 		}
-		lines(shape, axis, func(_, start, n, step int) {
-			top, sum := math.Inf(-1), 0.0
-			for j := range n {
-				top = max(top, x.Float(start+j*step))
-			}
-			for j := range n {
-				sum += math.Exp(x.Float(start+j*step) - top)
-			}
-			logSum := math.Log(sum)
-			for j := range n {
-				out.SetFloat(start+j*step, finish(x.Float(start+j*step)-top, logSum))
-			}
-		})
+		softmaxAlong(out, x, axis, finish)
 	}
+}
+
+func probability(x, logSum float64) float64 { return math.Exp(x - logSum) }
+
+// softmaxAlong finishes each element with the logarithm of its line's sum of exponentials.
+func softmaxAlong(out, x graph.Tensor, axis int, finish func(x, logSum float64) float64) {
+	lines(x.Shape, axis, func(_, start, n, step int) {
+		top, sum := math.Inf(-1), 0.0
+		for j := range n {
+			top = max(top, x.Float(start+j*step))
+		}
+		for j := range n {
+			sum += math.Exp(x.Float(start+j*step) - top)
+		}
+		logSum := math.Log(sum)
+		for j := range n {
+			out.SetFloat(start+j*step, finish(x.Float(start+j*step)-top, logSum))
+		}
+	})
 }
 
 // standardize scales each run of n elements to a mean square of 1, after centring it if asked.

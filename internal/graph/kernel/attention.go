@@ -1,0 +1,137 @@
+package kernel
+
+import (
+	"math"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/ops"
+)
+
+func init() { define(ops.Kernels{"RotaryEmbedding": rotaryEmbedding}) }
+
+// heads is a tensor seen as [batch, heads, tokens, width].
+type heads struct {
+	graph.Tensor
+	view
+}
+
+// headsOf takes x as it is, or cuts the last of three axes into the heads that an attribute counts.
+func headsOf(c *ops.Context, x graph.Tensor, count string) heads {
+	c.Need(x.Type.IsFloat() && x.Type.Numeric() && x.Type == c.Out[0].Type, "cannot compute with %v", x.Type)
+	if len(x.Shape) == 4 {
+		return heads{x, dense(x.Shape)}
+	}
+	n, order := exact(c.Count(count)), []int{0, 2, 1, 3}
+	c.Need(len(x.Shape) == 3 && x.Shape[2]%n == 0, "%v does not hold %d heads", x.Shape, n)
+	shape := []int64{x.Shape[0], x.Shape[1], n, x.Shape[2] / n}
+	x.Shape = permuted(shape, order)
+	return heads{x, view{strides: permuted(dense(shape).strides, order)}}
+}
+
+// head returns one head's matrix of tokens.
+func (h heads) head(batch, i int64) matrix {
+	return matrix{h.Tensor, int(batch)*h.strides[0] + int(i)*h.strides[1], h.strides[2], 1}
+}
+
+// withPast returns the keys (i = 1) or values (i = 2), after any past ones. It joins them in the present output.
+func withPast(c *ops.Context, i int) heads {
+	now := headsOf(c, input(c, i), "kv_num_heads")
+	if i >= len(c.Out) || c.Out[i].Type == graph.Undefined {
+		c.Need(!c.Has(i+3), "a past without a present is not implemented")
+		return now
+	}
+	parts, all := []heads{now}, headsOf(c, c.Out[i], "kv_num_heads")
+	if c.Has(i + 3) {
+		parts = slices.Insert(parts, 0, headsOf(c, c.In[i+3], "kv_num_heads"))
+	}
+	to, left := all.view, all.Shape[2]
+	for _, part := range parts {
+		shaped(c, part.Tensor, all.Shape[0], all.Shape[1], min(part.Shape[2], left), all.Shape[3])
+		newMover(c, all.Tensor, part.Tensor).views(part.Shape, to, part.view)
+		to.start, left = to.start+int(part.Shape[2])*to.strides[2], left-part.Shape[2]
+	}
+	c.Need(left == 0, "the past and the new tokens do not fill %v", all.Shape)
+	return all
+}
+
+func (mul multiplier) attention(c *ops.Context) {
+	c.Need(!c.Has(6) && len(c.Out) <= 3, "padded caches and the scores output are not implemented")
+	q, k, v, out := headsOf(c, input(c, 0), "q_num_heads"), withPast(c, 1), withPast(c, 2), headsOf(c, c.Out[0], "q_num_heads")
+	batch, count, tokens, width, keys := q.Shape[0], q.Shape[1], q.Shape[2], q.Shape[3], k.Shape[2]
+	c.Need(k.Shape[1] > 0 && count%k.Shape[1] == 0, "%d heads cannot share %d", count, k.Shape[1])
+	shaped(c, k.Tensor, batch, k.Shape[1], keys, width)
+	shaped(c, v.Tensor, batch, k.Shape[1], keys, v.Shape[3])
+	shaped(c, out.Tensor, batch, count, tokens, v.Shape[3])
+	if len(out.Data) == 0 {
+		return
+	}
+	scores, bias := matrix{temporary(c, q.Type, tokens, keys), 0, int(keys), 1}, biasOf(c, batch, count, tokens, keys)
+	scale, limit := c.Float("scale", 1/math.Sqrt(float64(width))), c.Float("softcap", 0)
+	for i := range batch * count {
+		b, h := i/count, i%count
+		shared := h / (count / k.Shape[1])
+		key := k.head(b, shared)
+		key.down, key.across = key.across, key.down
+		mul(int(tokens), int(keys), int(width), q.head(b, h), key, scores)
+		for j := range tokens * keys {
+			score := scale * scores.Float(int(j))
+			if limit > 0 {
+				score = limit * math.Tanh(score/limit)
+			}
+			scores.SetFloat(int(j), score+bias(b, h, j/keys, j%keys))
+		}
+		softmaxAlong(scores.Tensor, scores.Tensor, 1, probability)
+		mul(int(tokens), int(v.Shape[3]), int(keys), scores, v.head(b, shared), out.head(b, h))
+	}
+}
+
+// biasOf returns what the mask and causality add to a score.
+func biasOf(c *ops.Context, shape ...int64) func(batch, head, token, key int64) float64 {
+	mask, causal, past := graph.NewTensor(graph.Float32), c.Flag("is_causal", false), int64(0)
+	if c.Has(3) {
+		mask = numbers(c, 3)
+	}
+	if c.Has(4) {
+		past = exact(c.Exactly(4, 4)[2])
+	}
+	s := broadcast(c, mask.Shape, shape).strides
+	return func(batch, head, token, key int64) float64 {
+		m := mask.Float(int(batch)*s[0] + int(head)*s[1] + int(token)*s[2] + int(key)*s[3])
+		switch {
+		case causal && key > token+past, mask.Type == graph.Bool && m == 0:
+			return math.Inf(-1)
+		case mask.Type == graph.Bool:
+			return 0
+		}
+		return m
+	}
+}
+
+func rotaryEmbedding(c *ops.Context) {
+	x, out := headsOf(c, input(c, 0), "num_heads"), output(c, c.In[0].Shape...)
+	cos, rank := numbers(c, 1), len(c.AtLeast(1, 2))
+	sin, half := shaped(c, numbers(c, 2), cos.Shape...), int(cos.Shape[rank-1])
+	c.Need(half > 0 && int64(half) <= x.Shape[3]/2, "the angles %v do not suit heads of %d", cos.Shape, x.Shape[3])
+	c.Need(slices.Contains([]int64{0, int64(2 * half)}, c.Int("rotary_embedding_dim", 0)), "rotary_embedding_dim does not suit the angles %v", cos.Shape)
+	tokens, row := cos.Shape[:rank-1], same[int]
+	if c.Has(3) {
+		positions, n := numbers(c, 3), int64(cos.Len()/half)
+		tokens, row = positions.Shape, func(i int) int { return place(c, positions.Int(i), n) }
+	}
+	angles := broadcast(c, tokens, []int64{x.Shape[0], x.Shape[2]})
+	angles.strides = slices.Insert(angles.strides, 1, 0)
+	step, gap := 1, half // from one pair to the next, and within a pair
+	if c.Flag("interleaved", false) {
+		step, gap = 2, 1
+	}
+	copy(out.Data, x.Data)
+	each(x.Shape[:3], []view{{strides: x.strides[:3]}, angles}, func(at []int) {
+		for i := range half {
+			j, angle := at[0]+i*step, row(at[1])*half+i
+			re, im := x.Float(j), x.Float(j+gap)
+			out.SetFloat(j, re*cos.Float(angle)-im*sin.Float(angle))
+			out.SetFloat(j+gap, re*sin.Float(angle)+im*cos.Float(angle))
+		}
+	})
+}
