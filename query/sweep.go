@@ -1,0 +1,93 @@
+// Package query asks how a model's memory grows with its dimensions, and how far they
+// can grow within a budget. It compiles nothing: it asks a [Reporter] about each size.
+package query
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/stats"
+)
+
+// A Reporter reports on a compiled model with some dimensions set to these values.
+type Reporter func(dims map[string]int64) (*stats.Report, error)
+
+// Sweep reports on every combination of the axes' values. The first axis changes slowest.
+// Progress, if not nil, is called after each point.
+func Sweep(ctx context.Context, report Reporter, axes []Axis, progress func(done, all int)) (*stats.Sweep, error) {
+	s, count := &stats.Sweep{Swept: []string{}}, 1
+	for _, axis := range axes {
+		if len(axis.Values) == 0 || slices.Contains(s.Swept, axis.Dim) {
+			return nil, fmt.Errorf("dimension %q needs one list of values", axis.Dim)
+		}
+		if count > MaxPoints/len(axis.Values) {
+			return nil, errTooManyPoints
+		}
+		s.Swept, count = append(s.Swept, axis.Dim), count*len(axis.Values)
+	}
+	for i := range count {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		dims := pointAt(axes, i)
+		r, err := report(dims)
+		if err != nil {
+			return nil, pointError(dims, err)
+		}
+		addPoint(s, r)
+		if progress != nil {
+			progress(i+1, count)
+		}
+	}
+	for _, dim := range s.Swept {
+		delete(s.Dims, dim)
+	}
+	return s, nil
+}
+
+// Replay is [Sweep] for a reporter that keeps one set of managers from point to point, as
+// a server would. It also finds where the memory that they hold levels off.
+func Replay(ctx context.Context, report Reporter, axes []Axis, progress func(done, all int)) (*stats.Sweep, error) {
+	s, err := Sweep(ctx, report, axes, progress)
+	if err != nil {
+		return nil, err
+	}
+	s.Replay, s.Plateau = true, &stats.Plateau{}
+	for i, p := range s.Points {
+		s.Plateau.NeedBytes = max(s.Plateau.NeedBytes, p.Activations.LowerBoundBytes)
+		if p.Activations.RuntimeBytes > s.Points[s.Plateau.Point].Activations.RuntimeBytes {
+			s.Plateau.Point = i
+		}
+	}
+	return s, nil
+}
+
+func pointAt(axes []Axis, i int) map[string]int64 {
+	dims := make(map[string]int64, len(axes))
+	for _, axis := range slices.Backward(axes) {
+		dims[axis.Dim], i = axis.Values[i%len(axis.Values)], i/len(axis.Values)
+	}
+	return dims
+}
+
+// addPoint adds a report, and leaves in the header what all points have in common.
+func addPoint(s *stats.Sweep, r *stats.Report) {
+	if len(s.Points) == 0 {
+		s.Header = r.Header
+		s.Dims, s.Notes = maps.Clone(r.Dims), slices.Clone(r.Notes)
+	}
+	maps.DeleteFunc(s.Dims, func(dim string, value int64) bool { return r.Dims[dim] != value })
+	s.Notes = slices.DeleteFunc(s.Notes, func(note string) bool { return !slices.Contains(r.Notes, note) })
+	s.Points = append(s.Points, stats.Point{Dims: r.Dims, Activations: *r.Activations, KVCache: r.KVCache, TotalBytes: r.TotalBytes, TotalAccuracy: r.TotalAccuracy})
+}
+
+func pointError(dims map[string]int64, err error) error {
+	var at []string
+	for _, dim := range slices.Sorted(maps.Keys(dims)) {
+		at = append(at, fmt.Sprint(dim, "=", dims[dim]))
+	}
+	return fmt.Errorf("at %s: %w", strings.Join(at, " "), err)
+}
