@@ -20,6 +20,7 @@ type Input struct {
 	Weights         Weights
 	Alignment       int64    // every region is rounded up to it; 0 means 1
 	StateBytes      int64    // of one stream, outside Needs
+	HeldBytes       int64    // the most that one stream held before its managers were last replaced
 	CacheAccuracy   Accuracy // of the weights caches
 	ScratchAccuracy Accuracy // of the scratchpads
 	Extras          []Figure
@@ -88,6 +89,7 @@ func Build(in Input) (*Report, error) {
 	if err := cmp.Or(r.layOut(in.Needs, layouts[0]), r.CheckValid()); err != nil {
 		return nil, err
 	}
+	r.Activations.RuntimeBytes = max(r.Activations.RuntimeBytes, in.HeldBytes)
 	// Streams differ only if they have run different requests; each then counts at its own size.
 	held, state := r.Activations.RuntimeBytes, in.StateBytes
 	for i := 1; i < len(streams); i++ {

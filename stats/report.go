@@ -79,7 +79,7 @@ type Activations struct {
 // already counted among the activations or the state.
 type KVCache struct {
 	Bytes         int64 `json:"bytes"`           // past and present together
-	BytesPerToken int64 `json:"bytes_per_token"` // what one more token adds to Bytes
+	BytesPerToken int64 `json:"bytes_per_token"` // of one copy; separate past and present hold two
 	Shared        bool  `json:"shared"`          // past and present are one buffer
 }
 

@@ -68,6 +68,8 @@ type Node struct {
 	ReadsValues bool
 	// Parts are the source nodes that a pass fused into this one, in an order that computes it.
 	Parts []*Node
+	// Entry and Exit are the first and last step that a target gives the node. They differ if it has bodies.
+	Entry, Exit int
 }
 
 // Attrs holds int64, float64 and string values, slices of them, and tensors as *Value.

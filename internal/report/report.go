@@ -1,0 +1,181 @@
+// Package report describes a program and its memory in the plain lists that package stats takes.
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan"
+	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
+)
+
+// Input describes p at the sizes b, which memory must be holding. A quick one lists no steps or tensors.
+func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target.Memory, quick bool) stats.Input {
+	in := stats.Input{
+		Header:     header,
+		Memory:     stats.Memory{Caches: memory.Caches},
+		Nodes:      stats.Nodes{Compiled: p.CompiledNodes()},
+		Weights:    stats.Weights{InPlaceBytes: b.Range(p.InPlace).Hi},
+		Alignment:  p.Target.Align,
+		StateBytes: b.Range(p.State).Hi,
+		KVCache:    kvCache(p, b),
+		Needs:      needs(p, b, memory.Streams[0]),
+		Quick:      quick,
+	}
+	if p.Model != nil {
+		in.Nodes.Source, in.Weights.StoredBytes = p.Model.SourceNodes, p.Model.StoredBytes
+	}
+	if p.Scratch != dim.Zero {
+		in.ScratchAccuracy = stats.Estimate
+	}
+	if p.CacheEstimated {
+		in.CacheAccuracy = stats.Estimate
+	}
+	for _, s := range memory.Streams {
+		in.Streams = append(in.Streams, stats.StreamMemory{Graph: cmp.Or(p.Graph.Name, header.Model), Controls: []*memplan.Control{s.Control}, Scratchpads: s.Scratchpads})
+	}
+	switch {
+	case quick:
+	case p.Model == nil:
+		listRows(&in)
+	default:
+		listTensors(&in, p, b)
+	}
+	return in
+}
+
+// Extras returns the target's own estimates for an arena of the given size.
+func Extras(p *target.Program, b dim.Binding, arena int64) []stats.Figure {
+	var figures []stats.Figure
+	for _, e := range p.Extras {
+		figures = append(figures, stats.Figure{Name: e.Name, Bytes: e.Bytes(b, arena), Accuracy: stats.Estimate})
+	}
+	return figures
+}
+
+func needs(p *target.Program, b dim.Binding, stream *target.Stream) []stats.Need {
+	all := make([]stats.Need, len(p.Regions))
+	managed := 0
+	for i := range p.Regions {
+		r := &p.Regions[i]
+		size := b.Range(r.Size)
+		need := stats.Need{Name: r.Label(), ID: managed}
+		need.Region = pack.Region{Start: r.Start, End: r.End, Size: size.Hi, Align: r.Align, Fixed: r.Fixed, Offset: r.Offset}
+		if !size.Exact() {
+			need.Accuracy = stats.UpperBound
+		}
+		if r.Unmanaged {
+			need.ID, need.Held = stats.Unmanaged, stream.Blocks[i].Size()
+		} else {
+			managed++
+		}
+		all[i] = need
+	}
+	return all
+}
+
+// listRows shows each row of a lifetime list as a tensor of bytes.
+func listRows(in *stats.Input) {
+	in.Tensors = make([]stats.Tensor, len(in.Needs))
+	for i, n := range in.Needs {
+		in.Needs[i].Tensors = []int{i}
+		in.Tensors[i] = stats.Tensor{ID: n.Name, Name: n.Name, DType: graph.Uint8.String(), Shape: []int64{n.Size}, Bytes: n.Size,
+			Exact: true, Kind: stats.KindActivation, Producer: n.Start, LastReader: n.End - 1}
+	}
+}
+
+var kinds = map[graph.Kind]stats.Kind{graph.Input: stats.KindInput, graph.Constant: stats.KindConstant, graph.State: stats.KindState}
+
+func listTensors(in *stats.Input, p *target.Program, b dim.Binding) {
+	in.Tensors = make([]stats.Tensor, 0, len(p.Values))
+	position := make([]int, p.NumValues) // by value ID, counted from 1
+	index := func(v *graph.Value) int {
+		if position[v.ID] == 0 {
+			in.Tensors = append(in.Tensors, tensor(v, b))
+			position[v.ID] = len(in.Tensors)
+		}
+		return position[v.ID] - 1
+	}
+	entry := func(v *graph.Value) *stats.Tensor { i := index(v); return &in.Tensors[i] }
+	for _, v := range p.Values {
+		index(v)
+	}
+	for _, v := range p.Graph.Outputs {
+		if v.Kind == graph.Activation {
+			entry(v).Kind = stats.KindOutput
+		}
+	}
+	in.Steps = make([]stats.Step, len(p.Steps))
+	for at, n := range p.Steps {
+		step := stats.Step{Node: n.Label(), Op: cmp.Or(n.Type, string(n.Op))}
+		for _, v := range n.Inputs {
+			if v != nil {
+				step.Inputs = append(step.Inputs, index(v))
+				entry(v).LastReader = at
+			}
+		}
+		for _, part := range n.Parts {
+			step.Fused = append(step.Fused, part.Label())
+			for _, v := range part.Outputs {
+				if v != nil && !slices.Contains(n.Outputs, v) {
+					entry(v).Storage = "fused away"
+				}
+			}
+		}
+		for _, v := range n.Outputs {
+			if v != nil {
+				entry(v).Producer = at
+			}
+		}
+		in.Steps[at] = step
+	}
+	for i, r := range p.Regions {
+		for _, m := range r.Members {
+			in.Needs[i].Tensors = append(in.Needs[i].Tensors, index(m.Value))
+			entry(m.Value).Storage = m.Why
+		}
+	}
+}
+
+func tensor(v *graph.Value, b dim.Binding) stats.Tensor {
+	x := graph.Tensor{Type: v.Type, Shape: b.Sizes(v.Shape)}
+	return stats.Tensor{
+		ID: v.Key, Name: v.Name, DType: v.Type.String(), Shape: x.Shape, Bytes: bytes(v, b),
+		Exact: !slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return !b.Range(e).Exact() }),
+		Kind:  cmp.Or(kinds[v.Kind], stats.KindActivation), Producer: -1, LastReader: -1,
+	}
+}
+
+// bytes returns v's size without adding to its Env, which is shared by now.
+func bytes(v *graph.Value, b dim.Binding) int64 {
+	if v.Type.Bits() < 0 { // a table of strings, or a placeholder
+		return cmp.Or(v.Weight, &graph.Weight{}).Bytes
+	}
+	n := dim.One
+	for _, e := range v.Shape {
+		n = n.Times(b.Range(e).Hi)
+	}
+	return b.Range(v.Type.Bytes(n)).Hi
+}
+
+func kvCache(p *target.Program, b dim.Binding) *stats.KVCache {
+	if len(p.KV) == 0 {
+		return nil
+	}
+	var total, perToken dim.Expr
+	for _, pair := range p.KV {
+		total = total.Plus(bytes(pair.Present, b))
+		if !p.SharedKV {
+			total = total.Plus(bytes(pair.Past, b))
+		}
+		if pair.Axis >= 0 {
+			token := graph.Value{Type: pair.Present.Type, Shape: pair.Present.Shape.With(pair.Axis, dim.One)}
+			perToken = perToken.Plus(bytes(&token, b))
+		}
+	}
+	return &stats.KVCache{Bytes: b.Range(total).Hi, BytesPerToken: b.Range(perToken).Hi, Shared: p.SharedKV}
+}

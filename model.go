@@ -1,0 +1,110 @@
+// Package memstat tells, from a model file alone, how much memory a neural network needs and why.
+//
+// [Open] reads an ONNX, OpenVINO IR or TFLite model, or a list of lifetimes. [Model.Compile] plans it as
+// a runtime would, and [Compiled.Report] gives the figures, which package dump prints.
+// A runtime that wants to allocate through the managers needs only package memplan.
+package memstat
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/onnx"
+	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/source"
+	"github.com/memstat/memstat/memplan/lifetimes"
+	"github.com/memstat/memstat/trace"
+)
+
+// Model is an open model file. It is safe for concurrent use.
+type Model struct {
+	path  string
+	file  *source.File
+	graph *graph.Model    // nil for a lifetime list
+	list  *lifetimes.List // nil for a model
+}
+
+type reader struct {
+	sniff      func(data []byte) bool
+	extensions []string
+	read       func(m *Model, data []byte) error
+}
+
+// readers are in the order of how surely they know their own files.
+var readers = []reader{
+	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {
+		m.list, err = lifetimes.Read(bytes.NewReader(data))
+		return err
+	}},
+	{onnx.Sniff, []string{".onnx"}, func(m *Model, data []byte) (err error) {
+		m.graph, err = onnx.Read(data, filepath.Dir(m.path))
+		return err
+	}},
+}
+
+// ErrNotModel is the error for a file of a kind that [Open] does not read.
+var ErrNotModel = errors.New("not an ONNX, OpenVINO IR or TFLite model, nor a CSV with the columns id,lower,upper,size")
+
+var reading = trace.NewDomain("Reader_LT")
+
+// Open reads a file, and tells its format by its contents. Weights are mapped, not read.
+// Errors here and in other methods do not repeat the path.
+func Open(path string) (*Model, error) {
+	defer reading.BeginNamed("Open").End()
+	file, err := source.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{path: path, file: file}
+	if err := m.read(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return m, nil
+}
+
+func (m *Model) read() error {
+	data := m.file.Data
+	if err := source.Impostor(data); err != nil {
+		return err
+	}
+	at := slices.IndexFunc(readers, func(r reader) bool { return r.sniff(data) })
+	if at < 0 { // the reader that the name points to can say what is wrong
+		at = slices.IndexFunc(readers, func(r reader) bool { return slices.Contains(r.extensions, strings.ToLower(filepath.Ext(m.path))) })
+	}
+	if at < 0 {
+		return ErrNotModel
+	}
+	return readers[at].read(m, data)
+}
+
+// Close releases the file. Close the models that were compiled from it first.
+func (m *Model) Close() error { return m.file.Close() }
+
+// Dims returns the names of the model's dimensions, in order of first use.
+func (m *Model) Dims() []string {
+	if m.graph == nil {
+		return nil
+	}
+	return ops.DimNames(m.graph.Graph)
+}
+
+// name returns the model's own name, or else the file's.
+func (m *Model) name() string {
+	stem := strings.TrimSuffix(filepath.Base(m.path), filepath.Ext(m.path))
+	if m.graph == nil {
+		return stem
+	}
+	return cmp.Or(m.graph.Name, stem)
+}
+
+func (m *Model) format() graph.Format {
+	if m.graph == nil {
+		return "lifetimes"
+	}
+	return m.graph.Format
+}
