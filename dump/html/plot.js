@@ -164,13 +164,9 @@ class Plot {
 
   drawBytesAxis() {
     const { from, to } = this.ys;
-    const step = 2 ** Math.max(0, Math.ceil(Math.log2(((to - from) * 30) / this.height)));
     const unit = 1024 ** Math.max(0, Math.floor(Math.log2(to) / 10));
-    const decimals = clamp(
-      Math.ceil(Math.log2(unit / step)),
-      0,
-      2 + Math.max(0, Math.floor(Math.log10(unit / step / 2))),
-    );
+    const step = unit * roundStep(Math.max(1, ((to - from) * 34) / this.height) / unit);
+    const decimals = Math.max(0, -Math.floor(Math.log10(step / unit)));
     this.pen.textAlign = "right";
     for (const bytes of multiples(step, this.ys)) {
       this.rule(bytes, "line");
@@ -181,9 +177,7 @@ class Plot {
   /** @param {(x: number) => string} label */
   drawBottomAxis(label) {
     const room = 40 + this.pen.measureText(label(Math.floor(this.xs.to))).width;
-    const least = Math.max(1, ((this.xs.to - this.xs.from) * room) / this.width);
-    const decade = 10 ** Math.floor(Math.log10(least));
-    const step = decade * ([1, 2, 5].find((n) => n * decade >= least) ?? 10);
+    const step = roundStep(Math.max(1, ((this.xs.to - this.xs.from) * room) / this.width));
     this.pen.textAlign = "center";
     for (const value of multiples(step, this.xs)) {
       const text = label(value);
@@ -240,4 +234,13 @@ class Plot {
 function multiples(step, { from, to }) {
   const first = Math.ceil(from / step) || 0; // never -0
   return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, i) => (first + i) * step);
+}
+
+/**
+ * Rounds up to 1, 2 or 5 times a power of ten.
+ * @param {number} least
+ */
+function roundStep(least) {
+  const decade = 10 ** Math.floor(Math.log10(least));
+  return decade * ([1, 2, 5].find((n) => n * decade >= least) ?? 10);
 }

@@ -14,7 +14,7 @@ var (
 	oneGroup   = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}[.,]\d{3}$`)
 	grouped    = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}((,\d{3})+|(\.\d{3})+|([\pZ'’]\d{3})+)$`)
 	groupMarks = regexp.MustCompile(`[,.\pZ'’]`)
-	scientific = regexp.MustCompile(`^[+-]?[\d.,]+[eE][+-]?\d+$`)
+	scientific = regexp.MustCompile(`^([+-]?\d+)[.,]?(\d*)[eE]\+?(\d+)$`)
 )
 
 // Digits returns a whole number in plain decimal digits, without the thousands
@@ -31,9 +31,23 @@ func Digits(cell string, separator rune) (string, error) {
 	case zeros.MatchString(cell):
 		return zeros.ReplaceAllString(cell, "$1"), nil
 	case scientific.MatchString(cell):
-		return "", fmt.Errorf("%q is in scientific notation and may have been rounded: save the column with all its digits", cell)
+		return expand(cell)
 	}
 	return cell, nil
+}
+
+// expand takes scientific notation only if it spells out every digit.
+func expand(cell string) (string, error) {
+	parts := scientific.FindStringSubmatch(cell)
+	whole, fraction := parts[1], parts[2]
+	shift, err := strconv.Atoi(parts[3])
+	switch {
+	case err != nil || shift > len(fraction):
+		return "", fmt.Errorf("%.40q is in scientific notation and may have been rounded: save the column with all its digits", cell)
+	case strings.Trim(fraction[shift:], "0") != "":
+		return cell, nil // not a whole number
+	}
+	return whole + fraction[:shift], nil
 }
 
 // Int reads a cell as a whole number. Leading zeros do not make it octal.

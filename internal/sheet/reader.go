@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 )
 
@@ -38,6 +39,9 @@ func NewReader(r io.Reader, isFirst func(row []string) bool) (*Reader, error) {
 	if err != nil && err != io.EOF {
 		return nil, err
 	}
+	if bytes.IndexByte(head, '\n') < 0 && bytes.IndexByte(head, '\r') >= 0 { // Excel's "CSV (Macintosh)"
+		return NewReader(transform.NewReader(text, runes.Map(returnToNewline)), isFirst)
+	}
 	var blanks []byte // stand in for the lines above, to keep the line numbers
 	skip, buffer := 0, bufio.NewReader(nil)
 	for line := range bytes.Lines(head) {
@@ -51,6 +55,13 @@ func NewReader(r io.Reader, isFirst func(row []string) bool) (*Reader, error) {
 		skip, blanks = skip+len(line), append(blanks, '\n')
 	}
 	return nil, ErrNoHeader
+}
+
+func returnToNewline(r rune) rune {
+	if r == '\r' {
+		return '\n'
+	}
+	return r
 }
 
 func split(r io.Reader, separator rune) *Reader {

@@ -19,7 +19,8 @@ func TestReader(t *testing.T) {
 	for text, want := range map[string][]string{
 		"\ufeff\"a\",b\n1, \"2,3\"":                  {"1 a|b", "2 1|2,3"},
 		"a 5\" title\n\n a ; b ;;\n;;\n1,5;\"x\ny\"": {"3 a|b", "5 1,5|x\ny"},
-		utf16: {"1 a|b", "2 |é"},
+		"a,b\r1,2\r": {"1 a|b", "2 1|2"},
+		utf16:        {"1 a|b", "2 |é"},
 	} {
 		r, err := NewReader(strings.NewReader(text), isHeader)
 		if err != nil {
@@ -45,7 +46,7 @@ func TestInt(t *testing.T) {
 	semicolons, commas := split(nil, ';'), split(nil, ',')
 	for cell, want := range map[string]int64{
 		"010": 10, "+7": 7, "-7": -7, "64.0": 64, "64,00": 64, "1024.000": 1024, "0.000": 0,
-		"1,048,576": 1 << 20, "1.048.576": 1 << 20, "1\u00a0024": 1024, "1'024": 1024,
+		"1,048,576": 1 << 20, "1.048.576": 1 << 20, "1\u00a0024": 1024, "1'024": 1024, "1.024000e+03": 1024, "0E+00": 0,
 	} {
 		if got, err := semicolons.Int(cell); got != want || err != nil {
 			t.Errorf("%q: got %d, %v; want %d", cell, got, err, want)
@@ -56,7 +57,7 @@ func TestInt(t *testing.T) {
 	}
 	for cell, want := range map[string]string{
 		"": "empty", "1.000": "thousands", "1,024": "thousands", "1.5E+06": "scientific",
-		"1.5": "not a whole", "0x10": "not a whole", "4 KiB": "not a whole", "9223372036854775808": "63 bits",
+		"1.5": "not a whole", "1.25e1": "not a whole", "0x10": "not a whole", "4 KiB": "not a whole", "9223372036854775808": "63 bits",
 	} {
 		if _, err := semicolons.Int(cell); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", cell, err, want)

@@ -2,6 +2,7 @@ package lifetimes
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -67,7 +68,7 @@ func Read(r io.Reader) (*List, error) {
 			return nil, fmt.Errorf("%s: %w", l.describe(len(l.IDs)-1), err)
 		}
 	}
-	if err := l.checkIDs(); err != nil {
+	if err := cmp.Or(l.checkIDs(), l.checkTotalRow()); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -175,4 +176,20 @@ func (l *List) checkIDs() error {
 		first[id] = i
 	}
 	return nil
+}
+
+// checkTotalRow keeps a spreadsheet's row of sums from being planned as a buffer.
+func (l *List) checkTotalRow() error {
+	last := len(l.IDs) - 1
+	if last < 1 || !slices.Contains([]string{"total", "totals", "grand total"}, strings.ToLower(l.IDs[last])) {
+		return nil
+	}
+	rest := l.Regions[last].Size
+	for i := 0; i < last && rest >= 0; i++ {
+		rest -= l.Regions[i].Size
+	}
+	if rest != 0 {
+		return nil
+	}
+	return fmt.Errorf("%s is the sum of the rows above: delete it, or rename it if it is a buffer", l.describe(last))
 }
