@@ -31,14 +31,26 @@ var operators = map[string]map[string]graph.Op{
 		StringNormalizer StringSplit Sub Sum SwiGLU Swish Tan Tanh TensorScatter TfIdfVectorizer ThresholdedRelu Tile TopK
 		Transpose Trilu Unique Unpack Unsqueeze Where Xor`, map[string]graph.Op{
 		"Scan": graph.Loop, "Scatter": "ScatterElements", "Upsample": "Resize",
-		"SimplifiedLayerNormalization": "RMSNormalization", // onnxruntime's, although in this domain
+		// These are onnxruntime's, although in this domain.
+		"SimplifiedLayerNormalization": "RMSNormalization", "MemcpyFromHost": "Identity", "MemcpyToHost": "Identity",
 	}),
 	microsoft: named("ms.", `
-		Attention BiasAdd BiasGelu BiasSplitGelu EmbedLayerNormalization FastGelu GatherBlockQuantized GroupNorm
-		GroupQueryAttention MatMulBnb4 MatMulNBits MoE MultiHeadAttention QAttention QEmbedLayerNormalization QMoE QuickGelu
-		RotaryEmbedding SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization`, map[string]graph.Op{
+		Attention BiasAdd BiasDropout BiasGelu BiasSoftmax BiasSplitGelu CDist CausalConvWithState ComplexMul ComplexMulConj
+		CropAndResize DecoderAttention DecoderMaskedMultiHeadAttention DecoderMaskedSelfAttention DynamicQuantizeLSTM
+		DynamicQuantizeMatMul EmbedLayerNormalization FastGelu FusedConv FusedGemm FusedMatMul FusedMatMulActivation GatedAdd
+		GatedRMSNorm GatedRelativePositionBias GatherBlockQuantized GemmFastGelu GemmFloat8 GemmaRotaryEmbedding GroupNorm
+		GroupQueryAttention Inverse LinearAttention LinearAttentionGate LongformerAttention MRotaryEmbedding MatMulBnb4
+		MatMulIntegerToFloat MatMulNBits MatMulNBitsMlp MatMulNBitsQkv MaxpoolWithMask MoE MultiHeadAttention NGramRepeatBlock
+		NhwcConv NhwcFusedConv NhwcMaxPool PackedAttention PackedMultiHeadAttention PagedAttention QAttention
+		QEmbedLayerNormalization QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool
+		QLinearLeakyRelu QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere QMoE QuickGelu
+		RelativePositionBias RemovePadding RestorePadding RotaryEmbedding SkipGroupNorm SkipLayerNormalization
+		SkipSimplifiedLayerNormalization SparseAttention TorchEmbedding TransposeMatMul UnfoldTensor`, map[string]graph.Op{
 		"DequantizeLinear": "DequantizeLinear", "ExpandDims": "Unsqueeze", "GatherND": "GatherND", "Gelu": "Gelu",
 		"GridSample": "GridSample", "QuantizeLinear": "QuantizeLinear", "Trilu": "Trilu",
+	}),
+	microsoft + ".nchwc": named("ms.nchwc.", "Conv ReorderInput ReorderOutput Upsample", map[string]graph.Op{
+		"AveragePool": "AveragePool", "GlobalAveragePool": "GlobalAveragePool", "GlobalMaxPool": "GlobalMaxPool", "MaxPool": "MaxPool",
 	}),
 }
 

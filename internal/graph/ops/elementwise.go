@@ -10,13 +10,14 @@ import (
 func init() {
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite},
 		"Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Celu", "Clip", "Cos", "Cosh", "Elu", "Erf",
-		"Exp", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Mish", "PRelu", "Reciprocal", "Relu", "Selu",
+		"Exp", "Expm1", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Log1p", "Mish", "PRelu", "Reciprocal", "Relu", "Selu",
 		"Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu")
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite, Fold: each(keep)}, "Ceil", "Floor", "Round")
-	define(Rule{Infer: broadcast, Storage: MayOverwrite}, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Mean", "Pow", "Xor")
+	define(Rule{Infer: broadcast, Storage: MayOverwrite}, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "GeGLU", "Mean", "Pow", "SwiGLU", "Xor")
 	define(Rule{Infer: predicate, Storage: MayOverwrite}, "IsInf", "IsNaN")
 	define(Rule{Infer: where, Storage: MayOverwrite, Fold: each(choose)}, "Where")
 	define(Rule{Infer: cast, Storage: MayOverwrite, Fold: each(convert)}, "Cast")
+	define(Rule{Infer: cast, Storage: MayOverwrite}, "BitCast")
 	define(Rule{Infer: castLike, Storage: MayOverwrite}, "CastLike")
 	for op, f := range arithmetic {
 		define(Rule{Infer: broadcast, Storage: MayOverwrite, Fold: each(f)}, op)

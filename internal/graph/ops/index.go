@@ -14,7 +14,7 @@ func init() {
 	define(Rule{Infer: gather, Moves: []int{0}}, "Gather")
 	define(Rule{Infer: func(c *Context) { c.Like(c.Shape(1)...) }, Moves: []int{0}}, "GatherElements")
 	define(Rule{Infer: gatherND, Moves: []int{0}}, "GatherND")
-	define(Rule{Infer: sameAsInput}, "ScatterND", "ScatterElements", "Trilu", "CumSum", "CumProd")
+	define(Rule{Infer: sameAsInput}, "ScatterND", "ScatterElements", "Trilu", "CumSum", "CumProd", "ReverseSequence", "TensorScatter")
 }
 
 func concat(c *Context) {

@@ -10,6 +10,8 @@ import (
 func init() {
 	define(Rule{Infer: func(c *Context) { c.Like(matMulShape(c, 0, 1)...) }}, "MatMul")
 	define(Rule{Infer: gemm}, "Gemm")
+	define(Rule{Infer: groupedMatMul}, "GroupedMatMul")
+	define(Rule{Infer: func(c *Context) { s := c.AtLeast(0, 2); c.Like(s[:len(s)-2]...) }}, "Det")
 }
 
 // matMulShape multiplies inputs i and j by NumPy's rule. The attributes transA and transB swap their last two axes first.
@@ -36,4 +38,12 @@ func gemm(c *Context) {
 	c.Exactly(0, 2)
 	c.Exactly(1, 2)
 	c.Like(matMulShape(c, 0, 1)...)
+}
+
+// groupedMatMul multiplies each row by each of the matrices that input 2 selects for it.
+func groupedMatMul(c *Context) {
+	c.Exactly(0, 2)
+	c.Exactly(1, 3)
+	product := matMulShape(c, 0, 1)
+	c.Like(product[1], c.Exactly(2, 2)[1], product[2])
 }

@@ -46,6 +46,13 @@ func (c *Context) sizes(name string, i int) dim.Shape {
 	return s
 }
 
+// count is sizes for an argument of one element.
+func (c *Context) count(name string, i int) dim.Expr {
+	s := c.sizes(name, i)
+	c.Need(len(s) == 1, "input %d has %d elements, but needs one", i, len(s))
+	return s[0]
+}
+
 func constantOfShape(c *Context) {
 	t := graph.Float32
 	if v := attr[*graph.Value](c, "value", nil); v != nil {
@@ -127,7 +134,9 @@ func (c *Context) derived(n int64) dim.Expr {
 
 func dropout(c *Context) {
 	sameAsInput(c)
-	c.Set(1, graph.Bool, c.Shape(0)...)
+	if c.Set(1, graph.Bool, c.Shape(0)...); c.Flag("mask_like_input", false) {
+		c.Set(1, c.Type(0), c.Shape(0)...)
+	}
 }
 
 func reshape(c *Context) {
