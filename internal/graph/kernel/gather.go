@@ -10,7 +10,7 @@ import (
 func init() {
 	define(ops.Kernels{
 		"Gather": gather, "GatherElements": gatherElements, "GatherND": gatherND,
-		"ScatterElements": scatterElements, "ScatterND": scatterND,
+		"ScatterElements": scatterElements, "ScatterND": scatterND, "ScatterUpdate": scatterUpdate,
 	})
 }
 
@@ -50,7 +50,7 @@ func gather(c *ops.Context) {
 // elements visits each index i of input 1, with the element of input 0 that it picks along the axis.
 func elements(c *ops.Context, visit func(i, picked int)) {
 	x, indices := input(c, 0), numbers(c, 1)
-	axis := c.Axis(c.Int("axis", 0), len(c.Exactly(1, len(x.Shape))))
+	axis := c.Axis(c.KnownInt("axis", 3, 0), len(c.Exactly(1, len(x.Shape))))
 	for i, size := range indices.Shape {
 		c.Need(i == axis || size <= x.Shape[i], "indices %v reach outside %v", indices.Shape, x.Shape)
 	}
@@ -95,6 +95,17 @@ func gatherND(c *ops.Context) { tuples(c, c.Out[0], newMover(c, c.Out[0], input(
 func scatterND(c *ops.Context) {
 	update := updater(c, input(c, 2))
 	tuples(c, c.In[2], func(i, picked, n int) { update(picked, i, n) })
+}
+
+// scatterUpdate is the inverse of gather: it replaces whole slices along the axis that input 3 gives.
+func scatterUpdate(c *ops.Context) {
+	x, indices := input(c, 0), numbers(c, 1)
+	outer, n, inner := around(x.Shape, c.Axis(c.KnownInt("", 3, 0), len(x.Shape)))
+	picks := indices.Len()
+	update := updater(c, counted(c, input(c, 2), outer*picks*inner))
+	for i := range outer * picks {
+		update((i/picks*n+place(c, indices.Int(i%picks), int64(n)))*inner, i*inner, inner)
+	}
 }
 
 // updater copies input 0 to the output, and returns the function that merges a run of updates into it.

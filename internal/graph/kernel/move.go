@@ -12,7 +12,7 @@ func init() {
 		"Identity": identity, "Reshape": identity, "Squeeze": identity, "Unsqueeze": identity, "Flatten": identity,
 		"Dropout": dropout, "Expand": expand, "Tile": tile, "Transpose": transpose, "Slice": slice,
 		"Concat": concat, "Split": split, "Pad": pad, "Where": where, "Trilu": trilu,
-		"DepthToSpace": depthToSpace, "SpaceToDepth": spaceToDepth,
+		"StridedSlice": stridedSlice, "DepthToSpace": depthToSpace, "SpaceToDepth": spaceToDepth,
 	})
 }
 
@@ -83,15 +83,22 @@ func blocks(c *ops.Context) (shape []int64, size int64) {
 	return c.In[0].Shape, exact(c.Count("blocksize"))
 }
 
-func slice(c *ops.Context) {
+func slice(c *ops.Context) { copyRanges(c, ops.SliceRanges(c)) }
+
+func stridedSlice(c *ops.Context) {
+	ranges, _ := ops.StridedRanges(c)
+	copyRanges(c, ranges)
+}
+
+func copyRanges(c *ops.Context, ranges []ops.SliceRange) {
 	x := input(c, 0)
 	from, shape := dense(x.Shape), slices.Clone(x.Shape)
-	for axis, r := range ops.SliceRanges(c) {
+	for axis, r := range ranges {
 		from.start += int(exact(r.Start)) * from.strides[axis]
 		from.strides[axis] *= int(r.Step)
 		shape[axis] = exact(r.Len)
 	}
-	newMover(c, output(c, shape...), x).views(shape, dense(shape), from)
+	newMover(c, counted(c, c.Out[0], product(shape)), x).views(shape, dense(shape), from)
 }
 
 func concat(c *ops.Context) {

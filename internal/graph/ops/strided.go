@@ -52,6 +52,8 @@ func StridedRanges(c *Context) (ranges []SliceRange, out dim.Shape) {
 		}
 		r := c.sliceRange(size, from, to, step)
 		if marked("shrink_axis_mask", i) {
+			c.Need(dim.Less(r.Start, size) || !r.Start.Exact(), "index %v is out of range for an axis of %v", from, size)
+			c.Need(!dim.Equal(size, dim.Zero), "an empty axis has no element to pick")
 			r.Len = dim.One
 		} else {
 			out = append(out, r.Len)
