@@ -15,6 +15,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/onnx"
+	"github.com/memstat/memstat/internal/graph/openvino"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/memplan/lifetimes"
@@ -37,6 +38,10 @@ type reader struct {
 
 // readers are in the order of how surely they know their own files.
 var readers = []reader{
+	{openvino.Sniff, []string{".xml"}, func(m *Model, data []byte) (err error) {
+		m.graph, err = openvino.Read(data, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".bin")
+		return err
+	}},
 	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {
 		m.list, err = lifetimes.Read(bytes.NewReader(data))
 		return err

@@ -143,14 +143,14 @@ var layerTypes = map[string]translation{
 	"EmbeddingBagOffsetsSum":    to("EmbeddingBag", with("bags", 2)),
 	"EmbeddingBagPacked":        to("EmbeddingBag", with("bags", 1)),
 	"EmbeddingBagPackedSum":     to("EmbeddingBag", with("bags", 1)),
-	"EmbeddingSegmentsSum":      to("SegmentReduce", order(0, 2, 3, 1, 4, 5)),
+	"EmbeddingSegmentsSum":      to("SegmentSumOfRows", order(0, 2, 3, 1, 4, 5)),
 	"IDFT":                      to("MultiAxisDFT", with("inverse", true)),
 	"IRDFT":                     to("MultiAxisDFT", with("inverse", true), with("real", true)),
 	"ISTFT":                     to("InverseSTFT", flags("center")),
 	"RDFT":                      to("MultiAxisDFT", with("real", true)),
 	"STFT":                      to("RealSTFT", flags("transpose_frames")),
 	"ScaledDotProductAttention": to("ScaledDotProductAttention", flags("causal:is_causal")),
-	"SegmentMax":                to("SegmentReduce"),
+	"SegmentMax":                to("SegmentMax"),
 
 	// State and chance.
 	"Assign":        to("Assign", assign),

@@ -10,13 +10,13 @@ import (
 // The operators here look up, replace and generate elements in ways that ONNX lacks.
 func init() {
 	define(Rule{Infer: sameAsInput, Moves: []int{0, 2}}, "ScatterUpdate")
-	define(Rule{Infer: sameAsInput}, "GatherTree", "Inverse", "Roll", "ShuffleChannels", "SliceScatter")
+	define(Rule{Infer: sameAsInput}, "GatherTree", "Inverse", "Reverse", "Roll", "ShuffleChannels", "SliceScatter")
 	define(Rule{Infer: func(c *Context) { c.Like(c.sizes("", 1)...) }}, "BroadcastInDim")
 	define(Rule{Infer: positionsOf(0)}, "Bucketize")
 	define(Rule{Infer: positionsOf(1)}, "SearchSorted")
 	define(Rule{Infer: eye}, "Eye")
 	define(Rule{Infer: embeddingBag}, "EmbeddingBag")
-	define(Rule{Infer: segmentReduce}, "SegmentReduce")
+	define(Rule{Infer: segmentRows}, "SegmentMax", "SegmentSumOfRows")
 	define(Rule{Infer: sparseFillEmptyRows}, "SparseFillEmptyRows")
 }
 
@@ -38,8 +38,8 @@ func embeddingBag(c *Context) {
 	c.Like(c.AtLeast(0, 1).With(0, c.AtLeast(int(c.Int("bags", 1)), 1)[0])...)
 }
 
-// segmentReduce gives as many rows as input 2 says or, without it, as the segment ids in input 1 reach.
-func segmentReduce(c *Context) {
+// segmentRows gives as many rows as input 2 says or, without it, as the segment ids in input 1 reach.
+func segmentRows(c *Context) {
 	rows := dim.Zero
 	if c.Has(2) {
 		rows = dim.Max(rows, c.Size("", 2))
