@@ -13,8 +13,8 @@ func init() {
 		"Exp", "Expm1", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Log1p", "Mish", "PRelu", "Reciprocal", "Relu", "Selu",
 		"Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu")
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite, Fold: each(keep)}, "Ceil", "Floor", "Round")
-	define(Rule{Infer: broadcast, Storage: MayOverwrite}, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "GeGLU", "Mean", "Pow", "SwiGLU", "Xor")
-	define(Rule{Infer: predicate, Storage: MayOverwrite}, "IsInf", "IsNaN")
+	define(Rule{Infer: broadcast, Storage: MayOverwrite}, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "GeGLU", "Mean", "Pow", "SquaredDifference", "SwiGLU", "Xor")
+	define(Rule{Infer: predicate, Storage: MayOverwrite}, "IsFinite", "IsInf", "IsNaN")
 	define(Rule{Infer: where, Storage: MayOverwrite, Fold: each(choose)}, "Where")
 	define(Rule{Infer: cast, Storage: MayOverwrite, Fold: each(convert)}, "Cast")
 	define(Rule{Infer: cast, Storage: MayOverwrite}, "BitCast")
