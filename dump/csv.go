@@ -55,6 +55,14 @@ type number string
 
 func num[T int | int64 | uint64](n T) number { return number(fmt.Sprint(n)) }
 
+// unlessZero is the cell of a figure that is 0 when it was not worked out.
+func unlessZero(n int64) number {
+	if n == 0 {
+		return ""
+	}
+	return num(n)
+}
+
 type tensorRow struct {
 	ID         text   `csv:"id"`
 	Name       text   `csv:"name"`
@@ -151,11 +159,7 @@ type fitRow struct {
 }
 
 func fitRows(f *stats.Fit) []fitRow {
-	row := fitRow{text(f.Dim), f.Value, f.Fits, f.BudgetBytes, f.TotalBytes, "", f.TotalAccuracy.String()}
-	if f.NextTotalBytes > 0 {
-		row.Next = num(f.NextTotalBytes)
-	}
-	return []fitRow{row}
+	return []fitRow{{text(f.Dim), f.Value, f.Fits, f.BudgetBytes, f.TotalBytes, unlessZero(f.NextTotalBytes), f.TotalAccuracy.String()}}
 }
 
 type diffRow struct {
@@ -218,14 +222,14 @@ type planRow struct {
 	Regions    int    `csv:"regions"`
 	LowerBound int64  `csv:"lower_bound_bytes"`
 	Best       int64  `csv:"best_bytes"`
-	Runtime    int64  `csv:"runtime_bytes"`
+	Runtime    number `csv:"runtime_bytes"`
 	Optimal    bool   `csv:"optimal"`
 	Accuracy   string `csv:"accuracy"`
 	Capacity   number `csv:"capacity_bytes"`
 }
 
 func planRows(p *stats.Plan) []planRow {
-	return []planRow{{p.Regions, p.LowerBoundBytes, p.BestBytes, p.RuntimeBytes, p.Optimal, p.Accuracy.String(), allowed(p.Budget)}}
+	return []planRow{{p.Regions, p.LowerBoundBytes, p.BestBytes, unlessZero(p.RuntimeBytes), p.Optimal, p.Accuracy.String(), allowed(p.Budget)}}
 }
 
 func allowed(b *stats.Budget) number {

@@ -31,7 +31,7 @@ func printed(t testing.TB, format string, result stats.Result) string {
 // fourTensors reports on a chain whose second tensor has the given name and size.
 func fourTensors(t testing.TB, name string, size int64) *stats.Report {
 	in := stats.Input{
-		Header:    stats.Header{Model: "Model0", File: "dir/net.onnx", Format: "ONNX", Target: "openvino", Dims: map[string]int64{"seq": 8, "batch": 1}, Notes: []string{"An assumption."}},
+		Header:    stats.Header{Model: "Model0", File: "dir/net.onnx", Format: "onnx", Target: "openvino", Dims: map[string]int64{"seq": 8, "batch": 1}, Notes: []string{"An assumption."}},
 		Nodes:     stats.Nodes{Source: 5, Compiled: 3},
 		Weights:   stats.Weights{StoredBytes: 2000, InPlaceBytes: 2000},
 		Alignment: 32, ScratchAccuracy: stats.Estimate,

@@ -293,7 +293,7 @@ func (d *dumpReader) finish() error {
 	case !d.isText && d.cacheSeen && len(d.caches) == 0:
 		return fmt.Errorf("the dump is cut short: no socket follows %q", cacheTitle)
 	}
-	d.reports = append(d.reports, stats.FromRecords(stats.Header{Model: d.model, Format: "OpenVINO dump"}, d.streams, d.caches))
+	d.reports = append(d.reports, stats.FromRecords(stats.Header{Model: d.model, Format: "openvino-dump"}, d.streams, d.caches))
 	d.openDump = openDump{}
 	return nil
 }

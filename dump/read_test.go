@@ -29,7 +29,7 @@ func records(streams int) *stats.Report {
 				manager(memplan.SetsManager, 6, 3, 1800, 1500, 700),
 				manager(memplan.IOManager, 2, 2, 140, 140, 100)}}}})
 	}
-	return stats.FromRecords(stats.Header{Model: "Model0", Format: "OpenVINO dump"}, all, []stats.Cache{{Bytes: 65536, Objects: 3}, {Socket: 1}})
+	return stats.FromRecords(stats.Header{Model: "Model0", Format: "openvino-dump"}, all, []stats.Cache{{Bytes: 65536, Objects: 3}, {Socket: 1}})
 }
 
 func TestOpenVINOLayoutsByteForByte(t *testing.T) {

@@ -13,6 +13,9 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
+var formatNames = map[string]string{"onnx": "ONNX", "tflite": "TFLite", "openvino": "OpenVINO IR",
+	"openvino-exec": "execution graph", "openvino-dump": "OpenVINO dump", "lifetimes": "lifetime list"}
+
 // subject names a result's model, target and dimensions.
 func subject(h *stats.Header) string {
 	s := cmp.Or(h.Model, "unnamed model")
@@ -21,7 +24,7 @@ func subject(h *stats.Header) string {
 	}
 	var about []string
 	if h.Format != "" {
-		about = append(about, h.Format)
+		about = append(about, cmp.Or(formatNames[h.Format], h.Format))
 	}
 	if h.Target != "" {
 		about = append(about, "target "+h.Target)
@@ -113,11 +116,11 @@ func sayKVCache(p *page.Page, kv *stats.KVCache) {
 	if kv == nil {
 		return
 	}
-	buffers := "past and present in separate buffers"
+	buffers := "held twice (past and present)"
 	if kv.Shared {
-		buffers = "past and present in one buffer"
+		buffers = "held once"
 	}
-	p.Say("KV cache, counted above: %s a stream, %s per token, %s.", bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken), buffers)
+	p.Say("KV cache, counted above: %s a stream; %s per token, %s.", bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken), buffers)
 }
 
 var partMeanings = map[string]string{
@@ -145,7 +148,7 @@ func layPlans(p *page.Page, bound, best, runtime int64, optimal bool) {
 		if n > bound {
 			over = signedPercent(n-bound, bound)
 		}
-		t.Row(name, bytesize.FormatLike(n, runtime), bytesize.Commas(n), over, meaning)
+		t.Row(name, bytesize.FormatLike(n, max(best, runtime)), bytesize.Commas(n), over, meaning)
 	}
 	row("lower bound", bound, "the most that is live at one step")
 	if optimal {
@@ -153,5 +156,7 @@ func layPlans(p *page.Page, bound, best, runtime int64, optimal bool) {
 	} else {
 		row("best plan", best, "the smallest arena found")
 	}
-	row("runtime's plan", runtime, "what the target's planner holds")
+	if runtime > 0 || best == 0 { // a plan of very many regions is not compared
+		row("runtime's plan", runtime, "what the target's planner holds")
+	}
 }

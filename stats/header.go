@@ -19,7 +19,7 @@ type Header struct {
 	Schema  Schema           `json:"schema"`
 	Model   string           `json:"model"`             // the model's own name
 	File    string           `json:"file,omitempty"`    // as the user named it
-	Format  string           `json:"format,omitempty"`  // such as "ONNX"
+	Format  string           `json:"format,omitempty"`  // of that file, such as "onnx"
 	Target  string           `json:"target,omitempty"`  // such as "openvino"
 	Planner string           `json:"planner,omitempty"` // "runtime" or "best"
 	Dims    map[string]int64 `json:"dims"`

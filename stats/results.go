@@ -79,7 +79,7 @@ type Plan struct {
 	Output          string   `json:"output,omitempty"` // the file that holds the offsets
 	Regions         int      `json:"regions"`
 	LowerBoundBytes int64    `json:"lower_bound_bytes"`
-	RuntimeBytes    int64    `json:"runtime_bytes"`
+	RuntimeBytes    int64    `json:"runtime_bytes,omitempty"` // 0 if it was not worked out
 	BestBytes       int64    `json:"best_bytes"`
 	Accuracy        Accuracy `json:"accuracy"`
 	Optimal         bool     `json:"optimal"`

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/memstat/memstat/internal/bytesize"
+)
+
+// setter is a flag whose text a function reads.
+type setter func(text string) error
+
+func (s setter) Set(text string) error { return s(text) }
+func (setter) String() string          { return "" }
+func (setter) Type() string            { return "" }
+
+// choice adds a flag that takes one of a few words, and completes them in a shell.
+func choice(cmd *cobra.Command, value *string, name, usage string, words ...string) {
+	list := strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
+	cmd.Flags().Var(setter(func(text string) error {
+		if *value = strings.ToLower(text); !slices.Contains(words, *value) {
+			return errors.New("choose " + list)
+		}
+		return nil
+	}), name, fmt.Sprintf("%s, by `NAME`: %s", usage, list))
+	// This fails only for a flag that is missing or has been registered.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// sizeFlag adds a flag for a number of bytes, which stays nil unless it is given.
+func sizeFlag(cmd *cobra.Command, value **int64, name, usage string) {
+	cmd.Flags().Var(setter(func(text string) error {
+		n, err := bytesize.Parse(text)
+		*value = &n
+		return err
+	}), name, usage)
+}
+
+// parseDuration reads a time with a unit, or else in seconds.
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		d, err = time.ParseDuration(text + "s")
+	}
+	if err != nil || d < 0 {
+		return 0, errors.New("write a time such as 500ms, 10s or 2m")
+	}
+	return d, nil
+}
+
+var percentage = regexp.MustCompile(`^\+?(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?%$`)
+
+// parseGrowth reads a percentage or a size, and returns how many bytes that lets a total grow by.
+func parseGrowth(text string) (func(total int64) int64, error) {
+	m := percentage.FindStringSubmatch(text)
+	if m == nil {
+		n, err := bytesize.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("%w; or write a percentage, such as 2%%", err)
+		}
+		return func(int64) int64 { return n }, nil
+	}
+	percent, _ := new(big.Rat).SetString(m[1])
+	return func(total int64) int64 {
+		share := new(big.Rat).Mul(percent, big.NewRat(total, 100))
+		if n := new(big.Int).Quo(share.Num(), share.Denom()); n.IsInt64() {
+			return n.Int64()
+		}
+		return math.MaxInt64
+	}, nil
+}
+
+// cutSetting splits NAME=VALUE at the last equals sign, as names may have one.
+func cutSetting(text, example string) (name, value string, err error) {
+	i := strings.LastIndexByte(text, '=')
+	if i <= 0 {
+		return "", "", errors.New("write a name and a value, such as " + example)
+	}
+	return text[:i], strings.TrimSpace(text[i+1:]), nil
+}
+
+// A shapeFlag is a tensor's shape, in which each size is a number or a formula.
+type shapeFlag struct {
+	tensor string
+	sizes  []string
+}
+
+// parseShape reads TENSOR=1x3x8x8. With commas between the sizes, they may be formulas.
+func parseShape(text string) (shapeFlag, error) {
+	tensor, value, err := cutSetting(text, "input=1x3x224x224")
+	if value = strings.Trim(value, "[] "); err != nil || value == "scalar" {
+		return shapeFlag{tensor: tensor}, err
+	}
+	sizes := strings.Split(strings.ToLower(value), "x")
+	formulas := strings.Contains(value, ",")
+	if formulas {
+		sizes = strings.Split(strings.TrimSuffix(value, ","), ",")
+	}
+	for i := range sizes {
+		sizes[i] = strings.TrimSpace(sizes[i])
+		_, err := strconv.ParseUint(sizes[i], 10, 63)
+		if sizes[i] == "?" {
+			return shapeFlag{}, errors.New("put a size in place of each ?")
+		} else if err != nil && (!formulas || sizes[i] == "") {
+			return shapeFlag{}, errors.New("write sizes as 1x3x224x224, or with commas to use dimensions: batch,3,224,224")
+		}
+	}
+	return shapeFlag{tensor, sizes}, nil
+}

@@ -1,0 +1,192 @@
+// Memstat tells how much memory a neural network needs, which tensors make the peak,
+// how much its runtime wastes, and what the best plan is.
+//
+// Usage:
+//
+//	memstat FILE [flags]
+//	memstat COMMAND FILE [flags]
+//
+// Run "memstat --help" for the commands and for examples.
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/internal/page"
+	"github.com/memstat/memstat/trace"
+)
+
+// The exit statuses.
+const (
+	exitOK          = 0
+	exitNo          = 1 // over budget, grown too much, no plan within the capacity, an invalid plan
+	exitBadInput    = 2
+	exitInterrupted = 130 // as a shell reports Ctrl-C
+)
+
+// version is set by the linker in a release.
+var version string
+
+func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)) }
+
+// run is the whole command. Ending ctx acts as Ctrl-C does.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	out := &checkedWriter{Writer: stdout}
+	a := &app{stdout: out, stderr: stderr, stdoutIsTerminal: isTerminal(stdout)}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	root.SetOut(out)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err = cmp.Or(out.err, err); err == nil {
+		return exitOK
+	}
+	a.warn("%v", err)
+	if hint := hint(err); hint != "" {
+		a.warn("%s", hint)
+	}
+	if _, ok := errors.AsType[answerNo](err); ok {
+		return exitNo
+	} else if errors.Is(err, errInterrupted) {
+		return exitInterrupted
+	}
+	return exitBadInput
+}
+
+// answerNo is the error of a command that worked, and whose answer is no.
+type answerNo string
+
+func (no answerNo) Error() string { return string(no) }
+
+// app is the state of one run of the command.
+type app struct {
+	stdout, stderr   io.Writer
+	stdoutIsTerminal bool
+
+	output      // where the result goes, and in which format
+	model       modelFlags
+	level       int
+	tracePath   string
+	debug       *debugcaps.Config
+	dumpReplace bool // OpenVINO's dump on standard output stands in for the report
+}
+
+// warn prints a message on standard error.
+func (a *app) warn(format string, args ...any) {
+	fmt.Fprintf(a.stderr, "memstat: %s\n", page.Printable(fmt.Sprintf(format, args...)))
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := a.reportCommand()
+	root.Version = buildVersion()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SuggestionsMinimumDistance = 2
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError{cmd, err} })
+	root.AddCommand(a.tensorsCommand(), a.sweepCommand(), a.fitCommand(), a.diffCommand(), a.showCommand(),
+		a.planCommand(), a.verifyCommand())
+	return root
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(version, info.Main.Version, "(devel)")
+	}
+	return cmp.Or(version, "(devel)")
+}
+
+// command completes a command that takes the files named in its Use and prints one result, in
+// the formats that every result has or in one of the others given. Whatever can be
+// checked before the work is checked first.
+func (a *app) command(cmd *cobra.Command, work func(cmd *cobra.Command, files []string) error, otherFormats ...string) *cobra.Command {
+	formats := append([]string{"table", "json", "csv", "markdown"}, otherFormats...)
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	choice(cmd, &a.formatName, "format", "how to print the result", formats...)
+	if flags.Lookup("output") == nil {
+		flags.StringVarP(&a.path, "output", "o", "", "write the result to `FILE`, in the format that its extension names")
+	}
+	flags.StringVar(&a.tracePath, "trace", "", "write a timeline of memstat's own work to `FILE.json`, for Perfetto")
+	cmd.Args = checkArgs
+	cmd.RunE = func(cmd *cobra.Command, files []string) (err error) {
+		if err := a.chooseFormat(formats); err != nil {
+			return usageError{cmd, err}
+		}
+		if a.debug, err = debugcaps.FromEnv(); err != nil {
+			return err
+		}
+		if err := cmp.Or(a.applyLevel(cmd), a.checkOutputs(), a.protect(files...)); err != nil {
+			return err
+		}
+		return a.traced(func() error { return work(cmd, files) })
+	}
+	return cmd
+}
+
+// checkArgs expects a file for each word of the command's Use after its name.
+func checkArgs(cmd *cobra.Command, args []string) error {
+	want := strings.Fields(cmd.Use)[1:]
+	if len(args) > 0 && !cmd.HasParent() {
+		if _, err := os.Stat(args[0]); err != nil && len(args) > 1 {
+			message := fmt.Sprintf("unknown command %q", args[0])
+			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+				message += fmt.Sprintf("; did you mean %q?", similar[0])
+			}
+			return usageError{cmd, errors.New(message)}
+		}
+	}
+	switch {
+	case len(args) < len(want):
+		return usageError{cmd, fmt.Errorf("%s is missing: %s", want[len(args)], cmd.UseLine())}
+	case len(args) > len(want):
+		return usageError{cmd, fmt.Errorf("unexpected argument %q: %s", args[len(want)], cmd.UseLine())}
+	}
+	return nil
+}
+
+// applyLevel settles --level and --format against the statistics variables.
+func (a *app) applyLevel(cmd *cobra.Command) error {
+	if a.level < debugcaps.LevelOff || a.level > debugcaps.LevelRegions {
+		return usageError{cmd, fmt.Errorf("--level is %d; choose 0 to %d", a.level, debugcaps.LevelRegions)}
+	}
+	if !cmd.Flags().Changed("level") {
+		a.level = a.debug.StatisticsLevel
+	} else if a.debug.StatisticsPath != "" || os.Getenv(debugcaps.LevelVariable) != "" {
+		a.debug.StatisticsLevel = a.level
+	}
+	if a.debug.StatisticsLevel != debugcaps.LevelOff && a.debug.StatisticsFile("") == "" && a.path == "" {
+		if a.dumpReplace = a.formatName == ""; !a.dumpReplace {
+			a.debug.StatisticsLevel = debugcaps.LevelOff
+		}
+	}
+	return a.debug.Check()
+}
+
+// traced runs work, and writes its trace if one is wanted, even if it fails.
+func (a *app) traced(work func() error) error {
+	if a.tracePath == "" {
+		return work()
+	}
+	var events bytes.Buffer
+	if err := trace.Start(&events); err != nil {
+		return err
+	}
+	workErr := work()
+	if err := trace.Stop(); err != nil || errors.Is(workErr, errOverInput) {
+		return cmp.Or(workErr, err)
+	}
+	return cmp.Or(writeFile(a.tracePath, func(w io.Writer) error {
+		_, err := events.WriteTo(w)
+		return err
+	}), workErr)
+}

@@ -1,0 +1,203 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/stats"
+)
+
+// modelFlags say how to compile a model.
+type modelFlags struct {
+	options  memstat.Options   // without the dimensions and shapes
+	dimOrder []string          // the names given to --dim
+	dims     map[string]string // their formulas
+	shapes   []shapeFlag
+	kv       string
+}
+
+func (a *app) addModelFlags(cmd *cobra.Command) {
+	f, m, o := cmd.Flags(), &a.model, &a.model.options
+	m.dims = map[string]string{}
+	f.Var(setter(m.setDim), "dim", "set a dimension, as `NAME=N` or a formula: total=past+seq (repeatable)")
+	f.Var(setter(func(text string) error {
+		shape, err := parseShape(text)
+		m.shapes = append(m.shapes, shape)
+		return err
+	}), "shape", "set a shape, as `TENSOR=1x3x8x8`; * matches any text (repeatable)")
+	choice(cmd, &o.Target, "target", "the runtime to predict", "plain", "openvino", "tflm")
+	choice(cmd, &o.Planner, "planner", "the planner in the managers", "runtime", "best")
+	f.BoolVar(&o.Static, "static", false, "fix the sizes before compiling")
+	f.IntVar(&o.Streams, "streams", 1, "run `N` requests at once")
+	f.IntVar(&o.Sockets, "sockets", 1, "keep a weights cache on each of `N` CPU sockets")
+	choice(cmd, &o.Precision, "precision", "the type to compute in", "f32", "f16", "bf16")
+	choice(cmd, &m.kv, "kv", "a KV cache's past and present buffers", "separate", "shared")
+	f.BoolVar(&o.Reorder, "reorder", false, "search for an order of the nodes with a lower peak")
+	f.StringSliceVar(&o.DisablePasses, "disable-pass", nil, "leave out the pass called `NAME` (repeatable; see memstat passes)")
+}
+
+func (m *modelFlags) setDim(text string) error {
+	name, formula, err := cutSetting(text, "seq=128")
+	if err != nil {
+		return err
+	}
+	if strings.Contains(name, "=") && strings.Contains(name, ",") {
+		return errors.New("give each dimension a --dim of its own")
+	}
+	name = strings.TrimSpace(name)
+	if _, again := m.dims[name]; !again {
+		m.dimOrder = append(m.dimOrder, name)
+	}
+	m.dims[name] = formula
+	return nil
+}
+
+// A session is an open model, compiled at the sizes last asked for.
+type session struct {
+	*memstat.Compiled // nil until then
+	model             *memstat.Model
+	path              string
+	flags             *modelFlags
+	options           memstat.Options   // of Compiled
+	formulas          map[string]string // by dimension
+	sizes             map[string]int64  // what they came to
+}
+
+// withModel opens a file for work, and puts its name in front of any error.
+func (a *app) withModel(path string, work func(*session) error) error {
+	model, err := memstat.Open(path)
+	if err != nil {
+		return fileError(path, err)
+	}
+	defer model.Close()
+	if err := a.protect(weightFiles(path)...); err != nil {
+		return err
+	}
+	s := &session{model: model, path: path, flags: &a.model, options: a.model.options, formulas: maps.Clone(a.model.dims)}
+	s.options.SharedKV, s.options.Debug, s.options.Stdout = a.model.kv == "shared", a.debug, a.stdout
+	err = work(s)
+	if _, no := errors.AsType[answerNo](err); (err == nil || no) && s.Compiled != nil {
+		err = cmp.Or(s.Close(), err)
+	}
+	return fileError(path, err)
+}
+
+// weightFiles returns the usual names of the files that hold a model's weights.
+func weightFiles(path string) []string {
+	return []string{strings.TrimSuffix(path, filepath.Ext(path)) + ".bin", path + ".data", path + "_data"}
+}
+
+// withCompiled is withModel for work at the sizes that the flags give.
+func (a *app) withCompiled(path string, work func(*session) error) error {
+	return a.withModel(path, func(s *session) error {
+		if err := s.resize(nil, false); err != nil {
+			return err
+		}
+		return work(s)
+	})
+}
+
+func fileError(path string, err error) error {
+	if pe, ok := err.(*fs.PathError); ok && pe.Path == path {
+		err = pe.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+// resize gives some dimensions values in place of the flags', and works out the formulas again.
+// A replay keeps what the managers hold.
+func (s *session) resize(values map[string]int64, replay bool) error {
+	if s.options.Streams < 1 || s.options.Sockets < 1 {
+		return errors.New("--streams and --sockets must be at least 1")
+	}
+	for name, value := range values {
+		s.formulas[name] = strconv.FormatInt(value, 10)
+	}
+	sizes, shapes, err := s.resolve()
+	if err != nil {
+		return err
+	}
+	dims := maps.Clone(sizes)
+	maps.DeleteFunc(dims, func(name string, _ int64) bool { return s.isHelper(name) })
+	sameShapes := slices.EqualFunc(shapes, s.options.Shapes, func(a, b memstat.Shape) bool { return slices.Equal(a.Sizes, b.Sizes) })
+	s.sizes = sizes
+	switch {
+	case s.Compiled != nil && sameShapes && replay:
+		return s.Replay(dims)
+	case s.Compiled != nil && sameShapes:
+		return s.Bind(dims)
+	case s.Compiled != nil && replay:
+		return errors.New("--replay needs one compiled model, so it cannot vary a --shape")
+	}
+	options := s.options
+	options.Dims, options.Shapes = dims, shapes
+	compiled, err := s.model.Compile(options)
+	if err == nil {
+		s.Compiled, s.options = compiled, options
+	}
+	return err
+}
+
+// resolve works out the formulas of --dim and --shape.
+func (s *session) resolve() (sizes map[string]int64, shapes []memstat.Shape, err error) {
+	for name, formula := range s.formulas {
+		if listOrRange.MatchString(formula) {
+			return nil, nil, fmt.Errorf("--dim %s=%s has several values: give one, or use memstat sweep", name, formula)
+		}
+	}
+	if sizes, err = memstat.ResolveDims(s.formulas); err != nil {
+		return nil, nil, err
+	}
+	for _, flag := range s.flags.shapes {
+		shape := memstat.Shape{Tensor: flag.tensor, Sizes: []int64{}}
+		for i, size := range flag.sizes {
+			formulas, name := maps.Clone(s.formulas), fmt.Sprintf("%s[%d]", flag.tensor, i)
+			formulas[name] = size
+			all, err := memstat.ResolveDims(formulas)
+			if err != nil {
+				return nil, nil, err
+			}
+			shape.Sizes = append(shape.Sizes, all[name])
+		}
+		shapes = append(shapes, shape)
+	}
+	return sizes, shapes, nil
+}
+
+var (
+	listOrRange = regexp.MustCompile(`^\d+ *(,|\.\.|:)`)
+	identifier  = regexp.MustCompile(`[\pL_][\pL\pN_.]*`)
+)
+
+// isHelper reports whether a dimension is not the model's, but the user's own for use in formulas.
+func (s *session) isHelper(name string) bool {
+	formulas := slices.Collect(maps.Values(s.formulas))
+	for _, shape := range s.flags.shapes {
+		formulas = append(formulas, shape.sizes...)
+	}
+	return slices.Contains(identifier.FindAllString(strings.Join(formulas, " "), -1), name) && !slices.Contains(s.model.Dims(), name)
+}
+
+// report is Report with the user's own dimensions among the model's.
+func (s *session) report() (*stats.Report, error) { return s.withSizes(s.Report()) }
+
+func (s *session) withSizes(r *stats.Report, err error) (*stats.Report, error) {
+	if err == nil {
+		maps.Copy(r.Dims, s.sizes)
+	}
+	return r, err
+}

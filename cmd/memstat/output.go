@@ -1,0 +1,194 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/memstat/memstat/dump"
+	"github.com/memstat/memstat/internal/atomicfile"
+	"github.com/memstat/memstat/stats"
+)
+
+// output is where a result goes.
+type output struct {
+	path       string // "" for standard output
+	planPath   string // plan's -o, which takes the offsets and not the summary
+	formatName string // "" unless --format was given
+	format     dump.Format
+}
+
+var (
+	errInterrupted = errors.New("interrupted")
+	errOverInput   = errors.New("it is an input; choose another name")
+)
+
+// chooseFormat takes the format from --format, or else from the extension of -o.
+func (a *app) chooseFormat(allowed []string) error {
+	if a.path == "-" {
+		a.path = ""
+	}
+	formats := slices.DeleteFunc(dump.Formats(), func(f dump.Format) bool { return !slices.Contains(allowed, f.Name) })
+	i := slices.IndexFunc(formats, func(f dump.Format) bool {
+		return f.Name == a.formatName || a.formatName == "" && strings.EqualFold(f.Extension, filepath.Ext(a.path))
+	})
+	if a.format = formats[max(i, 0)]; a.format.Name == "pprof" && a.path == "" && a.stdoutIsTerminal {
+		return errors.New("the pprof format is binary: add -o FILE.pprof")
+	}
+	return nil
+}
+
+func (a *app) outputs() []string {
+	return slices.DeleteFunc([]string{a.path, a.planPath, a.tracePath}, func(path string) bool { return path == "" })
+}
+
+// checkOutputs finds now what would make a write fail after all the work.
+func (a *app) checkOutputs() error {
+	paths := a.outputs()
+	for i, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return fmt.Errorf("cannot write %s: it is a folder", path)
+		}
+		if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
+			return fmt.Errorf("cannot write %s: there is no folder %s", path, filepath.Dir(path))
+		}
+		if slices.ContainsFunc(paths[:i], func(other string) bool { return sameFile(path, other) }) {
+			return fmt.Errorf("cannot write both the result and the trace to %s", path)
+		}
+	}
+	return nil
+}
+
+// protect refuses to go on if an output would replace one of these inputs.
+func (a *app) protect(inputs ...string) error {
+	for _, path := range a.outputs() {
+		if slices.ContainsFunc(inputs, func(input string) bool { return sameFile(path, input) }) {
+			return fmt.Errorf("cannot write %s: %w", path, errOverInput)
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA == nil && errB == nil {
+		return infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
+	}
+	a, errA = filepath.Abs(a)
+	b, errB = filepath.Abs(b)
+	return errA == nil && errB == nil && a == b
+}
+
+// print writes results one after another, where and as the flags say.
+func (a *app) print(results ...stats.Result) error {
+	write := func(w io.Writer) error {
+		for i, r := range results {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			if err := a.format.Write(w, r); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if !slices.Contains([]string{"table", "markdown", "json", "html"}, a.format.Name) {
+		a.warnNotes(results...)
+	}
+	if a.path != "" {
+		return writeFile(a.path, write)
+	}
+	return write(a.stdout)
+}
+
+// warnNotes prints the notes of results whose format has no place for them.
+func (a *app) warnNotes(results ...stats.Result) {
+	for _, r := range results {
+		for _, note := range r.Head().Notes {
+			a.warn("note: %s", note)
+		}
+	}
+}
+
+// interruptible returns a context that Ctrl-C ends. Outside one, Ctrl-C ends the process at once.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}
+
+// writeFile writes a file whole or not at all, even if Ctrl-C comes meanwhile.
+func writeFile(path string, write func(io.Writer) error) error {
+	ctx := context.Background()
+	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() { // opening a pipe may wait for ever
+		var stop context.CancelFunc
+		ctx, stop = interruptible(ctx)
+		defer stop()
+	}
+	return atomicfile.Write(path, func(w io.Writer) error {
+		err := write(w)
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w: %s was not written", errInterrupted, path)
+		}
+		return err
+	})
+}
+
+// checkedWriter keeps the first error, as cobra drops those of help and completion.
+type checkedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if err != nil && w.err == nil {
+		w.err = fmt.Errorf("cannot write the result: %w", cmp.Or(errors.Unwrap(err), err))
+	}
+	return n, err
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// progress keeps one line of a terminal up to date, and prints nothing anywhere else.
+type progress struct {
+	terminal io.Writer // nil if there is none
+	next     time.Time
+	width    int
+}
+
+// progress starts a line that stays away for quiet, so that quick work prints none.
+func (a *app) progress(quiet time.Duration) *progress {
+	if !isTerminal(a.stderr) {
+		return &progress{}
+	}
+	return &progress{terminal: a.stderr, next: time.Now().Add(quiet)}
+}
+
+func (p *progress) show(format string, args ...any) {
+	if p.terminal == nil || time.Now().Before(p.next) {
+		return
+	}
+	line := fmt.Sprintf(format, args...)
+	fmt.Fprintf(p.terminal, "\r%-*s", p.width, line)
+	p.width, p.next = len(line), time.Now().Add(50*time.Millisecond)
+}
+
+func (p *progress) clear() {
+	if p.width > 0 {
+		fmt.Fprintf(p.terminal, "\r%*s\r", p.width, "")
+	}
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/memplan/pack"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan FILE",
+		Short: "Search for the smallest arena, and write each buffer's offset",
+		Long: `Search for the smallest arena, and write each buffer's offset.
+
+The search ends at a proved optimum, at the first plan within --capacity, or at the time
+limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard output as CSV.`,
+		Example: `  memstat plan lifetimes.csv -o plan.csv --capacity 1MiB
+  memstat plan model.onnx --dim batch=1 -o plan.csv --time-limit 1m
+  memstat plan model.tflite -o planned.tflite --reorder`,
+	}
+	var options pack.Options
+	limit := 10 * time.Second
+	f := cmd.Flags()
+	f.StringVarP(&a.planPath, "output", "o", "", "write the plan to `FILE`: a CSV, or a .tflite model with the plan inside")
+	sizeFlag(cmd, &options.Capacity, "capacity", "stop at the first plan within `SIZE`, and exit with 1 if none is found")
+	f.Var(setter(func(text string) (err error) {
+		limit, err = parseDuration(text)
+		return err
+	}), "time-limit", "end within `TIME`, reading and writing included (default 10s)")
+	f.IntVar(&options.Threads, "threads", 0, "use `N` cores (default all)")
+	a.addModelFlags(cmd)
+	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
+		start := time.Now()
+		if options.Threads < 0 {
+			return usageError{cmd, errors.New("--threads cannot be negative")}
+		}
+		return a.withCompiled(files[0], func(s *session) error {
+			// Writing takes about as long as reading did.
+			ctx, cancel := context.WithDeadline(cmd.Context(), start.Add(limit-limit/50-time.Since(start)))
+			defer cancel()
+			plan, interrupted, err := a.search(ctx, s, options)
+			if err != nil {
+				return err
+			}
+			return a.deliver(plan, interrupted)
+		})
+	})
+}
+
+// search plans until ctx ends or Ctrl-C comes, and shows its progress.
+func (a *app) search(ctx context.Context, s *session, options pack.Options) (plan *memstat.Plan, interrupted bool, err error) {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	line := a.progress(0)
+	defer line.clear()
+	options.Progress = func(size, bound int64) {
+		line.next = time.Time{} // the next plan may be long in coming
+		line.show("best so far: %s bytes, %s over the bound (Ctrl-C keeps it)", bytesize.Commas(size), bytesize.Percent(size-bound, max(bound, 1)))
+	}
+	plan, err = s.Plan(ctx, options)
+	return plan, errors.Is(ctx.Err(), context.Canceled), err
+}
+
+// deliver writes a plan and its summary. A plan over the capacity is kept only after Ctrl-C.
+func (a *app) deliver(plan *memstat.Plan, interrupted bool) error {
+	summary := plan.Summary
+	var verdict error
+	if b := summary.Budget; b != nil && b.ExcessBytes > 0 {
+		verdict = overBy("no plan was found within the capacity", summary.BestBytes, b)
+		if summary.Infeasible {
+			verdict = overBy("no plan can fit the capacity", summary.BestBytes, b)
+		}
+	}
+	if interrupted {
+		a.warn("interrupted: keeping the best plan so far")
+	}
+	keep := verdict == nil || interrupted
+	switch {
+	case a.planPath != "" && a.planPath != "-":
+		if keep {
+			if err := writeFile(a.planPath, plan.WriteCSV); err != nil {
+				return err
+			}
+			summary.Output = a.planPath
+		}
+	case a.formatName == "" || a.formatName == "csv": // the plan takes standard output
+		if a.dumpReplace {
+			a.debug.StatisticsLevel = debugcaps.LevelOff
+		}
+		a.warnNotes(summary)
+		if !keep {
+			return verdict
+		}
+		a.warn("the plan takes %s; the lower bound is %s", bytesize.Full(summary.BestBytes), bytesize.Full(summary.LowerBoundBytes))
+		return cmp.Or(plan.WriteCSV(a.stdout), verdict)
+	}
+	return cmp.Or(a.print(summary), verdict)
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify PLAN",
+		Short: "Check anyone's plan, and name the two buffers that collide",
+		Long: `Check anyone's plan, and name the two buffers that collide.
+
+PLAN is a CSV with the columns id,lower,upper,size,offset, or a TFLite model with an offline plan.`,
+		Example: `  memstat verify plan.csv --capacity 1MiB
+  memstat verify planned.tflite`,
+	}
+	capacity := new(pack.NoCapacity)
+	sizeFlag(cmd, &capacity, "capacity", "the arena's `SIZE`")
+	return a.command(cmd, func(_ *cobra.Command, files []string) error {
+		return a.withModel(files[0], func(s *session) error {
+			verdict, err := s.model.Verify(*capacity)
+			if err != nil {
+				return err
+			}
+			if err := a.print(verdict); err != nil || verdict.Valid {
+				return err
+			}
+			return answerNo(fmt.Sprint("the plan is not valid: ", verdict.Fault))
+		})
+	})
+}
