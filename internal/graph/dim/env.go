@@ -16,6 +16,7 @@ const (
 	least
 	greatest
 	mapped
+	upper
 )
 
 type term struct {
@@ -151,6 +152,9 @@ func (b Binding) eval(t *term) Range {
 	r := b.Range(t.args[0])
 	if t.kind == mapped {
 		return Range{t.f(r.Lo), t.f(r.Hi)}
+	}
+	if t.kind == upper {
+		return Range{r.Hi, r.Hi}
 	}
 	for _, a := range t.args[1:] {
 		r = combine[t.kind](r, b.Range(a))

@@ -132,6 +132,14 @@ func (e Expr) Map(f func(int64) int64) Expr {
 	return e.t.env.add(&term{kind: mapped, args: []Expr{e}, f: f})
 }
 
+// Most returns the largest value that data can give e.
+func (e Expr) Most() Expr {
+	if e.Exact() {
+		return e
+	}
+	return e.t.env.intern(upper, e)
+}
+
 // Min returns the smaller of e and f.
 func Min(e, f Expr) Expr { return extreme(least, e, f) }
 

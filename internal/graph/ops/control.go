@@ -39,9 +39,9 @@ func (c *Context) feed(b *graph.Body) {
 		if from := c.Node.Input(f.From); from != nil && !f.Counter {
 			outer := c.inf.facts[from.ID]
 			if known.resized = outer.resized; !c.inf.model.StoredShapes || outer.resized {
-				v.Type, v.Shape = from.Type, c.piece(from.Shape, f.Slice)
+				v.Type, v.Shape = from.Type, c.piece(c.stacked(from), f.Slice)
 			}
-			if f.Next == graph.None && f.Slice == nil {
+			if f.Next == graph.None && f.Slice == nil && c.items(from) == nil {
 				known.copyOf, known.fromData = from, outer.fromData
 			}
 		}
@@ -143,11 +143,13 @@ func (c *Context) mergeBranches(then, otherwise *graph.Body) {
 	}
 	for i := range c.Node.Outputs {
 		a, b := c.yielded(then, i), c.yielded(otherwise, i)
-		c.Need(len(a.Shape) == len(b.Shape), "%w: its branches give %v and %v", errNoSize, a.Shape, b.Shape)
-		shape := make(dim.Shape, len(a.Shape))
-		for axis := range shape {
-			shape[axis] = c.either(a.Shape[axis], b.Shape[axis])
+		if slices.Equal(a.Shape, noItems) {
+			a, b = b, a
 		}
-		c.Set(i, a.Type, shape...)
+		first, second := c.stacked(a), c.stacked(b)
+		if slices.Equal(second, noItems) && len(first) > 1 {
+			second = first.With(0, dim.Zero)
+		}
+		c.Set(i, a.Type, c.eitherShape(first, second)...)
 	}
 }

@@ -47,6 +47,7 @@ type facts struct {
 	resized  bool         // it follows from an input that was given another shape than the file's
 	copyOf   *graph.Value // it has this value's contents
 	contents *contents
+	items    []dim.Shape // of a sequence in which they differ
 }
 
 // Infer works out every value of m at the given sizes.
@@ -143,7 +144,7 @@ func (inf *inference) node(n *graph.Node) error {
 		}
 		f := inf.facts[v.ID]
 		from.resized = from.resized || f.resized
-		from.fromData = from.fromData || f.fromData && n.Op != "Shape" && n.Op != "Size"
+		from.fromData = from.fromData || f.fromData && n.Op != "Shape" && n.Op != "Size" && n.Op != "SequenceLength"
 	}
 	for _, v := range n.Outputs {
 		if v != nil && v.Kind != graph.State {

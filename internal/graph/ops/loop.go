@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -21,11 +22,11 @@ func loop(c *Context) {
 			most = dim.Min(most, whole[c.Axis(int64(f.Slice.Axis), len(whole))].Div(dim.Of(max(f.Slice.Part, 1))))
 		}
 	}
-	c.iterate(b, most)
+	steady := c.iterate(b, most)
 	if !most.Bounded() || c.mayStopEarly(b) {
 		most = c.UpTo(most)
 	}
-	c.collect(b, most)
+	c.collect(b, most, steady)
 }
 
 func while(c *Context) {
@@ -39,7 +40,7 @@ func while(c *Context) {
 		c.inf.facts[v.ID].copyOf, c.inf.facts[v.ID].fromData = nil, true
 	}
 	c.infer(condition)
-	c.collect(b, c.UpTo(dim.Of(dim.Inf)))
+	c.collect(b, c.UpTo(dim.Of(dim.Inf)), nil)
 }
 
 // mayStopEarly reports whether a Loop's condition can be false.
@@ -66,55 +67,99 @@ type growth struct {
 	first, next dim.Expr
 }
 
-// iterate infers a loop's body with shapes that cover every iteration. A carried size may
-// settle after the first one, or grow by a fixed amount; anything else has to be given.
-func (c *Context) iterate(b *graph.Body, most dim.Expr) {
-	run := func(widen func()) {
-		c.feed(b)
-		for i, v := range b.Inputs {
-			if b.Feeds[i].Counter && v.Shape.Elements() == dim.One && v.Type.IsInteger() {
-				x := c.blank(v)
-				x.exprs = dim.Shape{c.UpTo(dim.Max(most.Plus(-1), dim.Zero))}
-				c.inf.facts[v.ID].contents = &x
-			}
-			if given, ok := c.inf.overrides[v]; ok {
-				v.Shape = nil
-				for _, size := range given {
-					v.Shape = append(v.Shape, c.UpTo(dim.Of(size)))
-				}
+func (g growth) step() dim.Expr { return g.next.Sub(g.first) }
+
+// limit returns the most that the axis holds at the start of any of so many iterations,
+// if it settles after the first or else if it grows by a step in each.
+func (g growth) limit(linear bool, most dim.Expr) dim.Expr {
+	if !linear {
+		return dim.Max(g.first, g.next).Most()
+	}
+	return g.first.Add(dim.Max(g.step(), dim.Zero).Mul(dim.Max(most.Plus(-1), dim.Zero))).Most()
+}
+
+// iterate infers a loop's body with shapes that cover every iteration. A carried size may settle after the
+// first one, or grow by a bounded amount; anything else has to be given. It returns the axes whose step is fixed.
+func (c *Context) iterate(b *graph.Body, most dim.Expr) []growth {
+	c.runBody(b, most, nil)
+	// An empty sequence takes its rank from the items that the body adds.
+	start := map[int]dim.Shape{}
+	for i, f := range b.Feeds {
+		if f.Next != graph.None && slices.Equal(b.Inputs[i].Shape, noItems) {
+			if next := c.stacked(b.Outputs[f.Next]); len(next) > 1 {
+				start[i], b.Inputs[i].Shape = next.With(0, dim.Zero), next.With(0, dim.Zero)
 			}
 		}
-		widen()
-		c.infer(b)
 	}
-	run(func() {})
 	changes := c.changes(b)
+	for i := range b.Feeds {
+		for axis, e := range start[i] {
+			if axis > 0 && !e.Exact() {
+				changes = append(changes, growth{i, axis, e, e})
+			}
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
 	for _, linear := range []bool{false, true} {
-		if len(changes) == 0 || linear && !most.Bounded() {
+		if linear && !most.Bounded() {
 			break
 		}
-		limit := func(g growth) dim.Expr {
-			if linear {
-				return g.first.Add(dim.Max(g.next.Sub(g.first), dim.Zero).Mul(dim.Max(most.Plus(-1), dim.Zero)))
+		shapes := maps.Clone(start)
+		c.feed(b)
+		for _, g := range changes {
+			if shapes[g.input] == nil {
+				shapes[g.input] = b.Inputs[g.input].Shape
 			}
-			return dim.Max(g.first, g.next)
+			shapes[g.input] = shapes[g.input].With(g.axis, c.UpTo(g.limit(linear, most)))
 		}
-		run(func() {
-			for _, g := range changes {
-				b.Inputs[g.input].Shape = b.Inputs[g.input].Shape.With(g.axis, c.UpTo(limit(g)))
-			}
-		})
-		escapes := func(now growth) bool {
-			i := slices.IndexFunc(changes, func(g growth) bool { return g.input == now.input && g.axis == now.axis })
-			return i < 0 || !atMost(now.next, limit(changes[i])) && !(linear && atMost(now.next.Sub(now.first), changes[i].next.Sub(changes[i].first)))
-		}
-		if !slices.ContainsFunc(c.changes(b), escapes) {
-			return
+		c.runBody(b, most, shapes)
+		if steady, ok := covered(changes, c.changes(b), linear, most); ok {
+			return steady
 		}
 	}
-	if len(changes) > 0 {
-		c.failUnsettled(b.Inputs[changes[0].input])
+	c.failUnsettled(b.Inputs[changes[0].input])
+	return nil
+}
+
+// covered reports whether a body that is given the widened shapes keeps within what they assume.
+func covered(assumed, found []growth, linear bool, most dim.Expr) (steady []growth, ok bool) {
+	for _, now := range found {
+		i := slices.IndexFunc(assumed, func(g growth) bool { return g.input == now.input && g.axis == now.axis })
+		if i < 0 {
+			return nil, false
+		}
+		switch g := assumed[i]; {
+		case linear && dim.Equal(now.step(), g.step()) && atLeast(g.step(), dim.Zero):
+			steady = append(steady, g)
+		case linear && atMost(now.step().Most(), g.step().Most()):
+		case !atMost(now.next.Most(), g.limit(linear, most)):
+			return nil, false
+		}
 	}
+	return steady, true
+}
+
+// runBody infers one iteration, with the given shapes for some of the inputs.
+func (c *Context) runBody(b *graph.Body, most dim.Expr, shapes map[int]dim.Shape) {
+	c.feed(b)
+	for i, v := range b.Inputs {
+		if b.Feeds[i].Counter && v.Shape.Elements() == dim.One && v.Type.IsInteger() {
+			x := c.blank(v)
+			x.exprs = dim.Shape{c.UpTo(dim.Max(most.Plus(-1), dim.Zero))}
+			c.inf.facts[v.ID].contents = &x
+		}
+		if given, ok := c.inf.overrides[v]; ok {
+			v.Shape = nil
+			for _, size := range given {
+				v.Shape = append(v.Shape, c.UpTo(dim.Of(size)))
+			}
+		} else if s, ok := shapes[i]; ok {
+			v.Shape = s
+		}
+	}
+	c.infer(b)
 }
 
 func (c *Context) failUnsettled(v *graph.Value) {
@@ -129,7 +174,7 @@ func (c *Context) changes(b *graph.Body) []growth {
 		if _, given := c.inf.overrides[v]; given || f.Next == graph.None || c.inf.model.StoredShapes && !c.inf.facts[v.ID].resized {
 			continue
 		}
-		next := b.Outputs[f.Next].Shape
+		next := c.stacked(b.Outputs[f.Next])
 		if len(next) != len(v.Shape) {
 			if next.Elements() != dim.One || v.Shape.Elements() != dim.One {
 				c.failUnsettled(v)
@@ -146,15 +191,18 @@ func (c *Context) changes(b *graph.Body) []growth {
 }
 
 // collect gives a loop its outputs.
-func (c *Context) collect(b *graph.Body, trips dim.Expr) {
+func (c *Context) collect(b *graph.Body, trips dim.Expr, steady []growth) {
 	for i, out := range c.Node.Outputs {
 		v := c.yielded(b, i)
-		shape := v.Shape
+		shape := c.stacked(v)
 		switch y := b.Yields[i]; {
 		case y.Stack == nil: // after no iteration at all, it is the first value
 			if at := slices.IndexFunc(b.Feeds, func(f graph.Feed) bool { return f.Next == y.From }); at >= 0 && len(shape) == len(b.Inputs[at].Shape) {
-				for axis, e := range b.Inputs[at].Shape {
-					shape = shape.With(axis, c.either(shape[axis], e))
+				shape = c.eitherShape(shape, b.Inputs[at].Shape)
+				for _, g := range steady {
+					if g.input == at {
+						shape[g.axis] = g.first.Add(g.step().Mul(trips))
+					}
 				}
 			}
 		case y.Stack.Part == 0:

@@ -107,15 +107,20 @@ func (c *Context) steps(start, end dim.Expr, step int64) dim.Expr {
 
 // clamp limits e to [lo, hi]. Where the present sizes decide, the result is one of the three.
 func clamp(e, lo, hi dim.Expr) dim.Expr {
+	if dim.Less(e, lo) {
+		e = lo
+	} else if !atLeast(e, lo) {
+		e = dim.Max(e, lo)
+	}
 	switch {
-	case !e.Exact() || !lo.Exact() || !hi.Exact():
-		return dim.Min(dim.Max(e, lo), hi)
-	case dim.Less(e, lo):
-		return clamp(lo, lo, hi)
+	case hi == dim.Of(dim.Inf):
+		return e
 	case dim.Less(hi, e):
 		return hi
+	case atMost(e, hi):
+		return e
 	}
-	return e
+	return dim.Min(e, hi)
 }
 
 // derived returns a size worked out from the concrete contents of the node's inputs.
