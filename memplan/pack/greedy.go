@@ -22,26 +22,13 @@ func TFLiteMicro(regions []Region) (Plan, error) {
 }
 
 func bySize(regions []Region, ties []int32) Plan {
-	items, sections := toItems(regions)
-	plan := Plan{Offsets: make([]int64, len(regions)), Bound: LowerBound(regions).Bytes}
-	space := newSpace(sections)
-	for i, r := range regions {
-		if r.Fixed {
-			plan.Offsets[i] = r.Offset
-			space.take(items[i], r.Offset)
-		}
+	p := newProblem(regions)
+	rank := make([]int64, len(regions))
+	for k, i := range sortedBy(ties, func(i int32) int64 { return -regions[i].Size }) {
+		rank[i] = int64(k)
 	}
-	for _, i := range sortedBy(ties, func(i int32) int64 { return -regions[i].Size }) {
-		if r := regions[i]; !r.Fixed && r.Size > 0 {
-			plan.Offsets[i] = space.lowest(items[i])
-			space.take(items[i], plan.Offsets[i])
-		}
-		plan.Size = max(plan.Size, plan.Offsets[i]+regions[i].Size)
-	}
-	if plan.Size == plan.Bound {
-		plan.Status = Optimal
-	}
-	return plan
+	order := sortedBy(indices(len(p.items)), func(i int32) int64 { return rank[p.origin[i]] })
+	return p.plan(regions, p.firstFit(order, unmetered()))
 }
 
 // checkPlannable is Check, and also refuses fixed regions that collide.

@@ -83,3 +83,21 @@ func (s *space) lowest(it item) int64 {
 	}
 	return at
 }
+func (p *problem) firstFit(order []int32, m *meter) []int64 {
+	offsets := make([]int64, len(p.items))
+	space := newSpace(int(p.sections))
+	for _, i := range p.fixed {
+		offsets[i] = p.items[i].fixed
+		space.take(p.items[i], offsets[i])
+	}
+	for _, i := range order {
+		if !m.spend(200) {
+			return nil
+		}
+		if it := p.items[i]; it.fixed == movable {
+			offsets[i] = space.lowest(it)
+			space.take(it, offsets[i])
+		}
+	}
+	return offsets
+}

@@ -1,0 +1,277 @@
+package pack
+
+import "math"
+
+// A search decides whether a problem fits a capacity. It builds a plan from the bottom up:
+// in some valley of the skyline, an item either lies on the floor or is banned from it, and a
+// valley where all are banned is lifted to its lower wall.
+//
+// It looks only for plans in which no item could move down, and if any plan fits, one of
+// those does. Each failure comes with the sections that caused it, so that the search can
+// jump back over decisions made elsewhere.
+type search struct {
+	*problem
+	meter    *meter
+	taste    taste
+	capacity int64
+	perSlack float32 // how much choice a byte of slack is worth
+	patience int     // failures left until the search gives up
+
+	// For each section.
+	height   []int64   // all below is placed or wasted
+	slack    []int64   // how much more may be wasted
+	crossing []int32   // unplaced items alive both here and in the section before
+	trouble  []float32 // recent failures; it outlasts a run
+	plateaus []plateau // valid where a plateau starts
+	delta    []int64   // scratch, all zero between uses
+
+	// For each item.
+	unplaced []uint64 // bit set
+	offsets  []int64
+	banned   []int64 // the height of the floor that it may not lie on
+	found    []int32 // scratch
+
+	trail []ban // the bans to restore on the way back
+}
+
+type ban struct {
+	item   int32
+	height int64
+}
+
+type outcome int
+
+const (
+	refuted outcome = iota
+	solved
+	gaveUp
+)
+
+func newSearch(p *problem, m *meter) *search {
+	items, sections := len(p.items), p.sections+1
+	return &search{
+		problem: p, meter: m,
+		height: make([]int64, sections), slack: make([]int64, sections), crossing: make([]int32, sections),
+		trouble: make([]float32, sections), plateaus: make([]plateau, sections), delta: make([]int64, sections),
+		unplaced: make([]uint64, items/64+1), offsets: make([]int64, items), banned: make([]int64, items),
+		found: make([]int32, items),
+	}
+}
+
+// run searches afresh. If it solves the problem, the plan is in s.offsets.
+func (s *search) run(capacity int64, t taste, patience int) outcome {
+	ceiling := roundUp(capacity, s.grain)
+	if s.peak > ceiling {
+		return refuted
+	}
+	s.capacity, s.taste, s.patience, s.trail = capacity, t, patience, s.trail[:0]
+	s.perSlack = float32(P[0]) / float32(ceiling)
+	clear(s.height)
+	clear(s.crossing)
+	clear(s.plateaus)
+	for i, it := range s.items {
+		s.unplaced[i/64] |= 1 << (i % 64)
+		s.banned[i] = -1
+		s.crossing[it.lo+1]++
+		s.crossing[it.hi]--
+	}
+	for t := range s.sections {
+		s.crossing[t+1] += s.crossing[t]
+		s.slack[t] = ceiling - s.load[t]
+		s.trouble[t] *= float32(P[12])
+	}
+	result, _ := s.descend()
+	return result
+}
+
+// descend completes the plan. When it refutes, it restores the state and says which sections are to blame.
+func (s *search) descend() (outcome, stretch) {
+	v, lo := s.tightestValley()
+	valley := stretch{lo, v.end}
+	switch {
+	case v.choice == noMove:
+		return solved, valley
+	case !s.meter.spend(50):
+		return gaveUp, valley
+	case v.choice == deadEnd:
+		return s.fail(s.withWalls(valley))
+	case v.choice == mustLift:
+		return s.tryLifting(valley)
+	}
+	i := s.choose(valley, v.section)
+	life := s.items[i].stretch
+	result, why := s.tryPlacing(i)
+	if result != refuted || !why.meets(life) {
+		return result, why
+	}
+	result, whyElse := s.tryBanning(i)
+	if whyElse.meets(life) {
+		whyElse = whyElse.join(why).join(life)
+	}
+	return result, whyElse
+}
+
+func (s *search) fail(why stretch) (outcome, stretch) {
+	if s.patience--; s.patience < 0 {
+		return gaveUp, why
+	}
+	share := float32(P[4]) / float32(why.width())
+	for t := why.lo; t < why.hi; t++ {
+		s.trouble[t] += share
+	}
+	return refuted, why
+}
+
+// choose returns the most promising item to lay on the valley's floor over section.
+func (s *search) choose(valley stretch, section int32) (best int32) {
+	h := s.height[section]
+	left, right := s.walls(valley)
+	most := float32(math.Inf(-1))
+	for _, i := range s.inside(valley) {
+		it := &s.items[i]
+		if it.lo > section {
+			break
+		}
+		if it.hi <= section || s.banned[i] == h {
+			continue
+		}
+		at := it.lowest(h)
+		score := s.taste.priority[i]
+		if it.lo == valley.lo {
+			score += s.taste.against(left, at+it.size)
+		}
+		if it.hi == valley.hi {
+			score += s.taste.against(right, at+it.size)
+		}
+		switch {
+		case it.fixed == h:
+			return i
+		case it.fixed != movable:
+			score -= 1000 // last of all, since it wastes the room beneath it
+		case at > h:
+			score -= float32(P[24])
+		}
+		if score > most {
+			best, most = i, score
+		}
+	}
+	return best
+}
+
+func (s *search) tryPlacing(i int32) (result outcome, why stretch) {
+	it := &s.items[i]
+	h, mark := s.height[it.lo], len(s.trail)
+	at := it.lowest(h)
+	if !s.plain && !s.admits(i, at) {
+		return refuted, it.stretch
+	}
+	s.offsets[i] = at
+	s.toggle(i, -1)
+	s.level(it.stretch, at+it.size, at-h)
+	// Items of one lifetime can swap places, so one that failed under this item fails on it.
+	for j := s.first[it.lo]; s.plain && j < s.first[it.lo+1]; j++ {
+		if s.banned[j] == h && s.items[j].hi == it.hi {
+			s.ban(j, at+it.size)
+		}
+	}
+	if basin, found := s.unfillableBasin(it.stretch); found {
+		result, why = s.fail(basin)
+	} else {
+		result, why = s.descend()
+	}
+	if result == refuted {
+		s.unban(mark)
+		s.toggle(i, +1)
+		s.level(it.stretch, h, h-at)
+	}
+	return result, why
+}
+
+// tryBanning keeps item i, and any just like it, off the floor.
+func (s *search) tryBanning(i int32) (outcome, stretch) {
+	it, mark := &s.items[i], len(s.trail)
+	for j := s.first[it.lo]; j < s.first[it.lo+1]; j++ {
+		if s.items[j] == *it {
+			s.ban(j, s.height[it.lo])
+		}
+	}
+	s.forget(it.stretch)
+	result, why := s.descend()
+	if result == refuted {
+		s.unban(mark)
+		s.forget(it.stretch)
+	}
+	return result, why
+}
+
+func (s *search) tryLifting(valley stretch) (outcome, stretch) {
+	h, wall, mark := s.height[valley.lo], min(s.walls(valley)), len(s.trail)
+	if s.buries(valley, wall, -1) {
+		return s.fail(s.withWalls(valley))
+	}
+	for _, i := range s.inside(valley) {
+		s.ban(i, wall) // it would rest on nothing
+	}
+	s.level(valley, wall, wall-h)
+	result, why := s.descend()
+	if result == refuted {
+		s.unban(mark)
+		s.level(valley, h, h-wall)
+		if why.meets(valley) {
+			why = why.join(s.withWalls(valley))
+		}
+	}
+	return result, why
+}
+
+// admits reports whether item i can lie at an offset that may be above the floor.
+func (s *search) admits(i int32, at int64) bool {
+	it := &s.items[i]
+	for t := it.lo; t < it.hi; t++ {
+		if at-s.height[t] > s.slack[t] {
+			return false
+		}
+	}
+	return at+it.size-it.pad <= s.capacity && !s.buries(it.stretch, at+it.size, i)
+}
+
+// buries reports whether raising x to a height would cover the offset of an unplaced fixed item other than except.
+func (s *search) buries(x stretch, height int64, except int32) bool {
+	s.meter.work += int64(len(s.fixed))
+	for _, i := range s.fixed {
+		if it := &s.items[i]; it.fixed < height && it.meets(x) && i != except && s.unplaced[i>>6]>>(i&63)&1 == 1 {
+			return true
+		}
+	}
+	return false
+}
+
+// toggle takes item i out of the unplaced ones (change -1), or puts it back (+1).
+func (s *search) toggle(i, change int32) {
+	s.unplaced[i>>6] ^= 1 << (i & 63)
+	crossing := s.crossing[s.items[i].lo+1 : s.items[i].hi]
+	for t := range crossing {
+		crossing[t] += change
+	}
+}
+
+func (s *search) level(x stretch, height, waste int64) {
+	for t := x.lo; t < x.hi; t++ {
+		s.height[t] = height
+		s.slack[t] -= waste
+	}
+	s.meter.work += int64(x.width())
+	s.forget(x)
+}
+
+func (s *search) ban(i int32, height int64) {
+	s.trail = append(s.trail, ban{i, s.banned[i]})
+	s.banned[i] = height
+}
+
+func (s *search) unban(mark int) {
+	for k := len(s.trail) - 1; k >= mark; k-- {
+		s.banned[s.trail[k].item] = s.trail[k].height
+	}
+	s.trail = s.trail[:mark]
+}
