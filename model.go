@@ -17,6 +17,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/onnx"
 	"github.com/memstat/memstat/internal/graph/openvino"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/trace"
@@ -38,6 +39,10 @@ type reader struct {
 
 // readers are in the order of how surely they know their own files.
 var readers = []reader{
+	{tflite.Sniff, []string{".tflite", ".lite"}, func(m *Model, data []byte) (err error) {
+		m.graph, err = tflite.Read(data)
+		return err
+	}},
 	{openvino.Sniff, []string{".xml"}, func(m *Model, data []byte) (err error) {
 		m.graph, err = openvino.Read(data, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".bin")
 		return err

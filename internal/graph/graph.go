@@ -38,6 +38,9 @@ type Model struct {
 	StoredBytes  int64    // weights as the file stores them
 	StoredShapes bool     // the runtime uses the declared shapes, so they hold until an input is resized
 	Notes        []string // what a report should say about the file
+
+	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others
+	Offsets  map[string]int64 // the file's own plan, by value key; nil if it has none
 }
 
 // Graph is a list of nodes, each after the nodes whose outputs it reads.
@@ -133,6 +136,7 @@ type Value struct {
 	Shape    dim.Shape // set by inference; never changed in place
 	Producer *Node
 	Weight   *Weight // the stored contents, if any
+	Scales   int     // how many quantisation scales the file attaches to it
 }
 
 // Bytes returns the size of the value's contents.

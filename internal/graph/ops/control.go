@@ -107,7 +107,9 @@ func (c *Context) takeBody(b *graph.Body) {
 func branch(c *Context) {
 	c.Need(len(c.Node.Bodies) == 2, "it needs two branches")
 	bodies, condition := []*graph.Body{c.body(0), c.body(1)}, c.truth(c.input(0))
-	bodies[0].Skipped, bodies[1].Skipped = dim.Equal(condition, dim.Zero), differ(condition, dim.Zero)
+	if !c.inf.model.StoredShapes { // such a runtime allocates both branches
+		bodies[0].Skipped, bodies[1].Skipped = dim.Equal(condition, dim.Zero), differ(condition, dim.Zero)
+	}
 	var taken []*graph.Body
 	var failed error
 	for _, b := range bodies {

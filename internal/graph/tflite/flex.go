@@ -1,0 +1,40 @@
+package tflite
+
+import (
+	"bytes"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// The FlexBuffers types that are read.
+const flexInt, flexUint, flexMap, flexBool = 1, 2, 9, 26
+
+// flexInts returns the integers of a FlexBuffers map, which is how custom operators
+// keep their options by convention. Options in any other form give nothing.
+func flexInts(data []byte) graph.Attrs {
+	const longestKey, mostKeys = 64, 64
+	f, end := newFile(data), int64(len(data))
+	back := func(pos, width int64) int64 { return pos - f.unsigned(pos, width) }
+	rootWidth, root := f.unsigned(end-1, 1), f.unsigned(end-2, 1)
+	if root>>2 != flexMap {
+		return graph.Attrs{}
+	}
+	width := int64(1) << (root & 3)
+	values := back(end-2-rootWidth, rootWidth)
+	keys, keyWidth, n := back(values-3*width, width), f.unsigned(values-2*width, width), f.unsigned(values-width, width)
+	attrs := graph.Attrs{}
+	for i := range min(n, mostKeys) {
+		start := back(keys+i*keyWidth, keyWidth)
+		key, _, _ := bytes.Cut(f.at(start, min(end-start, longestKey)), []byte{0})
+		switch f.unsigned(values+n*width+i, 1) >> 2 {
+		case flexInt:
+			attrs[string(key)] = f.signed(values+i*width, width)
+		case flexUint, flexBool:
+			attrs[string(key)] = f.unsigned(values+i*width, width)
+		}
+	}
+	if f.err != nil {
+		return graph.Attrs{}
+	}
+	return attrs
+}

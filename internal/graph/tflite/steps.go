@@ -1,0 +1,149 @@
+package tflite
+
+import (
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// A translation is a node on its way into the vocabulary.
+type translation struct {
+	*graph.Node
+	options table
+	reader  *reader
+}
+
+type step func(translation)
+
+func all(steps ...step) step {
+	return func(t translation) {
+		for _, s := range steps {
+			s(t)
+		}
+	}
+}
+
+func set(name string, value any) step { return func(t translation) { t.Attrs[name] = value } }
+
+func flag(name string, slot int) step { return flagOr(name, slot, 0) }
+
+func flagOr(name string, slot int, def int64) step {
+	return func(t translation) { t.Attrs[name] = t.options.scalar(slot, 1, def) }
+}
+
+func number(name string, slot int) step {
+	return func(t translation) { t.Attrs[name] = t.options.int(slot) }
+}
+
+// numbers gathers a window's sizes, which default to 1.
+func numbers(name string, slots ...int) step {
+	return func(t translation) {
+		values := make([]int64, len(slots))
+		for i, slot := range slots {
+			values[i] = t.options.scalar(slot, 4, 1)
+		}
+		t.Attrs[name] = values
+	}
+}
+
+func list(name string, slot int) step {
+	return func(t translation) { t.Attrs[name] = t.options.ints(slot) }
+}
+
+func clip(least, most float64) step { return all(set("min", least), set("max", most)) }
+
+// directions names the recurrent weights and the state of each direction of a layer.
+func directions(inputs ...int64) step { return set("directions", inputs) }
+
+const gap = -1
+
+// inputs puts the inputs in another order. Any beyond those named stay, last.
+func inputs(order ...int) step {
+	return func(t translation) {
+		var arranged []*graph.Value
+		for _, i := range order {
+			arranged = append(arranged, t.Input(i))
+		}
+		t.Inputs = append(arranged, t.Inputs[min(slices.Max(order)+1, len(t.Inputs)):]...)
+	}
+}
+
+func outputType(name string) step {
+	return func(t translation) {
+		if len(t.Outputs) > 0 && t.Outputs[0] != nil {
+			t.Attrs[name] = int64(t.Outputs[0].Type)
+		}
+	}
+}
+
+func padding(t translation) {
+	if t.Attrs["auto_pad"] = "SAME_UPPER"; t.options.byte(0) != 0 {
+		t.Attrs["auto_pad"] = "VALID"
+	}
+}
+
+// unlessActivated keeps shape arithmetic from mistaking a sum with a fused ReLU for a plain one.
+func unlessActivated(t translation) {
+	if t.options.byte(0) != 0 {
+		t.Op = elementwise.op
+	}
+}
+
+// selectRows handles a condition that picks whole rows, against NumPy's rule.
+func selectRows(t translation) {
+	if condition, x := t.Input(0), t.Input(1); condition != nil && x != nil && len(condition.Declared) == 1 && len(x.Declared) > 1 {
+		t.Op = sameShape.op
+		inputs(1, 2, 0)(t)
+	}
+}
+
+// newShape takes the shape from the options, as the runtime does unless input 1 is a list of int32.
+func newShape(t translation) {
+	if v := t.Input(1); v != nil && v.Type == graph.Int32 && (len(v.Declared) == 1 || v.Declared == nil) {
+		return
+	}
+	shape := t.options.ints(0)
+	if slices.Equal(shape, []int64{0}) { // how old converters wrote a scalar
+		shape = []int64{}
+	}
+	t.Attrs["shape"] = shape
+}
+
+// variableName tells which resource variable a handle stands for.
+func variableName(t translation) { t.Attrs["variable"] = t.options.text(0) + "/" + t.options.text(1) }
+
+// fullLSTM leaves out the basic kernel, which has other inputs.
+func fullLSTM(t translation) {
+	if t.options.byte(3) != 0 {
+		t.Op = ""
+	}
+}
+
+// inverseIndices moves Unique's second output to where the vocabulary has it.
+func inverseIndices(t translation) {
+	if len(t.Outputs) == 2 {
+		t.Outputs = slices.Insert(t.Outputs, 1, nil)
+	}
+}
+
+// body adds the subgraph that an option names, fed by the node's inputs from first on.
+func body(slot, first int) step {
+	return func(t translation) {
+		b := &graph.Body{Graph: t.reader.subgraph(t.options.int(slot)), Again: graph.None}
+		for i := range b.Inputs {
+			b.Feeds = append(b.Feeds, graph.Feed{From: first + i, Next: graph.None})
+		}
+		for i := range b.Outputs {
+			b.Yields = append(b.Yields, graph.Yield{From: i})
+		}
+		t.Bodies = append(t.Bodies, b)
+	}
+}
+
+// carry makes a loop of a condition and a body.
+func carry(t translation) {
+	t.Bodies[0].Yields = nil
+	for i := range t.Bodies[1].Feeds {
+		t.Bodies[1].Feeds[i].Next = i
+	}
+}

@@ -1,0 +1,186 @@
+package tflite
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// A scope is one reading of a subgraph.
+type scope struct {
+	*reader
+	index   int64
+	tensors []table
+	values  []*graph.Value
+	seen    map[*graph.Value]bool // as an input of the subgraph, or by an operator so far
+	ranked  bool                  // the converter marked which tensors have a rank
+}
+
+// subgraph translates a subgraph into nodes and values of its own, since each caller may give it other shapes.
+func (r *reader) subgraph(index int64) graph.Graph {
+	t := pick(r, r.subgraphs, index, "an operator", "subgraph")
+	if slices.Contains(r.calling, int(index)) {
+		r.failf("subgraph %d calls itself, so its memory has no bound; export the model without recursion", index)
+	} else if len(r.calling) > graph.MaxNesting {
+		r.failf("subgraphs are nested more than %d deep", graph.MaxNesting)
+	}
+	if r.err != nil {
+		return graph.Graph{}
+	}
+	r.uses[index]++
+	r.calling = append(r.calling, int(index))
+	defer func() { r.calling = r.calling[:len(r.calling)-1] }()
+
+	s := &scope{reader: r, index: index, tensors: t.tables(subgraphTensors), seen: map[*graph.Value]bool{}}
+	for i, tensor := range s.tensors {
+		s.values = append(s.values, s.value(int64(i), tensor))
+	}
+	who := fmt.Sprintf("subgraph %d", index)
+	g := graph.Graph{Name: t.text(subgraphName), Inputs: s.list(t.ints(subgraphInputs), who), Outputs: s.list(t.ints(subgraphOutputs), who)}
+	if slices.Contains(g.Inputs, nil) || slices.Contains(g.Outputs, nil) {
+		r.failf("%s has an input or output that is no tensor; export the model again", who)
+	}
+	for _, v := range g.Inputs {
+		s.seen[v] = true
+	}
+	for i, op := range t.tables(subgraphOperators) {
+		if r.nodes++; r.nodes > graph.MaxNodes {
+			r.failf("the model has more than %d operators", graph.MaxNodes)
+		}
+		if r.err != nil {
+			break
+		}
+		g.Nodes = append(g.Nodes, s.node(int64(i), op))
+	}
+	s.listLeaves(&g)
+	return g
+}
+
+// listLeaves puts the tensors that nothing writes in g.Others, which also marks them as a body's own.
+func (s *scope) listLeaves(g *graph.Graph) {
+	inputs := map[*graph.Value]bool{}
+	for _, v := range g.Inputs {
+		inputs[v] = true
+	}
+	for _, v := range s.values {
+		switch {
+		case inputs[v]:
+		case v.Kind == graph.State:
+			s.variables = append(s.variables, v)
+		case v.Producer == nil:
+			g.Others = append(g.Others, v)
+		}
+	}
+}
+
+func (s *scope) value(index int64, t table) *graph.Value {
+	s.spend(64)
+	v := &graph.Value{Key: key(s.index, index), Declared: declared(t), Weight: s.weight(t, index)}
+	if use := s.uses[s.index]; use > 1 {
+		v.Key += "#" + strconv.Itoa(use)
+	}
+	v.Name = cmp.Or(t.text(tensorName), v.Key)
+	if number := t.byte(tensorType); number >= 0 && number < int64(len(dtypes)) {
+		v.Type = dtypes[number]
+	} else {
+		s.failf("tensor %q has element type %d, which is newer than this memstat", v.Name, number)
+	}
+	if len(v.Declared) > graph.MaxRank {
+		s.failf("tensor %q has %d dimensions; the limit is %d", v.Name, len(v.Declared), graph.MaxRank)
+	}
+	if t.byte(tensorIsVariable) != 0 {
+		v.Kind, v.Weight = graph.State, nil // stored data is only its first contents
+	}
+	s.ranked = s.ranked || t.byte(tensorHasRank) != 0
+	quantization := t.table(tensorQuantization)
+	quantization.count(quantZeroPoint, 8)
+	v.Scales = int(quantization.count(quantScale, 4))
+	return v
+}
+
+func declared(tensor table) []graph.Axis {
+	axes := graph.Fixed(tensor.ints(tensorShape)...)
+	signature := tensor.ints(tensorSignature)
+	for i := range axes {
+		axes[i].Free = axes[i].Size < 0 || len(signature) == len(axes) && signature[i] < 0
+	}
+	return axes
+}
+
+func (s *scope) weight(tensor table, index int64) (w *graph.Weight) {
+	if id := tensor.int(tensorExternalBuffer); id != 0 {
+		if w = s.external[id]; w == nil {
+			s.failf("tensor %s refers to external buffer %d, which the file does not list; export the model again", key(s.index, index), id)
+		}
+	} else if i := tensor.int(tensorBuffer); i != 0 || len(s.buffers) > 0 {
+		w = pick(s.reader, s.buffers, i, "tensor "+key(s.index, index), "buffer")
+	}
+	if w != nil && !s.counted[w] {
+		s.counted[w] = true
+		s.model.StoredBytes += w.Bytes
+	}
+	return w
+}
+
+// list returns the values with the given indices, where -1 is an absent one.
+func (s *scope) list(indices []int64, who any) []*graph.Value {
+	values := make([]*graph.Value, len(indices))
+	for i, index := range indices {
+		if index != -1 {
+			values[i] = pick(s.reader, s.values, index, who, "tensor")
+		}
+	}
+	return values
+}
+
+func (s *scope) node(index int64, op table) *graph.Node {
+	who := "operator " + key(s.index, index)
+	code := pick(s.reader, s.codes, op.int(operatorCode), who, "operator code")
+	n := &graph.Node{Type: code.name, Op: code.op, Attrs: graph.Attrs{}}
+	outputs := op.ints(operatorOutputs)
+	n.Inputs, n.Outputs = s.list(op.ints(operatorInputs), who), s.list(outputs, who)
+	if s.err != nil {
+		return n
+	}
+	if n.Label() == "" {
+		n.Name = n.Type + "_" + key(s.index, index)
+	}
+	if code.custom {
+		n.Attrs = flexInts(customOptions(op))
+		s.spend(64 * int64(len(n.Attrs)))
+	}
+	for _, v := range n.Inputs {
+		s.seen[v] = true
+	}
+	for i, v := range n.Outputs {
+		if v == nil || v.Kind == graph.State {
+			continue
+		}
+		if s.seen[v] {
+			s.failf("%s writes tensor %q, which was written or read before; export the model again", who, v.Name)
+		}
+		s.seen[v], v.Producer = true, n
+		// No shape is a scalar, unless the file says that the rank is unknown or could not have known it.
+		unknown := code.custom || s.ranked && s.tensors[outputs[i]].byte(tensorHasRank) == 0
+		if len(v.Declared) == 0 && unknown && n.Op != "" && v.Type != graph.Resource {
+			v.Declared = nil
+		}
+	}
+	t := translation{n, op.table(operatorOptions), s.reader}
+	if op.field(operatorOptions2) != 0 {
+		t.options = op.table(operatorOptions2)
+	}
+	all(code.steps...)(t)
+	n.Attrs[positionAttr] = []int64{s.index, index}
+	return n
+}
+
+func customOptions(op table) []byte {
+	if offset := op.long(operatorLargeOffset); uint64(offset) > 1 {
+		return op.at(offset, op.long(operatorLargeSize))
+	}
+	return op.bytes(operatorCustomOptions)
+}

@@ -1,0 +1,161 @@
+// Package tflitetest builds small TFLite files for tests.
+package tflitetest
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+)
+
+// Element types, as the schema numbers them.
+const Float32, Int32, Bool, Int16, Int8, Resource, Int4 = 0, 2, 6, 7, 9, 13, 17
+
+// Builtin operators, likewise.
+const (
+	Add, Concatenation, Conv2D, FullyConnected, Relu, Reshape, Custom = 0, 2, 3, 9, 19, 22, 32
+	Mean, Less, TransposeConv, Tile, Shape, Pack, Unpack, AddN        = 40, 58, 67, 69, 77, 83, 88, 106
+	If, While, CallOnce, VarHandle, ReadVariable, AssignVariable      = 118, 119, 129, 142, 143, 144
+)
+
+// Model is a file's contents.
+type Model struct {
+	Subgraphs []Subgraph
+	Plan      []int32 // an offline offset for each tensor, if any
+}
+
+// Subgraph refers to its tensors by index.
+type Subgraph struct {
+	Tensors         []Tensor
+	Inputs, Outputs []int32
+	Operators       []Operator
+}
+
+// Tensor is a constant if it has Data, or lies Outside the flatbuffer.
+type Tensor struct {
+	Shape, Signature []int32
+	Type             int8
+	Data             []byte
+	Outside          [2]int64 // an offset and a size
+	Variable         bool
+}
+
+// Operator has builtin options, or a custom name and options.
+type Operator struct {
+	Code            int32
+	Inputs, Outputs []int32
+	Options         Table
+	Name            string
+	CustomOptions   []byte
+}
+
+// Table holds fields by slot: int8, int32, int64, bool, string, []byte, []int32, Table or []Table.
+type Table map[int]any
+
+// Floats returns a float32 tensor with no data.
+func Floats(shape ...int32) Tensor { return Tensor{Shape: shape} }
+
+// Ints returns a constant list.
+func Ints(values ...int32) Tensor {
+	return Tensor{Shape: []int32{int32(len(values))}, Type: Int32, Data: words(values)}
+}
+
+// Op returns an operator with one output, which is given last.
+func Op(code int32, tensors ...int32) Operator {
+	last := len(tensors) - 1
+	return Operator{Code: code, Inputs: tensors[:last], Outputs: tensors[last:]}
+}
+
+// With returns the operator with options.
+func (o Operator) With(options Table) Operator {
+	o.Options = options
+	return o
+}
+
+// Graph returns a subgraph whose input is its first tensor, and whose output is its last.
+func Graph(tensors []Tensor, operators ...Operator) Subgraph {
+	return Subgraph{tensors, []int32{0}, []int32{int32(len(tensors) - 1)}, operators}
+}
+
+// File returns the file of a model with no offline plan.
+func File(subgraphs ...Subgraph) []byte { return Model{Subgraphs: subgraphs}.Bytes() }
+
+// Bytes returns the file.
+func (m Model) Bytes() []byte {
+	var codes, subgraphs, metadata []Table
+	buffers := []Table{{}}
+	for _, s := range m.Subgraphs {
+		var tensors, operators []Table
+		for _, t := range s.Tensors {
+			tensors = append(tensors, Table{0: t.Shape, 1: t.Type, 2: int32(len(buffers)), 5: t.Variable, 7: t.Signature})
+			buffers = append(buffers, Table{0: t.Data, 1: t.Outside[0], 2: t.Outside[1]})
+		}
+		for _, o := range s.Operators {
+			operators = append(operators, Table{0: int32(len(codes)), 1: o.Inputs, 2: o.Outputs, 4: o.Options, 5: o.CustomOptions})
+			codes = append(codes, Table{0: int8(min(o.Code, 127)), 1: o.Name, 3: o.Code})
+		}
+		subgraphs = append(subgraphs, Table{0: tensors, 1: s.Inputs, 2: s.Outputs, 3: operators})
+	}
+	if m.Plan != nil {
+		metadata = []Table{{0: "OfflineMemoryAllocation", 1: int32(len(buffers))}}
+		buffers = append(buffers, Table{0: words(append([]int32{1, 0, int32(len(m.Plan))}, m.Plan...))})
+	}
+	b := flatbuffers.NewBuilder(0)
+	b.FinishWithFileIdentifier(build(b, Table{0: int32(3), 1: codes, 2: subgraphs, 4: buffers, 6: metadata}), []byte("TFL3"))
+	return b.FinishedBytes()
+}
+
+func words(values []int32) []byte {
+	data, _ := binary.Append(nil, binary.LittleEndian, values)
+	return data
+}
+
+func build(b *flatbuffers.Builder, t Table) flatbuffers.UOffsetT {
+	slots := slices.Sorted(maps.Keys(t))
+	refs := map[int]flatbuffers.UOffsetT{}
+	for _, slot := range slots {
+		refs[slot] = buildPart(b, t[slot])
+	}
+	b.StartObject(slices.Max(append(slots, 0)) + 1)
+	for _, slot := range slots {
+		switch v := t[slot].(type) {
+		case bool:
+			b.PrependBoolSlot(slot, v, false)
+		case int8:
+			b.PrependInt8Slot(slot, v, 0)
+		case int32:
+			b.PrependInt32Slot(slot, v, 0)
+		case int64:
+			b.PrependInt64Slot(slot, v, 0)
+		default:
+			b.PrependUOffsetTSlot(slot, refs[slot], 0)
+		}
+	}
+	return b.EndObject()
+}
+
+// buildPart writes a field that lies outside its table.
+func buildPart(b *flatbuffers.Builder, field any) flatbuffers.UOffsetT {
+	switch v := field.(type) {
+	case string:
+		return b.CreateString(v)
+	case []byte:
+		return b.CreateByteVector(v)
+	case []int32:
+		b.StartVector(4, len(v), 4)
+		for _, n := range slices.Backward(v) {
+			b.PrependInt32(n)
+		}
+		return b.EndVector(len(v))
+	case Table:
+		return build(b, v)
+	case []Table:
+		refs := make([]flatbuffers.UOffsetT, len(v))
+		for i, t := range v {
+			refs[i] = build(b, t)
+		}
+		return b.CreateVectorOfTables(refs)
+	}
+	return 0
+}

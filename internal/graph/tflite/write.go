@@ -1,0 +1,152 @@
+package tflite
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+)
+
+// dataAlignment is what the schema asks of a buffer's data.
+const dataAlignment = 16
+
+// controlEdgesName is metadata that refers to operators by index. Without it
+// the runtime keeps all operators with side effects in order, which is safe.
+const controlEdgesName = "model_control_dependencies"
+
+// WithPlan returns a copy of a file that [Read] accepts, with offsets, by tensor key, as its offline plan.
+// orders gives the new order of the operators of some subgraphs, as their present indices.
+//
+// Only the root table is built anew. It points into the old file, which follows it
+// whole, so everything is kept, whether or not this package knows what it means.
+func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]byte, error) {
+	old := newFile(data)
+	root := old.root()
+	for slot := modelSlots; slot < root.slots(); slot++ {
+		if root.field(slot) != 0 {
+			return nil, fmt.Errorf("the model has a field (%d) that is newer than this memstat, and would be lost", slot)
+		}
+	}
+	words := planWords(root, offsets)
+	size := int64(len(data)+len(words)) + 4*(root.count(modelBuffers, 4)+root.count(modelMetadata, 4)) + 1024
+	if size > math.MaxInt32 {
+		old.failf("a plan cannot be added to a file of 2 GB or more")
+	}
+	if old.err != nil {
+		return nil, old.err
+	}
+	w := writer{Builder: flatbuffers.NewBuilder(int(size))}
+	w.start = w.aligned(data) - 4
+	w.FinishWithFileIdentifier(w.model(root, words, len(orders) > 0), []byte(identifier))
+	out := w.FinishedBytes()
+	shift := len(out) - int(w.start)
+	out = out[:shift+len(data)] // an archive of label files may be appended, and is found from the end
+
+	moveOutside(root, out[shift:], uint64(shift))
+	for i, subgraph := range root.tables(modelSubgraphs) {
+		permute(subgraph, out[shift:], orders[i])
+	}
+	return out, old.err
+}
+
+func planWords(root table, offsets map[string]int64) []byte {
+	words := make([]byte, 4*planHeader)
+	for i, subgraph := range root.tables(modelSubgraphs) {
+		for j := range subgraph.count(subgraphTensors, 4) {
+			offset, planned := offsets[key(int64(i), j)]
+			if !planned {
+				offset = unplanned
+			} else if offset > math.MaxInt32 {
+				root.failf("tensor %s would lie at offset %d, but an offline plan ends at 2 GB", key(int64(i), j), offset)
+			}
+			words = le.AppendUint32(words, uint32(offset))
+		}
+	}
+	le.PutUint32(words, 1) // the version
+	le.PutUint32(words[8:], uint32(len(words)/4-planHeader))
+	return words
+}
+
+type ref = flatbuffers.UOffsetT
+
+type writer struct {
+	*flatbuffers.Builder
+	start ref // of the old file
+}
+
+// kept refers to a position in the old file.
+func (w writer) kept(pos int64) ref { return w.start - ref(pos) }
+
+func (w writer) aligned(data []byte) ref {
+	w.Prep(dataAlignment, len(data))
+	return w.CreateByteVector(data)
+}
+
+func (w writer) model(root table, words []byte, reordered bool) ref {
+	var buffers, metadata []ref
+	for _, b := range root.tables(modelBuffers) {
+		buffers = append(buffers, w.kept(b.pos))
+	}
+	for _, m := range root.tables(modelMetadata) {
+		if name := m.text(metadataName); name != planName && (name != controlEdgesName || !reordered) {
+			metadata = append(metadata, w.kept(m.pos))
+		}
+	}
+	if len(buffers) == 0 { // buffer 0 must be the empty one
+		w.StartObject(0)
+		buffers = append(buffers, w.EndObject())
+	}
+	name, plan := w.CreateString(planName), w.aligned(words)
+	w.StartObject(bufferData + 1)
+	w.PrependUOffsetTSlot(bufferData, plan, 0)
+	buffers = append(buffers, w.EndObject())
+	w.StartObject(metadataBuffer + 1)
+	w.PrependUOffsetTSlot(metadataName, name, 0)
+	w.PrependUint32Slot(metadataBuffer, uint32(len(buffers)-1), 0)
+	metadata = append(metadata, w.EndObject())
+
+	fields := [modelSlots]ref{modelBuffers: w.CreateVectorOfTables(buffers), modelMetadata: w.CreateVectorOfTables(metadata)}
+	w.StartObject(modelSlots)
+	w.PrependUint32Slot(modelVersion, uint32(root.int(modelVersion)), 0)
+	for slot := modelVersion + 1; slot < modelSlots; slot++ {
+		if start, _ := root.vector(slot, 1); fields[slot] == 0 && start != 0 {
+			fields[slot] = w.kept(start - 4)
+		}
+		w.PrependUOffsetTSlot(slot, fields[slot], 0)
+	}
+	return w.EndObject()
+}
+
+// moveOutside mends, in the copy of the old file, the positions that count from the start of the whole file.
+func moveOutside(root table, copied []byte, shift uint64) {
+	move := func(t table, slot int) {
+		if offset := uint64(t.long(slot)); offset > 1 {
+			le.PutUint64(copied[t.field(slot):], offset+shift)
+		}
+	}
+	for _, b := range root.tables(modelBuffers) {
+		move(b, bufferOffset)
+	}
+	for _, subgraph := range root.tables(modelSubgraphs) {
+		for _, op := range subgraph.tables(subgraphOperators) {
+			move(op, operatorLargeOffset)
+		}
+	}
+}
+
+// permute rewrites a subgraph's list of operators in the copy of the old file.
+func permute(subgraph table, copied []byte, order []int) {
+	operators := subgraph.tables(subgraphOperators)
+	if len(order) == 0 || len(order) != len(operators) || slices.Max(order) >= len(operators) {
+		if len(order) > 0 {
+			subgraph.failf("an order of %d operators does not suit a subgraph of %d", len(order), len(operators))
+		}
+		return
+	}
+	start, _ := subgraph.vector(subgraphOperators, 4)
+	for i, from := range order {
+		at := start + 4*int64(i)
+		le.PutUint32(copied[at:], uint32(operators[from].pos-at))
+	}
+}
