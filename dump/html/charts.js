@@ -215,7 +215,7 @@ const isAtPeak = (r) => r.start <= report.peak && report.peak < r.end;
  * @type {(from: number, to: number, least: number, limit: number) => [number, number]}
  */
 const pixels = (from, to, least, limit) => {
-  const first = clamp(Math.round(from), 0, limit - 1);
+  const first = Math.max(0, Math.min(Math.round(from), limit - least));
   const end = Math.round(to) - (to - from >= 4 ? 1 : 0);
   return [first, Math.min(Math.max(end, first + least), limit)];
 };

@@ -165,7 +165,7 @@ class Plot {
   drawBytesAxis() {
     const { from, to } = this.ys;
     const unit = 1024 ** Math.max(0, Math.floor(Math.log2(to) / 10));
-    const step = unit * roundStep(Math.max(1, ((to - from) * 34) / this.height) / unit);
+    const step = unit * roundStep(Math.max(1, ((to - from) * 28) / this.height) / unit);
     const decimals = Math.max(0, -Math.floor(Math.log10(step / unit)));
     this.pen.textAlign = "right";
     for (const bytes of multiples(step, this.ys)) {

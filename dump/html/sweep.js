@@ -3,7 +3,7 @@
 /**
  * @typedef {{dims: Record<string, number>, activations: Activations, kv_cache?: {bytes: number},
  *   total_bytes: number, total_accuracy: string}} Point
- * @typedef {{name: string, colour: string, dashes?: number[], bytes: (p: Point) => number}} Curve
+ * @typedef {{name: string, colour: string, width: number, dashes?: number[], bytes: (p: Point) => number}} Curve
  */
 
 /** @type {{swept: string[] | null, replay: boolean, points: Point[]}} */
@@ -16,13 +16,13 @@ const swept = sweep.swept ?? [];
  */
 const describePoint = (point, dims) => dims.map((dim) => `${dim}=${point.dims[dim]}`).join(" ");
 
-// One dimension makes a true axis. Otherwise, and where their order matters, the points stand in a row.
-const byValue = swept.length === 1 && !sweep.replay;
+// The fastest dimension runs along the bottom. In a replay the order matters, so the requests do.
+const across = sweep.replay ? undefined : swept.at(-1);
 const stops = sweep.points
-  .map((point, i) => ({ point, x: byValue ? point.dims[swept[0]] : i }))
+  .map((point, i) => ({ point, x: across ? point.dims[across] : i + 1 }))
   .sort((a, b) => a.x - b.x);
 
-// A curve breaks wherever a slower dimension moves on.
+// Each setting of the slower dimensions has curves of its own.
 const runs = Map.groupBy(stops, ({ point }) => (sweep.replay ? "" : describePoint(point, swept.slice(0, -1))));
 
 /** @type {typeof stops[number] | undefined} */
@@ -43,8 +43,12 @@ class CurveChart extends Plot {
       curves.map((c) => [c.name, c.colour]),
     );
     this.canvas.onpointermove = (event) => {
-      const { x } = this.valueAt(event);
-      hovered = stops.reduce((a, b) => (Math.abs(b.x - x) < Math.abs(a.x - x) ? b : a));
+      const { x, y } = this.valueAt(event);
+      /** @param {Point} p */
+      const gap = (p) => Math.abs(curves[0].bytes(p) - y);
+      hovered = stops.reduce((a, b) =>
+        (Math.abs(b.x - x) - Math.abs(a.x - x) || gap(b.point) - gap(a.point)) < 0 ? b : a,
+      );
       const { point } = hovered;
       showTooltip(
         event,
@@ -64,53 +68,69 @@ class CurveChart extends Plot {
     const [first, last] = [stops[0].x, stops[stops.length - 1].x];
     const margin = (last - first) / 40 || 0.5;
     /** @param {number} x */
-    const label = (x) => (byValue ? `${swept[0]}=${x}` : stops[x] ? describePoint(stops[x].point, swept) : "");
+    const label = (x) => (across ? `${across}=${x}` : x > 0 ? `request ${x}` : "");
     this.draw(
       { from: Math.max(first - margin, -0.5), to: last + margin },
-      { from: 0, to: this.highest * 1.05 },
+      { from: 0, to: this.highest * 1.08 },
       label,
       () => {
         if (hovered) this.marker(hovered.x, "muted");
         for (const curve of this.curves) {
           for (const run of runs.values()) {
             const points = run.map(({ x, point }) => [this.x(x), this.y(curve.bytes(point))]);
-            this.line(points, curve.colour, 2, curve.dashes);
-            if (stops.length <= 40 || run.length === 1) this.dots(points, curve.colour);
+            this.line(points, curve.colour, curve.width, curve.dashes);
+            if (run.length <= 40) this.dots(points, curve);
           }
         }
+        if (runs.size <= 12) this.nameRuns();
       },
     );
   }
 
+  nameRuns() {
+    this.pen.fillStyle = colour("ink");
+    this.pen.textAlign = "right";
+    for (const [name, run] of runs) {
+      const { x, point } = run[run.length - 1];
+      this.pen.fillText(name, this.x(x) - 8, this.y(this.curves[0].bytes(point)) - 9);
+    }
+  }
+
   /**
    * @param {number[][]} points in CSS pixels
-   * @param {string} name a colour
+   * @param {Curve} curve
    */
-  dots(points, name) {
-    this.pen.fillStyle = colour(name);
+  dots(points, curve) {
+    this.pen.fillStyle = colour(curve.colour);
     for (const [x, y] of points) {
       this.pen.beginPath();
-      this.pen.arc(x, y, 3, 0, 2 * Math.PI);
+      this.pen.arc(x, y, 1.5 + curve.width * 0.7, 0, 2 * Math.PI);
       this.pen.fill();
     }
   }
 }
 
-/** @type {Curve[]} */
+/** @type {Curve[]} drawn so that all three can be seen where they coincide */
 const activationCurves = [
   {
     name: sweep.replay ? "held so far" : "runtime’s plan",
     colour: "runtime",
+    width: 4.5,
     bytes: (p) => p.activations.runtime_bytes,
   },
-  { name: "lower bound", colour: "bound", bytes: (p) => p.activations.lower_bound_bytes },
-  { name: "best plan", colour: "best", dashes: [6, 6], bytes: (p) => p.activations.best_bytes },
+  { name: "lower bound", colour: "bound", width: 2, bytes: (p) => p.activations.lower_bound_bytes },
+  { name: "best plan", colour: "best", width: 2, dashes: [6, 6], bytes: (p) => p.activations.best_bytes },
 ];
 
 /** @type {Curve[]} */
-const totalCurves = [{ name: "total", colour: "ink", bytes: (p) => p.total_bytes }];
+const totalCurves = [{ name: "total", colour: "ink", width: 2, bytes: (p) => p.total_bytes }];
 if (sweep.points.some((p) => p.kv_cache)) {
-  totalCurves.push({ name: "KV cache of one stream", colour: "series-3", bytes: (p) => p.kv_cache?.bytes ?? 0 });
+  totalCurves.push({
+    name: "KV cache of one stream",
+    colour: "series-3",
+    width: 2,
+    bytes: (p) => p.kv_cache?.bytes ?? 0,
+  });
 }
 
 const curveCharts = [

@@ -1,0 +1,141 @@
+package browsertest
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+)
+
+const root = "../.."
+
+var (
+	memstat string          // the command, built from this tree
+	browser context.Context // shared by all tests
+)
+
+func TestMain(m *testing.M) {
+	if err := runWithBrowser(m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func runWithBrowser(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "browsertest")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	memstat = filepath.Join(dir, "memstat.exe") // the suffix is harmless outside Windows
+	if out, err := exec.Command("go", "build", "-C", root, "-o", memstat, "./cmd/memstat").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	browser, _ = chromedp.NewContext(context.Background())
+	defer chromedp.Cancel(browser)
+	if err := chromedp.Do(browser); err != nil {
+		return fmt.Errorf("these tests need Chromium or Chrome: %w", err)
+	}
+	m.Run()
+	return nil
+}
+
+// A tab shows one page.
+type tab struct {
+	*testing.T
+	ctx context.Context
+}
+
+// open shows what memstat writes for these arguments. The test fails if the
+// page ever writes to the console, which is where exceptions and blocked loads go.
+func open(t *testing.T, args ...string) tab {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "page.html")
+	if out, err := exec.Command(memstat, append(args, "--format", "html", "-o", path)...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	ctx, closeTab := chromedp.NewContext(browser)
+	t.Cleanup(closeTab)
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	t.Cleanup(cancel)
+	p, console := tab{t, ctx}, chromedp.Console(ctx)
+	t.Cleanup(func() {
+		const last = "end of test"
+		p.expect(fmt.Sprintf("console.log(%q), true", last))
+		for message, err := range console {
+			if err != nil || message.Text == last {
+				return
+			}
+			t.Errorf("console: %v", message)
+		}
+	})
+	p.do(chromedp.EmulateViewport(1280, 1000), chromedp.Navigate("file://"+filepath.ToSlash(path)))
+	return p
+}
+
+// do takes steps, and waits until the page has drawn their result.
+func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.Helper()
+	if err := chromedp.Do(p.ctx, steps...); err != nil {
+		p.Fatal(err)
+	}
+	eval[bool](p, "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(true))))")
+}
+
+func eval[T any](p tab, script string) T {
+	p.Helper()
+	value, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
+	if err != nil {
+		p.Fatalf("%s: %v", script, err)
+	}
+	return value
+}
+
+func (p tab) expect(condition string) {
+	p.Helper()
+	if !eval[bool](p, condition) {
+		p.Errorf("not true: %s", condition)
+	}
+}
+
+// shows checks the visible text of an element.
+func (p tab) shows(selector string, wants ...string) {
+	p.Helper()
+	got := eval[string](p, fmt.Sprintf("(e => e.checkVisibility() ? e.innerText : '')(document.querySelector(%q))", selector))
+	for _, want := range wants {
+		if !strings.Contains(got, want) {
+			p.Errorf("%s shows %q, want %q", selector, got, want)
+		}
+	}
+}
+
+func (p tab) click(selector string) { p.do(chromedp.Click(chromedp.CSS(selector))) }
+
+func (p tab) search(text string) { p.do(chromedp.SendKeys(chromedp.CSS("#search"), text)) }
+
+// point returns where on the screen a chart has a value. All three are expressions of the page's.
+func (p tab) point(chart, x, y string) (float64, float64) {
+	p.Helper()
+	at := eval[[2]float64](p, fmt.Sprintf(`(chart => {
+		chart.canvas.scrollIntoView({block: "nearest"});
+		const box = chart.canvas.getBoundingClientRect();
+		return [box.left + chart.x(%s), box.top + chart.y(%s)];
+	})(%s)`, x, y, chart))
+	return at[0], at[1]
+}
+
+func (p tab) hover(x, y float64) {
+	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+}
+
+func (p tab) scroll(x, y, delta float64, keys ...chromedp.Modifier) {
+	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseWheel, x, y, chromedp.ButtonModifiers(keys...),
+		func(e *input.DispatchMouseEventParams) { e.DeltaX, e.DeltaY = 1, delta })) // Chromium needs both, and a 0 is not sent
+}
