@@ -94,6 +94,16 @@ func (n *Node) Input(i int) *Value {
 	return n.Inputs[i]
 }
 
+// Constant reports whether n only computes constants.
+func (n *Node) Constant() bool {
+	for _, v := range n.Outputs {
+		if v != nil && v.Kind != Constant {
+			return false
+		}
+	}
+	return len(n.Outputs) > 0
+}
+
 // Label returns the node's name or, since names are optional, its first output's.
 func (n *Node) Label() string {
 	for _, v := range n.Outputs {

@@ -102,7 +102,7 @@ func (p *Program) countWeights() {
 	}
 	cached := make([]bool, p.NumValues)
 	for n := range p.Graph.AllNodes() {
-		if isConstant(n) {
+		if n.Constant() {
 			continue
 		}
 		for _, v := range n.Inputs {

@@ -31,6 +31,8 @@ type Program struct {
 	Extras  []Extra
 	KV      []KVPair
 
+	Passes *Passes // only with MeasurePasses
+
 	CacheEstimated bool // the objects' sizes are modelled, not known
 }
 
@@ -93,19 +95,9 @@ func (r *Region) Label() string {
 func (p *Program) CompiledNodes() int {
 	count := 0
 	for _, n := range p.Graph.Nodes {
-		if !isConstant(n) {
+		if !n.Constant() {
 			count++
 		}
 	}
 	return count
-}
-
-// isConstant reports whether n only computes constants.
-func isConstant(n *graph.Node) bool {
-	for _, v := range n.Outputs {
-		if v != nil && v.Kind != graph.Constant {
-			return false
-		}
-	}
-	return len(n.Outputs) > 0
 }

@@ -25,7 +25,7 @@ type Target struct {
 
 var targets = []*Target{
 	{Name: "plain", Align: 1, Pack: pack.LargestFirst, lower: lowerPlain},
-	{Name: "openvino", Align: 32, Pack: pack.LargestFirst, lower: lowerPlain},
+	{Name: "openvino", Align: 32, Pack: pack.LargestFirst, lower: lowerOpenVINO},
 	{Name: "tflm", Align: 16, Pack: pack.TFLiteMicro, lower: lowerPlain},
 }
 

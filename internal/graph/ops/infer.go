@@ -27,6 +27,19 @@ type Inferred struct {
 	Env       *dim.Env
 	Dims      map[string]int64 // each named dimension, those that Shapes settled included
 	Notes     []string
+
+	facts []facts
+}
+
+// Settled returns the elements of v if some shape needed them, and they are the same at all sizes.
+func (in *Inferred) Settled(v *graph.Value) ([]int64, bool) {
+	if v.ID >= len(in.facts) {
+		return nil, false
+	}
+	if x := in.facts[v.ID].contents; x != nil && x.exprs != nil && x.exprs.Static() {
+		return x.exprs.Ints()
+	}
+	return nil, false
 }
 
 type inference struct {
@@ -64,7 +77,7 @@ func Infer(m *graph.Model, o Options) (*Inferred, error) {
 	if err := inf.graph(g); err != nil {
 		return nil, err
 	}
-	return &Inferred{Graph: g, NumValues: count, Env: inf.env, Dims: inf.dims, Notes: inf.notes}, nil
+	return &Inferred{Graph: g, NumValues: count, Env: inf.env, Dims: inf.dims, Notes: inf.notes, facts: inf.facts}, nil
 }
 
 // sources shapes the inputs and the state, and reports all that lack a size at once.

@@ -1,0 +1,144 @@
+package pass
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// Attention is the operator of a fused attention block.
+const Attention graph.Op = "ScaledDotProductAttention"
+
+// fuseAttention finds softmax(Q·K + mask)·V, whose scores the plugin never holds whole.
+// Its kernel also takes in the transpositions of Q, V and the result, but not of K.
+func fuseAttention(u *Unit) error {
+	u.rewrite(forwards, func(n *graph.Node) {
+		switch {
+		case is(n, Attention) && len(n.Parts) == 0 && result(n) != nil:
+			u.fuseHeads([]*graph.Node{n}, n.Input(0), n.Input(2))
+		case is(n, "Softmax"):
+			mix := u.reader(n)
+			if !is(mix, "MatMul") || result(mix) == nil || mix.Input(0) != result(n) || constant(mix.Input(1)) || len(result(n).Shape) < 3 {
+				return
+			}
+			if nodes := u.scores(n.Input(0), maxPattern/2); nodes != nil {
+				u.fuseHeads(append(nodes, n, mix), nodes[0].Input(0), mix.Input(1))
+			}
+		}
+	})
+	return nil
+}
+
+// scores returns the product of two activations and the elementwise nodes that lead from it to v.
+func (u *Unit) scores(v *graph.Value, depth int) []*graph.Node {
+	n := u.feeder(v)
+	if is(n, "MatMul") && !constant(n.Input(1)) {
+		return []*graph.Node{n}
+	}
+	if depth > 0 && elementwise(n) && len(n.Inputs) <= 3 {
+		for _, in := range n.Inputs {
+			if nodes := u.scores(in, depth-1); nodes != nil {
+				return append(nodes, n)
+			}
+		}
+	}
+	return nil
+}
+
+func (u *Unit) fuseHeads(nodes []*graph.Node, q, v *graph.Value) {
+	if t := u.reader(nodes[len(nodes)-1]); u.swapsHeads(t) {
+		nodes = append(nodes, t)
+	}
+	var first *graph.Value
+	for _, in := range []*graph.Value{v, q} {
+		if first = in; u.swapsHeads(u.feeder(in)) {
+			nodes, first = append(nodes, in.Producer), in.Producer.Input(0)
+		}
+	}
+	if len(nodes) > 1 {
+		if fused := u.fuse(graph.Node{Op: Attention, Type: "Attention"}, u.inOrder(nodes)...); fused != nil {
+			toFront(fused.Inputs, first)
+		}
+	}
+}
+
+func (u *Unit) swapsHeads(n *graph.Node) bool {
+	if !is(n, "Transpose") || result(n) == nil {
+		return false
+	}
+	perm, _ := u.ints(n, "perm", 1)
+	return slices.Equal(perm, []int64{0, 2, 1, 3})
+}
+
+// fuseKVCache finds attention whose keys and values are state, reordered by beam and extended by each call.
+// The plugin then appends to the state in place, and shares heads without repeating them.
+func fuseKVCache(u *Unit) error {
+	found := false
+	u.rewrite(forwards, func(n *graph.Node) {
+		if k, v := extendedState(n, 1), extendedState(n, 2); k != nil && v != nil {
+			n.Inputs[1], n.Inputs[2], found = k, v, true
+		}
+	})
+	if !found {
+		return nil
+	}
+	assigns := map[*graph.Value]*graph.Node{}
+	for n := range u.Graph.AllNodes() {
+		if is(n, "Assign") {
+			assigns[n.Input(0)] = n
+		}
+		if beams := producer(n.Input(0)); is(n, "Shape") && is(beams, "Gather") && beams.Input(0).Kind == graph.State {
+			n.Inputs[0] = beams.Input(0) // there are as many beams before as after
+		}
+	}
+	sweep(u.Graph, make([]bool, u.NumValues))
+	u.rewrite(forwards, func(n *graph.Node) {
+		var nodes []*graph.Node
+		for _, i := range []int{1, 2} {
+			if v := extendedState(n, i); v != nil && assigns[v] != nil {
+				nodes = append(nodes, v.Producer.Input(0).Producer, v.Producer, assigns[v])
+			}
+		}
+		if len(nodes) == 6 && n.Input(1) != n.Input(2) {
+			u.fuse(graph.Node{Op: Attention, Type: "AttentionWithKVCache"}, append(nodes, n)...)
+		}
+	})
+	return nil
+}
+
+// extendedState returns the value concat(gather(state), new) of which input i of an attention node is a repetition.
+func extendedState(n *graph.Node, i int) *graph.Value {
+	if !is(n, Attention) {
+		return nil
+	}
+	v := n.Input(i)
+	for range maxPattern {
+		from := producer(v)
+		switch {
+		case view(from) || is(from, "Expand"):
+			v = from.Input(0)
+		case is(from, "Mul") && is(producer(from.Input(1)), "Expand"): // a repetition spelt as a product with ones
+			v = from.Input(0)
+		case is(from, "Concat") && len(v.Shape) == 4:
+			if beams := producer(from.Input(0)); is(beams, "Gather") && beams.Input(0).Kind == graph.State {
+				return v
+			}
+			return nil
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+// KVCache visits the state that a fused attention node appends to, with the value that it then holds.
+func KVCache(n *graph.Node) iter.Seq2[*graph.Value, *graph.Value] {
+	return func(yield func(past, present *graph.Value) bool) {
+		for i, part := range n.Parts {
+			if is(part, "Assign") && !yield(n.Parts[i-2].Input(0), part.Input(0)) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package pass
+
+import (
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+)
+
+// dropNoOps removes the nodes that change nothing, and makes views of those that only change a shape.
+func dropNoOps(u *Unit) error {
+	u.rewrite(forwards, func(n *graph.Node) {
+		u.dropUnreadOutput(n)
+		in, out := n.Input(0), result(n)
+		if in == nil || out == nil || constant(in) || in.Type != out.Type || !u.keepsBytes(n, in, out) {
+			return
+		}
+		if sameShape(in, out) && !u.uses[out.ID].output {
+			u.uses[out.ID].alias = in
+			u.replace(n)
+		} else if !view(n) {
+			u.fuse(graph.Node{Op: "Reshape", Type: "Reshape"}, n)
+		}
+	})
+	return nil
+}
+
+// dropUnreadOutput removes the optional outputs that the plugin leaves out when nothing reads them.
+// It has no pooling that rounds up as PyTorch does and gives no indices.
+func (u *Unit) dropUnreadOutput(n *graph.Node) {
+	if is(n, "Dropout", "LayerNormalization", "RMSNormalization", "ms.SkipLayerNormalization", "ms.SkipSimplifiedLayerNormalization") ||
+		is(n, "MaxPool") && graph.Attr(n, "ceil_mode", int64(0)) == 0 {
+		for i, v := range n.Outputs {
+			if i > 0 && v != nil && u.uses[v.ID].count == 0 {
+				n.Outputs[i] = nil
+			}
+		}
+	}
+}
+
+// keepsBytes reports whether out has the very bytes of in, at all sizes.
+func (u *Unit) keepsBytes(n *graph.Node, in, out *graph.Value) bool {
+	switch n.Op {
+	case "Cast", "CastLike":
+		return true
+	case "Concat":
+		return len(n.Inputs) == 1
+	case "Expand", "Tile", "Split":
+		return in.Shape.Elements() == out.Shape.Elements()
+	case "Slice":
+		steps, known := u.ints(n, "steps", 4)
+		return sameShape(in, out) && known && !slices.ContainsFunc(steps, func(step int64) bool { return step != 1 })
+	case "Transpose":
+		perm, known := u.ints(n, "perm", 1)
+		moved := slices.DeleteFunc(slices.Clone(perm), func(axis int64) bool { return axis >= 0 && in.Shape[axis] == dim.One })
+		return known && len(perm) == len(in.Shape) && slices.IsSorted(moved) && (len(moved) == 0 || moved[0] >= 0)
+	}
+	return view(n)
+}
+
+// dropDeadNodes removes the nodes that no output and no state depends on.
+func dropDeadNodes(u *Unit) error {
+	sweep(u.Graph, make([]bool, u.NumValues))
+	return nil
+}
+
+// sweep reports whether g touches state, in which case it must run whatever is read of it.
+func sweep(g *graph.Graph, live []bool) (effects bool) {
+	mark := func(values []*graph.Value) {
+		for v := range present(values) {
+			live[v.ID] = true
+		}
+	}
+	mark(g.Outputs)
+	for i, n := range slices.Backward(g.Nodes) {
+		acts := len(n.Outputs) == 0 || is(n, graph.Call) || touchesState(n)
+		for _, b := range n.Bodies {
+			acts = sweep(&b.Graph, live) || acts
+		}
+		if acts || slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return v != nil && live[v.ID] }) {
+			mark(n.Inputs)
+			effects = effects || acts
+		} else {
+			g.Nodes[i] = nil
+		}
+	}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *graph.Node) bool { return n == nil })
+	return effects
+}
+
+func touchesState(n *graph.Node) bool {
+	return slices.ContainsFunc(parts(n), func(part *graph.Node) bool { return is(part, "ReadValue", "Assign") })
+}

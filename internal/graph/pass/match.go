@@ -1,0 +1,96 @@
+package pass
+
+import (
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/ops"
+)
+
+// is reports whether n exists and applies one of the operators.
+func is(n *graph.Node, op ...graph.Op) bool { return n != nil && slices.Contains(op, n.Op) }
+
+func constant(v *graph.Value) bool { return v != nil && v.Kind == graph.Constant }
+
+// result returns n's output, if it has just one.
+func result(n *graph.Node) *graph.Value {
+	if n == nil || len(n.Outputs) == 0 || slices.ContainsFunc(n.Outputs[1:], func(v *graph.Value) bool { return v != nil }) {
+		return nil
+	}
+	return n.Outputs[0]
+}
+
+// producer returns the node whose only output is the activation v, or nil.
+func producer(v *graph.Value) *graph.Node {
+	if v == nil || v.Kind != graph.Activation || result(v.Producer) != v {
+		return nil
+	}
+	return v.Producer
+}
+
+// parts returns the source nodes that n stands for.
+func parts(n *graph.Node) []*graph.Node {
+	if len(n.Parts) > 0 {
+		return n.Parts
+	}
+	return []*graph.Node{n}
+}
+
+// perElement holds the operators that the plugin turns into elementwise ones, although they have axes or several types.
+var perElement = []graph.Op{"BatchNormalization", "QuantizeLinear", "DequantizeLinear", "ms.Gelu", "ms.BiasGelu", "ms.FastGelu", "ms.QuickGelu"}
+
+// elementwise reports whether the plugin computes n one element at a time. Conversions are nodes of their own.
+func elementwise(n *graph.Node) bool {
+	return result(n) != nil && n.Input(0) != nil && !is(n, "Cast", "CastLike") &&
+		(ops.Lookup(n.Op).Storage == ops.MayOverwrite || is(n, perElement...))
+}
+
+func view(n *graph.Node) bool {
+	return n != nil && n.Input(0) != nil && len(n.Outputs) > 0 && n.Outputs[0] != nil && ops.Lookup(n.Op).Storage == ops.View
+}
+
+// operand returns n's one input that is not constant, or nil if it has none or several.
+func operand(n *graph.Node) *graph.Value {
+	var found *graph.Value
+	for v := range present(n.Inputs) {
+		if !constant(v) && v != found {
+			if found != nil {
+				return nil
+			}
+			found = v
+		}
+	}
+	return found
+}
+
+// other returns the input of a binary node that is not v.
+func other(n *graph.Node, v *graph.Value) *graph.Value {
+	if n.Input(0) == v {
+		return n.Input(1)
+	}
+	return n.Input(0)
+}
+
+// sameShape reports whether two values have one shape at all sizes.
+func sameShape(a, b *graph.Value) bool { return slices.Equal(a.Shape, b.Shape) }
+
+// longAxes counts the axes that are not always of length 1.
+func longAxes(s dim.Shape) int {
+	count := 0
+	for _, e := range s {
+		if e != dim.One {
+			count++
+		}
+	}
+	return count
+}
+
+// ints returns an integer argument that is an attribute or input i, if it is the same at all sizes.
+// An absent argument is nil.
+func (u *Unit) ints(n *graph.Node, name string, i int) ([]int64, bool) {
+	if list, ok := n.Attrs[name].([]int64); ok || n.Input(i) == nil {
+		return list, true
+	}
+	return u.Settled(n.Input(i))
+}
