@@ -10,7 +10,7 @@ import (
 func init() {
 	define(Rule{Infer: sameAsInput},
 		"GroupNormalization", "InstanceNormalization", "LRN", "LpNormalization", "MeanVarianceNormalization", "LogCumSumExp")
-	define(Rule{Infer: batchNorm}, "BatchNormalization")
+	define(Rule{Infer: batchNorm, Storage: MayOverwrite}, "BatchNormalization")
 	define(Rule{Infer: layerNorm}, "LayerNormalization")
 	define(Rule{Infer: rmsNorm}, "RMSNormalization")
 	define(Rule{Infer: loss}, "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")

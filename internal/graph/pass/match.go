@@ -37,13 +37,9 @@ func parts(n *graph.Node) []*graph.Node {
 	return []*graph.Node{n}
 }
 
-// perElement holds the operators that the plugin turns into elementwise ones, although they have axes or several types.
-var perElement = []graph.Op{"BatchNormalization", "QuantizeLinear", "DequantizeLinear", "ms.Gelu", "ms.BiasGelu", "ms.FastGelu", "ms.QuickGelu"}
-
 // elementwise reports whether the plugin computes n one element at a time. Conversions are nodes of their own.
 func elementwise(n *graph.Node) bool {
-	return result(n) != nil && n.Input(0) != nil && !is(n, "Cast", "CastLike") &&
-		(ops.Lookup(n.Op).Storage == ops.MayOverwrite || is(n, perElement...))
+	return result(n) != nil && n.Input(0) != nil && !is(n, "Cast", "CastLike") && ops.Lookup(n.Op).Storage == ops.MayOverwrite
 }
 
 func view(n *graph.Node) bool {

@@ -1,0 +1,43 @@
+package report
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/pass"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
+)
+
+// Passes describes the passes that p recorded, at the sizes that it was compiled for.
+func Passes(header stats.Header, p *target.Program) (*stats.Passes, error) {
+	out := &stats.Passes{Header: header, FoldLibrary: folds(p.Passes.LibraryFolds), FoldBuiltin: folds(p.Passes.BuiltinFolds)}
+	unit := dim.Of(p.Target.Align)
+	for _, row := range p.Passes.Rows {
+		described := stats.Pass{Name: row.Name, Disabled: row.Disabled, Nodes: row.Nodes, Time: row.Time}
+		regions := make([]pack.Region, len(row.Regions))
+		for i, r := range row.Regions {
+			size := r.Size.Peek()
+			if !size.Exact() {
+				described.Accuracy = stats.UpperBound
+			}
+			regions[i] = pack.Region{Start: r.Start, End: r.End, Size: dim.Of(size.Hi).CeilDiv(unit).Mul(unit).Peek().Hi}
+		}
+		if err := pack.Check(regions); err != nil {
+			return nil, err
+		}
+		described.PeakBytes = pack.LowerBound(regions).Bytes
+		out.Passes = append(out.Passes, described)
+	}
+	return out, nil
+}
+
+func folds(table pass.Folds) []stats.Fold {
+	rows := []stats.Fold{}
+	for _, op := range slices.Sorted(maps.Keys(table)) {
+		rows = append(rows, stats.Fold{Op: string(op), Calls: table[op].Calls, Time: table[op].Time})
+	}
+	return rows
+}
