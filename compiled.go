@@ -30,6 +30,7 @@ type Compiled struct {
 
 	memory *target.Memory // nil until a report needs it
 	held   int64          // the most that replayed requests have made one stream hold
+	runner *runner        // nil until the first Run
 	closed bool
 }
 
@@ -137,12 +138,21 @@ func (c *Compiled) header() stats.Header {
 	return h
 }
 
-// Close writes the statistics that the debug configuration asks for. A second call does nothing.
+// Close writes the statistics and counters that the debug configuration asks for. After
+// a [Compiled.Run], the statistics are those of the real memory. A second call does nothing.
 func (c *Compiled) Close() error {
 	if c.closed {
 		return nil
 	}
 	c.closed = true
+	err := c.measured().dumpStatistics()
+	if c.runner != nil {
+		err, c.runner = errors.Join(err, c.runner.Close()), nil
+	}
+	return err
+}
+
+func (c *Compiled) dumpStatistics() error {
 	config := c.options.Debug
 	if config.StatisticsLevel == debugcaps.LevelOff {
 		return nil

@@ -87,12 +87,16 @@ func (o *Options) settle(format graph.Format) (target.Options, error) {
 	default:
 		err = o.Debug.Check()
 	}
-	sizes := ops.Options{Static: o.Static}
-	for _, s := range o.Shapes {
-		sizes.Shapes = append(sizes.Shapes, ops.ShapeOverride{Tensor: s.Tensor, Shape: slices.Clone(s.Sizes)})
-	}
+	sizes := ops.Options{Static: o.Static, Shapes: overrides(o.Shapes)}
 	return target.Options{Target: t, Sizes: sizes, Precision: precision, DisablePasses: slices.Clone(o.DisablePasses),
 		Reorder: o.Reorder, SharedKV: o.SharedKV, Debug: o.Debug}, err
+}
+
+func overrides(shapes []Shape) (list []ops.ShapeOverride) {
+	for _, s := range shapes {
+		list = append(list, ops.ShapeOverride{Tensor: s.Tensor, Shape: slices.Clone(s.Sizes)})
+	}
+	return list
 }
 
 // ResolveDims turns formulas into sizes. Each is a whole number, or combines numbers and other

@@ -26,6 +26,9 @@ func hint(err error) string {
 	if e, ok := errors.AsType[*memstat.UnknownShapeError](err); ok {
 		return fmt.Sprintf("try --shape %s, with the tensor's real sizes", shellQuote(e.Tensor+"=1x1"))
 	}
+	if _, ok := errors.AsType[*memstat.MissingError](err); ok {
+		return "try --dry, which checks the memory plan of any model without computing"
+	}
 	e, ok := errors.AsType[*memstat.UnboundError](err)
 	if !ok {
 		return ""

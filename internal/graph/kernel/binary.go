@@ -36,7 +36,7 @@ func init() {
 		"Add": add.run, "Sum": add.run, "Sub": subtract.run, "Mul": multiply.run, "Div": divide.run, "FloorDiv": floorDiv.run,
 		"Max": greatest.run, "Min": least.run, "Mean": mean, "Mod": mod, "BitShift": bitShift, "Clip": clip,
 		"Pow":   arithmetic{floats: power, ints: intPower}.run,
-		"PRelu": arithmetic{floats: leak[float64], ints: leak[int64]}.run,
+		"PRelu": prelu,
 		"SquaredDifference": arithmetic{
 			floats: func(a, b float64) float64 { return (a - b) * (a - b) },
 			ints:   func(a, b int64) int64 { return (a - b) * (a - b) },
@@ -127,6 +127,14 @@ func comparison(less, equal, greater, unordered int64) ops.Kernel {
 	}.run
 }
 
+func prelu(c *ops.Context) {
+	x, slope := input(c, 0), input(c, 1)
+	if c.Flag("per_channel", false) && len(slope.Shape) == 1 && len(x.Shape) > 1 && x.Shape[1] == slope.Shape[0] {
+		slope = perChannel(c, 1, x.Shape)
+	}
+	apply(c, arithmetic{floats: leak[float64], ints: leak[int64]}, c.Out[0], x, slope)
+}
+
 func mean(c *ops.Context) {
 	add.run(c)
 	transform(c.Out[0], c.Out[0], func(x float64) float64 { return x / float64(len(c.In)) })
@@ -149,13 +157,7 @@ func bitShift(c *ops.Context) {
 }
 
 func clip(c *ops.Context) {
-	lo, hi := math.Inf(-1), math.Inf(1)
-	if c.HasArg("min", 1) {
-		lo = c.Real("min", 1)
-	}
-	if c.HasArg("max", 2) {
-		hi = c.Real("max", 2)
-	}
+	lo, hi := scalar(c, "min", 1, math.Inf(-1)), scalar(c, "max", 2, math.Inf(1))
 	intLo, intHi := graph.Truncate(math.Ceil(lo)), graph.Truncate(math.Floor(hi))
 	function{
 		func(x float64) float64 { return min(max(x, lo), hi) },

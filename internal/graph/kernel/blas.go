@@ -33,7 +33,7 @@ func LibraryTile(m, n int64) int64 {
 }
 
 func sgemm(m, n, k int, a, b, out matrix) {
-	if k == 0 {
+	if min(m, n, k) == 0 { // gonum rejects the strides of an empty matrix
 		loops(m, n, k, a, b, out)
 		return
 	}

@@ -28,7 +28,11 @@ func define(kernels ops.Kernels) {
 // guarded makes the checks that all kernels need, and skips one whose outputs are empty.
 func guarded(k ops.Kernel) ops.Kernel {
 	return func(c *ops.Context) {
-		for _, x := range slices.Concat(c.In, c.Out) {
+		operands := c.Out
+		if ReadsData(c.Node.Op) {
+			operands = slices.Concat(c.In, c.Out)
+		}
+		for _, x := range operands {
 			if x.Type != graph.Undefined && (x.Type.Bits() < 0 || x.Bytes() != int64(len(x.Data))) {
 				c.Failf("cannot compute with %d bytes as %v%v", len(x.Data), x.Type, x.Shape)
 			}
@@ -38,6 +42,9 @@ func guarded(k ops.Kernel) ops.Kernel {
 		}
 	}
 }
+
+// ReadsData reports whether an operator's kernel needs more of its inputs than their shapes.
+func ReadsData(op graph.Op) bool { return op != "Shape" && op != "Size" }
 
 // input returns input i, which must be present.
 func input(c *ops.Context, i int) graph.Tensor {
@@ -84,6 +91,22 @@ func only(c *ops.Context, name string, values ...string) string {
 	value := c.Text(name, values[0])
 	c.Need(slices.Contains(values, value), "%s=%q is not implemented", name, value)
 	return value
+}
+
+// option returns the entry of a table that a string attribute names.
+func option[T any](c *ops.Context, name, def string, table map[string]T) T {
+	value := c.Text(name, def)
+	entry, ok := table[value]
+	c.Need(ok, "%s=%q is not implemented", name, value)
+	return entry
+}
+
+// scalar returns an argument that is one number, or def.
+func scalar(c *ops.Context, name string, i int, def float64) float64 {
+	if !c.HasArg(name, i) {
+		return def
+	}
+	return c.Real(name, i)
 }
 
 // exact returns the value of a size, which for a kernel is always a constant.

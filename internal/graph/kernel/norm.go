@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"math"
+	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
@@ -126,6 +127,7 @@ func localResponseNorm(c *ops.Context) {
 	only(c, "layout", "NCHW")
 	c.AtLeast(0, 2)
 	x, out := floats(c)
+	c.Need(!c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "axes other than the channels are not implemented")
 	size, alpha, beta, bias := int(exact(c.Count("size"))), c.Float("alpha", 1e-4), c.Float("beta", 0.75), c.Float("bias", 1)
 	lines(x.Shape, 1, func(_, start, n, step int) {
 		for i := range n {

@@ -23,7 +23,6 @@ var functions = map[graph.Op]function{
 	"Relu":     {func(x float64) float64 { return max(x, 0) }, func(x int64) int64 { return max(x, 0) }},
 	"Floor":    {math.Floor, same[int64]},
 	"Ceil":     {math.Ceil, same[int64]},
-	"Round":    {math.RoundToEven, same[int64]},
 
 	"BitwiseNot": {ints: func(x int64) int64 { return ^x }},
 
@@ -50,18 +49,15 @@ var activations = map[graph.Op]func(c *ops.Context) func(float64) float64{
 		return func(x float64) float64 { return leak(x, alpha) }
 	},
 	"HardSigmoid": func(c *ops.Context) func(float64) float64 {
-		alpha, beta := c.Float("alpha", 0.2), c.Float("beta", 0.5)
+		alpha, beta := scalar(c, "alpha", 1, 0.2), scalar(c, "beta", 2, 0.5)
 		return func(x float64) float64 { return min(max(alpha*x+beta, 0), 1) }
 	},
 	"Elu": func(c *ops.Context) func(float64) float64 { return exponential(c.Float("alpha", 1), 1) },
 	"Selu": func(c *ops.Context) func(float64) float64 {
-		return exponential(c.Float("alpha", 1.6732631921768188), c.Float("gamma", 1.0507010221481323))
+		return exponential(scalar(c, "alpha", 1, 1.6732631921768188), scalar(c, "gamma", 2, 1.0507010221481323))
 	},
 	"Swish": func(c *ops.Context) func(float64) float64 {
-		alpha := 1.0
-		if c.HasArg("alpha", 1) {
-			alpha = c.Real("alpha", 1)
-		}
+		alpha := scalar(c, "alpha", 1, 1)
 		return func(x float64) float64 { return x * sigmoid(alpha*x) }
 	},
 	"Gelu": func(c *ops.Context) func(float64) float64 {
@@ -69,6 +65,9 @@ var activations = map[graph.Op]func(c *ops.Context) func(float64) float64{
 			return func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) }
 		}
 		return func(x float64) float64 { return x / 2 * (1 + math.Erf(x/math.Sqrt2)) }
+	},
+	"Round": func(c *ops.Context) func(float64) float64 {
+		return option(c, "mode", "half_to_even", map[string]func(float64) float64{"half_to_even": math.RoundToEven, "half_away_from_zero": math.Round})
 	},
 	"IsInf": func(c *ops.Context) func(float64) float64 {
 		up, down := c.Flag("detect_positive", true), c.Flag("detect_negative", true)

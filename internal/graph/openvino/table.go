@@ -32,7 +32,7 @@ var layerTypes = map[string]translation{
 	"Mod":                 to("Mod", with("fmod", true)),
 	"Multiply":            to("Mul"),
 	"Negative":            to("Neg"),
-	"PReLU":               to("PRelu"),
+	"PReLU":               to("PRelu", with("per_channel", true)),
 	"Power":               to("Pow"),
 	"ReLU":                to("Relu"),
 	"Round":               to("Round", words("mode")),

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/memstat/memstat"
+)
+
+// runFlags say what requests to make.
+type runFlags struct {
+	inputs    map[string]string // the file of each
+	outputDir string
+	requests  int
+	seed      uint64
+	dry       bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run FILE",
+		Short: "Run the model on the planned memory, and compare what was held with the prediction",
+		Example: `  memstat run model.onnx --input image=cat.npy --output-dir out
+  memstat run model.onnx --dim batch=1 --dim seq=128 --streams 2 --requests 8
+  memstat run model.tflite --dry --planner best`,
+	}
+	r, f := &runFlags{inputs: map[string]string{}}, cmd.Flags()
+	f.Var(setter(r.setInput), "input", "read an input, as `NAME=FILE.npy` (repeatable); the others are random")
+	f.StringVar(&r.outputDir, "output-dir", "", "write each output of the last request to `DIR`/NAME.npy")
+	f.IntVar(&r.requests, "requests", 0, "make `N` requests (default: one for each stream)")
+	f.Uint64Var(&r.seed, "seed", 0, "draw the random inputs from seed `N`")
+	f.BoolVar(&r.dry, "dry", false, "compute nothing, but check with tags that no tensor is overwritten early")
+	a.addModelFlags(cmd)
+	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
+		switch {
+		case r.requests < 1 && f.Changed("requests"):
+			return usageError{cmd, errors.New("--requests must be at least 1")}
+		case r.dry && r.outputDir != "":
+			return usageError{cmd, errors.New("a dry run computes no outputs: leave out --dry or --output-dir")}
+		}
+		r.requests = cmp.Or(r.requests, a.model.options.Streams)
+		inputs, err := r.readInputs()
+		if err = cmp.Or(err, a.protect(slices.Collect(maps.Values(r.inputs))...)); err != nil {
+			return err
+		}
+		return a.withModel(files[0], func(s *session) error {
+			if err := s.compileFor(inputs); err != nil {
+				return err
+			}
+			return a.runRequests(cmd, s, r, inputs)
+		})
+	})
+}
+
+func (r *runFlags) setInput(text string) error {
+	name, path, ok := strings.Cut(text, "=")
+	if _, twice := r.inputs[name]; twice {
+		return fmt.Errorf("input %q is given twice", name)
+	} else if !ok || name == "" || path == "" {
+		return errors.New("write a name and a file, such as image=cat.npy")
+	}
+	r.inputs[name] = path
+	return nil
+}
+
+func (r *runFlags) readInputs() (map[string]memstat.Tensor, error) {
+	inputs := map[string]memstat.Tensor{}
+	for _, name := range slices.Sorted(maps.Keys(r.inputs)) {
+		file, err := os.ReadFile(r.inputs[name])
+		if err == nil {
+			inputs[name], err = memstat.DecodeNPY(file)
+		}
+		if err != nil {
+			return nil, fileError(r.inputs[name], err)
+		}
+	}
+	return inputs, nil
+}
+
+// compileFor compiles at the sizes of the flags, and takes those that they leave open from the inputs.
+func (s *session) compileFor(inputs map[string]memstat.Tensor) error {
+	dims, shapes, err := s.model.SizesOf(inputs)
+	if err != nil {
+		return err
+	}
+	for name, size := range dims {
+		s.formulas[name] = cmp.Or(s.formulas[name], strconv.FormatInt(size, 10))
+	}
+	for _, shape := range shapes {
+		flag := shapeFlag{tensor: shape.Tensor}
+		for _, size := range shape.Sizes {
+			flag.sizes = append(flag.sizes, strconv.FormatInt(size, 10))
+		}
+		s.flags.shapes = append(s.flags.shapes, flag)
+	}
+	if err := s.resize(nil, false); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(dims)) {
+		if s.sizes[name] != dims[name] {
+			return fmt.Errorf("dimension %q is %d in the inputs, but --dim makes it %d; leave the flag out", name, dims[name], s.sizes[name])
+		}
+	}
+	return nil
+}
+
+func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs map[string]memstat.Tensor) error {
+	if r.outputDir != "" {
+		if err := os.MkdirAll(r.outputDir, 0o777); err != nil {
+			return err
+		}
+	}
+	ctx, stop := interruptible(cmd.Context())
+	defer stop()
+	line := a.progress(time.Second)
+	requests := func(yield func(memstat.Request) bool) {
+		for i := 0; i < r.requests && yield(memstat.Request{Inputs: inputs, Seed: r.seed, Dry: r.dry}); i++ {
+		}
+	}
+	result, err := s.Run(ctx, requests, func(response memstat.Response) error {
+		if line.show("%d of %d requests", response.Index+1, r.requests); r.outputDir == "" || response.Index+1 < r.requests {
+			return nil
+		}
+		return r.writeOutputs(response.Outputs, slices.Concat(slices.Collect(maps.Values(r.inputs)), []string{s.path}))
+	})
+	line.clear()
+	switch _, unsound := errors.AsType[*memstat.UnsoundError](err); {
+	case unsound:
+		return answerNo(err.Error())
+	case ctx.Err() != nil:
+		return errInterrupted
+	case err != nil:
+		return err
+	case a.dumpReplace:
+		a.warnNotes(result)
+		return nil
+	}
+	return a.print(result)
+}
+
+// unsafeInName matches what a file's name cannot hold on some system.
+var unsafeInName = regexp.MustCompile(`[\x00-\x1f\x7f/\\:*?"<>|]`)
+
+// writeOutputs numbers the names that would be one file, even where letter case is ignored.
+func (r *runFlags) writeOutputs(outputs map[string]memstat.Tensor, inputs []string) error {
+	const maxName = 200 // bytes; most file systems allow 255
+	names, taken := slices.Sorted(maps.Keys(outputs)), map[string]bool{}
+	paths := make([]string, len(names))
+	for i, name := range names {
+		safe := strings.ToValidUTF8(unsafeInName.ReplaceAllString(name[:min(len(name), maxName)], "_"), "_")
+		stem := safe
+		for n := 2; taken[strings.ToLower(stem)]; n++ {
+			stem = safe + "_" + strconv.Itoa(n)
+		}
+		taken[strings.ToLower(stem)], paths[i] = true, filepath.Join(r.outputDir, stem+".npy")
+		if slices.ContainsFunc(inputs, func(input string) bool { return sameFile(paths[i], input) }) {
+			return fmt.Errorf("cannot write %s: %w", paths[i], errOverInput)
+		}
+	}
+	for i, name := range names {
+		if err := writeFile(paths[i], outputs[name].WriteNPY); err != nil {
+			return fmt.Errorf("output %q: %w", name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/kernel"
+	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/target"
+)
+
+// A loader finds the contents of constants for one stream. It is dropped
+// afterwards, and with it whatever only served to compute them.
+type loader struct {
+	*stream
+	ctx     context.Context
+	x       *executable
+	objects map[*graph.Value]target.Cached
+	known   map[*graph.Value]graph.Tensor
+}
+
+// load gives the stream the constants that x reads, and a hold on each object of its weights cache.
+func (s *stream) load(ctx context.Context, x *executable) error {
+	if s.loaded == x {
+		return nil
+	}
+	defer s.tasks.BeginNamed("ExecuteConstantNodesOnly").End()
+	s.unload()
+	l := loader{s, ctx, x, map[*graph.Value]target.Cached{}, map[*graph.Value]graph.Tensor{}}
+	for _, object := range x.Cached {
+		l.objects[object.Value] = object
+	}
+	wanted := slices.Clone(x.Graph.Outputs)
+	for _, step := range x.steps {
+		for _, c := range step.calls {
+			wanted = append(wanted, c.node.Inputs...)
+		}
+	}
+	s.constants = map[*graph.Value]graph.Tensor{}
+	for _, v := range wanted {
+		if v != nil && v.Kind == graph.Constant {
+			var err error
+			if s.constants[v], err = l.contents(v); err != nil {
+				return err
+			}
+		}
+	}
+	s.loaded = x
+	return nil
+}
+
+func (s *stream) unload() {
+	for _, w := range s.weights {
+		w.Release()
+	}
+	s.loaded, s.constants, s.weights = nil, nil, nil
+}
+
+// contents returns v's elements. Of the streams on a socket, only the first to ask computes a cached one.
+func (l loader) contents(v *graph.Value) (x graph.Tensor, err error) {
+	if x, ok := l.known[v]; ok || v == nil {
+		return x, nil
+	}
+	x = l.shaped(v)
+	if object, ok := l.objects[v]; ok {
+		size := max(l.binding.Range(object.Size).Hi, x.Bytes())
+		w, err := l.cache.FindOrCreate(l.x.serial+object.Key, size, func(space []byte) error {
+			data, err := l.produce(v)
+			copy(space, data)
+			delete(l.known, v)
+			return err
+		})
+		if err != nil {
+			return x, err
+		}
+		l.weights, x.Data = append(l.weights, w), w.Bytes()[:x.Bytes()]
+	} else if v.Weight != nil {
+		x, err = l.x.inPlace(v)
+	} else {
+		x.Data, err = l.produce(v)
+	}
+	l.known[v] = x
+	return x, err
+}
+
+// produce loads v, or runs the node that makes it.
+func (l loader) produce(v *graph.Value) ([]byte, error) {
+	if err := context.Cause(l.ctx); err != nil {
+		return nil, err
+	}
+	switch {
+	case v.Weight != nil:
+		x, err := v.Load()
+		return x.Data, err
+	case v.Producer == nil:
+		return nil, fmt.Errorf("a constant depends on %q, which has no contents", v.Name)
+	case ops.Lookup(v.Producer.Op).Storage == ops.View && v == v.Producer.Outputs[0]:
+		x, err := l.contents(v.Producer.Input(0))
+		return x.Data, err
+	}
+	n := v.Producer
+	c := &ops.Context{Node: n, In: make([]graph.Tensor, len(n.Inputs)), Out: make([]graph.Tensor, len(n.Outputs)), Scratch: func(n int) []byte { return make([]byte, n) }}
+	for i, in := range n.Inputs {
+		var err error
+		if in != nil && !kernel.ReadsData(n.Op) {
+			c.In[i] = l.shaped(in)
+		} else if c.In[i], err = l.contents(in); err != nil {
+			return nil, err
+		}
+	}
+	for i, out := range n.Outputs {
+		if out != nil {
+			c.Out[i] = graph.NewTensor(out.Type, l.shaped(out).Shape...)
+		}
+	}
+	k := l.x.choose(n).kernel
+	if k == nil {
+		return nil, &MissingError{[]string{n.String()}}
+	}
+	if err := c.Do(k); err != nil {
+		return nil, fmt.Errorf("%v: %w", n, err)
+	}
+	return c.Out[slices.Index(n.Outputs, v)].Data, nil
+}
+
+// inPlace returns stored weights where they lie. Those that the library would have to copy
+// at every call, since the file does not align them, are copied once for all streams.
+func (x *executable) inPlace(v *graph.Value) (graph.Tensor, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if stored, ok := x.stored[v]; ok {
+		return stored, nil
+	}
+	stored, err := v.Load()
+	if err != nil {
+		return stored, err
+	}
+	if !kernel.Aligned(stored.Data) {
+		stored.Data = bytes.Clone(stored.Data)
+	}
+	x.stored[v] = stored
+	return stored, nil
+}

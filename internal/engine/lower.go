@@ -1,0 +1,245 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/kernel"
+	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/trace"
+)
+
+// A Backend supplies kernels. Traces call it by its Name method, or else by its full type name.
+type Backend interface {
+	// Kernel returns nil for a node that it does not take.
+	Kernel(*graph.Node) ops.Kernel
+}
+
+// Backends are the library's kernels, then the built-in ones.
+var Backends = []Backend{library{}, builtin{}}
+
+type (
+	library struct{}
+	builtin struct{}
+)
+
+func (library) Name() string { return "BLAS" }
+func (builtin) Name() string { return "Go" }
+
+func (library) Kernel(n *graph.Node) ops.Kernel {
+	a, b := n.Input(0), n.Input(1)
+	if a == nil || b == nil || len(n.Outputs) == 0 || n.Outputs[0] == nil || !kernel.LibraryTakes(a.Type, b.Type, n.Outputs[0].Type) {
+		return nil
+	}
+	return kernel.Library[n.Op]
+}
+
+func (builtin) Kernel(n *graph.Node) ops.Kernel { return kernel.Builtin[n.Op] }
+
+func nameOf(b Backend) string {
+	if named, ok := b.(interface{ Name() string }); ok {
+		return named.Name()
+	}
+	return fmt.Sprintf("%T", b)
+}
+
+// An executable is a program with its kernels chosen. Streams share it.
+type executable struct {
+	*target.Program
+	serial   string // tells its keys in a weights cache from another executable's
+	backends []Backend
+	streams  int
+	debug    *debugcaps.Config
+
+	steps    []*step
+	islands  []island
+	counters []*counter
+
+	mu     sync.Mutex
+	stored map[*graph.Value]graph.Tensor
+}
+
+// A step is a node of the compiled graph: one call, or several if it is fused.
+type step struct {
+	node    *graph.Node
+	calls   []call
+	backend int // the most preferred among its calls
+}
+
+type call struct {
+	node    *graph.Node
+	kernel  ops.Kernel
+	backend int
+	counter *counter // nil unless it is timed
+}
+
+// An island is a run of steps on one backend.
+type island struct {
+	backend Backend
+	steps   []*step
+}
+
+type pass struct {
+	name string
+	run  func(*executable, dim.Binding) error
+}
+
+// passes returns the pipeline. What the configuration does not ask for is not in it.
+func passes(debug *debugcaps.Config) ([]pass, error) {
+	if debug == nil {
+		return nil, debugcaps.ErrNotSet
+	}
+	list := []pass{{"check-support", checkSupport}, {"choose-kernels", chooseKernels}, {"cut-islands", cutIslands}}
+	if debug.BrgemmPath != "" {
+		list = append(list, pass{"insert-brgemm-counters", insertCounters})
+	}
+	return list, nil
+}
+
+var lowering = trace.NewDomain("Pass_LT")
+
+// executableFor lowers the request's program, unless the one before had the same. A dry run needs none.
+func (e *Engine) executableFor(r Request) (*executable, error) {
+	if r.Program.SharedKV {
+		return nil, errors.New("a shared KV cache is planned, but not run; keep past and present apart")
+	}
+	if r.Dry {
+		return nil, nil
+	}
+	if e.latest != nil && e.latest.Program == r.Program {
+		return e.latest, nil
+	}
+	e.lowered++
+	x := &executable{Program: r.Program, serial: strconv.Itoa(e.lowered) + ":", backends: e.options.Backends,
+		streams: len(e.streams), debug: e.options.Debug, stored: map[*graph.Value]graph.Tensor{}}
+	list, err := passes(x.debug)
+	for ; err == nil && len(list) > 0; list = list[1:] {
+		task := lowering.BeginNamed(list[0].name)
+		err = list[0].run(x, r.Binding)
+		task.End()
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.latest, e.counters = x, append(e.counters, x.counters...)
+	return x, nil
+}
+
+// partsOf returns the nodes that kernels compute for n.
+func partsOf(n *graph.Node) (parts []*graph.Node) {
+	if len(n.Parts) == 0 {
+		return []*graph.Node{n}
+	}
+	for _, part := range n.Parts {
+		parts = append(parts, partsOf(part)...)
+	}
+	return parts
+}
+
+// varies reports whether n has to run for each request.
+func varies(n *graph.Node) bool {
+	return len(n.Outputs) == 0 || slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return v != nil && v.Kind != graph.Constant })
+}
+
+// choose returns n's call on the first backend that takes it. Its kernel is nil if none does.
+func (x *executable) choose(n *graph.Node) call {
+	for i, b := range x.backends {
+		if k := b.Kernel(n); k != nil {
+			return call{node: n, kernel: k, backend: i}
+		}
+	}
+	return call{node: n}
+}
+
+// MissingError lists what a model needs that the engine lacks. A dry run needs none of it.
+type MissingError struct{ Missing []string }
+
+func (e *MissingError) Error() string {
+	return "the engine lacks what this model needs: " + strings.Join(e.Missing, ", ")
+}
+
+// unrunnable says why the readers of some formats keep too little to compute with.
+var unrunnable = map[graph.Format]string{
+	graph.TFLite:    "TFLite's quantisation, fused activations and layouts",
+	graph.ExecGraph: "the attributes and weights that an execution graph leaves out",
+}
+
+func exact(b dim.Binding, v *graph.Value) bool {
+	return !slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return !b.Range(e).Exact() })
+}
+
+// checkSupport looks at every node, those behind the constants too.
+func checkSupport(x *executable, b dim.Binding) error {
+	missing, seen := map[string]bool{}, map[*graph.Node]bool{nil: true}
+	if what, ok := unrunnable[x.Model.Format]; ok {
+		return &MissingError{[]string{what}}
+	}
+	todo := slices.Clone(x.Graph.Nodes)
+	need := func(values []*graph.Value) {
+		for _, v := range values {
+			if v == nil {
+				continue
+			}
+			if !v.Type.Numeric() {
+				missing[v.Type.String()+" tensors"] = true
+			}
+			if !exact(b, v) {
+				missing["sizes that depend on data"] = true
+			}
+			if v.Kind == graph.Constant && v.Weight == nil {
+				todo = append(todo, v.Producer)
+			}
+		}
+	}
+	need(x.Graph.Outputs)
+	for i := 0; i < len(todo); i++ {
+		if n := todo[i]; !seen[n] {
+			seen[n] = true
+			for _, part := range partsOf(n) {
+				if need(slices.Concat(part.Inputs, part.Outputs)); x.choose(part).kernel == nil {
+					missing[strconv.Quote(cmp.Or(part.Type, string(part.Op)))] = true
+				}
+			}
+		}
+	}
+	if len(missing) > 0 {
+		return &MissingError{slices.Sorted(maps.Keys(missing))}
+	}
+	return nil
+}
+
+func chooseKernels(x *executable, _ dim.Binding) error {
+	for _, n := range x.Graph.Nodes {
+		s := &step{node: n, backend: len(x.backends)}
+		for _, part := range partsOf(n) {
+			if varies(part) {
+				c := x.choose(part)
+				s.calls, s.backend = append(s.calls, c), min(s.backend, c.backend)
+			}
+		}
+		if len(s.calls) > 0 {
+			x.steps = append(x.steps, s)
+		}
+	}
+	return nil
+}
+
+func cutIslands(x *executable, _ dim.Binding) error {
+	start := 0
+	for i, s := range x.steps {
+		if i+1 == len(x.steps) || x.steps[i+1].backend != s.backend {
+			x.islands, start = append(x.islands, island{x.backends[s.backend], x.steps[start : i+1]}), i+1
+		}
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/kernel"
+	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan"
+	"github.com/memstat/memstat/trace"
+)
+
+// A stream runs one request at a time on its own blocks.
+type stream struct {
+	id     int
+	memory *target.Stream
+	cache  *memplan.WeightsCache // its socket's
+	debug  *debugcaps.Config
+	tasks  trace.Domain
+
+	program *target.Program // what memory was last sized for
+	binding dim.Binding
+	tensors []graph.Tensor // by value ID; the zero Tensor for a value in no region
+
+	loaded    *executable
+	constants map[*graph.Value]graph.Tensor
+	weights   []*memplan.Weights
+}
+
+func (s *stream) run(ctx context.Context, j *job) error {
+	if s.debug == nil {
+		return debugcaps.ErrNotSet
+	}
+	if err := s.hold(j.Program, j.Binding); err != nil {
+		return err
+	}
+	work := s.compute
+	if j.Dry {
+		work = s.rehearse
+	}
+	if err := work(ctx, j); err != nil {
+		return err
+	}
+	for _, v := range j.Program.Graph.Outputs {
+		x := s.tensor(v)
+		if j.Dry {
+			x = s.shaped(v)
+		}
+		j.Values, j.Outputs, j.Exact = append(j.Values, v), append(j.Outputs, x), append(j.Exact, exact(s.binding, v))
+	}
+	return nil
+}
+
+// hold sizes the blocks, and gives every value in a region its bytes.
+func (s *stream) hold(p *target.Program, b dim.Binding) error {
+	if s.tensors != nil && s.program == p && slices.Equal(s.binding, b) {
+		return nil
+	}
+	s.program, s.binding, s.tensors = nil, b, nil // let go of the memory that growth replaces
+	if err := s.memory.Hold(p, b); err != nil {
+		return err
+	}
+	tensors := make([]graph.Tensor, p.NumValues)
+	for i, r := range p.Regions {
+		data := s.memory.Blocks[i].Bytes()
+		for _, m := range r.Members {
+			x, start := s.shaped(m.Value), b.Range(m.Offset).Hi
+			if start < 0 || x.Bytes() > min(b.Range(r.Size).Hi, int64(len(data)))-start {
+				return fmt.Errorf("the plan is unsound: tensor %q does not fit its region", m.Value.Name)
+			}
+			x.Data = data[start : start+x.Bytes()]
+			tensors[m.Value.ID] = x
+		}
+	}
+	s.program, s.tensors = p, tensors
+	return nil
+}
+
+// shaped returns v at the present sizes, with no data.
+func (s *stream) shaped(v *graph.Value) graph.Tensor {
+	return graph.Tensor{Type: v.Type, Shape: s.binding.Sizes(v.Shape)}
+}
+
+func (s *stream) tensor(v *graph.Value) graph.Tensor {
+	switch {
+	case v == nil:
+		return graph.Tensor{}
+	case v.Kind == graph.Constant:
+		return s.constants[v]
+	}
+	return s.tensors[v.ID]
+}
+
+func (s *stream) compute(ctx context.Context, j *job) error {
+	if err := s.load(ctx, j.executable); err != nil {
+		return err
+	}
+	for i, v := range j.Program.Graph.Inputs {
+		if given, ok := j.Inputs[v.Name]; ok {
+			copy(s.tensor(v).Data, given.Data)
+		} else {
+			randomize(s.tensor(v), rand.New(rand.NewPCG(j.Seed, uint64(i))))
+		}
+	}
+	for i, island := range j.executable.islands {
+		if err := s.runIsland(ctx, i, island); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// randomize draws floats from [-1, 1), and integers from 0 and 1, which suit masks and indices alike.
+func randomize(x graph.Tensor, r *rand.Rand) {
+	for i := range len(x.Data) * 8 / int(max(x.Type.Bits(), 1)) {
+		if x.Type.IsFloat() {
+			x.SetFloat(i, 2*r.Float64()-1)
+		} else {
+			x.SetInt(i, r.Int64N(2))
+		}
+	}
+}
+
+func (s *stream) runIsland(ctx context.Context, number int, island island) error {
+	if trace.Enabled() {
+		defer s.tasks.BeginNamed("island", strconv.Itoa(number), "_", nameOf(island.backend)).End()
+	}
+	for _, step := range island.steps {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if err := s.runStep(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stream) runStep(step *step) error {
+	defer s.tasks.BeginNamed(step.node.Label()).End()
+	// The values inside a fused node are in no region. They take the front of the scratchpad.
+	var inner []*graph.Value
+	var offsets []int
+	reserved := 0
+	for _, c := range step.calls {
+		for _, v := range c.node.Outputs {
+			if v != nil && s.tensors[v.ID].Type == graph.Undefined {
+				inner, offsets = append(inner, v), append(offsets, reserved)
+				reserved += (int(s.shaped(v).Bytes()) + memplan.Alignment - 1) &^ (memplan.Alignment - 1)
+			}
+		}
+	}
+	c := &ops.Context{}
+	scratch := func(n int) []byte {
+		_, err := s.memory.Scratchpad().Resize(int64(n))
+		c.Need(err == nil, "scratchpad: %w", err)
+		return s.memory.Scratchpad().Bytes()[:n]
+	}
+	c.Scratch = kernel.Above(reserved, scratch)
+	defer func() {
+		for _, v := range inner {
+			s.tensors[v.ID] = graph.Tensor{}
+		}
+	}()
+	err := c.Do(func(c *ops.Context) {
+		for i, v := range inner {
+			x := s.shaped(v)
+			x.Data = scratch(reserved)[offsets[i]:][:x.Bytes()]
+			s.tensors[v.ID] = x
+		}
+		for _, call := range step.calls {
+			s.call(c, call)
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("%v: %w", step.node, err)
+	}
+	return nil
+}
+
+func (s *stream) call(c *ops.Context, call call) {
+	gather := func(list []graph.Tensor, values []*graph.Value) []graph.Tensor {
+		for _, v := range values {
+			list = append(list, s.tensor(v))
+		}
+		return list
+	}
+	c.Node, c.In, c.Out = call.node, gather([]graph.Tensor{}, call.node.Inputs), gather(nil, call.node.Outputs)
+	if call.counter != nil {
+		defer call.counter.record(s.id, c, time.Now())
+	}
+	call.kernel(c)
+}
