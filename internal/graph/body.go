@@ -41,4 +41,5 @@ type Slicing struct {
 	Axis    int   // of the whole; negative counts from the end
 	Part    int64 // the length of a piece, or 0 if pieces lack the axis
 	Reverse bool
+	Span    *[2]int // the first and last element that a feed visits, if not all; negative counts from the end
 }

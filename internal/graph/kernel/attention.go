@@ -86,6 +86,18 @@ func (mul multiplier) attention(c *ops.Context) {
 	}
 }
 
+// scaledAttention is attention whose input 4 is the scale, and whose mask gives way to causality.
+func (mul multiplier) scaledAttention(c *ops.Context) {
+	c.Exactly(0, 4)
+	causal, inputs := c.Int("is_causal", 0), 3
+	if c.Has(3) && causal == 0 {
+		inputs++
+	}
+	attrs := graph.Attrs{"is_causal": causal, "scale": scalar(c, "", 4, 1/math.Sqrt(float64(c.In[0].Shape[3])))}
+	input(c, 2)
+	mul.attention(&ops.Context{Node: &graph.Node{Attrs: attrs, Inputs: c.Node.Inputs[:inputs]}, In: c.In[:inputs], Out: c.Out, Scratch: c.Scratch})
+}
+
 // biasOf returns what the mask and causality add to a score.
 func biasOf(c *ops.Context, shape ...int64) func(batch, head, token, key int64) float64 {
 	mask, causal, past := graph.NewTensor(graph.Float32), c.Flag("is_causal", false), int64(0)

@@ -18,6 +18,8 @@ func init() {
 		"GroupNormalization":    func(c *ops.Context) { groupNorm(c, exact(c.Count("num_groups"))) },
 		"BatchNormalization":    batchNorm,
 		"LRN":                   localResponseNorm,
+
+		"MeanVarianceNormalization": meanVarianceNorm,
 	})
 }
 
@@ -97,6 +99,16 @@ func layerNorm(centre bool) ops.Kernel {
 	}
 }
 
+// meanVarianceNorm covers the form that stands for a layer norm: the last axes, given as input 1.
+func meanVarianceNorm(c *ops.Context) {
+	shape := input(c, 0).Shape
+	axes := c.AxisSet(c.Known("", 1), len(shape))
+	first := slices.Index(axes, true)
+	c.Need(first >= 0 && !slices.Contains(axes[first:], false) && c.Flag("normalize_variance", true), "only a layer norm is implemented")
+	only(c, "eps_mode", "inside_sqrt")
+	standardize(c, product(shape[first:]), true)
+}
+
 func groupNorm(c *ops.Context, groups int64) {
 	only(c, "layout", "NCHW")
 	c.AtLeast(0, 2)
@@ -126,6 +138,7 @@ func batchNorm(c *ops.Context) {
 func localResponseNorm(c *ops.Context) {
 	only(c, "layout", "NCHW")
 	c.AtLeast(0, 2)
+	c.Need(!c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "only the channel axis is implemented")
 	x, out := floats(c)
 	c.Need(!c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "axes other than the channels are not implemented")
 	size, alpha, beta, bias := int(exact(c.Count("size"))), c.Float("alpha", 1e-4), c.Float("beta", 0.75), c.Float("bias", 1)

@@ -107,6 +107,10 @@ func (m portMap) slicing(e *element) *graph.Slicing {
 		return nil
 	}
 	s := &graph.Slicing{Axis: int(m.number(e, "axis", 0)), Part: m.number(e, "part_size", 1), Reverse: m.number(e, "stride", 1) < 0}
+	span := [2]int{int(m.number(e, "start", 0)), int(m.number(e, "end", -1))}
+	if span != [2]int{0, -1} && span != [2]int{-1, 0} {
+		s.Span = &span
+	}
 	if s.Part < 1 {
 		m.failf("its port map has a part_size of %d", s.Part)
 	}

@@ -122,12 +122,4 @@ func TestAwkwardFiles(t *testing.T) {
 	}
 }
 
-func BenchmarkRead(b *testing.B) {
-	data := corpus.Read(b, "openvino/bert_base_fp16.xml.gz")
-	b.SetBytes(int64(len(data)))
-	for b.Loop() {
-		if _, err := Read(data, ""); err != nil {
-			b.Fatal(err)
-		}
-	}
-}
+func BenchmarkBERT(b *testing.B) { benchmarkRead(b, corpus.Read(b, "openvino/bert_base_fp16.xml.gz")) }

@@ -101,6 +101,7 @@ func transposed(l *layer) {
 	l.set("output_padding", l.ints("output_padding"))
 	if len(l.Inputs) > 2 {
 		l.pick(0, 1, graph.None, 2)
+		l.set("variant", "a given output size")
 	} else {
 		delete(l.Attrs, "auto_pad")
 	}
@@ -117,9 +118,12 @@ func interpolate(l *layer) {
 	const none = graph.None
 	l.set("mode", strings.TrimSuffix(l.text("mode"), "_onnx"))
 	words("coordinate_transformation_mode", "nearest_mode")(l)
+	reals("cube_coeff:cubic_coeff_a")(l)
+	flags("antialias")(l)
 	switch scales := l.text("shape_calculation_mode") == "scales"; {
 	case l.opset() < 4:
 		l.set("axes", l.ints("axes"))
+		l.set("variant", "version 1 of Interpolate")
 		l.pick(0, none, none, 1)
 		return
 	case l.opset() < 11 && scales:
@@ -131,7 +135,10 @@ func interpolate(l *layer) {
 	default:
 		l.pick(0, none, none, 1, 2)
 	}
-	lists("pads_begin", "pads_end")(l)
+	if slices.ContainsFunc(slices.Concat(l.ints("pads_begin"), l.ints("pads_end")), func(n int64) bool { return n != 0 }) {
+		lists("pads_begin", "pads_end")(l)
+		l.set("variant", "padding")
+	}
 	l.set("scale_margin", 1e-6) // so that 3 times a third is not 0
 }
 
@@ -186,5 +193,5 @@ func roiPool(l *layer) {
 
 func reorg(l *layer) {
 	l.set("blocksize", append(l.ints("stride"), 0)[0])
-	l.set("mode", "darknet")
+	l.set("variant", "Darknet's order")
 }

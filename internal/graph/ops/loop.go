@@ -18,8 +18,7 @@ func loop(c *Context) {
 	}
 	for _, f := range b.Feeds {
 		if f.Slice != nil {
-			whole := c.Shape(f.From)
-			most = dim.Min(most, whole[c.Axis(int64(f.Slice.Axis), len(whole))].Div(dim.Of(max(f.Slice.Part, 1))))
+			most = dim.Min(most, c.pieces(c.Shape(f.From), f.Slice))
 		}
 	}
 	steady := c.iterate(b, most)
@@ -27,6 +26,21 @@ func loop(c *Context) {
 		most = c.UpTo(most)
 	}
 	c.collect(b, most, steady)
+}
+
+// pieces returns how many iterations a sliced input lasts.
+func (c *Context) pieces(whole dim.Shape, s *graph.Slicing) dim.Expr {
+	length := whole[c.Axis(int64(s.Axis), len(whole))]
+	if s.Span != nil {
+		var ends [2]dim.Expr
+		for i, at := range s.Span {
+			if ends[i] = dim.Of(int64(at)); at < 0 {
+				ends[i] = ends[i].Add(length)
+			}
+		}
+		length = dim.Min(length, dim.Max(ends[1].Sub(ends[0]), ends[0].Sub(ends[1])).Plus(1))
+	}
+	return length.Div(dim.Of(max(s.Part, 1)))
 }
 
 func while(c *Context) {

@@ -88,6 +88,9 @@ func numberRange(c *Context) {
 		return
 	}
 	start, limit, delta := c.Real("", 0), c.Real("", 1), c.Real("", 2)
+	if t.IsInteger() {
+		start, limit, delta = math.Trunc(start), math.Trunc(limit), math.Trunc(delta)
+	}
 	c.Need(delta != 0, "the step is 0")
 	c.Set(0, t, c.derived(max(0, graph.Truncate(math.Ceil((limit-start)/delta)))))
 }

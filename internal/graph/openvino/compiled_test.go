@@ -1,0 +1,55 @@
+package openvino
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// compiled is an execution graph with blocked layouts, whose file order is not its order of execution.
+func compiled(input string) *draft {
+	d := &draft{}
+	const image = "f32[1,24,2,2]"
+	x := d.layer("Input - execOrder=0 outputLayouts=abcd", nil, input)
+	blocked := d.layer("Reorder - execOrder=2 outputLayouts=aBcd16b primitiveType=jit_uni_f32", x, image)
+	weights := d.layer("Const - execOrder=1 outputLayouts=ABcd4b16a4b", nil, "i8[24,24,1,1]")
+	sum := d.layer("Convolution - execOrder=3 outputLayouts=aBcd16b originalLayersNames=conv,add", []port{blocked[0], weights[0], blocked[0]}, image)
+	mean := d.layer("Reduce - execOrder=5 outputLayouts=acdb", sum, "bf16[1,24,1,1]")
+	d.layer("Split - execOrder=4 outputLayouts=aBcd8b", sum, "f32[1,4,2,2]", "f32[1,20,2,2]")
+	d.layer("Output - execOrder=7", d.layer("Reorder - execOrder=6 outputLayouts=abcd primitiveType=reorder_bf16", mean, "bf16[1,24,1,1]"))
+	return d
+}
+
+func TestExecutionGraph(t *testing.T) {
+	m := compiled("f32[1,24,2,2]").read(t)
+	if m.Format != graph.ExecGraph || m.StoredBytes != 32*32 {
+		t.Errorf("format %v with %d bytes of weights", m.Format, m.StoredBytes)
+	}
+	var nodes []string
+	var outputs []*graph.Value
+	for _, n := range infer(t, m).Nodes {
+		nodes, outputs = append(nodes, fmt.Sprintf("%s:%s sum=%v axis=%v parts=%d", n.Type, n.Op, n.Attrs["sum"], n.Attrs["axis"], len(n.Parts))), append(outputs, n.Outputs...)
+	}
+	want := []string{
+		"Reorder:Reorder sum=<nil> axis=<nil> parts=0",
+		"Convolution:Conv sum=2 axis=<nil> parts=2",
+		"Split:Split sum=<nil> axis=1 parts=0",
+		"Reduce: sum=<nil> axis=<nil> parts=0",
+		"Reorder:Reshape sum=<nil> axis=<nil> parts=0",
+	}
+	if diff := cmp.Diff(want, nodes); diff != "" {
+		t.Errorf("nodes (-want +got):\n%s", diff)
+	}
+	checkTensors(t, outputs, "f32[1,32,2,2]", "f32[1,32,2,2]", "f32[1,8,2,2]", "f32[1,24,2,2]", "bf16[1,24,1,1]", "bf16[1,24,1,1]")
+}
+
+func TestDynamicExecutionGraph(t *testing.T) {
+	_, err := Read([]byte(compiled("f32[-1,24,2,2]").within("net")), "")
+	if err == nil || !strings.Contains(err.Error(), "dynamic shapes") {
+		t.Errorf("got %v, want a message about dynamic shapes", err)
+	}
+}
