@@ -131,12 +131,13 @@ func TestManyRegions(t *testing.T) {
 	}
 	p := open(t, list(t, rows.String()))
 	p.shows("#rows", "of 100,000")
-	t.Logf("redrawing all charts takes %.0f ms", eval[float64](p, `Math.min(...Array.from({length: 10}, () => {
-		const start = performance.now();
-		zoom("steps", 0.99);
-		paint();
-		return performance.now() - start;
-	}))`))
+	const frames = 20
+	start := p.cpuSeconds()
+	for range frames {
+		p.expect(`zoom("steps", 0.99), true`)
+		p.do()
+	}
+	t.Logf("a frame of zooming takes %.0f ms of the page's CPU time", 1000*(p.cpuSeconds()-start)/frames)
 
 	p.search("t77777.")
 	p.shows("#found", "1 of 100,000")

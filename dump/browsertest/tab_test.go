@@ -11,7 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 )
 
@@ -138,4 +140,20 @@ func (p tab) hover(x, y float64) {
 func (p tab) scroll(x, y, delta float64, keys ...chromedp.Modifier) {
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseWheel, x, y, chromedp.ButtonModifiers(keys...),
 		func(e *input.DispatchMouseEventParams) { e.DeltaX, e.DeltaY = 1, delta })) // Chromium needs both, and a 0 is not sent
+}
+
+// cpuSeconds reads the CPU clock of the page's main thread.
+func (p tab) cpuSeconds() float64 {
+	p.Helper()
+	if _, err := chromedp.Call(p.ctx, performance.Enable, performance.EnableParams{}); err != nil {
+		p.Fatal(err)
+	}
+	result, err := chromedp.Call(p.ctx, performance.GetMetrics, cdp.Empty{})
+	for _, metric := range result.Metrics {
+		if metric.Name == "ThreadTime" {
+			return metric.Value
+		}
+	}
+	p.Fatalf("no thread time among the metrics (%v)", err)
+	return 0
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"math"
 	"slices"
@@ -165,11 +166,19 @@ func (h heading) set(r *pack.Region, n int64) error {
 }
 
 func (l *List) checkIDs() error {
-	first := make(map[string]int, len(l.IDs))
+	if i := slices.Index(l.IDs, ""); i >= 0 {
+		return fmt.Errorf("line %d: the id is empty", l.lines[i])
+	}
+	// On long lists, sorting hashes takes a fraction of a map's time and memory.
+	seed, hashes := maphash.MakeSeed(), make([]uint64, len(l.IDs))
 	for i, id := range l.IDs {
-		if id == "" {
-			return fmt.Errorf("line %d: the id is empty", l.lines[i])
-		}
+		hashes[i] = maphash.String(seed, id)
+	}
+	if slices.Sort(hashes); len(slices.Compact(hashes)) == len(l.IDs) {
+		return nil
+	}
+	first := map[string]int{}
+	for i, id := range l.IDs {
 		if j, repeated := first[id]; repeated {
 			return fmt.Errorf("%s: line %d has the same id; give each buffer its own", l.describe(i), l.lines[j])
 		}
