@@ -10,15 +10,8 @@ class LiveChart extends Plot {
   paint() {
     const { activations, peak } = report;
     this.draw(view.steps, { from: 0, to: whole.bytes.to * 1.1 }, commas, () => {
-      // Each column of pixels shows its highest step, so no spike is lost.
-      const columns = new Float64Array(Math.ceil(this.width));
-      for (let i = 0; i + 1 < live.steps.length; i++) {
-        const first = Math.max(0, Math.floor(this.x(live.steps[i]) - this.left));
-        const end = Math.min(columns.length, Math.ceil(this.x(live.steps[i + 1]) - this.left));
-        for (let c = first; c < end; c++) columns[c] = Math.max(columns[c], live.bytes[i]);
-      }
       this.pen.beginPath();
-      columns.forEach((bytes, c) => {
+      this.columns().forEach((bytes, c) => {
         this.pen.rect(this.left + c, this.y(bytes), 1, this.y(0) - this.y(bytes));
       });
       this.pen.fillStyle = `${colour("bound")}b0`;
@@ -34,6 +27,20 @@ class LiveChart extends Plot {
       const text = [`peak ${size(activations.lower_bound_bytes)} at step ${commas(peak)}`, describeStep(peak)];
       if (peak >= 0) this.pen.fillText(text.filter(Boolean).join(", "), x + (onLeft ? -6 : 6), this.top + 6);
     });
+  }
+
+  /** Returns the most bytes within each column of pixels, so that no spike is lost. */
+  columns() {
+    const { steps, bytes } = live;
+    const { from, to } = this.xs;
+    const columns = new Float64Array(Math.ceil(this.width));
+    const perColumn = (to - from) / this.width;
+    for (let c = 0, i = 0; c < columns.length; c++) {
+      const left = from + c * perColumn;
+      while (i + 1 < steps.length && steps[i + 1] <= left) i++;
+      for (let j = i; j < steps.length && steps[j] < left + perColumn; j++) columns[c] = Math.max(columns[c], bytes[j]);
+    }
+    return columns;
   }
 
   /** @param {MouseEvent} event */
@@ -62,6 +69,7 @@ class MemoryMap extends Plot {
     super(`${plan}-map`);
     this.plan = plan;
     this.bytes = report.activations[`${plan}_bytes`];
+    this.corners = Float64Array.from(regions.flatMap((r) => [r.start, r.end, r[plan] + r.bytes, r[plan]]));
     this.image = new ImageData(1, 1);
     this.owners = new Int32Array(1); // a region's index, or -1
     /** @type {Region[]} */
@@ -95,41 +103,57 @@ class MemoryMap extends Plot {
   }
 
   rasterise() {
-    const ratio = devicePixelRatio;
-    const [width, height] = [Math.ceil(this.width * ratio), Math.ceil(this.height * ratio)];
+    const [width, height] = [this.width, this.height].map((n) => Math.ceil(n * devicePixelRatio));
     if (width !== this.image.width || height !== this.image.height) {
       this.image = new ImageData(width, height);
       this.owners = new Int32Array(width * height);
     }
-    const { owners, xs, ys } = this;
-    const [perStep, perByte] = [width / (xs.to - xs.from), height / (ys.to - ys.from)];
-    owners.fill(-1);
+    this.owners.fill(-1);
     this.roomy = [];
     // Search results go on top, and get at least three pixels each way.
-    for (const found of [false, true]) {
-      const least = found && regions.some((r) => !r.found) ? 3 : 1;
-      for (let i = 0; i < regions.length; i++) {
-        const r = regions[i];
-        const offset = r[this.plan];
-        if (r.found !== found || r.bytes === 0) continue;
-        if (r.end <= xs.from || r.start >= xs.to || offset >= ys.to || offset + r.bytes <= ys.from) continue;
-        const [left, right] = pixels((r.start - xs.from) * perStep, (r.end - xs.from) * perStep, least, width);
-        const [top, bottom] = pixels((ys.to - offset - r.bytes) * perByte, (ys.to - offset) * perByte, least, height);
-        for (let row = top; row < bottom; row++) owners.fill(i, row * width + left, row * width + right);
-        if (found && right - left > 56 * ratio && bottom - top > 14 * ratio) this.roomy.push(r);
+    const searching = shades.includes(faded);
+    if (searching) this.fill(false, 1);
+    this.fill(true, searching ? 3 : 1);
+  }
+
+  /**
+   * Hands out pixels to the regions that the search found, or to the others.
+   * @param {boolean} found
+   * @param {number} least the fewest pixels each way
+   */
+  fill(found, least) {
+    const { owners, xs, ys, corners } = this;
+    const { width, height } = this.image;
+    const [perStep, perByte] = [width / (xs.to - xs.from), height / (ys.to - ys.from)];
+    const [labelWidth, labelHeight] = [56 * devicePixelRatio, 14 * devicePixelRatio];
+    for (let i = 0; i < shades.length; i++) {
+      if ((shades[i] !== faded) !== found) continue;
+      const x0 = (corners[4 * i] - xs.from) * perStep;
+      const x1 = (corners[4 * i + 1] - xs.from) * perStep;
+      const y0 = (ys.to - corners[4 * i + 2]) * perByte;
+      const y1 = (ys.to - corners[4 * i + 3]) * perByte;
+      if (x1 <= 0 || x0 >= width || y1 <= 0 || y0 >= height || y0 === y1) continue;
+      const left = firstPixel(x0, least, width);
+      const right = endPixel(x0, x1, left + least, width);
+      const top = firstPixel(y0, least, height);
+      const bottom = endPixel(y0, y1, top + least, height);
+      for (let row = top * width; row < bottom * width; row += width) {
+        if (right - left === 1)
+          owners[row + left] = i; // the usual case in a crowd, and much quicker
+        else owners.fill(i, row + left, row + right);
       }
+      if (found && right - left > labelWidth && bottom - top > labelHeight) this.roomy.push(regions[i]);
     }
   }
 
   colourPixels() {
+    const { owners } = this;
     const out = new Uint32Array(this.image.data.buffer);
-    const series = Array.from({ length: 8 }, (_, i) => pixel(`series-${i}`));
-    const [faded, arena, card] = ["faded", "arena", "card"].map(pixel);
-    const arenaStart = Math.round((this.y(this.bytes) - this.top) * devicePixelRatio) * this.image.width;
+    const palette = Uint32Array.from({ length: faded + 1 }, (_, i) => pixel(i === faded ? "faded" : `series-${i}`));
+    const arenaTop = clamp(Math.round((this.y(this.bytes) - this.top) * devicePixelRatio), 0, this.image.height);
+    out.fill(pixel("card")).fill(pixel("arena"), arenaTop * this.image.width);
     for (let p = 0; p < out.length; p++) {
-      const owner = this.owners[p];
-      if (owner < 0) out[p] = p < arenaStart ? card : arena;
-      else out[p] = regions[owner].found ? series[regions[owner].series] : faded;
+      if (owners[p] >= 0) out[p] = palette[shades[owners[p]]];
     }
   }
 
@@ -210,15 +234,14 @@ class MemoryMap extends Plot {
 /** @param {Region} r */
 const isAtPeak = (r) => r.start <= report.peak && report.peak < r.end;
 
+/** @type {(from: number, least: number, limit: number) => number} */
+const firstPixel = (from, least, limit) => clamp(Math.round(from), 0, limit - least) | 0;
+
 /**
- * Rounds a stretch to whole pixels within a limit. A long one leaves a pixel to part it from the next.
- * @type {(from: number, to: number, least: number, limit: number) => [number, number]}
+ * A long stretch ends a pixel early, to part it from the next.
+ * @type {(from: number, to: number, earliest: number, limit: number) => number}
  */
-const pixels = (from, to, least, limit) => {
-  const first = Math.max(0, Math.min(Math.round(from), limit - least));
-  const end = Math.round(to) - (to - from >= 4 ? 1 : 0);
-  return [first, Math.min(Math.max(end, first + least), limit)];
-};
+const endPixel = (from, to, earliest, limit) => clamp(Math.round(to) - (to - from >= 4 ? 1 : 0), earliest, limit) | 0;
 
 /**
  * Returns a colour as it lies in an ImageData.

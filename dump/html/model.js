@@ -44,13 +44,17 @@ const regions = report.regions.map(([name, start, end, bytes, caveat, block, run
   }
   for (const tensor of held) tensor.region = region;
   const op = held[0].kind === "input" ? "input" : opAt(held[0].producer);
-  return { name, start, end, bytes, caveat, block, runtime, best, held, op, series: region % 7, found: true };
+  return { name, start, end, bytes, caveat, block, runtime, best, held, op, series: region % 7 };
 });
 
 /**
  * @typedef {typeof tensors[number]} Tensor
  * @typedef {typeof regions[number]} Region
  */
+
+/** The colour of each region: its series, or faded if the search has left it out. Every frame reads this. */
+const shades = new Uint8Array(regions.length);
+const faded = 8;
 
 /** Everything there is to see. */
 const whole = {
@@ -103,7 +107,9 @@ function find(text) {
   /** @param {string} name */
   const has = (name) => name.toLowerCase().includes(wanted);
   for (const t of tensors) t.found = has(t.name) || has(nodeAt(t.producer)) || has(opAt(t.producer));
-  for (const r of regions) r.found = has(r.name) || r.held.some((t) => t.found);
+  regions.forEach((r, i) => {
+    shades[i] = has(r.name) || r.held.some((t) => t.found) ? r.series : faded;
+  });
 }
 
 /** @param {number} step */

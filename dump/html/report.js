@@ -113,7 +113,7 @@ const table = new TensorTable((region) => {
 function search() {
   const text = inputById("search").value;
   find(text);
-  const found = regions.filter((r) => r.found).length;
+  const found = shades.filter((shade) => shade !== faded).length;
   byId("found").textContent = text.trim() && `${commas(found)} of ${commas(regions.length)} regions`;
   table.filter();
   repaint();
@@ -126,4 +126,5 @@ byId("zoom-out").onclick = () => zoom("steps", 2);
 byId("zoom-peak").onclick = () => focusOn(report.peak, report.peak + 1);
 byId("zoom-reset").onclick = reset;
 legend("operators", colourByOperator());
+search(); // a browser may have restored the text
 paint();
