@@ -128,16 +128,21 @@ func (c *Compiled) start() error {
 	return nil
 }
 
-// prepare gives the model a request's sizes, and checks its inputs against them.
+// prepare gives the model a request's sizes, and checks its inputs against them. After an error the model keeps the sizes that it had.
 func (c *Compiled) prepare(r Request) (engine.Request, error) {
-	if err := c.resizeFor(r); err != nil {
+	next := *c
+	if err := next.resizeFor(r); err != nil {
 		return engine.Request{}, err
 	}
-	inputs, err := c.checkInputs(r.Inputs)
+	inputs, err := next.checkInputs(r.Inputs)
 	if err == nil {
-		err = c.predict(r.Dry)
+		err = next.predict(r.Dry)
 	}
-	return engine.Request{Program: c.program, Binding: c.binding, Inputs: inputs, Seed: r.Seed, Dry: r.Dry}, err
+	if err != nil {
+		return engine.Request{}, err
+	}
+	c.how, c.program, c.dims, c.binding, c.memory, c.held = next.how, next.program, next.dims, next.binding, next.memory, next.held
+	return engine.Request{Program: c.program, Binding: c.binding, Inputs: inputs, Seed: r.Seed, Dry: r.Dry}, nil
 }
 
 // resizeFor changes nothing if the request has the present sizes.
@@ -150,18 +155,14 @@ func (c *Compiled) resizeFor(r Request) error {
 		return err
 	}
 	maps.Copy(dims, r.Dims)
-	next := *c
-	if err := next.Bind(dims); err != nil {
+	if err := c.Bind(dims); err != nil {
 		return err
 	}
-	if _, err := next.checkInputs(r.Inputs); err != nil && len(shapes) > 0 {
-		next.program, next.how.Sizes.Shapes = nil, overrides(slices.Concat(c.options.Shapes, shapes))
-		if err := next.Bind(dims); err != nil {
-			return err
-		}
+	if _, err := c.checkInputs(r.Inputs); err == nil || len(shapes) == 0 {
+		return nil
 	}
-	c.how, c.program, c.dims, c.binding, c.memory, c.held = next.how, next.program, next.dims, next.binding, nil, 0
-	return nil
+	c.program, c.how.Sizes.Shapes = nil, overrides(slices.Concat(c.options.Shapes, shapes))
+	return c.Bind(dims)
 }
 
 // predict replays new sizes on the counted memory, and refuses those that the machine cannot hold.

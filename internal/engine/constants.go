@@ -10,6 +10,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/kernel"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/trace"
 )
 
 // A loader finds the contents of constants for one stream. It is dropped
@@ -18,22 +19,24 @@ type loader struct {
 	*stream
 	ctx     context.Context
 	x       *executable
-	objects map[*graph.Value]target.Cached
+	objects map[*graph.Value][]target.Cached
 	known   map[*graph.Value]graph.Tensor
 }
+
+var loading = trace.NewDomain("Graph_LT")
 
 // load gives the stream the constants that x reads, and a hold on each object of its weights cache.
 func (s *stream) load(ctx context.Context, x *executable) error {
 	if s.loaded == x {
 		return nil
 	}
-	defer s.tasks.BeginNamed("ExecuteConstantNodesOnly").End()
+	defer loading.On(s.lane).BeginNamed("ExecuteConstantNodesOnly").End()
 	s.unload()
-	l := loader{s, ctx, x, map[*graph.Value]target.Cached{}, map[*graph.Value]graph.Tensor{}}
-	for _, object := range x.Cached {
-		l.objects[object.Value] = object
-	}
+	l := loader{s, ctx, x, map[*graph.Value][]target.Cached{}, map[*graph.Value]graph.Tensor{}}
 	wanted := slices.Clone(x.Graph.Outputs)
+	for _, object := range x.Cached {
+		l.objects[object.Value], wanted = append(l.objects[object.Value], object), append(wanted, object.Value)
+	}
 	for _, step := range x.steps {
 		for _, c := range step.calls {
 			wanted = append(wanted, c.node.Inputs...)
@@ -59,31 +62,38 @@ func (s *stream) unload() {
 	s.loaded, s.constants, s.weights = nil, nil, nil
 }
 
-// contents returns v's elements. Of the streams on a socket, only the first to ask computes a cached one.
+// contents returns v's elements.
 func (l loader) contents(v *graph.Value) (x graph.Tensor, err error) {
 	if x, ok := l.known[v]; ok || v == nil {
 		return x, nil
 	}
 	x = l.shaped(v)
-	if object, ok := l.objects[v]; ok {
-		size := max(l.binding.Range(object.Size).Hi, x.Bytes())
-		w, err := l.cache.FindOrCreate(l.x.serial+object.Key, size, func(space []byte) error {
-			data, err := l.produce(v)
-			copy(space, data)
-			delete(l.known, v)
-			return err
-		})
-		if err != nil {
-			return x, err
-		}
-		l.weights, x.Data = append(l.weights, w), w.Bytes()[:x.Bytes()]
-	} else if v.Weight != nil {
+	switch {
+	case l.objects[v] != nil:
+		x.Data, err = l.cached(v, x.Bytes())
+	case v.Weight != nil:
 		x, err = l.x.inPlace(v)
-	} else {
+	default:
 		x.Data, err = l.produce(v)
 	}
 	l.known[v] = x
 	return x, err
+}
+
+// cached takes hold of v's objects in the cache. Of a socket's streams, only the first to ask fills them.
+func (l loader) cached(v *graph.Value, size int64) (data []byte, err error) {
+	for _, object := range l.objects[v] {
+		w, err := l.cache.FindOrCreate(l.x.serial+object.Key, max(l.binding.Range(object.Size).Hi, size), func(space []byte) error {
+			made, err := l.produce(v)
+			copy(space, made)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		l.weights, data = append(l.weights, w), w.Bytes()[:size]
+	}
+	return data, nil
 }
 
 // produce loads v, or runs the node that makes it.

@@ -30,7 +30,7 @@ func (e *UnsoundError) Error() string {
 }
 
 func (s *stream) rehearse(ctx context.Context, j *job) error {
-	defer s.tasks.BeginNamed("island0_Dry").End()
+	defer inference.On(s.lane).BeginNamed("island0_Dry").End()
 	tensors := slices.Clone(s.tensors)
 	for _, region := range j.Program.Regions {
 		for _, m := range region.Members {
@@ -63,7 +63,7 @@ func (r *rehearsal) graph(g *graph.Graph) {
 		if r.err != nil || !varies(n) {
 			continue
 		}
-		task := r.tasks.BeginNamed(n.Label())
+		task := inference.On(r.lane).BeginNamed(n.Label())
 		if r.check(n, n.Inputs...); len(n.Bodies) > 0 {
 			r.bodies(n)
 		} else {

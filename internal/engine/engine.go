@@ -158,7 +158,7 @@ func (e *Engine) emit(ctx context.Context, requests iter.Seq2[Request, error], q
 
 func (s *stream) serve(ctx context.Context, todo <-chan *job, done chan<- *job) {
 	defer close(done)
-	s.tasks = inference.On(trace.NewLane("stream", strconv.Itoa(s.id)))
+	s.lane = trace.NewLane("stream", strconv.Itoa(s.id))
 	for j := range todo {
 		if j.err == nil {
 			j.err = s.run(ctx, j)

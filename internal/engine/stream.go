@@ -24,7 +24,7 @@ type stream struct {
 	memory *target.Stream
 	cache  *memplan.WeightsCache // its socket's
 	debug  *debugcaps.Config
-	tasks  trace.Domain
+	lane   trace.Lane
 
 	program *target.Program // what memory was last sized for
 	binding dim.Binding
@@ -131,7 +131,7 @@ func randomize(x graph.Tensor, r *rand.Rand) {
 
 func (s *stream) runIsland(ctx context.Context, number int, island island) error {
 	if trace.Enabled() {
-		defer s.tasks.BeginNamed("island", strconv.Itoa(number), "_", nameOf(island.backend)).End()
+		defer inference.On(s.lane).BeginNamed("island", strconv.Itoa(number), "_", nameOf(island.backend)).End()
 	}
 	for _, step := range island.steps {
 		if err := context.Cause(ctx); err != nil {
@@ -145,7 +145,7 @@ func (s *stream) runIsland(ctx context.Context, number int, island island) error
 }
 
 func (s *stream) runStep(step *step) error {
-	defer s.tasks.BeginNamed(step.node.Label()).End()
+	defer inference.On(s.lane).BeginNamed(step.node.Label()).End()
 	// The values inside a fused node are in no region. They take the front of the scratchpad.
 	var inner []*graph.Value
 	var offsets []int

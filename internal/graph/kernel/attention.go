@@ -18,7 +18,7 @@ type heads struct {
 
 // headsOf takes x as it is, or cuts the last of three axes into the heads that an attribute counts.
 func headsOf(c *ops.Context, x graph.Tensor, count string) heads {
-	c.Need(x.Type.IsFloat() && x.Type.Numeric() && x.Type == c.Out[0].Type, "cannot compute with %v", x.Type)
+	supports(c, x.Type.IsFloat() && x.Type.Numeric() && x.Type == c.Out[0].Type, "cannot compute with %v", x.Type)
 	if len(x.Shape) == 4 {
 		return heads{x, dense(x.Shape)}
 	}
@@ -38,7 +38,7 @@ func (h heads) head(batch, i int64) matrix {
 func withPast(c *ops.Context, i int) heads {
 	now := headsOf(c, input(c, i), "kv_num_heads")
 	if i >= len(c.Out) || c.Out[i].Type == graph.Undefined {
-		c.Need(!c.Has(i+3), "a past without a present is not implemented")
+		supports(c, !c.Has(i+3), "a past without a present is not implemented")
 		return now
 	}
 	parts, all := []heads{now}, headsOf(c, c.Out[i], "kv_num_heads")
@@ -56,7 +56,7 @@ func withPast(c *ops.Context, i int) heads {
 }
 
 func (mul multiplier) attention(c *ops.Context) {
-	c.Need(!c.Has(6) && len(c.Out) <= 3, "padded caches and the scores output are not implemented")
+	supports(c, !c.Has(6) && len(c.Out) <= 3, "padded caches and the scores output are not implemented")
 	q, k, v, out := headsOf(c, input(c, 0), "q_num_heads"), withPast(c, 1), withPast(c, 2), headsOf(c, c.Out[0], "q_num_heads")
 	batch, count, tokens, width, keys := q.Shape[0], q.Shape[1], q.Shape[2], q.Shape[3], k.Shape[2]
 	c.Need(k.Shape[1] > 0 && count%k.Shape[1] == 0, "%d heads cannot share %d", count, k.Shape[1])

@@ -60,7 +60,7 @@ func Aligned(data []byte) bool { return uintptr(unsafe.Pointer(unsafe.SliceData(
 // others are copied to the front of the scratch space.
 func aligned(k ops.Kernel) ops.Kernel {
 	return func(c *ops.Context) {
-		c.Need(LibraryTakes(c.Type(0), c.Type(1), c.Out[0].Type), "the library cannot compute with %v", c.Type(0))
+		supports(c, LibraryTakes(c.Type(0), c.Type(1), c.Out[0].Type), "the library cannot compute with %v", c.Type(0))
 		operands, reserved := slices.Concat(c.In, c.Out), 0
 		for _, x := range operands {
 			if !Aligned(x.Data) {

@@ -28,7 +28,7 @@ func convolutionOf(c *ops.Context) convolution {
 	}
 	c.Need(v.groups > 0 && product(slices.Concat([]int64{v.groups, v.filters, v.depth}, v.kernel)) == v.weights.Len(),
 		"the weights %v do not suit %d groups", s, v.groups)
-	c.Need(input(c, 0).Type.IsFloat(), "cannot convolve %v", c.In[0].Type)
+	supports(c, input(c, 0).Type.IsFloat(), "cannot convolve %v", c.In[0].Type)
 	return v
 }
 

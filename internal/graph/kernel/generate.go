@@ -14,6 +14,11 @@ func fillWith(c *ops.Context, v *graph.Value) {
 	c.Need(v != nil && v.Weight != nil, "it has no value")
 	x, err := v.Load()
 	c.Need(err == nil, "%w", err)
+	if out := c.Out[0]; x.Type != out.Type { // a pass has changed the precision
+		stored := numeric(c, x)
+		x = numeric(c, graph.NewTensor(out.Type, x.Shape...))
+		transform(x, stored, func(f float64) float64 { return saturated(out.Type, f) })
+	}
 	fill(c, c.Out[0], x)
 }
 

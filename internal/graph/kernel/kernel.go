@@ -6,6 +6,8 @@
 package kernel
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -36,8 +38,9 @@ func guarded(k ops.Kernel) ops.Kernel {
 			operands = slices.Concat(c.In, c.Out)
 		}
 		for _, x := range operands {
-			if x.Type != graph.Undefined && (x.Type.Bits() < 0 || x.Bytes() != int64(len(x.Data))) {
-				c.Failf("cannot compute with %d bytes as %v%v", len(x.Data), x.Type, x.Shape)
+			supports(c, x.Type == graph.Undefined || x.Type.Bits() >= 0, "cannot compute with %v", x.Type)
+			if x.Type != graph.Undefined && x.Bytes() != int64(len(x.Data)) {
+				c.Failf("%d bytes are not a %v%v", len(x.Data), x.Type, x.Shape)
 			}
 		}
 		if slices.ContainsFunc(c.Out, func(x graph.Tensor) bool { return len(x.Data) > 0 }) {
@@ -45,6 +48,18 @@ func guarded(k ops.Kernel) ops.Kernel {
 		}
 	}
 }
+
+// supports fails unless ok, with an error that is [errors.ErrUnsupported]: the node may be sound.
+func supports(c *ops.Context, ok bool, format string, args ...any) {
+	if !ok {
+		c.Failf("%w", unsupported(fmt.Sprintf(format, args...)))
+	}
+}
+
+type unsupported string
+
+func (u unsupported) Error() string { return string(u) }
+func (unsupported) Unwrap() error   { return errors.ErrUnsupported }
 
 // ReadsData reports whether an operator's kernel needs more of its inputs than their shapes.
 func ReadsData(op graph.Op) bool { return op != "Shape" && op != "Size" }
@@ -60,14 +75,14 @@ func numbers(c *ops.Context, i int) graph.Tensor {
 	x := numeric(c, input(c, i))
 	for j := 0; x.Type == graph.Uint64 && j < len(x.Data)/8; j++ {
 		if x.Int(j) < 0 {
-			c.Failf("cannot compute with a uint64 of 2^63 or more")
+			supports(c, false, "cannot compute with a uint64 of 2^63 or more")
 		}
 	}
 	return x
 }
 
 func numeric(c *ops.Context, x graph.Tensor) graph.Tensor {
-	c.Need(x.Type.Numeric(), "cannot compute with %v", x.Type)
+	supports(c, x.Type.Numeric(), "cannot compute with %v", x.Type)
 	return x
 }
 
@@ -92,7 +107,7 @@ func counted(c *ops.Context, x graph.Tensor, n int) graph.Tensor {
 // only fails unless a string attribute is absent or has one of the given values, and returns it.
 func only(c *ops.Context, name string, values ...string) string {
 	value := c.Text(name, values[0])
-	c.Need(slices.Contains(values, value), "%s=%q is not implemented", name, value)
+	supports(c, slices.Contains(values, value), "%s=%q is not implemented", name, value)
 	return value
 }
 
@@ -100,7 +115,7 @@ func only(c *ops.Context, name string, values ...string) string {
 func option[T any](c *ops.Context, name, def string, table map[string]T) T {
 	value := c.Text(name, def)
 	entry, ok := table[value]
-	c.Need(ok, "%s=%q is not implemented", name, value)
+	supports(c, ok, "%s=%q is not implemented", name, value)
 	return entry
 }
 

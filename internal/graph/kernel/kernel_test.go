@@ -2,11 +2,11 @@ package kernel
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -104,8 +104,6 @@ func mismatch(got, want graph.Tensor) int {
 	return -1
 }
 
-var unsupported = regexp.MustCompile(`not implemented|cannot (compute with|move single) (\d+ bytes as )?(float[48]|u?int[24]\b|string|sequence)|library cannot`)
-
 func TestNodeCases(t *testing.T) {
 	calls := nodeCalls(t)
 	for backend, kernels := range map[string]ops.Kernels{"built-in": Builtin, "library": Library} {
@@ -116,7 +114,7 @@ func TestNodeCases(t *testing.T) {
 			}
 			if err := k.check(kernels[k.node.Op]); err == nil {
 				passed[k.node.Op]++
-			} else if declined++; !unsupported.MatchString(err.Error()) {
+			} else if declined++; !errors.Is(err, errors.ErrUnsupported) {
 				t.Errorf("%s, %s: %v", k.name, backend, err)
 			}
 		}

@@ -68,7 +68,7 @@ func factorOf(c *ops.Context, i int, transposed string) factor {
 }
 
 func (mul multiplier) matMul(c *ops.Context) {
-	c.Need(len(c.In) <= 2 || c.Node.Op == "Gemm", "a bias is not implemented")
+	supports(c, len(c.In) <= 2 || c.Node.Op == "Gemm", "a bias is not implemented")
 	a, b, out := factorOf(c, 0, "transA"), factorOf(c, 1, "transB"), numeric(c, c.Out[0])
 	m, n, k, rank := a.height, b.width, a.width, max(len(a.batch), len(b.batch))
 	c.Need(k == b.height && rank <= len(out.Shape), "cannot multiply %v by %v to give %v", a.Shape, b.Shape, out.Shape)

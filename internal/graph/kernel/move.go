@@ -23,7 +23,7 @@ func identity(c *ops.Context) {
 }
 
 func dropout(c *ops.Context) {
-	c.Need(c.KnownInt("", 2, 0) == 0 || c.Has(1) && c.Real("", 1) == 0, "training mode is not implemented")
+	supports(c, c.KnownInt("", 2, 0) == 0 || c.Has(1) && c.Real("", 1) == 0, "training mode is not implemented")
 	identity(c)
 	if len(c.Out) > 1 && c.Out[1].Type.Numeric() {
 		for i := range c.Out[1].Len() {

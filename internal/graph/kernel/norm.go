@@ -26,7 +26,7 @@ func init() {
 // floats returns input 0 and the output, which are floats of one shape.
 func floats(c *ops.Context) (x, out graph.Tensor) {
 	x = numbers(c, 0)
-	c.Need(x.Type.IsFloat() && c.Out[0].Type == x.Type, "cannot compute with %v", x.Type)
+	supports(c, x.Type.IsFloat() && c.Out[0].Type == x.Type, "cannot compute with %v", x.Type)
 	return x, output(c, x.Shape...)
 }
 
@@ -121,7 +121,7 @@ func groupNorm(c *ops.Context, groups int64) {
 
 func batchNorm(c *ops.Context) {
 	only(c, "layout", "NCHW")
-	c.Need(!c.Flag("training_mode", false) && len(c.Out) == 1, "training mode is not implemented")
+	supports(c, !c.Flag("training_mode", false) && len(c.Out) == 1, "training mode is not implemented")
 	c.AtLeast(0, 2)
 	x, out := floats(c)
 	gain, bias, mean, variance := perChannel(c, 1, x.Shape), perChannel(c, 2, x.Shape), perChannel(c, 3, x.Shape), perChannel(c, 4, x.Shape)
@@ -140,7 +140,7 @@ func localResponseNorm(c *ops.Context) {
 	c.AtLeast(0, 2)
 	c.Need(!c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "only the channel axis is implemented")
 	x, out := floats(c)
-	c.Need(!c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "axes other than the channels are not implemented")
+	supports(c, !c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "axes other than the channels are not implemented")
 	size, alpha, beta, bias := int(exact(c.Count("size"))), c.Float("alpha", 1e-4), c.Float("beta", 0.75), c.Float("bias", 1)
 	lines(x.Shape, 1, func(_, start, n, step int) {
 		for i := range n {

@@ -38,8 +38,8 @@ func resize(c *ops.Context) {
 	x, out := numbers(c, 0), numeric(c, c.Out[0])
 	c.Need(len(x.Shape) == len(out.Shape) && len(x.Data) > 0, "cannot resize %v to %v", x.Shape, out.Shape)
 	only(c, "keep_aspect_ratio_policy", "stretch")
-	c.Need(!c.Flag("antialias", false), "antialiasing is not implemented")
-	c.Need(!slices.ContainsFunc(slices.Concat(c.Ints("pads_begin"), c.Ints("pads_end")), func(n int64) bool { return n != 0 }), "padding is not implemented")
+	supports(c, !c.Flag("antialias", false), "antialiasing is not implemented")
+	supports(c, !slices.ContainsFunc(slices.Concat(c.Ints("pads_begin"), c.Ints("pads_end")), func(n int64) bool { return n != 0 }), "padding is not implemented")
 	toInput, strides := option(c, "coordinate_transformation_mode", "half_pixel", coordinates), dense(x.Shape).strides
 	samples := make([][][]sample, len(x.Shape)) // by axis and place
 	for axis, scale := range scalesOf(c) {

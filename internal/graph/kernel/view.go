@@ -110,7 +110,7 @@ type mover struct {
 
 func newMover(c *ops.Context, to, from graph.Tensor) mover {
 	c.Need(to.Type == from.Type, "cannot move %v elements into a %v tensor", from.Type, to.Type)
-	c.Need(to.Type.Bits() > 0 && to.Type.Bits()%8 == 0, "cannot move single %v elements", to.Type)
+	supports(c, to.Type.Bits() > 0 && to.Type.Bits()%8 == 0, "cannot move single %v elements", to.Type)
 	return mover{to.Data, from.Data, int(to.Type.Bits() / 8)}
 }
 

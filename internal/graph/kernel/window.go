@@ -62,7 +62,7 @@ func pool(c *ops.Context, start float64, visit func(to, from int)) grid {
 func maxPool(c *ops.Context) {
 	x, out, indices := input(c, 0), c.Out[0], graph.Tensor{}
 	if len(c.Out) > 1 && c.Out[1].Data != nil {
-		c.Need(!c.Flag("storage_order", false), "indices in column-major order are not implemented")
+		supports(c, !c.Flag("storage_order", false), "indices in column-major order are not implemented")
 		indices = numeric(c, shaped(c, c.Out[1], out.Shape...))
 		clear(indices.Data)
 	}
@@ -77,7 +77,7 @@ func maxPool(c *ops.Context) {
 
 func averagePool(c *ops.Context) {
 	x, out := input(c, 0), c.Out[0]
-	c.Need(x.Type.IsFloat(), "cannot average %v", x.Type)
+	supports(c, x.Type.IsFloat(), "cannot average %v", x.Type)
 	g := pool(c, 0, func(to, from int) { out.SetFloat(to, out.Float(to)+x.Float(from)) })
 	if c.Flag("count_include_pad", false) {
 		for axis := range g.image {
