@@ -118,7 +118,7 @@ func layScratchAndCaches(p *page.Page, r *stats.Report) {
 func peakTitle(peak *stats.Peak) string {
 	s := fmt.Sprintf("Peak: %s in %s at step %d", bytesize.Format(peak.Bytes), bytesize.Count(len(peak.Live), "region"), peak.Step)
 	if peak.Node != "" {
-		s += ", " + page.Elide(peak.Node, 70)
+		s += ", " + page.Elide(peak.Node, max(40, 95-len(s)-len(peak.Op)))
 	}
 	if peak.Op != "" && peak.Op != peak.Node {
 		s += " (" + peak.Op + ")"
@@ -135,15 +135,23 @@ func layPeak(p *page.Page, r *stats.Report) {
 		live = top(p, peak.Live, maxRows)
 	}
 	for _, l := range live {
-		kind := ""
+		kind, producer := "", l.Producer
 		if l.Tensor >= 0 {
-			kind = typeText(r.Tensors[l.Tensor])
+			x := r.Tensors[l.Tensor]
+			kind = typeText(x)
+			// Most tensors are named after their producers, and a screen has no room to say it twice.
+			if node := r.Node(x.Producer); !whole && node != "" && strings.HasPrefix(x.Name, node) {
+				producer = fmt.Sprintf("%s, step %d", r.Steps[x.Producer].Op, x.Producer)
+			}
 		}
-		t.Row(l.Name, kind, bytesize.FormatLike(l.Bytes, live[0].Bytes), caveat(r.Regions[l.Region].Accuracy), l.Producer, l.LastReader)
+		t.Row(l.Name, kind, bytesize.FormatLike(l.Bytes, live[0].Bytes), caveat(r.Regions[l.Region].Accuracy), producer, l.LastReader)
 	}
-	if len(peak.Layers) < 2 {
-		return
+	if len(peak.Layers) > 1 {
+		layLayers(p, peak, whole)
 	}
+}
+
+func layLayers(p *page.Page, peak *stats.Peak, whole bool) {
 	if whole {
 		p.Section("The peak by layer")
 		t := p.Table("Layer", ">Regions", ">Size", ">Share")
@@ -153,8 +161,8 @@ func layPeak(p *page.Page, r *stats.Report) {
 		return
 	}
 	var shares []string
-	for _, l := range peak.Layers[:min(3, len(peak.Layers))] {
-		shares = append(shares, page.Elide(layerName(l), 36)+" "+bytesize.Percent(l.Bytes, peak.Bytes))
+	for _, l := range peak.Layers[:min(4, len(peak.Layers))] {
+		shares = append(shares, page.Elide(layerName(l), 32)+" "+bytesize.Percent(l.Bytes, peak.Bytes))
 	}
 	if rest := len(peak.Layers) - len(shares); rest > 0 {
 		shares = append(shares, fmt.Sprintf("%d more", rest))

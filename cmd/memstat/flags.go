@@ -21,7 +21,7 @@ type setter func(text string) error
 
 func (s setter) Set(text string) error { return s(text) }
 func (setter) String() string          { return "" }
-func (setter) Type() string            { return "" }
+func (setter) Type() string            { return "NAME" } // unless the usage has a word in back quotes
 
 // choice adds a flag that takes one of a few words, and completes them in a shell.
 func choice(cmd *cobra.Command, value *string, name, usage string, words ...string) {
@@ -31,7 +31,7 @@ func choice(cmd *cobra.Command, value *string, name, usage string, words ...stri
 			return errors.New("choose " + list)
 		}
 		return nil
-	}), name, fmt.Sprintf("%s, by `NAME`: %s", usage, list))
+	}), name, usage+": "+list)
 	// This fails only for a flag that is missing or has been registered.
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -69,7 +69,7 @@ func TestTextFitsTheWidth(t *testing.T) {
 			t.Errorf("a line has %d characters: %s", n, line)
 		}
 	}
-	if !strings.Contains(out, "starté") || !strings.Contains(out, "éend") || strings.Count(out, "word") != 70 {
+	if !strings.Contains(out, "…é") || !strings.Contains(out, "éend") || strings.Count(out, "word") != 70 {
 		t.Errorf("text was lost:\n%s", out)
 	}
 }

@@ -106,7 +106,7 @@ func render(columns []column, cells [][]string, options ...tablewriter.Option) (
 	return out.String(), err
 }
 
-// shorten elides the middle of the longest cells in text columns until the table fits.
+// shorten elides the longest cells in text columns until the table fits.
 func shorten(columns []column, cells [][]string) {
 	widths := make([]int, len(columns))
 	for _, row := range cells {
@@ -137,15 +137,13 @@ func shorten(columns []column, cells [][]string) {
 	}
 }
 
-// Elide cuts the middle out of s if it has more than limit characters. It keeps more of the
-// end, which is where the names of layers differ.
+// Elide cuts s to limit characters. It keeps the end, which is where the names of layers differ.
 func Elide(s string, limit int) string {
 	runes := []rune(s)
 	if len(runes) <= limit {
 		return s
 	}
-	head := limit / 4
-	return string(runes[:head]) + "…" + string(runes[len(runes)-(limit-head-1):])
+	return "…" + string(runes[len(runes)-(limit-1):])
 }
 
 // wrap writes text in lines that fit, indenting all but the first.
