@@ -81,9 +81,12 @@ func (c *Compiled) bind(changes map[string]int64) error {
 		if len(dims) > 0 || len(c.options.Shapes) > 0 {
 			return errors.New("a lifetime list has no dimensions or shapes to set")
 		}
+		if c.options.Reorder {
+			return errors.New("a lifetime list has no nodes to reorder; open the model itself")
+		}
 		return nil
 	}
-	if c.program != nil && len(dims) == len(c.dims) && (!c.options.Static || maps.Equal(dims, c.dims)) {
+	if c.program != nil && len(dims) == len(c.dims) && (!c.options.Static && !c.options.Reorder || maps.Equal(dims, c.dims)) {
 		if binding, ok := c.program.Env.Bind(dims); ok {
 			c.dims, c.binding = dims, binding
 			return nil

@@ -30,11 +30,8 @@ func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 	if err != nil {
 		return nil, list.Explain(err)
 	}
-	summary := &stats.Plan{Header: c.header(), Regions: len(list.Regions), LowerBoundBytes: found.Bound, BestBytes: found.Size,
-		Accuracy: accuracy, Optimal: found.Status == pack.Optimal, Infeasible: found.Status == pack.Infeasible}
-	if o.Capacity != nil {
-		summary.Budget = &stats.Budget{AllowedBytes: *o.Capacity, ExcessBytes: max(found.Size-*o.Capacity, 0)}
-	}
+	summary := planSummary(c.header(), len(list.Regions), found, o)
+	summary.Accuracy = accuracy
 	if len(list.Regions) <= maxCompared {
 		r, err := c.Totals()
 		if err != nil {
@@ -43,6 +40,15 @@ func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 		summary.RuntimeBytes = r.Activations.RuntimeBytes
 	}
 	return &Plan{Summary: summary, List: list, Offsets: found.Offsets}, nil
+}
+
+func planSummary(header stats.Header, regions int, found pack.Plan, o pack.Options) *stats.Plan {
+	summary := &stats.Plan{Header: header, Regions: regions, LowerBoundBytes: found.Bound, BestBytes: found.Size,
+		Optimal: found.Status == pack.Optimal, Infeasible: found.Status == pack.Infeasible}
+	if o.Capacity != nil {
+		summary.Budget = &stats.Budget{AllowedBytes: *o.Capacity, ExcessBytes: max(found.Size-*o.Capacity, 0)}
+	}
+	return summary
 }
 
 // maxCompared is the most regions for which a plan's summary gives the runtime's size too.
@@ -74,7 +80,7 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 			accuracy = stats.UpperBound
 		}
 		list.IDs, producers.Cells = append(list.IDs, id), append(producers.Cells, node)
-		list.Regions = append(list.Regions, pack.Region{Start: r.Start, End: r.End, Size: size.Hi, Align: r.Align, Fixed: r.Fixed, Offset: r.Offset})
+		list.Regions = append(list.Regions, pack.Region{Start: r.Start, End: r.End, Size: size.Hi, Align: r.Align, Fixed: r.Fixed && !r.Movable, Offset: r.Offset})
 	}
 	if c.options.Reorder { // lower is then the step of that node in the new order
 		list.Extra = slices.Insert(list.Extra, 0, producers)
@@ -88,6 +94,9 @@ func (p *Plan) WriteCSV(w io.Writer) error { return lifetimes.Write(w, p.List, p
 // Verify checks the plan that the file holds against a capacity, which may be [pack.NoCapacity].
 // An invalid plan is a verdict, not an error.
 func (m *Model) Verify(capacity int64) (*stats.Verdict, error) {
+	if m.graph != nil && m.graph.Offsets != nil {
+		return m.verifyTFLite(capacity)
+	}
 	if m.list == nil {
 		return nil, errors.New("the file holds no plan; make one with memstat plan")
 	}

@@ -5,14 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -57,7 +60,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 }
 
 // search plans until ctx ends or Ctrl-C comes, and shows its progress.
-func (a *app) search(ctx context.Context, s *session, options pack.Options) (plan *memstat.Plan, interrupted bool, err error) {
+func (a *app) search(ctx context.Context, s *session, options pack.Options) (plan found, interrupted bool, err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	line := a.progress(0)
@@ -66,13 +69,35 @@ func (a *app) search(ctx context.Context, s *session, options pack.Options) (pla
 		line.next = time.Time{} // the next plan may be long in coming
 		line.show("best so far: %s bytes, %s over the bound (Ctrl-C keeps it)", bytesize.Commas(size), bytesize.Percent(size-bound, max(bound, 1)))
 	}
-	plan, err = s.Plan(ctx, options)
+	plan, err = a.find(ctx, s, options)
 	return plan, errors.Is(ctx.Err(), context.Canceled), err
 }
 
+// found is a plan, ready to be written.
+type found struct {
+	summary *stats.Plan
+	write   func(io.Writer) error
+}
+
+// find makes the kind of plan that the output's name asks for.
+func (a *app) find(ctx context.Context, s *session, options pack.Options) (found, error) {
+	if strings.EqualFold(filepath.Ext(a.planPath), ".tflite") {
+		plan, err := s.PlanTFLite(ctx, options)
+		if err != nil {
+			return found{}, err
+		}
+		return found{plan.Summary, plan.WriteTFLite}, nil
+	}
+	plan, err := s.Plan(ctx, options)
+	if err != nil {
+		return found{}, err
+	}
+	return found{plan.Summary, plan.WriteCSV}, nil
+}
+
 // deliver writes a plan and its summary. A plan over the capacity is kept only after Ctrl-C.
-func (a *app) deliver(plan *memstat.Plan, interrupted bool) error {
-	summary := plan.Summary
+func (a *app) deliver(plan found, interrupted bool) error {
+	summary := plan.summary
 	var verdict error
 	if b := summary.Budget; b != nil && b.ExcessBytes > 0 {
 		verdict = overBy("no plan was found within the capacity", summary.BestBytes, b)
@@ -87,7 +112,7 @@ func (a *app) deliver(plan *memstat.Plan, interrupted bool) error {
 	switch {
 	case a.planPath != "" && a.planPath != "-":
 		if keep {
-			if err := writeFile(a.planPath, plan.WriteCSV); err != nil {
+			if err := writeFile(a.planPath, plan.write); err != nil {
 				return err
 			}
 			summary.Output = a.planPath
@@ -101,7 +126,7 @@ func (a *app) deliver(plan *memstat.Plan, interrupted bool) error {
 			return verdict
 		}
 		a.warn("the plan takes %s; the lower bound is %s", bytesize.Full(summary.BestBytes), bytesize.Full(summary.LowerBoundBytes))
-		return cmp.Or(plan.WriteCSV(a.stdout), verdict)
+		return cmp.Or(plan.write(a.stdout), verdict)
 	}
 	return cmp.Or(a.print(summary), verdict)
 }

@@ -45,11 +45,7 @@ func Search(p *Problem, work int) Result {
 			s.uses[n] = append(s.uses[n], i)
 		}
 	}
-	given := make([]int, len(p.Nodes))
-	for i := range given {
-		given[i] = i
-	}
-	s.best = Result{Order: given, Peak: peakOf(p.Profile(given))}
+	s.best = Result{Order: p.Given(), Peak: peakOf(p.Profile(p.Given()))}
 	s.offer(s.depthFirst(cmp.Compare[int]))
 	s.offer(s.depthFirst(s.heaviestFirst()))
 	if len(p.Nodes) > windowNodes {
@@ -60,6 +56,15 @@ func Search(p *Problem, work int) Result {
 		s.best.Optimal = s.improve(0, len(p.Nodes), min(width, max(s.work/(4*len(p.Nodes)+1), 1)))
 	}
 	return s.best
+}
+
+// Given returns the order in which the nodes are listed.
+func (p *Problem) Given() []int {
+	order := make([]int, len(p.Nodes))
+	for i := range order {
+		order[i] = i
+	}
+	return order
 }
 
 // Profile returns the bytes held at each step of an order.

@@ -80,7 +80,7 @@ func TestExactOnSmallGraphs(t *testing.T) {
 		if want := bruteForce(p, nil); got.Peak != want || !got.Optimal {
 			t.Fatalf("got %+v, want a peak of %d for %+v", got, want, p)
 		}
-		if given := slices.Sorted(slices.Values(got.Order)); peakByHand(p, given) == got.Peak && !slices.Equal(given, got.Order) {
+		if given := p.Given(); peakByHand(p, given) == got.Peak && !slices.Equal(given, got.Order) {
 			t.Fatalf("the order changed to %v for no gain", got.Order)
 		}
 	}
@@ -92,7 +92,7 @@ func TestLargeGraphs(t *testing.T) {
 		p := random(r, nodes, 20)
 		got := Search(p, 200_000)
 		checkOrder(t, p, got)
-		if given := peakByHand(p, slices.Sorted(slices.Values(got.Order))); got.Peak >= given {
+		if given := peakByHand(p, p.Given()); got.Peak >= given {
 			t.Errorf("%d nodes: the peak went from %d to %d", nodes, given, got.Peak)
 		}
 		if diff := cmp.Diff(got, Search(p, 200_000)); diff != "" {
@@ -122,7 +122,7 @@ func BenchmarkSearch(b *testing.B) {
 			for b.Loop() {
 				got = Search(p, 4_000_000)
 			}
-			b.ReportMetric(float64(got.Peak)/float64(peakOf(p.Profile(slices.Sorted(slices.Values(got.Order))))), "peak/given")
+			b.ReportMetric(float64(got.Peak)/float64(peakOf(p.Profile(p.Given()))), "peak/given")
 			b.Log("optimal:", got.Optimal)
 		})
 	}

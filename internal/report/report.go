@@ -64,7 +64,7 @@ func needs(p *target.Program, b dim.Binding, stream *target.Stream) []stats.Need
 		r := &p.Regions[i]
 		size := b.Range(r.Size)
 		need := stats.Need{Name: r.Label(), ID: managed}
-		need.Region = pack.Region{Start: r.Start, End: r.End, Size: size.Hi, Align: r.Align, Fixed: r.Fixed, Offset: r.Offset}
+		need.Region = pack.Region{Start: r.Start, End: r.End, Size: size.Hi, Align: r.Align, Fixed: r.Fixed && !r.Movable, Offset: r.Offset}
 		if !size.Exact() {
 			need.Accuracy = stats.UpperBound
 		}

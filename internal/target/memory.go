@@ -58,15 +58,16 @@ func (s *Stream) Hold(p *Program, b dim.Binding) error {
 
 // suits reports whether the control was planned for regions like p's.
 func (s *Stream) suits(p *Program, b dim.Binding) bool {
-	return s.Control != nil && slices.EqualFunc(s.planned, p.Regions, func(old memplan.Region, r Region) bool { return old == r.managed(b) })
+	return s.Control != nil && slices.EqualFunc(s.planned, p.Regions, func(old memplan.Region, r Region) bool { return old == s.managed(&r, b) })
 }
 
-func (r *Region) managed(b dim.Binding) memplan.Region {
+func (s *Stream) managed(r *Region, b dim.Binding) memplan.Region {
 	size := b.Range(r.Size).Hi
 	if r.Dynamic {
 		size = memplan.Unknown
 	}
-	return memplan.Region{Name: r.Label(), Start: r.Start, End: r.End, Size: size, Kind: r.Kind, Align: r.Align, Fixed: r.Fixed, Offset: r.Offset}
+	fixed := r.Fixed && !(r.Movable && s.options.Best)
+	return memplan.Region{Name: r.Label(), Start: r.Start, End: r.End, Size: size, Kind: r.Kind, Align: r.Align, Fixed: fixed, Offset: r.Offset}
 }
 
 func (s *Stream) plan(p *Program, b dim.Binding) error {
@@ -78,7 +79,7 @@ func (s *Stream) plan(p *Program, b dim.Binding) error {
 	all := make([]memplan.Region, len(p.Regions))
 	managed := make([]memplan.Region, 0, len(all))
 	for i := range all {
-		if all[i] = p.Regions[i].managed(b); !p.Regions[i].Unmanaged {
+		if all[i] = s.managed(&p.Regions[i], b); !p.Regions[i].Unmanaged {
 			managed = append(managed, all[i])
 		}
 	}

@@ -29,7 +29,7 @@ var checkPasses = false
 func lowerOpenVINO(p *Program) error {
 	u := pass.New(&p.Inferred, pass.Options{
 		Precision: p.Precision, Disable: p.DisablePasses, Compiled: p.Model.Format == graph.ExecGraph,
-		Library: kernel.Library, Builtin: kernel.Builtin, Debug: p.Debug, Check: checkPasses,
+		Library: kernel.Library, Builtin: kernel.Builtin, Debug: p.Debug, Check: checkPasses, Arrange: p.arrange,
 	})
 	if u.Compiled && p.Precision != graph.Undefined {
 		return errors.New("an execution graph has its precision already; open the model itself to try another")

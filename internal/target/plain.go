@@ -11,9 +11,10 @@ import (
 
 // lowerPlain takes the graph as written: every input and activation is a region of its own in one arena.
 func lowerPlain(p *Program) error {
-	if p.Precision != graph.Undefined || len(p.DisablePasses) > 0 {
-		return errors.New("the " + p.Target.Name + " target has no passes, so it cannot change precision or disable one; use the openvino target")
+	if err := p.refusePasses(); err != nil {
+		return err
 	}
+	p.arrange()
 	l := liveness{Program: p, region: make([]int, p.NumValues)}
 	for _, v := range p.Graph.Inputs {
 		l.touch(v, 0)
@@ -37,6 +38,13 @@ func lowerPlain(p *Program) error {
 		}
 	}
 	p.countWeights()
+	return nil
+}
+
+func (p *Program) refusePasses() error {
+	if p.Precision != graph.Undefined || len(p.DisablePasses) > 0 {
+		return errors.New("the " + p.Target.Name + " target has no passes, so it cannot change precision or disable one; use the openvino target")
+	}
 	return nil
 }
 

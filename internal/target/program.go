@@ -23,6 +23,10 @@ type Program struct {
 	Steps      []*graph.Node
 	Regions    []Region
 	SyncPoints []int
+	// Requests are what TFLite Micro gives its planner: Regions, before those that the file overlaps are joined.
+	Requests []Region
+	Pinned bool // the file's plan knows more than its graph shows, so it may not be changed
+	ordering
 
 	InPlace dim.Expr // bytes of weights that are used where they lie
 	Cached  []Cached // the objects in each socket's weights cache
@@ -47,9 +51,10 @@ type Region struct {
 	Dynamic   bool // it is sized at run time, not when the model is compiled
 	Unmanaged bool // the request owns it, and no manager sees it
 
-	Align  int64
-	Fixed  bool // the file fixes its Offset
-	Offset int64
+	Align   int64
+	Fixed   bool // the file fixes its Offset
+	Offset  int64
+	Movable bool // only the runtime heeds Offset; a new plan may put it elsewhere
 }
 
 // Member is a value's place in its region.

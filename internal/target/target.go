@@ -26,7 +26,7 @@ type Target struct {
 var targets = []*Target{
 	{Name: "plain", Align: 1, Pack: pack.LargestFirst, lower: lowerPlain},
 	{Name: "openvino", Align: 32, Pack: pack.LargestFirst, lower: lowerOpenVINO},
-	{Name: "tflm", Align: 16, Pack: pack.TFLiteMicro, lower: lowerPlain},
+	{Name: "tflm", Align: microAlign, Pack: pack.TFLiteMicro, lower: lowerMicro},
 }
 
 // defaults holds the target for each format. Any other file gets plain.
@@ -66,6 +66,16 @@ func Compile(m *graph.Model, o Options) (*Program, error) {
 		return nil, debugcaps.ErrNotSet
 	}
 	defer stages.BeginNamed("CreateGraph").End()
+	p, err := compile(m, o, nil)
+	if err != nil || !o.Reorder {
+		return p, err
+	}
+	defer stages.BeginNamed("Reorder").End()
+	return p.reorder()
+}
+
+// compile makes the program that runs m's graphs in the given orders, or else in the target's own.
+func compile(m *graph.Model, o Options, orders map[int][]int) (*Program, error) {
 	chain := stages.Chain("Graph")
 	defer chain.Skip()
 
@@ -76,7 +86,7 @@ func Compile(m *graph.Model, o Options) (*Program, error) {
 		return nil, err
 	}
 	p := &Program{Options: o, Model: m, Inferred: *inferred, Values: inferred.Graph.Values()}
-	p.KV = findKV(p.Graph)
+	p.KV, p.orders = findKV(p.Graph), orders
 
 	chain.Next("Lower")
 	if err := o.Target.lower(p); err != nil {

@@ -29,6 +29,9 @@ func sortDepthFirst(u *Unit) error {
 			u.depthFirst = false
 		}
 	}
+	if u.Arrange != nil && u.Arrange() {
+		u.depthFirst = false
+	}
 	return nil
 }
 

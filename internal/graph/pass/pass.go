@@ -71,6 +71,9 @@ var ordering = []struct{ first, then, why string }{
 
 // Options say how to run the pipeline.
 type Options struct {
+	// Arrange may put the sorted nodes in another order, and reports whether it did.
+	Arrange func() bool
+
 	// Precision is the type of floating-point activations. Undefined is float32.
 	Precision graph.DType
 	Disable   []string

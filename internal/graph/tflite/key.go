@@ -22,6 +22,13 @@ func Original(key string) string {
 	return original
 }
 
+// Index returns the index of a tensor in its subgraph.
+func Index(key string) int {
+	_, digits, _ := strings.Cut(Original(key), ":")
+	index, _ := strconv.Atoi(digits)
+	return index
+}
+
 // CompareKeys orders the keys of tensors as the file does.
 func CompareKeys(a, b string) int {
 	number := func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
