@@ -25,7 +25,7 @@ type Program struct {
 	SyncPoints []int
 	// Requests are what TFLite Micro gives its planner: Regions, before those that the file overlaps are joined.
 	Requests []Region
-	Pinned bool // the file's plan knows more than its graph shows, so it may not be changed
+	Pinned   bool // the file's plan knows more than its graph shows, so it may not be changed
 	ordering
 
 	InPlace dim.Expr // bytes of weights that are used where they lie

@@ -26,7 +26,7 @@ const (
 )
 
 // The margin in the arena to declare. It covers an unaligned array, the recording allocator, and structures that grow between releases.
-const marginBytes, marginShare = 512, 20
+const marginBytes, marginPerNode = 512, 48
 
 // A tail adds up what TFLite Micro keeps at the end of its arena.
 type tail struct {
@@ -76,14 +76,14 @@ func (p *Program) estimateTail() {
 	// A small model needs more of the head to start than to run.
 	planning := dim.Of(subgraphs*pointerBytes + (t.tensors+scratch)*planningBytes + int64(len(p.Requests))*plannerBytes + microAlign)
 	starting := dim.Max(planning, t.prepare).Plus((scratch + 12) * scratchListBytes)
+	margin := marginBytes + nodes*marginPerNode
 	p.State = t.state
 	p.Extras = append(p.Extras,
 		Extra{"persistent tail", func(b dim.Binding, _ int64) int64 { return b.Range(t.bytes).Hi }},
 		Extra{"arena to declare", func(b dim.Binding, head int64) int64 {
-			kept := b.Range(t.bytes).Hi
-			return b.Range(aligned(dim.Of(max(head, b.Range(starting).Hi)).Plus(kept).Plus(kept / marginShare).Plus(marginBytes))).Hi
+			return b.Range(aligned(dim.Of(max(head, b.Range(starting).Hi)).Plus(b.Range(t.bytes).Hi).Plus(margin))).Hi
 		}})
-	p.Notes = append(p.Notes, fmt.Sprintf("The arena to declare is the activations, plus the persistent tail of a 64-bit build with reference kernels, plus a margin of %d%% of the tail and %d bytes.", 100/marginShare, marginBytes))
+	p.Notes = append(p.Notes, fmt.Sprintf("The arena to declare holds the activations, the persistent tail of a 64-bit build with reference kernels, and a margin of %d bytes.", margin))
 	if names := slices.Sorted(maps.Keys(t.unknown)); len(names) > 0 {
 		p.Notes = append(p.Notes, fmt.Sprintf("TFLite Micro has no reference kernel for %s; any scratch or state that they need is left out.", strings.Join(names[:min(len(names), 8)], ", ")))
 	}
