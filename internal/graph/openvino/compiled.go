@@ -54,7 +54,9 @@ func (l *layer) translateCompiled() {
 	}
 	switch l.Type {
 	case "Input":
-		if l.err == nil && !sized(l.Outputs[0]) {
+		if layout := l.data.attr("outputLayouts"); strings.ContainsAny(layout, "xy") {
+			l.err = fmt.Errorf("input %q has the layout %q, so this is not the CPU plugin's execution graph; write it again with benchmark_app -d CPU", l.Name, layout)
+		} else if l.err == nil && !sized(l.Outputs[0]) {
 			l.err = fmt.Errorf("this execution graph was compiled for dynamic shapes, so it holds no sizes: input %q is one; "+
 				"write it again from a model with fixed shapes (benchmark_app -shape), or open the model itself", l.Name)
 		}

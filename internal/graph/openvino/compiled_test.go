@@ -8,13 +8,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/ops"
 )
 
 // compiled is an execution graph with blocked layouts, whose file order is not its order of execution.
-func compiled(input string) *draft {
+func compiled() *draft {
 	d := &draft{}
 	const image = "f32[1,24,2,2]"
-	x := d.layer("Input - execOrder=0 outputLayouts=abcd", nil, input)
+	x := d.layer("Input - execOrder=0 outputLayouts=abcd", nil, image)
 	blocked := d.layer("Reorder - execOrder=2 outputLayouts=aBcd16b primitiveType=jit_uni_f32", x, image)
 	weights := d.layer("Const - execOrder=1 outputLayouts=ABcd4b16a4b", nil, "i8[24,24,1,1]")
 	sum := d.layer("Convolution - execOrder=3 outputLayouts=aBcd16b originalLayersNames=conv,add", []port{blocked[0], weights[0], blocked[0]}, image)
@@ -25,7 +26,7 @@ func compiled(input string) *draft {
 }
 
 func TestExecutionGraph(t *testing.T) {
-	m := compiled("f32[1,24,2,2]").read(t)
+	m := compiled().read(t)
 	if m.Format != graph.ExecGraph || m.StoredBytes != 32*32 {
 		t.Errorf("format %v with %d bytes of weights", m.Format, m.StoredBytes)
 	}
@@ -47,9 +48,19 @@ func TestExecutionGraph(t *testing.T) {
 	checkTensors(t, outputs, "f32[1,32,2,2]", "f32[1,32,2,2]", "f32[1,8,2,2]", "f32[1,24,2,2]", "bf16[1,24,1,1]", "bf16[1,24,1,1]")
 }
 
-func TestDynamicExecutionGraph(t *testing.T) {
-	_, err := Read([]byte(compiled("f32[-1,24,2,2]").within("net")), "")
-	if err == nil || !strings.Contains(err.Error(), "dynamic shapes") {
-		t.Errorf("got %v, want a message about dynamic shapes", err)
+func TestUnusableExecutionGraphs(t *testing.T) {
+	text := compiled().within("net")
+	for _, tt := range []struct{ old, new, want string }{
+		{"<dim>1<", "<dim>-1<", "compiled for dynamic shapes"},
+		{"<dim>20<", "<dim>-1<", "only the fixed sizes"},
+		{`"abcd"`, `"bfyx"`, "not the CPU plugin's"},
+	} {
+		m, err := Read([]byte(strings.Replace(text, tt.old, tt.new, 1)), "")
+		if err == nil {
+			_, err = ops.Infer(m, ops.Options{})
+		}
+		if !strings.Contains(fmt.Sprint(err), tt.want) {
+			t.Errorf("with %s, got %v, want %s", tt.new, err, tt.want)
+		}
 	}
 }

@@ -74,7 +74,7 @@ func TestWeightsFile(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, want := range []string{"model.bin is missing", "model.bin is truncated"} {
+	for i, want := range []string{"model.bin: file does not exist", "model.bin is truncated"} {
 		if _, err := ops.Infer(m, ops.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -83,6 +83,18 @@ func TestWeightsFile(t *testing.T) {
 		}
 	}
 	checkTensors(t, infer(t, m).Outputs, "f32[3,4]")
+}
+
+func TestStatedShapesNeedNoWeights(t *testing.T) {
+	m, err := Read([]byte(strings.Replace(reshaping().within("net"), "<dim>-1</dim><dim>-1</dim>", "<dim>3</dim><dim>4</dim>", 1)), "absent.bin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkTensors(t, infer(t, m).Outputs, "f32[3,4]")
+	_, err = ops.Infer(m, ops.Options{Shapes: []ops.ShapeOverride{{Tensor: "n0", Shape: []int64{4, 6}}}})
+	if !strings.Contains(fmt.Sprint(err), "absent.bin") {
+		t.Errorf("with a resized input, got %v", err)
+	}
 }
 
 func TestSharedCompressedWeights(t *testing.T) {
@@ -109,7 +121,7 @@ func TestTensorName(t *testing.T) {
 
 func TestUnknownLayer(t *testing.T) {
 	d := &draft{}
-	checkTensors(t, infer(t, d.results(d.layer("Add extension", d.sources("f32[2]"), "i32[7]")...).read(t)).Outputs, "i32[7]")
+	checkTensors(t, infer(t, d.results(d.layer("Mystery extension", d.sources("f32[2]"), "i32[7]")...).read(t)).Outputs, "i32[7]")
 
 	d = &draft{}
 	_, err := ops.Infer(d.results(d.layer("Mystery opset99", d.sources("f32[2]"), "f32[1..8]")...).read(t), ops.Options{})
@@ -209,7 +221,7 @@ func TestNesting(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	drafts := []*draft{reshaping(), cache(), iterating(`start="1"`), counting(), choosing(), compiled("f32[1,24,2,2]")}
+	drafts := []*draft{reshaping(), cache(), iterating(`start="1"`), counting(), choosing(), compiled()}
 	for _, line := range layerCases() {
 		d, _ := single(line)
 		drafts = append(drafts, d)

@@ -86,7 +86,7 @@ func (s span) read(path string) ([]byte, error) {
 	}
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("the weights file %s is missing; put it beside the XML", path)
+		return nil, fmt.Errorf("%s: %w; put the weights beside the XML", path, fs.ErrNotExist)
 	case err != nil:
 		return nil, err
 	case s.size > info.Size()-s.offset:

@@ -1,8 +1,12 @@
 package openvino
 
-import "github.com/memstat/memstat/internal/graph"
+import (
+	"strings"
 
-// layerTypes translates OpenVINO's operation sets 1 to 16.
+	"github.com/memstat/memstat/internal/graph"
+)
+
+// layerTypes translates OpenVINO's operation sets 1 to 16, and some of 17.
 var layerTypes = map[string]translation{
 	// Elementwise.
 	"Add":                 to("Add"),
@@ -71,6 +75,7 @@ var layerTypes = map[string]translation{
 	"Bucketize":        to("Bucketize", dtypes("output_type:dtype")),
 	"CumSum":           to("CumSum", flags("exclusive", "reverse")),
 	"Einsum":           to("Einsum", equation),
+	"GroupedMatMul":    to("ExpertMatMul"),
 	"LogSoftmax":       to("LogSoftmax", with("axis", 1), ints("axis")),
 	"MatMul":           to("MatMul", flags("transpose_a:transA", "transpose_b:transB")),
 	"ReduceL1":         to("ReduceL1", reduce),
@@ -84,7 +89,6 @@ var layerTypes = map[string]translation{
 	"ReduceSum":        to("ReduceSum", reduce),
 	"SearchSorted":     to("SearchSorted", dtypes("output_type:dtype")),
 	"SoftMax":          to("Softmax", with("axis", 1), ints("axis")),
-	"Softmax":          to("Softmax", with("axis", 1), ints("axis")),
 	"TopK":             to("TopK", ints("axis"), topK, with("index_type", graph.Int32), dtypes("index_element_type:index_type")),
 
 	// Windows, resampling and norms.
@@ -114,7 +118,7 @@ var layerTypes = map[string]translation{
 
 	// Detection.
 	"DeformablePSROIPooling":                            to("PositionSensitiveRoiPool", ints("output_dim", "group_size")),
-	"DetectionOutput":                                   to("DetectionOutput", ints("top_k", "num_classes"), lists("keep_top_k"), flags("normalized")),
+	"DetectionOutput":                                   to("DetectionOutput", ints("top_k"), lists("keep_top_k"), flags("normalized")),
 	"ExperimentalDetectronDetectionOutput":              to("TopDetections", ints("max_detections_per_image:count")),
 	"ExperimentalDetectronGenerateProposalsSingleImage": to("TopBoxes", ints("post_nms_count:count")),
 	"ExperimentalDetectronPriorGridGenerator":           to("PriorGrid", flags("flatten")),
@@ -162,12 +166,15 @@ var layerTypes = map[string]translation{
 // verbatim are the layer types that the vocabulary spells alike, and that have no attribute that matters.
 var verbatim = []graph.Op{
 	"Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BatchToSpace", "BitwiseAnd", "BitwiseNot", "BitwiseOr",
-	"BitwiseXor", "CTCLoss", "Cos", "Cosh", "Equal", "Erf", "Exp", "FakeConvert", "Floor", "GRUCell", "GRUSequence",
+	"BitwiseXor", "CTCLoss", "Cos", "Cosh", "Equal", "Erf", "ErfInv", "Exp", "FakeConvert", "Floor", "GRUCell", "GRUSequence",
 	"GatherTree", "Greater", "HardSigmoid", "Identity", "Inverse", "IsFinite", "IsNaN", "LSTMCell", "LSTMSequence", "Less",
 	"Log", "Mish", "NotEqual", "RNNCell", "RNNSequence", "Reverse", "Roll", "ScatterUpdate", "Selu", "ShuffleChannels",
 	"Sigmoid", "Sign", "Sin", "Sinh", "SliceScatter", "SpaceToBatch", "SparseFillEmptyRows", "Sqrt", "SquaredDifference",
 	"Swish", "Tan", "Tanh", "Tile", "Transpose", "Unsqueeze", "Xor",
 }
+
+// anyCase is layerTypes by lower-case name. OpenVINO ignores case, and its versions differ in it.
+var anyCase = map[string]translation{}
 
 func init() {
 	for _, op := range verbatim {
@@ -177,4 +184,7 @@ func init() {
 	layerTypes["If"] = to(graph.If, conditional)
 	layerTypes["Loop"] = to(graph.Loop, loop)
 	layerTypes["TensorIterator"] = to(graph.Loop, tensorIterator)
+	for name, t := range layerTypes {
+		anyCase[strings.ToLower(name)] = t
+	}
 }

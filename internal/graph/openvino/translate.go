@@ -37,12 +37,11 @@ func (l *layer) translate() {
 	case "Result":
 		result(l)
 	default:
-		if l.marked("disabled_constant_folding") {
+		if l.marked("DisableConstantFolding") {
 			l.set("no_fold", true)
 		}
-		t := layerTypes[l.Type]
-		// An extension may reuse a standard name, and Paddle's broadcasting is not NumPy's.
-		if l.xml.attr("version") == "extension" || l.text("auto_broadcast") == "pdpd" {
+		t := anyCase[strings.ToLower(l.Type)]
+		if l.text("auto_broadcast") == "pdpd" { // Paddle's broadcasting has no rule
 			t = translation{}
 		}
 		l.apply(t)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -174,7 +175,7 @@ func (inf *inference) node(n *graph.Node) error {
 	if _, named := errors.AsType[*nodeError](err); named {
 		return err // from a node in a body
 	}
-	if err != nil && !errors.Is(err, errNoSize) && !(inf.model.StoredShapes && !from.resized && n.Bodies == nil) {
+	if err != nil && !errors.Is(err, errNoSize) && (from.resized || n.Bodies != nil || !inf.trustsFile(n, err)) {
 		return &nodeError{n, err}
 	}
 	for _, v := range n.Outputs {
@@ -186,6 +187,18 @@ func (inf *inference) node(n *graph.Node) error {
 		}
 	}
 	return nil
+}
+
+// trustsFile reports whether the shapes in the file may stand in for a rule that failed.
+// Those in an IR were inferred by its runtime, so they make up for a missing weights file.
+func (inf *inference) trustsFile(n *graph.Node, failure error) bool {
+	if inf.model.Format != graph.IR || !errors.Is(failure, fs.ErrNotExist) {
+		return inf.model.StoredShapes
+	}
+	return !slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool {
+		_, stated := inf.declared(v)
+		return !stated
+	})
 }
 
 // keepsStoredShapes reports whether the runtime would use the shapes that the file gives n's outputs.
@@ -217,7 +230,7 @@ func (inf *inference) settle(n *graph.Node, v *graph.Value, why error) error {
 	case why != nil || unbounded(v.Shape):
 		shape, ok := inf.declared(v)
 		if !ok || f.resized {
-			return &UnknownShapeError{Tensor: v.Name, Reason: reason(n, why, f.resized)}
+			return &UnknownShapeError{Tensor: v.Name, Reason: inf.reason(n, why, f.resized)}
 		}
 		v.Shape = shape
 	}
@@ -251,8 +264,10 @@ func unbounded(s dim.Shape) bool {
 	return slices.ContainsFunc(s, func(e dim.Expr) bool { return !e.Bounded() && !e.Exact() })
 }
 
-func reason(n *graph.Node, why error, resized bool) string {
+func (inf *inference) reason(n *graph.Node, why error, resized bool) string {
 	switch {
+	case inf.model.Format == graph.ExecGraph:
+		return "an execution graph has only the fixed sizes that it was compiled with; the model itself gives others, and bounds"
 	case why == nil:
 		return "it depends on data and has no upper bound"
 	case why != errNoRule:

@@ -15,6 +15,7 @@ func init() {
 	define(Rule{Infer: positionsOf(0)}, "Bucketize")
 	define(Rule{Infer: positionsOf(1)}, "SearchSorted")
 	define(Rule{Infer: eye}, "Eye")
+	define(Rule{Infer: expertMatMul}, "ExpertMatMul")
 	define(Rule{Infer: embeddingBag}, "EmbeddingBag")
 	define(Rule{Infer: segmentRows}, "SegmentMax", "SegmentSumOfRows")
 	define(Rule{Infer: sparseFillEmptyRows}, "SparseFillEmptyRows")
@@ -32,6 +33,9 @@ func eye(c *Context) {
 	}
 	c.Set(0, c.TypeAttr("dtype", graph.Float32), slices.Concat(batch, c.sizes("", 0), c.sizes("", 1))...)
 }
+
+// expertMatMul multiplies each group of rows by its own matrix, from a stack of [groups, columns, depth].
+func expertMatMul(c *Context) { c.Like(withLast(c.Ranked(0, 2, 3), c.Exactly(1, 3)[1])...) }
 
 // embeddingBag gives one row of the table for each row of the input that the attribute bags names.
 func embeddingBag(c *Context) {
