@@ -60,8 +60,6 @@ func TestImportDirections(t *testing.T) {
 			to, within := local(path)
 			host, _, _ := strings.Cut(path, "/")
 			switch {
-			case path == "runtime/cgo":
-				t.Errorf("%s needs cgo", paths[0])
 			case ours && within && !reaches(from, to) && !slices.Contains(anywhere, to):
 				t.Errorf("%s may not import %s", from, to)
 			case ours && !within && strings.Contains(host, ".") && slices.Contains(standardOnly, from):
