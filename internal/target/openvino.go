@@ -37,7 +37,7 @@ func lowerOpenVINO(p *Program) error {
 	if p.MeasurePasses {
 		p.Passes = &Passes{LibraryFolds: u.LibraryFolds, BuiltinFolds: u.BuiltinFolds}
 		u.After = func(r pass.Result) {
-			trial := &Program{Inferred: p.Inferred}
+			trial := &Program{Options: p.Options, Inferred: p.Inferred}
 			trial.layOut(u)
 			p.Passes.Rows = append(p.Passes.Rows, PassRow{r, trial.CompiledNodes(), trial.Regions})
 		}
@@ -48,7 +48,7 @@ func lowerOpenVINO(p *Program) error {
 	}
 	p.Values = append(p.Values, u.Made...)
 	p.layOut(u)
-	p.cacheWeights()
+	p.cacheWeights(isLLM(p.Model.Graph))
 	for n := range p.Graph.AllNodes() {
 		if size := scratchOf(n); size != dim.Zero && size != p.Scratch {
 			p.Scratch = dim.Max(p.Scratch, size)

@@ -22,9 +22,9 @@ func (p *Program) layOut(u *pass.Unit) {
 type layout struct {
 	*Program
 	unit   *pass.Unit
-	region []int  // by the ID of a cluster's base, counted from 1
-	member []bool // by value ID
-	state  []*graph.Value
+	region []int         // by the ID of a cluster's base, counted from 1
+	member []bool        // by value ID
+	state  []*graph.Node // those that read or assign it
 }
 
 // touch makes v's region live at a step, and returns it. Constants have none.
@@ -119,11 +119,8 @@ func (l *layout) node(n *graph.Node, entry int) int {
 			l.touchAll(b.Inputs, n.Exit)
 		}
 	}
-	switch n.Op {
-	case "ReadValue":
-		l.state = append(l.state, n.Outputs...)
-	case "Assign":
-		l.state = append(l.state, n.Input(0))
+	if pass.TouchesState(n) {
+		l.state = append(l.state, n)
 	}
 	if isSyncPoint(n) {
 		l.SyncPoints = append(l.SyncPoints, n.Entry)
@@ -140,34 +137,4 @@ func isSyncPoint(n *graph.Node) bool {
 	fromData := func(v *graph.Value) bool { return dynamic(v) && !v.Shape.Elements().Peek().Exact() }
 	return n.ReadsValues || n.Attrs["sum"] != nil || n.Op == "ReadValue" || n.Bodies != nil ||
 		slices.ContainsFunc(n.Outputs, fromData) && !slices.ContainsFunc(n.Inputs, fromData)
-}
-
-// separateState takes out the regions that are a variable's own buffers. A variable
-// has two: the one that a call reads, and the one that it writes for the next.
-func (l *layout) separateState() {
-	cached := map[*graph.Value]bool{}
-	for n := range l.Graph.AllNodes() {
-		for past, present := range pass.KVCache(n) {
-			cached[past] = true
-			l.State = l.State.Add(kvCacheBytes(present))
-		}
-	}
-	for _, v := range l.state {
-		if v == nil {
-			continue
-		}
-		if i := l.region[l.unit.Place(v).Base.ID]; i > 0 && l.Regions[i-1].Kind == memplan.Variable && l.Regions[i-1].End > 0 {
-			if l.Regions[i-1].End = 0; !cached[v] {
-				l.State = l.State.Add(l.Regions[i-1].Size)
-			}
-		}
-	}
-	l.Regions = slices.DeleteFunc(l.Regions, func(r Region) bool { return r.End == 0 })
-}
-
-// kvCacheBytes returns the size of a cache that attention appends to. The plugin keeps it in
-// 8 bits, with a float32 scale and zero point for each head and token, and doubles it when it grows.
-func kvCacheBytes(present *graph.Value) dim.Expr {
-	last := len(present.Shape) - 1
-	return present.Shape.With(last, present.Shape[last].Plus(8)).Elements().Times(2)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/pass"
@@ -11,9 +12,9 @@ import (
 
 // cacheWeights sorts the constants that running nodes read. A stored one is used where it lies,
 // a computed one goes to the weights cache, and so does the repacked copy of a kernel's weights.
-func (p *Program) cacheWeights() {
+func (p *Program) cacheWeights(llm bool) {
 	w := weigher{Program: p, counted: map[any]bool{}}
-	var packed []*graph.Value
+	var packed []Cached
 	for n := range p.Graph.AllNodes() {
 		if n.Constant() {
 			continue
@@ -21,7 +22,7 @@ func (p *Program) cacheWeights() {
 		own := pass.Packed(n)
 		for _, v := range n.Inputs {
 			if slices.Contains(own, v) {
-				packed = append(packed, v)
+				packed = append(packed, Cached{Key: "packed " + strconv.Itoa(v.ID), Size: packedBytes(n, v, llm), Value: v})
 			} else {
 				w.read(v)
 			}
@@ -30,10 +31,14 @@ func (p *Program) cacheWeights() {
 	for _, v := range p.Graph.Outputs {
 		w.read(v)
 	}
-	for _, v := range packed {
-		w.pack(v)
+	for _, object := range packed {
+		w.pack(object)
 	}
 	p.CacheEstimated = len(packed) > 0
+	if size, _ := w.doubled.Const(); size > p.Model.StoredBytes/2 && size > 1<<20 {
+		p.Notes = append(p.Notes, "The plugin widens or computes "+bytesize.Format(size)+" of weights, and keeps them beside their repacked copies. "+
+			"It would not in an IR saved from float32 with compress_to_fp16.")
+	}
 	if originals := w.originals; originals != dim.Zero {
 		p.Extras = append(p.Extras, Extra{"originals of repacked weights", func(b dim.Binding, _ int64) int64 { return b.Range(originals).Hi }})
 	}
@@ -43,6 +48,7 @@ type weigher struct {
 	*Program
 	counted   map[any]bool // by what storageOf returns
 	originals dim.Expr     // stored weights that no node reads once they are repacked
+	doubled   dim.Expr     // computed weights that are held beside their repacked copy
 }
 
 // packing is a layout of some storage. Values that agree on it share one repacked copy.
@@ -83,18 +89,44 @@ func (w *weigher) read(v *graph.Value) {
 	}
 }
 
-// pack counts the repacked copy of v, and what it is made from. Stored weights stay in their file. Computed
+// pack counts the repacked object, and what it is made from. Stored weights stay in their file. Computed
 // ones, such as those of a float16 model after widening, stay in memory with the model, once for all sockets.
-func (w *weigher) pack(v *graph.Value) {
+func (w *weigher) pack(object Cached) {
+	v := object.Value
 	source := pass.PackedFrom(v)
 	if w.first(packing{storageOf(source), v.Shape.String(), v.Type}) {
-		w.Cached = append(w.Cached, Cached{Key: "packed " + strconv.Itoa(v.ID), Size: v.Bytes(), Value: v})
+		w.Cached = append(w.Cached, object)
 	}
 	switch {
 	case !w.first(storageOf(source)):
 	case stored(source):
 		w.originals = w.originals.Add(source.Bytes())
 	default:
-		w.InPlace = w.InPlace.Add(source.Bytes())
+		w.InPlace, w.doubled = w.InPlace.Add(source.Bytes()), w.doubled.Add(source.Bytes())
 	}
+}
+
+// packedBytes returns the size of n's weights v once repacked. Weights that
+// are compressed to 16 bits are widened then, unless the model is an LLM.
+func packedBytes(n *graph.Node, v *graph.Value, llm bool) dim.Expr {
+	source, in := pass.PackedFrom(v), n.Input(0)
+	switch {
+	case in == nil || in.Type != graph.Float32 || !source.Type.IsFloat() || source.Type.Bits() != 16:
+		return v.Bytes()
+	case llm:
+		return source.Bytes()
+	}
+	return in.Type.Bytes(v.Shape.Elements())
+}
+
+// isLLM applies the plugin's test to a graph as read: it has state and an attention operator, and no convolution.
+func isLLM(g *graph.Graph) bool {
+	var state, attention bool
+	for n := range g.AllNodes() {
+		if n.Op == "Conv" || n.Op == "ConvTranspose" {
+			return false
+		}
+		state, attention = state || n.Op == "ReadValue", attention || n.Op == pass.Attention
+	}
+	return state && attention
 }

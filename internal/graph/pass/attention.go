@@ -132,11 +132,11 @@ func extendedState(n *graph.Node, i int) *graph.Value {
 	return nil
 }
 
-// KVCache visits the state that a fused attention node appends to, with the value that it then holds.
-func KVCache(n *graph.Node) iter.Seq2[*graph.Value, *graph.Value] {
-	return func(yield func(past, present *graph.Value) bool) {
-		for i, part := range n.Parts {
-			if is(part, "Assign") && !yield(n.Parts[i-2].Input(0), part.Input(0)) {
+// AppendsTo visits the assignments of state that a fused attention node makes by appending to it.
+func AppendsTo(n *graph.Node) iter.Seq[*graph.Node] {
+	return func(yield func(*graph.Node) bool) {
+		for _, part := range n.Parts {
+			if is(part, "Assign") && !yield(part) {
 				return
 			}
 		}

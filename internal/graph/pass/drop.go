@@ -52,6 +52,9 @@ func (u *Unit) keepsBytes(n *graph.Node, in, out *graph.Value) bool {
 		return sameShape(in, out) && known && !slices.ContainsFunc(steps, func(step int64) bool { return step != 1 })
 	case "Transpose":
 		perm, known := u.ints(n, "perm", 1)
+		if known && len(perm) == 0 { // it reverses the axes
+			return longAxes(in.Shape) <= 1
+		}
 		moved := slices.DeleteFunc(slices.Clone(perm), func(axis int64) bool { return axis >= 0 && in.Shape[axis] == dim.One })
 		return known && len(perm) == len(in.Shape) && slices.IsSorted(moved) && (len(moved) == 0 || moved[0] >= 0)
 	}
@@ -73,7 +76,7 @@ func sweep(g *graph.Graph, live []bool) (effects bool) {
 	}
 	mark(g.Outputs)
 	for i, n := range slices.Backward(g.Nodes) {
-		acts := len(n.Outputs) == 0 || is(n, graph.Call) || touchesState(n)
+		acts := len(n.Outputs) == 0 || is(n, graph.Call) || TouchesState(n)
 		for _, b := range n.Bodies {
 			acts = sweep(&b.Graph, live) || acts
 		}
@@ -88,6 +91,7 @@ func sweep(g *graph.Graph, live []bool) (effects bool) {
 	return effects
 }
 
-func touchesState(n *graph.Node) bool {
+// TouchesState reports whether n reads or assigns a variable.
+func TouchesState(n *graph.Node) bool {
 	return slices.ContainsFunc(parts(n), func(part *graph.Node) bool { return is(part, "ReadValue", "Assign") })
 }
