@@ -37,7 +37,7 @@ func layReport(p *page.Page, r *stats.Report) {
 	layParts(p, r.Parts, r.TotalBytes)
 	sayKVCache(p, r.KVCache)
 	for _, f := range r.Extras {
-		p.Say("%s: %s, %s.", capitalise(f.Name), bytesize.Full(f.Bytes), qualifier(f.Accuracy))
+		p.Say("%s (not added to the total): %s, %s.", capitalise(f.Name), bytesize.Full(f.Bytes), qualifier(f.Accuracy))
 	}
 	sayBudget(p, "budget", r.TotalBytes, r.Budget)
 
@@ -115,10 +115,18 @@ func layScratchAndCaches(p *page.Page, r *stats.Report) {
 	}
 }
 
+// firstName shortens a name that lists every node that was fused, as TFLite's do.
+func firstName(name string) string {
+	if first, _, fused := strings.Cut(name, ";"); fused {
+		return first + ";…"
+	}
+	return name
+}
+
 func peakTitle(peak *stats.Peak) string {
 	s := fmt.Sprintf("Peak: %s in %s at step %d", bytesize.Format(peak.Bytes), bytesize.Count(len(peak.Live), "region"), peak.Step)
 	if peak.Node != "" {
-		s += ", " + page.Elide(peak.Node, max(40, 95-len(s)-len(peak.Op)))
+		s += ", " + page.Elide(firstName(peak.Node), max(40, 95-len(s)-len(peak.Op)))
 	}
 	if peak.Op != "" && peak.Op != peak.Node {
 		s += " (" + peak.Op + ")"
@@ -141,8 +149,11 @@ func layPeak(p *page.Page, r *stats.Report) {
 			kind = typeText(x)
 			// Most tensors are named after their producers, and a screen has no room to say it twice.
 			if node := r.Node(x.Producer); !whole && node != "" && strings.HasPrefix(x.Name, node) {
-				producer = fmt.Sprintf("%s, step %d", r.Steps[x.Producer].Op, x.Producer)
+				producer = "its " + r.Steps[x.Producer].Op
 			}
+		}
+		if !whole {
+			l.Name, producer, l.LastReader = firstName(l.Name), firstName(producer), firstName(l.LastReader)
 		}
 		t.Row(l.Name, kind, bytesize.FormatLike(l.Bytes, live[0].Bytes), caveat(r.Regions[l.Region].Accuracy), producer, l.LastReader)
 	}
@@ -161,7 +172,10 @@ func layLayers(p *page.Page, peak *stats.Peak, whole bool) {
 		return
 	}
 	var shares []string
-	for _, l := range peak.Layers[:min(4, len(peak.Layers))] {
+	for i, l := range peak.Layers[:min(4, len(peak.Layers))] {
+		if i > 1 && l.Bytes < peak.Bytes/100 {
+			break
+		}
 		shares = append(shares, page.Elide(layerName(l), 32)+" "+bytesize.Percent(l.Bytes, peak.Bytes))
 	}
 	if rest := len(peak.Layers) - len(shares); rest > 0 {

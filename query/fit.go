@@ -64,6 +64,7 @@ type search struct {
 	over    probe // the smallest value known to be over the budget
 	refusal error // of high, if the model refused it
 	steps   int
+	gaps    *bool // nil until hasGaps has looked
 }
 
 // first returns the first value in [from, to) that the model takes, if there is one, and why it refused from.
@@ -99,13 +100,28 @@ func (s *search) narrow() error {
 	if s.high > 0 {
 		end = s.high
 	}
-	p, refusal := s.first(guess, min(end, guess+maxGap))
+	p, refusal := s.first(guess, guess+1)
+	if p.Report == nil && s.hasGaps() {
+		p, _ = s.first(guess+1, min(end, guess+maxGap))
+	}
 	if p.Report != nil && p.TotalBytes <= s.budget {
 		s.low = p
 	} else if s.high, s.refusal = guess, refusal; p.Report != nil {
 		s.over = p
 	}
 	return s.ctx.Err()
+}
+
+// hasGaps reports whether the model refuses any of the values 1, 2 and 3.
+// One that takes them is taken to refuse only what is too large, which saves much compiling.
+func (s *search) hasGaps() bool {
+	if s.gaps == nil {
+		s.gaps = new(slices.ContainsFunc([]int64{1, 2, 3}, func(value int64) bool {
+			_, refusal := s.first(value, value+1)
+			return refusal != nil
+		}))
+	}
+	return *s.gaps
 }
 
 // guess gallops until the answer is bracketed. Totals are nearly linear, so it then

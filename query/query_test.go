@@ -77,7 +77,7 @@ func TestFit(t *testing.T) {
 		"in steps":           {func(n int64) int64 { return (n + 999) / 1000 }, 5, 5000, 6, 50},
 		"only the first":     {func(n int64) int64 { return n }, 1, 1, 2, 3},
 		"nothing fits":       {func(n int64) int64 { return 100 + n }, 100, 0, 0, 1},
-		"a limit of its own": {only(func(n int64) bool { return n <= 512 }), 1e9, 512, 0, 500},
+		"a limit of its own": {only(func(n int64) bool { return n <= 512 }), 1e9, 512, 0, 20},
 		"multiples of 32":    {only(func(n int64) bool { return n%32 == 0 }), 7000, 672, 0, 300},
 		"a large minimum":    {only(func(n int64) bool { return n >= 75 }), 2995, 299, 3000, 80},
 	} {

@@ -49,7 +49,7 @@ func adviseKVCache(r *Report) string {
 	if kv := r.KVCache; kv == nil || kv.Shared || kv.Bytes < r.Activations.RuntimeBytes/10 {
 		return ""
 	}
-	return "Past and present are separate buffers: sharing them would save up to half of the KV cache."
+	return "One buffer for past and present (--kv shared) would save up to half of the KV cache."
 }
 
 func adviseWeights(r *Report) string {
@@ -59,8 +59,8 @@ func adviseWeights(r *Report) string {
 			weights += part.Bytes
 		}
 	}
-	// A target with figures of its own may keep weights in another memory, such as flash.
-	if len(r.Extras) > 0 || weights <= r.TotalBytes-r.TotalBytes/10 {
+	// A microcontroller keeps its weights in flash, where they do not compete with the arena.
+	if r.Target == "tflm" || weights <= r.TotalBytes-r.TotalBytes/10 {
 		return ""
 	}
 	return fmt.Sprintf("Weights are %s of the total, so narrower weights would save more than any plan.", bytesize.Percent(weights, r.TotalBytes))

@@ -32,6 +32,11 @@ func choice(cmd *cobra.Command, value *string, name, usage string, words ...stri
 		}
 		return nil
 	}), name, usage+": "+list)
+	complete(cmd, name, words)
+}
+
+// complete offers words for a flag in a shell.
+func complete(cmd *cobra.Command, name string, words []string) {
 	// This fails only for a flag that is missing or has been registered.
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }

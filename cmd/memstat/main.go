@@ -94,7 +94,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SuggestionsMinimumDistance = 2
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError{cmd, err} })
 	root.AddCommand(a.tensorsCommand(), a.sweepCommand(), a.fitCommand(), a.diffCommand(), a.showCommand(),
-		a.planCommand(), a.verifyCommand(), a.runCommand())
+		a.planCommand(), a.verifyCommand(), a.passesCommand(), a.runCommand())
 	return root
 }
 

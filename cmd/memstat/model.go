@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -45,6 +46,7 @@ func (a *app) addModelFlags(cmd *cobra.Command) {
 	choice(cmd, &m.kv, "kv", "a KV cache's past and present buffers", "separate", "shared")
 	f.BoolVar(&o.Reorder, "reorder", false, "search for an order of the nodes with a lower peak")
 	f.StringSliceVar(&o.DisablePasses, "disable-pass", nil, "leave out the pass called `NAME` (repeatable; see memstat passes)")
+	complete(cmd, "disable-pass", pass.Names())
 }
 
 func (m *modelFlags) setDim(text string) error {
