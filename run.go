@@ -97,7 +97,7 @@ func (c *Compiled) Run(ctx context.Context, requests iter.Seq[Request], collecto
 		return nil, err
 	}
 	result.Header, result.Predicted, result.Held = c.header(), c.runner.parts, held.Parts
-	result.PeakResidentBytes, _ = engine.Machine()
+	result.PeakResidentBytes = engine.PeakResidentBytes()
 	return result, nil
 }
 
@@ -192,7 +192,7 @@ func (c *Compiled) predict(dry bool) error {
 			needed = part.Bytes
 		}
 	}
-	if _, memory := engine.Machine(); memory > 0 && needed > memory {
+	if memory := engine.MachineBytes(); memory > 0 && needed > memory {
 		r.predicted, r.program = target.NewMemory(len(r.predicted.Streams), len(r.predicted.Caches), r.counted), nil
 		return fmt.Errorf("running it takes %s, but this machine has %s; use smaller sizes or fewer streams", bytesize.Format(needed), bytesize.Format(memory))
 	}

@@ -171,8 +171,8 @@ func TestStreamsShareTheirSocket(t *testing.T) {
 		t.Error("each socket must hold its own packed weights, once")
 	}
 	must(t, e.Close())
-	if got := memplan.InspectCache(e.Memory.Caches[0]); got.Objects != 0 {
-		t.Errorf("after Close the cache holds %+v", got)
+	if held, err := memplan.InspectCache(e.Memory.Caches[0]); err != nil || held.Objects != 0 {
+		t.Errorf("after Close the cache holds %+v (%v)", held, err)
 	}
 }
 

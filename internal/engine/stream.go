@@ -146,18 +146,12 @@ func (s *stream) runIsland(ctx context.Context, number int, island island) error
 
 func (s *stream) runStep(step *step) error {
 	defer inference.On(s.lane).BeginNamed(step.node.Label()).End()
-	// The values inside a fused node are in no region. They take the front of the scratchpad.
-	var inner []*graph.Value
-	var offsets []int
-	reserved := 0
-	for _, c := range step.calls {
-		for _, v := range c.node.Outputs {
-			if v != nil && s.tensors[v.ID].Type == graph.Undefined {
-				inner, offsets = append(inner, v), append(offsets, reserved)
-				reserved += (int(s.shaped(v).Bytes()) + memplan.Alignment - 1) &^ (memplan.Alignment - 1)
-			}
+	inner, reserved := s.innerValues(step)
+	defer func() {
+		for _, value := range inner {
+			s.tensors[value.ID] = graph.Tensor{}
 		}
-	}
+	}()
 	c := &ops.Context{}
 	scratch := func(n int) []byte {
 		_, err := s.memory.Scratchpad().Resize(int64(n))
@@ -165,16 +159,13 @@ func (s *stream) runStep(step *step) error {
 		return s.memory.Scratchpad().Bytes()[:n]
 	}
 	c.Scratch = kernel.Above(reserved, scratch)
-	defer func() {
-		for _, v := range inner {
-			s.tensors[v.ID] = graph.Tensor{}
-		}
-	}()
 	err := c.Do(func(c *ops.Context) {
-		for i, v := range inner {
-			x := s.shaped(v)
-			x.Data = scratch(reserved)[offsets[i]:][:x.Bytes()]
-			s.tensors[v.ID] = x
+		for _, value := range inner {
+			if x := &s.tensors[value.ID]; value.host != nil {
+				x.Data = s.tensors[value.host.ID].Data
+			} else {
+				x.Data = scratch(reserved)[value.offset:][:x.Bytes()]
+			}
 		}
 		for _, call := range step.calls {
 			s.call(c, call)
@@ -184,6 +175,44 @@ func (s *stream) runStep(step *step) error {
 		return fmt.Errorf("%v: %w", step.node, err)
 	}
 	return nil
+}
+
+// An innerValue lies between the parts of a fused node, and is in no region.
+type innerValue struct {
+	*graph.Value
+	host   *graph.Value // it takes the bytes of this later value, which is computed from it in place,
+	offset int          // or else lies here in the scratchpad
+}
+
+// innerValues shapes and places a step's inner values, last first, and returns the scratch bytes that they take.
+func (s *stream) innerValues(step *step) (inner []innerValue, reserved int) {
+	for _, c := range slices.Backward(step.calls) {
+		var host *graph.Value
+		if ops.Lookup(c.node.Op).Storage != ops.Fresh && len(c.node.Outputs) == 1 && !s.overlapsAny(c.node.Outputs[0], step.node.Inputs) {
+			host = c.node.Outputs[0]
+		}
+		for _, v := range slices.Concat(c.node.Outputs, c.node.Inputs) {
+			if v == nil || v.Kind == graph.Constant || s.tensors[v.ID].Type != graph.Undefined {
+				continue
+			}
+			x, value := s.shaped(v), innerValue{Value: v, offset: reserved}
+			if host != nil && host.Type.Bits() == v.Type.Bits() && s.tensors[host.ID].Bytes() == x.Bytes() && host != v {
+				value.host, host = host, nil
+			} else {
+				reserved += (int(x.Bytes()) + memplan.Alignment - 1) &^ (memplan.Alignment - 1)
+			}
+			s.tensors[v.ID], inner = x, append(inner, value)
+		}
+	}
+	return inner, reserved
+}
+
+func (s *stream) overlapsAny(v *graph.Value, others []*graph.Value) bool {
+	a := spanOf(s.tensor(v).Data)
+	return slices.ContainsFunc(others, func(other *graph.Value) bool {
+		b := spanOf(s.tensor(other).Data)
+		return a.start < b.end && b.start < a.end
+	})
 }
 
 func (s *stream) call(c *ops.Context, call call) {
