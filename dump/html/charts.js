@@ -19,14 +19,21 @@ class LiveChart extends Plot {
       this.rule(activations.runtime_bytes, "runtime", 2);
       this.rule(activations.best_bytes, "best", 2, [7, 5]);
       markSteps(this);
-
-      const x = this.x(peak + 0.5);
-      const onLeft = x > this.left + this.width / 2;
-      this.pen.fillStyle = colour("peak");
-      this.pen.textAlign = onLeft ? "right" : "left";
-      const text = [`peak ${size(activations.lower_bound_bytes)} at step ${commas(peak)}`, describeStep(peak)];
-      if (peak >= 0) this.pen.fillText(text.filter(Boolean).join(", "), x + (onLeft ? -6 : 6), this.top + 6);
+      if (peak >= 0) this.labelPeak();
     });
+  }
+
+  labelPeak() {
+    const { pen } = this;
+    const where = `peak ${size(report.activations.lower_bound_bytes)} at step ${commas(report.peak)}`;
+    const text = [where, describeStep(report.peak)].filter(Boolean).join(", ");
+    const width = pen.measureText(text).width + 8;
+    const x = this.x(report.peak + 0.5);
+    const left = x > this.left + this.width / 2 ? x - width - 2 : x + 2;
+    pen.fillStyle = colour("card");
+    pen.fillRect(left, this.top, width, 13);
+    pen.fillStyle = colour("peak");
+    pen.fillText(text, left + 4, this.top + 6);
   }
 
   /** Returns the most bytes within each column of pixels, so that no spike is lost. */
@@ -184,7 +191,8 @@ class MemoryMap extends Plot {
     for (const r of this.roomy) {
       const { left, top, width, height } = this.box(r);
       const fits = Math.floor((width - 12) / 6.4);
-      const text = r.name.length > fits ? `…${r.name.slice(1 - fits)}` : r.name; // names differ at the end
+      const name = r.name.replace(/_output_0$/, ""); // PyTorch's exporter ends nearly every name so
+      const text = name.length > fits ? `…${name.slice(1 - fits)}` : name; // names differ at the end
       this.pen.fillText(text, left + 6, top + height / 2, width - 10);
     }
   }
