@@ -95,6 +95,14 @@ func (m *Model) read() error {
 // Close releases the file. Close the models that were compiled from it first.
 func (m *Model) Close() error { return m.file.Close() }
 
+// Files returns the path of the model, and of any files that hold its weights. Those may be missing.
+func (m *Model) Files() []string {
+	if m.graph == nil {
+		return []string{m.path}
+	}
+	return slices.Concat([]string{m.path}, m.graph.Files)
+}
+
 // Dims returns the names of the model's dimensions, in order of first use.
 func (m *Model) Dims() []string {
 	if m.graph == nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -24,7 +25,7 @@ func hint(err error) string {
 		return fmt.Sprintf("see %s --help", e.cmd.CommandPath())
 	}
 	if e, ok := errors.AsType[*memstat.UnknownShapeError](err); ok {
-		return fmt.Sprintf("try --shape %s, with the tensor's real sizes", shellQuote(e.Tensor+"=1x1"))
+		return fmt.Sprintf("try --shape %s, with the tensor's real sizes", shellQuote(e.Tensor+"="+cmp.Or(strings.ReplaceAll(e.Shape, "?", "1"), "1x1")))
 	}
 	if _, ok := errors.AsType[*memstat.MissingError](err); ok {
 		return "try --dry, which checks the memory plan of any model without computing"

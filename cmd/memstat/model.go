@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -83,7 +82,7 @@ func (a *app) withModel(path string, work func(*session) error) error {
 		return fileError(path, err)
 	}
 	defer model.Close()
-	if err := a.protect(weightFiles(path)...); err != nil {
+	if err := a.protect(model.Files()...); err != nil {
 		return err
 	}
 	s := &session{model: model, path: path, flags: &a.model, options: a.model.options, formulas: maps.Clone(a.model.dims)}
@@ -93,11 +92,6 @@ func (a *app) withModel(path string, work func(*session) error) error {
 		err = cmp.Or(s.Close(), err)
 	}
 	return fileError(path, err)
-}
-
-// weightFiles returns the usual names of the files that hold a model's weights.
-func weightFiles(path string) []string {
-	return []string{strings.TrimSuffix(path, filepath.Ext(path)) + ".bin", path + ".data", path + "_data"}
 }
 
 // withCompiled is withModel for work at the sizes that the flags give.

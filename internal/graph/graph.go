@@ -37,6 +37,7 @@ type Model struct {
 	SourceNodes  int      // top-level nodes as the file counts them
 	StoredBytes  int64    // weights as the file stores them
 	StoredShapes bool     // the runtime uses the declared shapes, so they hold until an input is resized
+	Files        []string // the other files that hold its weights, which may be missing
 	Notes        []string // what a report should say about the file
 
 	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others

@@ -65,7 +65,7 @@ func softmaxAlong(out, x graph.Tensor, axis int, finish func(x, logSum float64) 
 func standardize(c *ops.Context, n int, centre bool) {
 	x, out := floats(c)
 	epsilon := c.Float("epsilon", 1e-5)
-	runs := x.Len() / n
+	runs := x.Len() / max(n, 1)
 	for run := range runs {
 		var mean, squares float64
 		for i := run * n; centre && i < (run+1)*n; i++ {

@@ -3,6 +3,8 @@
 package onnx
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -42,6 +44,7 @@ type reader struct {
 	top       *scope
 	innerKeys map[string]int // how often each key was wanted outside the top scope
 	words     map[string]string
+	files     map[string]bool // of external data
 	stored    int64
 	unsorted  bool
 
@@ -55,7 +58,7 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 	defer chain.Skip()
 
 	chain.Next("Header")
-	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}}
+	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}, files: map[string]bool{}}
 	r.top = &scope{names: map[string]*graph.Value{}}
 	message := r.header(data)
 
@@ -70,7 +73,7 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 			return nil, err
 		}
 	}
-	return &graph.Model{Format: graph.ONNX, Name: g.Name, Graph: g, SourceNodes: count, StoredBytes: r.stored}, nil
+	return &graph.Model{Format: graph.ONNX, Name: g.Name, Graph: g, SourceNodes: count, StoredBytes: r.stored, Files: slices.Sorted(maps.Keys(r.files))}, nil
 }
 
 // header reads the model's own fields, and returns its graph.

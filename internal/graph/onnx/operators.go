@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -63,6 +64,9 @@ func named(prefix, names string, table map[string]graph.Op) map[string]graph.Op 
 }
 
 func operatorOf(domain, name string) graph.Op { return operators[domain][name] }
+
+// Domains returns the domains that have known operators, sorted.
+func Domains() []string { return slices.Sorted(maps.Keys(operators)) }
 
 // Operators returns the vocabulary's name for each operator of a domain. The default domain is "".
 func Operators(domain string) map[string]graph.Op { return maps.Clone(operators[domain]) }

@@ -15,7 +15,7 @@ import (
 
 // ReadTensor reads a file that holds one TensorProto, as ONNX's test data does.
 func ReadTensor(data []byte) (*graph.Value, error) {
-	var r reader
+	r := reader{files: map[string]bool{}}
 	v := r.tensor(data)
 	return v, r.err
 }
@@ -52,6 +52,10 @@ func (r *reader) tensor(message []byte) *graph.Value {
 			v.Name = string(f.data)
 		case tensorStrings:
 			text += int64(len(f.data))
+		case tensorExternal:
+			if string(r.get(f.data, entryKey).data) == "location" {
+				r.files[filepath.Join(r.dir, string(r.get(f.data, entryValue).data))] = true
+			}
 		}
 	}
 	if v.Key, v.Type = v.Name, elementType(number); v.Type == graph.Undefined {

@@ -52,7 +52,7 @@ func Read(data []byte, binPath string) (*graph.Model, error) {
 	}
 
 	stages.Next("ConstructNodes")
-	r := reader{Model: &graph.Model{Format: graph.IR, Name: net.attr("name")}, bin: binPath, weights: map[span]*graph.Weight{}}
+	r := reader{Model: &graph.Model{Format: graph.IR, Name: net.attr("name"), Files: []string{binPath}}, bin: binPath, weights: map[span]*graph.Weight{}}
 	build := (*layer).translate
 	if _, ok := net.child("layers").child("layer").child("data").lookup("execOrder"); ok {
 		r.Format, r.StoredShapes, build = graph.ExecGraph, true, (*layer).translateCompiled

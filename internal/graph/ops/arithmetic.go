@@ -170,3 +170,21 @@ func convert(c *Context, x []dim.Expr) (dim.Expr, bool) {
 	unsigned := slices.Contains([]graph.DType{graph.Uint8, graph.Uint16, graph.Uint32}, to)
 	return x[0], !atLeast(x[0], limit) && !dim.Less(x[0], limit.Times(-1)) && !(unsigned && dim.Less(x[0], dim.Zero))
 }
+
+// foldClip gives bounds even to integers that are data.
+func foldClip(c *Context) []dim.Expr {
+	if len(c.Node.Attrs) > 0 { // limits that are real numbers are left to the kernel
+		return nil
+	}
+	limits := dim.ShapeOf(-dim.Inf, dim.Inf)
+	for i := range limits {
+		if c.Has(1 + i) {
+			limits[i] = c.Size("", 1+i)
+		}
+	}
+	var clipped []dim.Expr
+	for _, e := range c.Sizes("", 0) {
+		clipped = append(clipped, dim.Min(dim.Max(e, limits[0]), limits[1]))
+	}
+	return clipped
+}

@@ -145,6 +145,10 @@ func (c *Context) runKernel(v *graph.Value, x contents, moves []int) contents {
 		if in == nil {
 			continue
 		}
+		if !usesContents(c.Node.Op, i) {
+			k.In[i] = graph.NewTensor(in.Type, 0)
+			continue
+		}
 		arg, ok := c.contents(in), true
 		if slices.Contains(moves, i) || slices.Equal(moves, everyInput) {
 			k.In[i] = graph.NewTensor(graph.Int64, arg.Shape...)

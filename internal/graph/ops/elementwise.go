@@ -9,16 +9,17 @@ import (
 
 func init() {
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite},
-		"Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Celu", "Clip", "Cos", "Cosh", "Elu", "Erf", "ErfInv",
+		"Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Celu", "Cos", "Cosh", "Elu", "Erf", "ErfInv",
 		"Exp", "Expm1", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Log1p", "Mish", "PRelu", "Reciprocal", "Relu", "Selu",
 		"Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu")
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite, Fold: each(keep)}, "Ceil", "Floor", "Round")
+	define(Rule{Infer: sameAsInput, Storage: MayOverwrite, Fold: foldClip}, "Clip")
 	define(Rule{Infer: broadcast, Storage: MayOverwrite}, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "GeGLU", "Mean", "Pow", "SquaredDifference", "SwiGLU", "Xor")
 	define(Rule{Infer: predicate, Storage: MayOverwrite}, "IsFinite", "IsInf", "IsNaN")
 	define(Rule{Infer: where, Storage: MayOverwrite, Fold: each(choose)}, "Where")
-	define(Rule{Infer: cast, Storage: MayOverwrite, Fold: each(convert)}, "Cast")
+	define(Rule{Infer: cast, Storage: MayOverwrite, Fold: foldCast}, "Cast")
 	define(Rule{Infer: cast, Storage: MayOverwrite}, "BitCast")
-	define(Rule{Infer: castLike, Storage: MayOverwrite}, "CastLike")
+	define(Rule{Infer: castLike, Storage: MayOverwrite, Fold: foldCast}, "CastLike")
 	for op, f := range arithmetic {
 		define(Rule{Infer: broadcast, Storage: MayOverwrite, Fold: each(f)}, op)
 	}
@@ -32,6 +33,9 @@ func sameAsInput(c *Context) { c.Like(c.Shape(0)...) }
 // broadcastAll returns the shape that all the inputs broadcast to.
 func broadcastAll(c *Context) dim.Shape {
 	shape := c.Shape(0)
+	if c.Flag("broadcast", false) { // before operator set 7, only the second input was stretched
+		return shape
+	}
 	for i := 1; i < len(c.Node.Inputs); i++ {
 		if !slices.Equal(shape, c.Shape(i)) {
 			shape = c.Broadcast(shape, c.Shape(i))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
 )
 
 // errNoSize marks a rule that is stuck although the model is sound, so that a declared or given shape may stand in.
@@ -38,10 +39,20 @@ func (e *UnboundError) Error() string {
 type UnknownShapeError struct {
 	Tensor string
 	Reason string
+	Shape string // as far as it is known, such as 1x3x?x?; empty if even its rank is not
 }
 
 func (e *UnknownShapeError) Error() string {
 	return fmt.Sprintf("the shape of %q is unknown: %s", e.Tensor, e.Reason)
+}
+
+// template prints a shape with ? for each size that has no bound.
+func template(s dim.Shape) string {
+	parts := make([]string, len(s))
+	for i, e := range s {
+		parts[i] = strings.TrimPrefix(e.String(), "≤")
+	}
+	return strings.Join(parts, "x")
 }
 
 // nodeError places an error at a node, with the shapes that it was given.

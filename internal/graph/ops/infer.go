@@ -152,13 +152,13 @@ func (inf *inference) node(n *graph.Node) error {
 	if rule.Varies || rule.Infer == nil && len(reads) == 0 {
 		kind = graph.Activation
 	}
-	for _, v := range reads {
+	for i, v := range reads {
 		if v.Kind != graph.Constant {
 			kind = graph.Activation
 		}
 		f := inf.facts[v.ID]
 		from.resized = from.resized || f.resized
-		from.fromData = from.fromData || f.fromData && n.Op != "Shape" && n.Op != "Size" && n.Op != "SequenceLength"
+		from.fromData = from.fromData || f.fromData && usesContents(n.Op, i)
 	}
 	for _, v := range n.Outputs {
 		if v != nil && v.Kind != graph.State {
@@ -201,6 +201,17 @@ func (inf *inference) trustsFile(n *graph.Node, failure error) bool {
 	})
 }
 
+// usesContents reports whether an operator looks at more than the shape and type of an input.
+func usesContents(op graph.Op, input int) bool {
+	switch op {
+	case "Shape", "Size", "SequenceLength":
+		return false
+	case "CastLike":
+		return input == 0
+	}
+	return true
+}
+
 // keepsStoredShapes reports whether the runtime would use the shapes that the file gives n's outputs.
 func (inf *inference) keepsStoredShapes(n *graph.Node, from facts) bool {
 	free := func(v *graph.Value) bool {
@@ -230,7 +241,7 @@ func (inf *inference) settle(n *graph.Node, v *graph.Value, why error) error {
 	case why != nil || unbounded(v.Shape):
 		shape, ok := inf.declared(v)
 		if !ok || f.resized {
-			return &UnknownShapeError{Tensor: v.Name, Reason: inf.reason(n, why, f.resized)}
+			return &UnknownShapeError{Tensor: v.Name, Reason: inf.reason(n, why, f.resized), Shape: template(v.Shape)}
 		}
 		v.Shape = shape
 	}

@@ -35,7 +35,6 @@ func matMulShape(c *Context, i, j int) dim.Shape {
 }
 
 func gemm(c *Context) {
-	c.Exactly(0, 2)
 	c.Exactly(1, 2)
 	c.Like(matMulShape(c, 0, 1)...)
 }

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"math"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -87,12 +86,7 @@ func numberRange(c *Context) {
 		c.Set(0, t, c.steps(c.Size("", 0), c.Size("", 1), c.KnownInt("", 2, 1)))
 		return
 	}
-	start, limit, delta := c.Real("", 0), c.Real("", 1), c.Real("", 2)
-	if t.IsInteger() {
-		start, limit, delta = math.Trunc(start), math.Trunc(limit), math.Trunc(delta)
-	}
-	c.Need(delta != 0, "the step is 0")
-	c.Set(0, t, c.derived(max(0, graph.Truncate(math.Ceil((limit-start)/delta)))))
+	c.Set(0, t, realSteps(c, t))
 }
 
 // steps counts the numbers from start up or down to end, which is left out.
