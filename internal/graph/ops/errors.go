@@ -39,7 +39,7 @@ func (e *UnboundError) Error() string {
 type UnknownShapeError struct {
 	Tensor string
 	Reason string
-	Shape string // as far as it is known, such as 1x3x?x?; empty if even its rank is not
+	Shape  string // as far as it is known, such as 1x3x?x?; empty if even its rank is not
 }
 
 func (e *UnknownShapeError) Error() string {
