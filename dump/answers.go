@@ -89,12 +89,16 @@ func layDiff(p *page.Page, d *stats.Diff) {
 	p.Section("Tensors responsible")
 	t = p.Table("Tensor", ">Old", ">New", "Accuracy", "What changed")
 	t.Whole = true
-	for _, c := range top(p, d.Tensors, 12) {
+	rows := 12
+	if counting := slices.IndexFunc(d.Tensors, func(c stats.TensorChange) bool { return !c.Counts }); counting > 0 {
+		rows = min(rows, counting)
+	}
+	for _, c := range top(p, d.Tensors, rows) {
 		reason := c.Reason
 		if !c.Counts {
 			reason += " (off the peak)"
 		}
-		t.Row(page.Elide(c.Name, 48), bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes), caveat(c.Accuracy), reason)
+		t.Row(page.Elide(c.Name, 40), bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes), caveat(c.Accuracy), reason)
 	}
 }
 

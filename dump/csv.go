@@ -87,7 +87,7 @@ func tensorRows(list *stats.TensorList) []tensorRow {
 	}
 	rows := make([]tensorRow, len(list.Tensors))
 	for i, t := range list.Tensors {
-		rows[i] = tensorRow{text(t.ID), text(t.Name), text(t.DType), shapeText(t.Shape), t.Bytes, t.Exact, text(t.Kind),
+		rows[i] = tensorRow{text(t.ID), text(t.Name), text(t.DType), t.ShapeText(), t.Bytes, t.Exact, text(t.Kind),
 			stepText(t.Producer), stepText(t.LastReader), node(t.Producer), node(t.LastReader), text(t.Storage)}
 	}
 	return rows

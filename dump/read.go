@@ -27,6 +27,9 @@ func Read(r io.Reader) ([]*stats.Report, error) {
 	if err != nil && err != io.EOF {
 		return nil, err
 	}
+	if bytes.IndexByte(head, 0) >= 0 { // not text, and perhaps gigabytes of it
+		return nil, fmt.Errorf("%w: it is not text", ErrNoReport)
+	}
 	if !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) {
 		return readDumps(text)
 	}

@@ -60,11 +60,19 @@ func (d *dumpReader) csvLine(line string) error {
 			return d.csvHeader(r, first, titles, separator)
 		}
 	}
+	if strings.Contains(fold(line), fold(scratchTitle)) {
+		return d.start(nil)
+	}
 	if d.record == nil || d.columns[0] >= len(cells) {
 		return nil
 	}
 	name, id, ok := d.rowKey(cells[d.columns[0]])
-	if !ok || d.record != managerRecord && (separator != d.separator || len(cells) < 2) {
+	if d.record == managerRecord { // a manager of another name still has a row as wide as the header
+		ok = ok || separator == d.separator && len(cells) > slices.Max(d.columns) && name != "" && cells[d.columns[1]] != ""
+	} else {
+		ok = ok && separator == d.separator && len(cells) > 1
+	}
+	if !ok {
 		return nil
 	}
 	figures := make([]uint64, len(d.record.figures))

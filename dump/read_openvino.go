@@ -70,7 +70,7 @@ func readDumps(r io.Reader) ([]*stats.Report, error) {
 	lines.Split(splitLines)
 	for n := 1; lines.Scan(); {
 		line := lines.Text()
-		if err := d.line(strings.Trim(line, " ")); err != nil {
+		if err := d.line(plain(line)); err != nil {
 			return nil, fmt.Errorf("line %d: %w", n, err)
 		}
 		if len(line) < longestLine {
@@ -84,6 +84,16 @@ func readDumps(r io.Reader) ([]*stats.Report, error) {
 		return nil, ErrNoReport
 	}
 	return d.reports, nil
+}
+
+var colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+
+// plain takes away what a coloured log or a web page has added to a line.
+func plain(line string) string {
+	if strings.Contains(line, "\x1b") {
+		line = colour.ReplaceAllString(line, "")
+	}
+	return strings.Trim(strings.ReplaceAll(line, "\u00a0", " "), " ")
 }
 
 // longestLine is where a line of a log is cut in pieces, so that no file needs much memory.

@@ -62,6 +62,8 @@ var resavings = map[string]func(string) string{
 	"an empty column":  eachLine(";", ""),
 	"empty rows":       eachLine("", "\n;;;\n"),
 	"logger's prefix":  eachLine("12:00:01 [INFO] ", ""),
+	"colours":          eachLine("\x1b[1;32m", "\x1b[0m"),
+	"no-break spaces":  strings.NewReplacer(" ", "\u00a0").Replace,
 	"other letters":    strings.NewReplacer("Total", "TOTAL", "Memory", "memory", "Socket", "socket").Replace,
 	"leading zeros":    strings.NewReplacer("224", "000224").Replace,
 	"thousands":        strings.NewReplacer("65536", `"65,536"`, ";", ",").Replace,
@@ -91,6 +93,16 @@ func TestReadDumps(t *testing.T) {
 				t.Errorf("%s, %s: %v (-want +got):\n%.600s", format, name, err, diff)
 			}
 		}
+	}
+}
+
+func TestReadOtherManagers(t *testing.T) {
+	want := records(1)
+	want.Streams[0].Controls[0].Managers[0].Name = "Arena"
+	got, err := Read(strings.NewReader(printed(t, "openvino-csv", want)))
+	noError(t, err)
+	if diff := cmp.Diff(want.Streams, got[0].Streams); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -117,7 +117,7 @@ func layScratchAndCaches(p *page.Page, r *stats.Report) {
 
 // firstName shortens a name that lists every node that was fused, as TFLite's do.
 func firstName(name string) string {
-	if first, _, fused := strings.Cut(name, ";"); fused {
+	if first, _, fused := strings.Cut(name, ";"); fused && len(name) > 40 {
 		return first + ";…"
 	}
 	return name

@@ -49,19 +49,11 @@ func dimsText(dims map[string]int64) string {
 	return strings.Join(pairs, " ")
 }
 
-// shapeText writes a shape as --shape takes it.
-func shapeText(shape []int64) string {
-	if len(shape) == 0 {
-		return "scalar"
-	}
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "x")
-}
-
 func typeText(t stats.Tensor) string {
 	if t.DType == "" {
 		return "" // a row of a lifetime list
 	}
-	return t.DType + " " + shapeText(t.Shape)
+	return t.DType + " " + t.ShapeText()
 }
 
 func tensorAccuracy(t stats.Tensor) stats.Accuracy {
@@ -95,7 +87,9 @@ func signed(n int64) string {
 // signedPercent writes a change as a share of what there was.
 func signedPercent(change, of int64) string {
 	s := bytesize.Percent(change, of)
-	if s != "" && change > 0 {
+	if s == "0.0%" || s == "-0.0%" {
+		return "0.0%"
+	} else if s != "" && change > 0 {
 		s = "+" + s
 	}
 	return s

@@ -23,7 +23,7 @@ func TestCompareNamesTheCauseFirst(t *testing.T) {
 		"a skip connection": {func(r []row) { r[0].end = 5 }, 64,
 			[]string{"early 64 64: lives longer: until /net/block2/op4, was /net/block0/op1"}},
 		"a wider layer moves the peak": {func(r []row) { r[1].size = 640 }, 320, []string{
-			"b 32 640: uint8[640], was uint8[32]",
+			"b 32 640: 640, was 32",
 			"d 320 320: unchanged, but no longer at the peak"}},
 		"a replaced tensor": {func(r []row) { r[3].name, r[3].size = "z", 640 }, 320, []string{"z 0 640: new activation", "d 320 0: removed"}},
 	} {
@@ -42,6 +42,20 @@ func TestCompareNamesTheCauseFirst(t *testing.T) {
 				t.Errorf("the limit on growth is off: %+v", d.Budget)
 			}
 		})
+	}
+}
+
+func TestMergedWeightsRankBelowTheCause(t *testing.T) {
+	before, after := input(row{name: "x", end: 1, size: 32}), input(row{name: "x", end: 1, size: 64})
+	weight := func(name string, size int64) Tensor { return Tensor{Name: name, Bytes: size, Kind: KindConstant} }
+	before.Tensors = append(before.Tensors, weight("q", 500), weight("k", 500))
+	after.Tensors = append(after.Tensors, weight("qk", 1000), Tensor{Name: "fused away", Bytes: 9000, Kind: KindActivation, Producer: -1, LastReader: -1})
+	var got []string
+	for _, c := range Compare(must(Build(before)), must(Build(after))).Tensors {
+		got = append(got, c.Name)
+	}
+	if diff := cmp.Diff([]string{"x", "qk", "q", "k"}, got); diff != "" {
+		t.Error(diff)
 	}
 }
 

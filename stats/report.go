@@ -1,5 +1,10 @@
 package stats
 
+import (
+	"fmt"
+	"strings"
+)
+
 // A Report says how much memory a model needs and why. One that was read from an
 // OpenVINO dump has only the managers' records: no bound, peak, regions or tensors.
 type Report struct {
@@ -173,6 +178,14 @@ type Tensor struct {
 	Producer   int     `json:"producer"`          // a step, or -1
 	LastReader int     `json:"last_reader"`       // a step, or -1
 	Storage    string  `json:"storage,omitempty"` // why it is a view, is written in place, or is a copy
+}
+
+// ShapeText returns the shape as "1x3x224x224", or "scalar".
+func (t Tensor) ShapeText() string {
+	if len(t.Shape) == 0 {
+		return "scalar"
+	}
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(t.Shape), "[]"), " ", "x")
 }
 
 // Peak is the first step at which the most bytes are live.

@@ -40,10 +40,17 @@ func hint(err error) string {
 	}
 	for _, shape := range wildcards(e.Shapes) {
 		tensor, sizes, _ := cutSetting(shape, "")
+		if usualSize(tensor) == "0" { // an empty past suits inputs of one token; the first size is the batch
+			sizes = strings.ReplaceAll(sizes, "x?", "x0")
+		} else if colourImage.MatchString(sizes) {
+			sizes = strings.ReplaceAll(sizes, "x?", "x224")
+		}
 		flags = append(flags, "--shape "+shellQuote(tensor+"="+strings.ReplaceAll(sizes, "?", "1")))
 	}
 	return "set the sizes that you will use, as in: " + strings.Join(flags, " ")
 }
+
+var colourImage = regexp.MustCompile(`^[^x]+x(3x\?x\?|\?x\?x3)$`)
 
 // usualSizes suit one another: with no past, the total length is the sequence's.
 var usualSizes = []struct{ word, size string }{

@@ -78,7 +78,9 @@ type session struct {
 // withModel opens a file for work, and puts its name in front of any error.
 func (a *app) withModel(path string, work func(*session) error) error {
 	model, err := memstat.Open(path)
-	if err != nil {
+	if err != nil && isSaved(path) {
+		return fmt.Errorf("%s: this is a saved report or a dump, not a model: use memstat show or memstat diff", path)
+	} else if err != nil {
 		return fileError(path, err)
 	}
 	defer model.Close()

@@ -76,6 +76,20 @@ func readSaved(path string, stdin io.Reader) ([]*stats.Report, error) {
 	return reports, err
 }
 
+// isFile tells a file from a pipe, which can be read only once.
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func isSaved(path string) bool {
+	if path == "-" || !isFile(path) {
+		return false
+	}
+	_, err := readSaved(path, nil)
+	return err == nil
+}
+
 // chooseOne returns a list of the nth report, or of the only one.
 func chooseOne(reports []*stats.Report, nth int) ([]*stats.Report, error) {
 	switch {
@@ -165,7 +179,7 @@ func (a *app) readPair(paths [2]string, stdin io.Reader, nth int) (reports [2]*s
 // readUnlessModel returns the report that a file holds, or else the dimensions of its model.
 func readUnlessModel(path string, stdin io.Reader, nth int) (*stats.Report, []string, error) {
 	var modelErr error
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // a pipe can be read only once
+	if isFile(path) {
 		var model *memstat.Model
 		if model, modelErr = memstat.Open(path); modelErr == nil {
 			defer model.Close()

@@ -82,7 +82,7 @@ func Printable(s string) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, n := utf8.DecodeRuneInString(s)
-		if unicode.IsGraphic(r) && (r != utf8.RuneError || n > 1) {
+		if (unicode.IsGraphic(r) || unicode.Is(unicode.Join_Control, r)) && (r != utf8.RuneError || n > 1) {
 			b.WriteString(s[:n])
 		} else {
 			b.WriteString(strings.Trim(strconv.Quote(s[:n]), `"`))
