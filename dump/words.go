@@ -118,7 +118,7 @@ func sayKVCache(p *page.Page, kv *stats.KVCache) {
 }
 
 var partMeanings = map[string]string{
-	stats.PartWeights:     "constants, used where they lie in the file",
+	stats.PartWeights:     "constants that all streams and sockets share",
 	stats.PartCache:       "constants that the runtime folds or repacks",
 	stats.PartActivations: "inputs, outputs and the tensors between them",
 	stats.PartScratch:     "temporary space for kernels",

@@ -38,13 +38,14 @@ func sortDepthFirst(u *Unit) error {
 // Steps returns the order of the graph or body g: each node after its inputs, taken by port. The roots are the
 // nodes that read state, the outputs, and what is left; or, where the graph was not sorted, its nodes as they stand.
 func (u *Unit) Steps(g *graph.Graph) []Step {
-	o := orderer{marks: make(map[*graph.Value]mark, len(g.Nodes)), steps: make([]Step, 0, len(g.Nodes)*3/2)}
+	u.marks = append(u.marks, make([]mark, u.NumValues-len(u.marks))...)
+	o := orderer{marks: u.marks, steps: make([]Step, 0, len(g.Nodes)*3/2)}
 	for _, v := range g.Inputs {
-		o.marks[v] = waiting
+		o.marks[v.ID] = waiting
 	}
 	for _, n := range g.Nodes {
 		for v := range present(n.Outputs) {
-			o.marks[v] = waiting
+			o.marks[v.ID] = waiting
 		}
 	}
 	o.visitNodes(g, func(n *graph.Node) bool { return !u.depthFirst || is(n, "ReadValue") })
@@ -60,9 +61,15 @@ func (u *Unit) Steps(g *graph.Graph) []Step {
 	}
 	for _, n := range g.Nodes {
 		for v := range present(n.Outputs) {
-			if o.marks[v] == written && v.Kind == graph.Activation {
+			if o.marks[v.ID] == written && v.Kind == graph.Activation {
 				o.steps = append(o.steps, Step{Value: v, Output: true})
 			}
+			o.marks[v.ID] = outer
+		}
+	}
+	for _, s := range o.steps {
+		if s.Value != nil {
+			o.marks[s.Value.ID] = outer
 		}
 	}
 	return o.steps
@@ -78,14 +85,14 @@ const (
 )
 
 type orderer struct {
-	marks map[*graph.Value]mark
+	marks []mark
 	steps []Step
 }
 
 func (o *orderer) visitNodes(g *graph.Graph, root func(*graph.Node) bool) {
 	for _, n := range g.Nodes {
 		i := slices.IndexFunc(n.Outputs, func(v *graph.Value) bool { return v != nil })
-		if root(n) && !n.Constant() && (i < 0 || o.marks[n.Outputs[i]] == waiting) {
+		if root(n) && !n.Constant() && (i < 0 || o.marks[n.Outputs[i].ID] == waiting) {
 			o.visit(n)
 		}
 	}
@@ -93,14 +100,14 @@ func (o *orderer) visitNodes(g *graph.Graph, root func(*graph.Node) bool) {
 
 // read notes a use of v, and returns its producer if that has yet to be visited.
 func (o *orderer) read(v *graph.Value) *graph.Node {
-	was := o.marks[v]
+	was := o.marks[v.ID]
 	switch {
 	case was == read || was == outer && !constant(v):
 		return nil
 	case constant(v) || was == waiting && v.Producer == nil:
 		o.steps = append(o.steps, Step{Value: v})
 	}
-	if o.marks[v] = read; was == waiting && !constant(v) {
+	if o.marks[v.ID] = read; was == waiting && !constant(v) {
 		return v.Producer
 	}
 	return nil
@@ -123,7 +130,7 @@ func (o *orderer) visit(root *graph.Node) {
 		}
 		o.steps = append(o.steps, Step{Node: top.node})
 		for v := range present(top.node.Outputs) {
-			o.marks[v] = max(o.marks[v], written)
+			o.marks[v.ID] = max(o.marks[v.ID], written)
 		}
 		stack = stack[:len(stack)-1]
 	}

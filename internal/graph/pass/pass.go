@@ -23,8 +23,8 @@ type pass struct {
 	run   func(*Unit) error
 	// planning marks a pass that changes no node, and so suits an execution graph too.
 	planning bool
-	// wanted, if set, decides whether the pass is in the pipeline at all.
-	wanted func(*debugcaps.Config) bool
+	// clues, if set, names operators of which the model must have one for the pass to find any work.
+	clues string
 }
 
 const (
@@ -37,16 +37,16 @@ var passes = []pass{
 	{name: "convert-precision", stage: transformation, run: convertPrecision},
 	{name: "drop-noops", stage: transformation, run: dropNoOps},
 	{name: "drop-dead-nodes", stage: transformation, run: dropDeadNodes},
-	{name: "lower-quantization", stage: transformation, run: lowerQuantization},
-	{name: "fuse-norms", stage: transformation, run: fuseNorms},
-	{name: "fuse-activations", stage: transformation, run: fuseActivations},
-	{name: "fuse-rope", stage: transformation, run: fuseRoPE},
-	{name: "fuse-kv-cache", stage: transformation, run: fuseKVCache},
-	{name: "fuse-attention", stage: transformation, run: fuseAttention},
-	{name: "fuse-decompression", stage: common, run: fuseDecompression},
+	{name: "lower-quantization", stage: transformation, run: lowerQuantization, clues: "DequantizeLinear FakeQuantize"},
+	{name: "fuse-norms", stage: transformation, run: fuseNorms, clues: "ReduceMean"},
+	{name: "fuse-activations", stage: transformation, run: fuseActivations, clues: "Mul"},
+	{name: "fuse-rope", stage: transformation, run: fuseRoPE, clues: "Concat"},
+	{name: "fuse-kv-cache", stage: transformation, run: fuseKVCache, clues: "ReadValue"},
+	{name: "fuse-attention", stage: transformation, run: fuseAttention, clues: "Softmax ScaledDotProductAttention"},
+	{name: "fuse-decompression", stage: common, run: fuseDecompression, clues: "Conv ConvTranspose Gather Gemm MatMul"},
 	{name: "fuse-post-ops", stage: common, run: fusePostOps},
 	{name: "fuse-elementwise", stage: common, run: fuseElementwise},
-	{name: "insert-reorders", stage: "InitEdges", run: insertReorders},
+	{name: "insert-reorders", stage: "InitEdges", run: insertReorders, clues: "Conv ConvTranspose"},
 	{name: "sort-depth-first", stage: "SortTopologically", run: sortDepthFirst, planning: true},
 	{name: "share-storage", stage: "ResolveInPlaceEdges", run: shareStorage, planning: true},
 }
@@ -104,7 +104,9 @@ type Unit struct {
 	Made                       []*graph.Value // by the passes
 	LibraryFolds, BuiltinFolds Folds
 
+	operators  map[graph.Op]bool // of the model as read
 	depthFirst bool
+	marks      []mark  // by value ID; all outer between calls of Steps
 	places     []Place // by value ID
 
 	// The state of the present rewrite.
@@ -115,14 +117,16 @@ type Unit struct {
 
 // New returns a unit that will change the inferred graph in place.
 func New(in *ops.Inferred, o Options) *Unit {
+	operators := map[graph.Op]bool{}
 	for n := range in.Graph.AllNodes() {
+		operators[n.Op] = true
 		for _, b := range n.Bodies {
 			if b.Skipped {
 				b.Graph = graph.Graph{Name: b.Name} // or it would go on reading values that passes remove
 			}
 		}
 	}
-	return &Unit{Inferred: in, Options: o, LibraryFolds: Folds{}, BuiltinFolds: Folds{}}
+	return &Unit{Inferred: in, Options: o, LibraryFolds: Folds{}, BuiltinFolds: Folds{}, operators: operators}
 }
 
 // Names returns the names of the passes, in order.
@@ -154,7 +158,7 @@ func (u *Unit) Run() error {
 	stages, stage := stageTasks.Chain("Graph"), ""
 	defer stages.Skip()
 	for _, p := range passes {
-		if u.Compiled && !p.planning || p.wanted != nil && !p.wanted(u.Debug) {
+		if u.Compiled && !p.planning {
 			continue
 		}
 		if p.stage != stage {
@@ -177,7 +181,10 @@ func (u *Unit) Run() error {
 
 func (u *Unit) run(p pass) (time.Duration, error) {
 	task, start := passTasks.BeginNamed(p.name), time.Now()
-	err := p.run(u)
+	var err error
+	if p.clues == "" || slices.ContainsFunc(strings.Fields(p.clues), func(op string) bool { return u.operators[graph.Op(op)] }) {
+		err = p.run(u)
+	}
 	took := time.Since(start)
 	task.End()
 	if err == nil && u.Check {
