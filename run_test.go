@@ -212,6 +212,25 @@ func TestInputsSetSizesWithNoName(t *testing.T) {
 	}
 }
 
+func TestRunTakesTheBranchThatSizesDecide(t *testing.T) {
+	branch := func(op string) onnxtest.Subgraph {
+		return onnxtest.Graph(onnxtest.Node(op, "x x", op), onnxtest.Output(op))
+	}
+	m := openParts(t, onnxtest.Input("x", graph.Uint8, "n"), onnxtest.Int("one", 1), onnxtest.Node("Size", "x", "size"), onnxtest.Node("Equal", "size one", "single"),
+		onnxtest.Node("If", "single", "y", "then_branch", branch("Add"), "else_branch", branch("Mul")), onnxtest.Output("y"))
+	for _, target := range []string{"plain", "openvino"} {
+		c := compile(t, m, memstat.Options{Target: target, Dims: map[string]int64{"n": 1}})
+		for in, want := range map[string]string{"\x03": "\x06", "\x03\x04": "\x09\x10"} {
+			runAll(t, c, func(r memstat.Response) error {
+				if got := string(r.Outputs["y"].Data); got != want {
+					return fmt.Errorf("%s: %q gave %q, want %q", target, in, got, want)
+				}
+				return nil
+			}, memstat.Request{Inputs: map[string]memstat.Tensor{"x": {DType: "uint8", Shape: []int64{int64(len(in))}, Data: []byte(in)}}})
+		}
+	}
+}
+
 func TestCloseDumpsWhatWasHeld(t *testing.T) {
 	dump := func(n int64, requests ...memstat.Request) string {
 		var out strings.Builder

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -89,7 +91,7 @@ func (l loader) cached(v *graph.Value, size int64) (data []byte, err error) {
 			return err
 		})
 		if err != nil {
-			return nil, err
+			return nil, cmp.Or(errors.Unwrap(err), err) // the key means nothing to a user
 		}
 		l.weights, data = append(l.weights, w), w.Bytes()[:size]
 	}

@@ -30,9 +30,8 @@ func define(kernels ops.Kernels) {
 // guarded makes the checks that all kernels need, and skips one whose outputs are empty.
 func guarded(k ops.Kernel) ops.Kernel {
 	return func(c *ops.Context) {
-		if variant := c.Text("variant", ""); variant != "" { // a reader's word that only the operator's shapes apply
-			c.Failf("%s is not implemented", variant)
-		}
+		variant := c.Text("variant", "") // a reader's word that only the operator's shapes apply
+		supports(c, variant == "", "%s is not implemented", variant)
 		operands := c.Out
 		if ReadsData(c.Node.Op) {
 			operands = slices.Concat(c.In, c.Out)

@@ -1,7 +1,9 @@
 package kernel
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
@@ -39,7 +41,7 @@ func init() {
 		"ReduceL2":        reduction{arithmetic: add, prepare: square, finish: func(total, _ float64) float64 { return math.Sqrt(total) }}.run,
 		"ReduceLogSum":    reduction{arithmetic: add, finish: func(total, _ float64) float64 { return math.Log(total) }}.run,
 		"ReduceLogSumExp": reduction{arithmetic: arithmetic{floats: logAddExp}, empty: math.Inf(-1)}.run,
-		"ArgMax":          extreme(1), "ArgMin": extreme(-1), "CumSum": cumSum,
+		"ArgMax":          extreme(1), "ArgMin": extreme(-1), "TopK": topK, "CumSum": cumSum,
 	})
 }
 
@@ -134,6 +136,26 @@ func extreme(sign float64) ops.Kernel {
 			out.SetInt(i, int64(best))
 		})
 	}
+}
+
+// topK sorts its results by value, and among equals by index.
+func topK(c *ops.Context) {
+	x, sign := numbers(c, 0), 2*int(truth(c.Flag("largest", true)))-1
+	axis, shape := c.Axis(c.Int("axis", -1), len(x.Shape)), slices.Clone(x.Shape)
+	shape[axis] = min(c.KnownInt("k", 1, 0), shape[axis])
+	values, order := newMover(c, output(c, shape...), x), make([]int, x.Shape[axis])
+	lines(x.Shape, axis, func(i, start, _, step int) {
+		for j := range order {
+			order[j] = j
+		}
+		slices.SortStableFunc(order, func(a, b int) int { return sign * cmp.Compare(x.Float(start+b*step), x.Float(start+a*step)) })
+		for rank, j := range order[:shape[axis]] {
+			to := (i/step*int(shape[axis])+rank)*step + i%step
+			if values.run(to, start+j*step, 1); len(c.Out) > 1 && c.Out[1].Data != nil {
+				numeric(c, shaped(c, c.Out[1], shape...)).SetInt(to, int64(j))
+			}
+		}
+	})
 }
 
 func cumSum(c *ops.Context) {

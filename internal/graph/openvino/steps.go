@@ -75,7 +75,11 @@ func reduce(l *layer) {
 	l.set("noop_with_empty_axes", true)
 }
 
-func topK(l *layer) { l.set("largest", l.text("mode") != "min") }
+func topK(l *layer) {
+	if l.set("largest", l.text("mode") != "min"); l.text("sort") == "index" {
+		l.set("variant", "sorting by index")
+	}
+}
 
 func pads(l *layer) { l.set("pads", slices.Concat(l.ints("pads_begin"), l.ints("pads_end"))) }
 

@@ -10,22 +10,24 @@ import (
 
 func init() { define(Rule{Infer: einsum}, "Einsum") }
 
-// ellipsis stands for "..." in an equation, as one more label. It sorts before the letters.
-const ellipsis = '.'
+// Ellipsis stands for "..." in an equation, as one more label. It sorts before the letters.
+const Ellipsis = '.'
 
-func einsum(c *Context) {
-	equation := strings.NewReplacer(" ", "", "...", string(ellipsis)).Replace(c.Text("equation", ""))
+// EinsumLabels returns the labels of each input and of the output, and the axes that each label stands for.
+func EinsumLabels(c *Context) (inputs [][]rune, output []rune, axes map[rune]dim.Shape) {
+	equation := strings.NewReplacer(" ", "", "...", string(Ellipsis)).Replace(c.Text("equation", ""))
 	left, right, explicit := strings.Cut(equation, "->")
 	terms := strings.Split(left, ",")
 	c.Need(len(terms) == len(c.Node.Inputs), "its equation has %d terms for %d inputs", len(terms), len(c.Node.Inputs))
-	axes := map[rune]dim.Shape{ellipsis: nil} // of each label
+	axes = map[rune]dim.Shape{Ellipsis: nil}
 	for i, term := range terms {
 		s, labels := c.Shape(i), []rune(term)
-		spare, dots := len(s)-len(labels), strings.Count(term, string(ellipsis))
+		inputs = append(inputs, labels)
+		spare, dots := len(s)-len(labels), strings.Count(term, string(Ellipsis))
 		c.Need(dots == 0 && spare == 0 || dots == 1 && spare >= -1, "the term %q does not suit the shape %v", term, s)
 		for _, label := range labels {
 			width := 1
-			if label == ellipsis {
+			if label == Ellipsis {
 				width += spare
 			}
 			axes[label], s = c.Broadcast(axes[label], s[:width]), s[width:]
@@ -33,16 +35,23 @@ func einsum(c *Context) {
 	}
 	if !explicit {
 		for _, label := range slices.Sorted(maps.Keys(axes)) {
-			if label == ellipsis || strings.Count(left, string(label)) == 1 {
+			if label == Ellipsis || strings.Count(left, string(label)) == 1 {
 				right += string(label)
 			}
 		}
 	}
-	var out dim.Shape
 	for _, label := range right {
-		s, ok := axes[label]
-		c.Need(ok, "no input has the label %q", label)
-		out = append(out, s...)
+		_, ok := axes[label]
+		c.Need(ok && strings.Count(right, string(label)) == 1, "the output's label %q is repeated, or no input has it", label)
+	}
+	return inputs, []rune(right), axes
+}
+
+func einsum(c *Context) {
+	_, labels, axes := EinsumLabels(c)
+	var out dim.Shape
+	for _, label := range labels {
+		out = append(out, axes[label]...)
 	}
 	c.Like(out...)
 }
