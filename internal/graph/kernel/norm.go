@@ -99,14 +99,29 @@ func layerNorm(centre bool) ops.Kernel {
 	}
 }
 
-// meanVarianceNorm covers the form that stands for a layer norm: the last axes, given as input 1.
+// meanVarianceNorm adds its epsilon outside the root, as ONNX does, unless OpenVINO's eps_mode says otherwise.
 func meanVarianceNorm(c *ops.Context) {
-	shape := input(c, 0).Shape
-	axes := c.AxisSet(c.Known("", 1), len(shape))
-	first := slices.Index(axes, true)
-	c.Need(first >= 0 && !slices.Contains(axes[first:], false) && c.Flag("normalize_variance", true), "only a layer norm is implemented")
-	only(c, "eps_mode", "inside_sqrt")
-	standardize(c, product(shape[first:]), true)
+	x, out := floats(c)
+	axes := c.Known("axes", 1)
+	if supports(c, axes != nil || !c.HasArg("epsilon", graph.None), "the form with no axes is not implemented"); axes == nil {
+		axes = []int64{0, 2, 3}
+	}
+	reduced, shape := c.AxisSet(axes, len(x.Shape)), slices.Clone(x.Shape)
+	for _, axis := range axes {
+		shape[c.Axis(axis, len(shape))] = 1
+	}
+	moment := temporary(c, graph.Float64, shape...)
+	average.over(c, moment, x, reduced)
+	apply(c, subtract, out, x, moment)
+	if !c.Flag("normalize_variance", true) {
+		return
+	}
+	inside, outside := 0.0, c.Float("epsilon", 1e-9)
+	if only(c, "eps_mode", "outside_sqrt", "inside_sqrt") == "inside_sqrt" {
+		inside, outside = outside, inside
+	}
+	reduction{arithmetic: add, prepare: square, finish: func(total, n float64) float64 { return math.Sqrt(total/n+inside) + outside }}.over(c, moment, out, reduced)
+	apply(c, divide, out, out, moment)
 }
 
 func groupNorm(c *ops.Context, groups int64) {

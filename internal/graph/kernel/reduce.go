@@ -45,7 +45,7 @@ func init() {
 	})
 }
 
-func (r reduction) run(c *ops.Context) { r.over(c, ops.ReduceAxes(c)) }
+func (r reduction) run(c *ops.Context) { r.over(c, c.Out[0], numbers(c, 0), ops.ReduceAxes(c)) }
 
 func (r reduction) pool(c *ops.Context) {
 	only(c, "layout", "NCHW")
@@ -53,12 +53,11 @@ func (r reduction) pool(c *ops.Context) {
 	for i := range reduced {
 		reduced[i] = i >= 2
 	}
-	r.over(c, reduced)
+	r.over(c, c.Out[0], numbers(c, 0), reduced)
 }
 
 // over reads the input with the reduced axes last, so that each output's elements come together.
-func (r reduction) over(c *ops.Context, reduced []bool) {
-	x := numbers(c, 0)
+func (r reduction) over(c *ops.Context, out, x graph.Tensor, reduced []bool) {
 	var kept, gone []int
 	for axis, isReduced := range reduced {
 		if isReduced {
@@ -67,7 +66,8 @@ func (r reduction) over(c *ops.Context, reduced []bool) {
 			kept = append(kept, axis)
 		}
 	}
-	out, n := numeric(c, counted(c, c.Out[0], product(permuted(x.Shape, kept)))), product(permuted(x.Shape, gone))
+	numeric(c, counted(c, out, product(permuted(x.Shape, kept))))
+	n := product(permuted(x.Shape, gone))
 	if r.prepare.floats == nil {
 		r.prepare = functions["Cast"]
 	}
