@@ -47,12 +47,12 @@ var readers = []reader{
 		m.graph, err = openvino.Read(data, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".bin")
 		return err
 	}},
-	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {
-		m.list, err = lifetimes.Read(bytes.NewReader(data))
-		return err
-	}},
 	{onnx.Sniff, []string{".onnx"}, func(m *Model, data []byte) (err error) {
 		m.graph, err = onnx.Read(data, filepath.Dir(m.path))
+		return err
+	}},
+	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {
+		m.list, err = lifetimes.Read(bytes.NewReader(data))
 		return err
 	}},
 }

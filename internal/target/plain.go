@@ -15,6 +15,7 @@ func lowerPlain(p *Program) error {
 		return err
 	}
 	p.arrange()
+	p.Regions = make([]Region, 0, p.NumValues)
 	l := liveness{Program: p, region: make([]int, p.NumValues)}
 	for _, v := range p.Graph.Inputs {
 		l.touch(v, 0)

@@ -17,7 +17,7 @@ type scope struct {
 
 // inner returns the scope of a body.
 func (s *scope) inner() *scope {
-	return &scope{outer: s, names: map[string]*graph.Value{}, prefix: s.prefix, opset: s.opset, args: s.args}
+	return &scope{outer: s, prefix: s.prefix, opset: s.opset, args: s.args}
 }
 
 // lookup finds a name here or further out, and notes that it was read.
@@ -41,7 +41,9 @@ func (r *reader) define(s *scope, name string, v *graph.Value) *graph.Value {
 		v.Key = r.uniqueKey(v.Name)
 	}
 	r.charge(0, valueCost+len(v.Name))
-	s.names[name] = v
+	if name != "" { // which stands for an absent tensor
+		s.names[name] = v
+	}
 	return v
 }
 
@@ -50,39 +52,27 @@ const valueCost = 160
 
 // graph translates a GraphProto, and returns how many nodes the file gives it.
 func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
-	g := &graph.Graph{}
-	var nodes, inputs, outputs, infos [][]byte
+	g := &graph.Graph{Name: string(r.get(message, graphName).data)}
+	nodes, outputs := r.all(message, graphNode), r.all(message, graphOutput)
+	if r.charge(len(nodes), 0); r.err != nil {
+		return g, 0
+	}
+	s.names, s.unread = make(map[string]*graph.Value, len(nodes)), map[*graph.Value]bool{}
 	var weights []*graph.Value
 	for f := range r.fields(message) {
-		switch f.num {
-		case graphName:
-			g.Name = string(f.data)
-		case graphNode:
-			r.charge(1, 0)
-			nodes = append(nodes, f.data)
-		case graphInitializer, graphSparseInitializer:
+		if f.num == graphInitializer || f.num == graphSparseInitializer {
 			weights = append(weights, r.initializer(f, s))
-		case graphInput:
-			inputs = append(inputs, f.data)
-		case graphOutput:
-			outputs = append(outputs, f.data)
-		case graphValueInfo:
-			infos = append(infos, f.data)
 		}
 	}
-	s.unread = make(map[*graph.Value]bool, len(weights))
-	for _, v := range weights {
-		s.unread[v] = true
-	}
-	for _, info := range inputs {
+	for _, info := range r.all(message, graphInput) {
 		name := string(r.get(info, infoName).data)
-		if v := s.names[name]; v == nil || v.Weight == nil {
+		if v := s.names[name]; v == nil || v.Weight == nil { // old files list their weights as inputs too
 			v = r.define(s, name, &graph.Value{Kind: graph.Input})
 			v.Type, v.Declared = r.valueType(r.get(info, infoType).data)
 			g.Inputs = append(g.Inputs, v)
 		}
 	}
-	g.Nodes = r.nodeList(make([]*graph.Node, 0, len(nodes)), nodes, append(infos, outputs...), s)
+	g.Nodes = r.nodeList(make([]*graph.Node, 0, len(nodes)), nodes, append(r.all(message, graphValueInfo), outputs...), s)
 	for _, info := range outputs {
 		name := r.get(info, infoName).data
 		v := r.read(s, name)
@@ -114,7 +104,7 @@ func (r *reader) nodeList(list []*graph.Node, nodes, infos [][]byte, s *scope) [
 			if f.num != nodeOutput || len(f.data) == 0 {
 				continue
 			}
-			if v := s.names[string(f.data)]; v == nil || !s.results[v] {
+			if s.results == nil || !s.results[s.names[string(f.data)]] {
 				r.define(s, string(f.data), &graph.Value{})
 			}
 		}

@@ -59,7 +59,7 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 
 	chain.Next("Header")
 	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}, files: map[string]bool{}}
-	r.top = &scope{names: map[string]*graph.Value{}}
+	r.top = &scope{}
 	message := r.header(data)
 
 	chain.Next("Translate")

@@ -33,6 +33,9 @@ func (r *reader) initializer(f field, s *scope) *graph.Value {
 	if r.stored += stored; r.stored < 0 {
 		r.failf("the size of the weights up to %q overflows 64 bits; export the model again", v.Name)
 	}
+	delete(s.unread, s.names[v.Name]) // of two with one name, runtimes use the last
+	delete(s.names, v.Name)
+	s.unread[v] = true
 	return r.define(s, v.Name, v)
 }
 

@@ -41,6 +41,7 @@ var storage = map[string]struct {
 	"float6":             {w(graph.Float6E2M3, 2, Numbers(5, 1, 63)), "\xc1\x0f"},
 	"sparse positions":   {sparse([]int64{2}, 1, 2), "\x00\x07\x09\x00"},
 	"sparse coordinates": {sparse([]int64{2, 2}, 0, 1, 1, 0), "\x00\x07\x09\x00"},
+	"given twice":        {append(w(graph.Int8, 1, Message(9, "a")), w(graph.Int8, 1, Message(9, "b"))...), "b"},
 	"constant node":      {Node("Constant", "", "w", "value_int", 258), "\x02\x01\x00\x00\x00\x00\x00\x00"},
 }
 

@@ -9,6 +9,8 @@ import (
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/memstat/memstat/internal/graph"
 )
 
 // The field numbers of onnx.proto, by message.
@@ -115,6 +117,19 @@ func (d *decoder) get(message []byte, num protowire.Number) (found field) {
 		}
 	}
 	return found
+}
+
+// all returns the messages of a repeated field.
+func (d *decoder) all(message []byte, num protowire.Number) (list [][]byte) {
+	for f := range d.fields(message) {
+		if f.num != num {
+			continue
+		}
+		if list = append(list, f.data); len(list) > 4*graph.MaxNodes {
+			d.failf("a graph lists more than %d nodes or tensors, which is the limit", 4*graph.MaxNodes)
+		}
+	}
+	return list
 }
 
 // appendInts adds the integers of a repeated field, packed or not.

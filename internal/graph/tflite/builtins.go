@@ -140,3 +140,14 @@ func init() {
 }
 
 var customs = map[string]equivalent{"TFLite_Detection_PostProcess": as("DetectionPostProcess")}
+
+// Operators returns the operator that each builtin or custom one with a shape rule usually becomes.
+func Operators() map[string]graph.Op {
+	all := map[string]graph.Op{}
+	for _, table := range []map[string]equivalent{builtins, customs} {
+		for name, e := range table {
+			all[name] = e.op
+		}
+	}
+	return all
+}
