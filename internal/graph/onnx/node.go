@@ -55,6 +55,9 @@ func (r *reader) node(list []*graph.Node, message []byte, s *scope) []*graph.Nod
 	if id.domain == "" && r.err == nil {
 		r.upgrade(n, s.opset)
 	}
+	if len(n.Bodies) > 0 && n.Bodies[0].Skipped {
+		r.unplanned[n.Type] = true
+	}
 	r.produce(n)
 	return append(list, n)
 }

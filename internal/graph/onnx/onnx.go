@@ -13,8 +13,12 @@ import (
 	"github.com/memstat/memstat/trace"
 )
 
-// maxCopied limits the names and attributes of all nodes, which calls to functions multiply.
-const maxCopied = 1 << 30
+// Limits on what calls to functions multiply.
+const (
+	maxCopied    = 1 << 30 // bytes of names and attributes
+	maxRevisited = 1 << 27 // fields, beyond those of the passes
+	passes       = 4       // over the file, at most, in fields for each byte
+)
 
 var stages = trace.NewDomain("Reader_LT")
 
@@ -47,6 +51,7 @@ type reader struct {
 	files     map[string]bool // of external data
 	stored    int64
 	unsorted  bool
+	unplanned map[string]bool // operators whose subgraphs are left out
 
 	depth, nodes, copied int // counted against the limits
 }
@@ -58,8 +63,9 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 	defer chain.Skip()
 
 	chain.Next("Header")
-	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}, files: map[string]bool{}}
+	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}, files: map[string]bool{}, unplanned: map[string]bool{}}
 	r.top = &scope{}
+	r.visited = -passes * len(data)
 	message := r.header(data)
 
 	chain.Next("Translate")
@@ -73,7 +79,11 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 			return nil, err
 		}
 	}
-	return &graph.Model{Format: graph.ONNX, Name: g.Name, Graph: g, SourceNodes: count, StoredBytes: r.stored, Files: slices.Sorted(maps.Keys(r.files))}, nil
+	m := &graph.Model{Format: graph.ONNX, Name: g.Name, Graph: g, SourceNodes: count, StoredBytes: r.stored, Files: slices.Sorted(maps.Keys(r.files))}
+	for _, op := range slices.Sorted(maps.Keys(r.unplanned)) {
+		m.Notes = append(m.Notes, "There is no rule for how "+op+" runs its subgraphs, so the tensors inside them are not counted.")
+	}
+	return m, nil
 }
 
 // header reads the model's own fields, and returns its graph.
@@ -142,8 +152,8 @@ func (r *reader) charge(nodes, bytes int) {
 	if r.nodes += nodes; r.nodes > graph.MaxNodes {
 		r.failTooLarge()
 	}
-	if r.copied += bytes; r.copied > maxCopied {
-		r.failf("the model's names and attributes take more than %d bytes, which is the limit", maxCopied)
+	if r.copied += bytes; r.copied > maxCopied || r.visited > maxRevisited {
+		r.failf("once its functions are expanded, the model has more than the limit of %d bytes of names and attributes, or of %d fields", maxCopied, maxRevisited)
 	}
 }
 

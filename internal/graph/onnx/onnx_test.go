@@ -161,6 +161,16 @@ func TestInputsAndWeights(t *testing.T) {
 	}
 }
 
+func TestUnknownOperatorWithASubgraph(t *testing.T) {
+	m := Read(t, Model(17, x, Node("com.microsoft.BeamSearch", "", "y", "decoder", Graph(Node("Neg", "x", "r"), Output("r")))))
+	if reads := m.Graph.Nodes[0].Reads(); len(reads) != 1 || reads[0].Name != "x" {
+		t.Errorf("it reads %v, want x", reads)
+	}
+	if len(m.Notes) != 1 || !strings.Contains(m.Notes[0], "BeamSearch") {
+		t.Errorf("notes are %q, want one that names the operator", m.Notes)
+	}
+}
+
 func TestEveryOperatorHasARule(t *testing.T) {
 	for _, domain := range onnx.Domains() {
 		for name, op := range onnx.Operators(domain) {

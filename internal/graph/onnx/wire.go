@@ -54,7 +54,10 @@ type field struct {
 }
 
 // decoder walks messages. It keeps the first error, after which every message is empty.
-type decoder struct{ err error }
+type decoder struct {
+	err     error
+	visited int // fields
+}
 
 func (d *decoder) failf(format string, args ...any) {
 	if d.err == nil {
@@ -80,6 +83,7 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 				d.damaged(n)
 				return
 			}
+			d.visited++
 			if message = message[n:]; !yield(f) {
 				return
 			}

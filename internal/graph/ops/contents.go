@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -65,14 +66,14 @@ func (c *Context) contents(v *graph.Value) contents {
 		return *known
 	}
 	x := c.blank(v)
-	c.Need(inf.depth < maxDepth, "a shape is computed by a chain of more than %d nodes", maxDepth)
+	c.within(inf.depth, maxDepth, "nodes in a chain")
 	inf.depth++
 	defer func() { inf.depth-- }()
 	switch from := inf.facts[v.ID].copyOf; {
 	case v.Weight != nil:
 		stored, err := v.Load()
 		if err != nil {
-			c.Failf("a shape depends on %w", err)
+			c.Failf("a shape depends on %w", beyondUs{err})
 		}
 		x.Tensor = stored
 	case from != nil:
@@ -92,6 +93,12 @@ func (c *Context) contents(v *graph.Value) contents {
 	return x
 }
 
+func (c *Context) within(count, limit int, what string) {
+	if count > limit {
+		panic(failure{beyondUs{fmt.Errorf("shapes are computed from more than %d %s, which is the limit", limit, what)}})
+	}
+}
+
 // blank returns v's contents with no element known, and charges them to the limits.
 func (c *Context) blank(v *graph.Value) contents {
 	shape, ok := v.Shape.Ints()
@@ -100,7 +107,7 @@ func (c *Context) blank(v *graph.Value) contents {
 		c.Failf("%w: the contents of %q (%v%v) are not computed", errNoSize, v.Name, v.Type, v.Shape)
 	}
 	c.inf.elements += x.Len()
-	c.Need(c.inf.elements <= maxTotalElements, "shapes depend on more than %d computed numbers", maxTotalElements)
+	c.within(c.inf.elements, maxTotalElements, "numbers")
 	return x
 }
 

@@ -118,7 +118,8 @@ func branch(c *Context) {
 		}
 		// A branch whose shapes clash at these sizes cannot be the one that runs.
 		err := c.Do(func(*Context) { c.takeBody(b) })
-		if _, unknown := errors.AsType[*UnknownShapeError](err); unknown {
+		_, unknown := errors.AsType[*UnknownShapeError](err)
+		if _, beyond := errors.AsType[beyondUs](err); unknown || beyond {
 			panic(failure{err})
 		} else if err != nil {
 			failed, b.Skipped = cmp.Or(failed, err), true

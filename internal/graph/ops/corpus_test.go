@@ -80,6 +80,21 @@ func mustInfer(t testing.TB, m *graph.Model, o ops.Options) *ops.Inferred {
 	return inferred
 }
 
+// The recorded run keeps every box until the last step, so it comes close to the bounds.
+func TestDetectorBoundsAreTight(t *testing.T) {
+	const name = "onnx/ssdlite_nms.onnx"
+	run := corpus.ReadTruth(t, name).Runs[0]
+	var bound, actual int64
+	for _, v := range mustInfer(t, readCorpusModel(t, name), ops.Options{}).Graph.Values() {
+		if want := run.Tensors[v.Key]; want.DataDependent {
+			bound, actual = bound+v.Bytes().Peek().Hi, actual+want.Bytes
+		}
+	}
+	if actual == 0 || bound > actual+actual/10 {
+		t.Errorf("the bounds add up to %d bytes, where the run needs %d", bound, actual)
+	}
+}
+
 func TestONNXCorpus(t *testing.T) {
 	for _, name := range corpus.Glob(t, "onnx/*.onnx") {
 		t.Run(path.Base(name), func(t *testing.T) {
@@ -149,6 +164,7 @@ func TestONNXNodeCases(t *testing.T) {
 	}
 }
 
+// nodeCaseCounts are the figures in docs/operators.md.
 var nodeCaseCounts = map[string]int{"exact": 1586, "bounded": 15, "refused": 66}
 
 // matchCase compares the outputs that are tensors, and reports whether all are exact.

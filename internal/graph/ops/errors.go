@@ -15,6 +15,11 @@ var (
 	errNoRule = fmt.Errorf("%w: no rule", errNoSize)
 )
 
+// beyondUs marks a failure that is no clash of shapes, so that it does not rule a branch out.
+type beyondUs struct{ error }
+
+func (e beyondUs) Unwrap() error { return e.error }
+
 // UnboundError says that the sizes of a model's inputs or state are not all known.
 type UnboundError struct {
 	Input string   // the first that lacks a size

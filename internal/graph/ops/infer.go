@@ -140,7 +140,7 @@ var nodePhases = trace.NewDomain("Graph_LT")
 
 func (inf *inference) node(n *graph.Node) error {
 	if inf.visits++; inf.visits > 2*graph.MaxNodes {
-		return fmt.Errorf("%v: loops that change shapes are nested too deeply to follow", n)
+		return beyondUs{fmt.Errorf("%v: loops that change shapes are nested too deeply to follow", n)}
 	}
 	defer nodePhases.BeginNamed(cmp.Or(string(n.Op), n.Type), "::infer").End()
 	reads := n.Reads()
@@ -297,7 +297,7 @@ func checkSize(v *graph.Value) error {
 	case v.Type == graph.Undefined:
 		return errors.New("its element type is missing or newer than this memstat")
 	case v.Type.Bits() < 0:
-		return fmt.Errorf("it is a %v, whose size no model file gives; export the model without %[1]v operators", v.Type)
+		return beyondUs{fmt.Errorf("it is a %v, whose size no model file gives; export the model without %[1]v operators", v.Type)}
 	case slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return dim.Less(e, dim.Zero) }):
 		return fmt.Errorf("its shape %v has a negative size; check the input sizes", v.Shape)
 	case !v.Bytes().Bounded() || slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return !e.Bounded() }):

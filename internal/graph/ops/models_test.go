@@ -96,6 +96,12 @@ var patterns = map[string]struct {
 	"branch on data": {[]Part{
 		Input("flag", graph.Bool), branches(Node("Neg", "x", "r"), Node("Concat", "x x", "r", "axis", 1)),
 	}, "f[6,≤8]", "f[9,≤8]"},
+	"branch whose shapes clash": {[]Part{
+		Input("flag", graph.Bool), branches(Node("MatMul", "x x", "r"), Node("Neg", "x", "r")),
+	}, "f[6,4]", "f[9,4]"},
+	"branch that needs a missing file": {[]Part{
+		Input("flag", graph.Bool), External("s", "gone.bin", 0, graph.Int64, 2), branches(Node("Tile", "x s", "r"), Node("Neg", "x", "r")),
+	}, `"gone.bin" is missing`, ""},
 	"branch on a size": {[]Part{
 		lengthOfX, Node("Equal", "n one", "flag"), branches(Node("Squeeze", "x", "r"), Node("Identity", "x", "r")),
 	}, "f[6,4]", "f[9,4]"},
