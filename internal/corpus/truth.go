@@ -34,9 +34,17 @@ type Tensor struct {
 
 // Runtime holds the runtime's own figures. Those that were not measured are 0.
 type Runtime struct {
-	OVExecNodes         int   `json:"ov_exec_nodes"`
-	TFLMArenaBytes      int64 `json:"tflm_arena_bytes"`
-	TFLMPersistentBytes int64 `json:"tflm_persistent_bytes"`
+	OVExecNodes         int          `json:"ov_exec_nodes"`
+	TFLMArenaBytes      int64        `json:"tflm_arena_bytes"`
+	TFLMPersistentBytes int64        `json:"tflm_persistent_bytes"`
+	TFLMBuffers         []TFLMBuffer `json:"tflm_buffers"`
+}
+
+// TFLMBuffer is one request to TFLite Micro's planner, and the offset that it got. Last is inclusive.
+type TFLMBuffer struct {
+	Tensor       string // "" for scratch
+	First, Last  int
+	Size, Offset int64
 }
 
 // ReadTruth returns the truth recorded for a model, such as "onnx/unet.onnx".

@@ -60,7 +60,8 @@ func (r *rehearsal) graph(g *graph.Graph) {
 		if r.err == nil {
 			r.err = context.Cause(r.ctx)
 		}
-		if r.err != nil || !varies(n) {
+		// TFLite Micro folds nothing, so there a constant that is computed has a region too.
+		if r.err != nil || !varies(n) && !slices.ContainsFunc(n.Outputs, r.hasMemory) {
 			continue
 		}
 		task := inference.On(r.lane).BeginNamed(n.Label())
@@ -72,6 +73,8 @@ func (r *rehearsal) graph(g *graph.Graph) {
 		task.End()
 	}
 }
+
+func (r *rehearsal) hasMemory(v *graph.Value) bool { return v != nil && r.spanOf(v) != spanOf(nil) }
 
 // node tags n's outputs, then makes sure that this spoilt neither them nor an input that a kernel would still be reading.
 func (r *rehearsal) node(n *graph.Node) {

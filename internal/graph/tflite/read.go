@@ -40,6 +40,7 @@ type reader struct {
 	calling   []int // the subgraphs that are being read, outermost first
 	variables []*graph.Value
 	nodes     int
+	guessed   *graph.Value // the first output with a free dimension and no rule to settle it
 }
 
 func (r *reader) read(root table) {
@@ -59,9 +60,12 @@ func (r *reader) read(root table) {
 	g.Others = append(g.Others, r.variables...)
 	r.readPlan(root)
 	for _, v := range g.Inputs {
-		if slices.ContainsFunc(v.Declared, func(a graph.Axis) bool { return a.Free }) {
+		if isFree(v) {
 			m.Notes = append(m.Notes, fmt.Sprintf("Input %q has free dimensions; it keeps the file's stored shape unless it is given another.", v.Name))
 		}
+	}
+	if v := r.guessed; v != nil {
+		m.Notes = append(m.Notes, fmt.Sprintf("There is no shape rule for %s, so its output %q keeps the stored shape, though a dimension is free. Give it a shape if it can be larger.", v.Producer.Type, v.Name))
 	}
 }
 

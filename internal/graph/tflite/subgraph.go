@@ -101,6 +101,10 @@ func (s *scope) value(index int64, t table) *graph.Value {
 	return v
 }
 
+func isFree(v *graph.Value) bool {
+	return slices.ContainsFunc(v.Declared, func(a graph.Axis) bool { return a.Free })
+}
+
 func declared(tensor table) []graph.Axis {
 	axes := graph.Fixed(tensor.ints(tensorShape)...)
 	signature := tensor.ints(tensorSignature)
@@ -167,6 +171,9 @@ func (s *scope) node(index int64, op table) *graph.Node {
 		unknown := code.custom || s.ranked && s.tensors[outputs[i]].byte(tensorHasRank) == 0
 		if len(v.Declared) == 0 && unknown && n.Op != "" && v.Type != graph.Resource {
 			v.Declared = nil
+		}
+		if n.Op == "" && isFree(v) {
+			s.guessed = cmp.Or(s.guessed, v)
 		}
 	}
 	t := translation{n, op.table(operatorOptions), s.reader}

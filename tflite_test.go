@@ -1,0 +1,122 @@
+package memstat_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/internal/corpus"
+	tt "github.com/memstat/memstat/internal/graph/tflite/tflitetest"
+	"github.com/memstat/memstat/memplan/pack"
+)
+
+func openTFLite(t *testing.T, file []byte) *memstat.Model {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "model.tflite")
+	if err := os.WriteFile(path, file, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return open(t, path)
+}
+
+// replanned returns the arena that m needs once it holds its plan.
+func replanned(t *testing.T, m *memstat.Model, o memstat.Options) int64 {
+	t.Helper()
+	plan, err := compile(t, m, o).PlanTFLite(t.Context(), pack.Options{Threads: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var file bytes.Buffer
+	if err := plan.WriteTFLite(&file); err != nil {
+		t.Fatal(err)
+	}
+	planned, promised := openTFLite(t, file.Bytes()), plan.Summary.BestBytes
+	if verdict, err := planned.Verify(promised); err != nil || !verdict.Valid || verdict.ArenaBytes != promised {
+		t.Errorf("the plan of %d bytes: %+v, %v", promised, verdict, err)
+	}
+	return report(t, compile(t, planned, memstat.Options{})).Activations.RuntimeBytes
+}
+
+func TestTFLiteMicroArenas(t *testing.T) {
+	for _, name := range corpus.Glob(t, "tflite/*.tflite") {
+		t.Run(name, func(t *testing.T) {
+			m := open(t, corpus.Path(t, name))
+			own := report(t, compile(t, m, memstat.Options{})).Activations
+			if want := corpus.ReadTruth(t, name).Runs[0].Runtime.TFLMArenaBytes; want != 0 && own.RuntimeBytes != want {
+				t.Errorf("the arena is %d bytes, want %d", own.RuntimeBytes, want)
+			}
+			planned, reordered := replanned(t, m, memstat.Options{}), replanned(t, m, memstat.Options{Reorder: true})
+			if planned != own.LowerBoundBytes || reordered > planned {
+				t.Errorf("the bound is %d bytes, but the arena is %d when planned and %d when reordered", own.LowerBoundBytes, planned, reordered)
+			}
+		})
+	}
+}
+
+func TestReorderFinishesOneBranchAtATime(t *testing.T) {
+	m := open(t, corpus.Path(t, "awkward/branches_wide_first.tflite"))
+	if got := replanned(t, m, memstat.Options{Reorder: true}); got != 576 {
+		t.Errorf("the arena is %d bytes, want 576", got)
+	}
+	if got := report(t, compile(t, m, memstat.Options{Target: "plain", Reorder: true})).Activations.LowerBoundBytes; got != 576 {
+		t.Errorf("the plain peak is %d bytes, want 576", got)
+	}
+}
+
+// chainWithPlan has three tensors of 24 bytes, each live with the next.
+func chainWithPlan(offsets ...int32) []byte {
+	x := tt.Floats(6)
+	return tt.Model{Subgraphs: []tt.Subgraph{tt.Graph([]tt.Tensor{x, x, x}, tt.Op(tt.Relu, 0, 1), tt.Op(tt.Relu, 1, 2))}, Plan: offsets}.Bytes()
+}
+
+func TestOfflinePlans(t *testing.T) {
+	for name, c := range map[string]struct {
+		offsets        []int32
+		fault          string
+		runtime, least int64
+	}{
+		"tight":            {[]int32{0, 32, 0}, "", 64, 64},
+		"wasteful":         {[]int32{0, 64, 128}, "", 160, 64},
+		"partial":          {[]int32{-1, 16, -1}, "", 80, 64},
+		"unaligned":        {[]int32{4, 40, 4}, "", 72, 64},
+		"padding overlaps": {[]int32{0, 24, 0}, "", 64, 64}, // as one region, rounded up
+		"colliding":        {[]int32{0, 32, 48}, `"0:1" and buffer "0:2"`, 80, 80},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := openTFLite(t, chainWithPlan(c.offsets...))
+			verdict, err := m.Verify(pack.NoCapacity)
+			if err != nil || verdict.Valid != (c.fault == "") || !strings.Contains(verdict.Fault, c.fault) {
+				t.Errorf("got %+v, %v; want the fault %q", verdict, err, c.fault)
+			}
+			if a := report(t, compile(t, m, memstat.Options{})).Activations; a.RuntimeBytes != c.runtime || a.BestBytes != c.least {
+				t.Errorf("got %+v, want %d for the runtime and %d at best", a, c.runtime, c.least)
+			}
+			if c.fault == "" && replanned(t, m, memstat.Options{}) != c.least {
+				t.Errorf("a new plan does not take %d bytes", c.least)
+			}
+		})
+	}
+}
+
+func TestResizingDropsTheOfflinePlan(t *testing.T) {
+	o := memstat.Options{Shapes: []memstat.Shape{{Tensor: "0:0", Sizes: []int64{100}}}}
+	c := compile(t, openTFLite(t, chainWithPlan(0, 32, 0)), o)
+	if got := report(t, c).Activations.RuntimeBytes; got != 800 {
+		t.Errorf("the arena is %d bytes, want 800", got)
+	}
+	if _, err := c.PlanTFLite(t.Context(), pack.Options{}); err == nil {
+		t.Error("a plan for other shapes was put into the file")
+	}
+}
+
+func TestDryRunComputesConstantsInTheArena(t *testing.T) {
+	x, weights := tt.Floats(4), tt.Tensor{Shape: []int32{4}, Data: make([]byte, 16)}
+	c := compile(t, openTFLite(t, tt.File(tt.Graph([]tt.Tensor{x, weights, x, x}, tt.Op(tt.Relu, 1, 2), tt.Op(tt.Add, 0, 2, 3)))), memstat.Options{})
+	if got := report(t, c).Activations.RuntimeBytes; got != 48 {
+		t.Errorf("the arena is %d bytes, want 48", got)
+	}
+	runAll(t, c, nil, memstat.Request{Dry: true})
+}
