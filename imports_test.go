@@ -25,7 +25,7 @@ var mayImport = map[string][]string{
 	"internal/graph/ops":      {"internal/graph"},
 	"internal/graph/kernel":   {"internal/graph/ops"},
 	"internal/graph/pass":     {"internal/graph/kernel"},
-	"internal/target":         {"internal/graph/pass", "internal/reorder", "memplan", "memplan/lifetimes"},
+	"internal/target":         {"internal/graph/tflite", "internal/graph/pass", "internal/reorder", "memplan", "memplan/lifetimes"},
 	"internal/engine":         {"internal/target", "internal/numa"},
 	"internal/report":         {"internal/target", "stats"},
 	".": {"internal/source", "internal/graph/onnx", "internal/graph/openvino", "internal/graph/tflite",

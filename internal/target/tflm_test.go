@@ -131,7 +131,12 @@ func randomModel(r *rand.Rand, operators int32) tt.Subgraph {
 	var ops []tt.Operator
 	for range operators {
 		out := int32(len(tensors))
-		earlier := func() int32 { return []int32{0, max(out-1-r.Int32N(4), 2)}[min(len(ops), 1)] }
+		earlier := func() int32 {
+			if i := out - 1 - r.Int32N(4); i > 1 {
+				return i
+			}
+			return 0
+		}
 		ops = append(ops, tt.Op(tt.Add, earlier(), earlier(), out))
 		if r.IntN(3) == 0 {
 			ops[len(ops)-1] = tt.Op(tt.Mean, earlier(), 1, out)

@@ -18,7 +18,7 @@ type file struct {
 }
 
 func newFile(data []byte) *file {
-	return &file{data: data, budget: 8*int64(len(data)) + 32<<20}
+	return &file{data: data, budget: 8*int64(len(data)) + 8<<20}
 }
 
 func (f *file) failf(format string, args ...any) {
