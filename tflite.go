@@ -129,7 +129,7 @@ func insideWorkspace(p *target.Program) []bool {
 	overlapped, owned := map[*graph.Value]bool{}, map[*graph.Value]bool{}
 	for _, r := range p.Regions {
 		for _, m := range r.Members {
-			overlapped[m.Value] = m.Why != ""
+			overlapped[m.Value] = m.Why != "" // under tflm there is no other reason to share
 		}
 	}
 	for n := range p.Graph.AllNodes() {

@@ -141,6 +141,7 @@ func TestErrors(t *testing.T) {
 		{"refers to subgraph 5", tt.File(choice(5, 5))},
 		{"operator 0:0 refers to tensor 9", tt.File(tt.Graph(three, tt.Op(tt.Relu, 9, 1)))},
 		{"written or read before", tt.File(tt.Graph(three, tt.Op(tt.Relu, 1, 2), tt.Op(tt.Relu, 0, 1)))},
+		{"is no tensor", tt.File(tt.Subgraph{Tensors: three, Inputs: []int32{-1}})},
 		{"element type 99", tt.File(tt.Graph(tensors{{Type: 99}}))},
 		{"truncated", tt.File(tt.Graph(tensors{{Outside: [2]int64{4096, 16}}}))},
 		{"each of the model's 2 tensors", tt.Model{Subgraphs: []tt.Subgraph{relu}, Plan: []int32{0}}.Bytes()},

@@ -55,6 +55,9 @@ func (r *reader) subgraph(index int64) graph.Graph {
 		}
 		g.Nodes = append(g.Nodes, s.node(int64(i), op))
 	}
+	if r.err != nil { // it may have gaps, which no caller should meet
+		return graph.Graph{}
+	}
 	s.listLeaves(&g)
 	return g
 }
