@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -150,4 +152,57 @@ func FuzzPassesKeepResults(f *testing.F) {
 			t.Error("the passes changed the result")
 		}
 	})
+}
+
+// Each operator must survive the passes, both with variable inputs and folded.
+func TestPassesKeepEachOperator(t *testing.T) {
+	for _, c := range x.NodeCases(t) {
+		run := func(name string, r Request) (outputs []graph.Tensor, compiled bool, err error) {
+			how, _ := target.Lookup(name, c.Model.Format)
+			if r.Program, err = target.Compile(c.Model, target.Options{Target: how, Debug: &debugcaps.Config{}}); err != nil {
+				return nil, false, err
+			}
+			r.Binding = r.Program.Env.Binding()
+			err = newEngine(t, Options{}).Run(context.Background(), repeated(r, 1), func(r Response) error {
+				for _, out := range r.Outputs {
+					outputs = append(outputs, graph.Tensor{Type: out.Type, Shape: out.Shape, Data: bytes.Clone(out.Data)})
+				}
+				return nil
+			})
+			return outputs, true, err
+		}
+		for g := c.Model.Graph; len(g.Inputs) <= len(c.Inputs); g.Inputs = g.Inputs[:len(g.Inputs)-1] {
+			given := Request{Inputs: map[string]graph.Tensor{}}
+			for i, v := range g.Inputs {
+				given.Inputs[v.Name] = c.Inputs[i]
+			}
+			if want, compiled, plainErr := run("plain", given); compiled {
+				got, compiled, err := run("openvino", given)
+				if !compiled || err != nil && plainErr == nil {
+					t.Errorf("%s with %d inputs: %v", c.Name, len(g.Inputs), err)
+				} else if plainErr == nil && !slices.EqualFunc(got, want, near) {
+					t.Errorf("%s with %d inputs: the passes changed the result", c.Name, len(g.Inputs))
+				}
+			}
+			if len(g.Inputs) == 0 {
+				break
+			}
+			last := g.Inputs[len(g.Inputs)-1]
+			stored := graph.Stored(last.Name, c.Inputs[len(g.Inputs)-1])
+			last.Weight, last.Declared = stored.Weight, stored.Declared
+		}
+	}
+}
+
+// near allows for the narrower types that the openvino target computes in.
+func near(a, b graph.Tensor) bool {
+	if a.Type != b.Type || !slices.Equal(a.Shape, b.Shape) || !a.Type.Numeric() || bytes.Equal(a.Data, b.Data) {
+		return a.Type == b.Type && bytes.Equal(a.Data, b.Data)
+	}
+	for i := range a.Len() {
+		if math.Abs(a.Float(i)-b.Float(i)) > 0.01*max(math.Abs(b.Float(i)), 0.1) {
+			return false
+		}
+	}
+	return true
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/kernel"
 	"github.com/memstat/memstat/internal/graph/pass"
 )
@@ -49,10 +48,6 @@ func lowerOpenVINO(p *Program) error {
 	p.Values = append(p.Values, u.Made...)
 	p.layOut(u)
 	p.cacheWeights(isLLM(p.Model.Graph))
-	for n := range p.Graph.AllNodes() {
-		if size := scratchOf(n); size != dim.Zero && size != p.Scratch {
-			p.Scratch = dim.Max(p.Scratch, size)
-		}
-	}
+	p.Scratch = largestScratch(p.Graph)
 	return nil
 }

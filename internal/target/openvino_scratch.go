@@ -19,6 +19,17 @@ var scratchModels = map[graph.Op]func(in, out *graph.Value, n *graph.Node) dim.E
 	"RNN": gatesScratch(1), "RNNSequence": gatesScratch(1),
 }
 
+// largestScratch returns the size of the one scratchpad that all of g's kernels share.
+func largestScratch(g *graph.Graph) dim.Expr {
+	largest, seen := dim.Zero, map[dim.Expr]bool{dim.Zero: true}
+	for n := range g.AllNodes() {
+		if size := scratchOf(n); !seen[size] {
+			largest, seen[size] = dim.Max(largest, size), true
+		}
+	}
+	return largest
+}
+
 // scratchOf estimates the bytes that n asks of the scratchpad. Kernels accumulate in 32 bits, whatever their operands.
 func scratchOf(n *graph.Node) dim.Expr {
 	model := scratchModels[n.Op]

@@ -109,7 +109,7 @@ func fuseKVCache(u *Unit) error {
 
 // extendedState returns the value concat(gather(state), new) of which input i of an attention node is a repetition.
 func extendedState(n *graph.Node, i int) *graph.Value {
-	if !is(n, Attention) {
+	if !is(n, Attention) || result(n) == nil {
 		return nil
 	}
 	v := n.Input(i)

@@ -52,13 +52,18 @@ func (u *Unit) keepsBytes(n *graph.Node, in, out *graph.Value) bool {
 		return sameShape(in, out) && known && !slices.ContainsFunc(steps, func(step int64) bool { return step != 1 })
 	case "Transpose":
 		perm, known := u.ints(n, "perm", 1)
-		if known && len(perm) == 0 { // it reverses the axes
-			return longAxes(in.Shape) <= 1
-		}
-		moved := slices.DeleteFunc(slices.Clone(perm), func(axis int64) bool { return axis >= 0 && in.Shape[axis] == dim.One })
-		return known && len(perm) == len(in.Shape) && slices.IsSorted(moved) && (len(moved) == 0 || moved[0] >= 0)
+		return longAxes(in.Shape) <= 1 || known && keepsOrder(perm, in.Shape)
 	}
 	return view(n)
+}
+
+// keepsOrder reports whether a transposition moves only axes of length 1.
+func keepsOrder(perm []int64, s dim.Shape) bool {
+	outside := func(axis int64) bool { return axis < 0 || axis >= int64(len(s)) }
+	if len(perm) != len(s) || slices.ContainsFunc(perm, outside) {
+		return false
+	}
+	return slices.IsSorted(slices.DeleteFunc(slices.Clone(perm), func(axis int64) bool { return s[axis] == dim.One }))
 }
 
 // dropDeadNodes removes the nodes that no output and no state depends on.

@@ -18,33 +18,19 @@ var anyLayout = []graph.Op{
 // last, most nodes around them follow, and the rest need the model's own order.
 // A reorder is given as a plain copy, since only its memory matters here.
 func insertReorders(u *Unit) error {
-	channelsLast := map[*graph.Value]bool{}
-	copies := 0
+	l := layouts{u, map[*graph.Value]bool{}}
 	u.rewrite(forwards, func(n *graph.Node) {
-		last := is(n, "Conv", "ConvTranspose")
-		if !last && len(channelsLast) == 0 || is(n, "Shape", "Size") {
+		if is(n, "Shape", "Size") {
 			return
 		}
-		if i := slices.IndexFunc(n.Inputs, hasLayout); !last && i >= 0 && channelsLast[n.Inputs[i]] {
-			last = (elementwise(n) || is(n, anyLayout...)) && len(n.Outputs) > 0 && n.Outputs[0] != nil && len(n.Outputs[0].Shape) == len(n.Inputs[i].Shape)
-		}
-		var nodes []*graph.Node
-		for _, v := range n.Inputs {
-			if hasLayout(v) && channelsLast[v] != last {
-				copies++
-				nodes = append(nodes, reorder(u.like(v, "reordered"+strconv.Itoa(copies), v.Type), v))
-				substitute(n, v, result(nodes[len(nodes)-1]))
-				channelsLast[result(nodes[len(nodes)-1])] = last
-			}
-		}
-		nodes = append(nodes, n)
-		for _, v := range n.Outputs {
+		last := l.wantsChannelsLast(n)
+		nodes := append(l.reorderInputs(n, last), n)
+		for i, v := range n.Outputs {
 			if last && hasLayout(v) {
 				if u.uses[v.ID].result {
-					inner := u.detach(n, v, "channels-last", v.Type)
-					nodes, v = append(nodes, reorder(v, inner)), inner
+					nodes = append(nodes, reorder(v, u.detach(n, i, "channels-last", v.Type)))
 				}
-				channelsLast[v] = true
+				l.channelsLast[n.Outputs[i]] = true
 			}
 		}
 		if last && is(n, "Concat", "Split") {
@@ -57,6 +43,35 @@ func insertReorders(u *Unit) error {
 	return nil
 }
 
+type layouts struct {
+	*Unit
+	channelsLast map[*graph.Value]bool
+}
+
+func (l layouts) wantsChannelsLast(n *graph.Node) bool {
+	if is(n, "Conv", "ConvTranspose") {
+		return graph.Attr(n, "layout", "") != "NHWC" // which the model's own order would already be
+	}
+	i := slices.IndexFunc(n.Inputs, hasLayout)
+	return i >= 0 && l.channelsLast[n.Inputs[i]] && (elementwise(n) || is(n, anyLayout...)) &&
+		len(n.Outputs) > 0 && n.Outputs[0] != nil && len(n.Outputs[0].Shape) == len(n.Inputs[i].Shape)
+}
+
+// reorderInputs returns the copies that n needs, and makes n read them.
+func (l layouts) reorderInputs(n *graph.Node, last bool) (nodes []*graph.Node) {
+	for _, v := range n.Inputs {
+		if hasLayout(v) && l.channelsLast[v] != last && l.uses[v.ID].alias == nil {
+			copied := l.like(v, "reordered"+strconv.Itoa(len(l.Made)), v.Type)
+			nodes, l.uses[v.ID].alias, l.channelsLast[copied] = append(nodes, reorder(copied, v)), copied, last
+		}
+	}
+	l.resolveInputs(n)
+	for _, made := range nodes {
+		l.uses[made.Inputs[0].ID].alias = nil // each reader has its own
+	}
+	return nodes
+}
+
 // hasLayout reports whether putting v's channels last would move any bytes.
 func hasLayout(v *graph.Value) bool {
 	return v != nil && !constant(v) && len(v.Shape) >= 3 && longAxes(v.Shape[1:2]) > 0 && longAxes(v.Shape[2:]) > 0
@@ -67,15 +82,4 @@ func reorder(to, from *graph.Value) *graph.Node {
 	n := apply("Reorder", nil, to, from)
 	n.Parts = []*graph.Node{part}
 	return n
-}
-
-// substitute makes n read another value in place of old.
-func substitute(n *graph.Node, old, with *graph.Value) {
-	for _, reader := range append([]*graph.Node{n}, n.Parts...) {
-		for i, v := range reader.Inputs {
-			if v == old {
-				reader.Inputs[i] = with
-			}
-		}
-	}
 }

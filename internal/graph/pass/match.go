@@ -90,3 +90,19 @@ func (u *Unit) ints(n *graph.Node, name string, i int) ([]int64, bool) {
 	}
 	return u.Settled(n.Input(i))
 }
+
+// leastInputs holds, for the operators that patterns take apart, how many inputs come before any optional one.
+var leastInputs = map[graph.Op]int{
+	"Add": 2, "Sub": 2, "Mul": 2, "Div": 2, "Sum": 1, "Cast": 1, "Concat": 1, "Gather": 2, "Conv": 2, "ConvTranspose": 2, "MatMul": 2, "Gemm": 2,
+	"FakeQuantize": 5, "QuantizeLinear": 1, "DequantizeLinear": 1, "Transpose": 1, "Slice": 1, "StridedSlice": 1, "Split": 1, "Assign": 1, Attention: 3,
+}
+
+// wellFormed reports whether patterns can rely on n's operands being there.
+// Inference does not check that where it takes a file's stored shapes.
+func wellFormed(n *graph.Node) bool {
+	least := leastInputs[n.Op]
+	if is(n, "Concat", "Sum") {
+		least = max(least, len(n.Inputs))
+	}
+	return least == 0 || len(n.Inputs) >= least && !slices.Contains(n.Inputs[:least], nil) && (n.Op == "Assign" || len(n.Outputs) > 0 && n.Outputs[0] != nil)
+}

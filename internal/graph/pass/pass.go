@@ -119,6 +119,9 @@ type Unit struct {
 func New(in *ops.Inferred, o Options) *Unit {
 	operators := map[graph.Op]bool{}
 	for n := range in.Graph.AllNodes() {
+		if !wellFormed(n) {
+			n.Op = "" // an operator that no pass knows
+		}
 		operators[n.Op] = true
 		for _, b := range n.Bodies {
 			if b.Skipped {

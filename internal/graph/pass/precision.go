@@ -42,11 +42,14 @@ func (c converter) node(n *graph.Node) {
 	if n.Bodies != nil {
 		c.bodies(n, &before)
 	}
-	for v := range present(n.Outputs) {
+	for i, v := range n.Outputs {
+		if v == nil {
+			continue
+		}
 		switch t := c.computedAs(v.Type); {
 		case t == v.Type:
 		case c.uses[v.ID].result:
-			after = append(after, cast(v, c.detach(n, v, t.String(), t)))
+			after = append(after, cast(v, c.detach(n, i, t.String(), t)))
 		default:
 			v.Type = t
 		}

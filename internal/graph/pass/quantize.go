@@ -11,7 +11,6 @@ import (
 // down to the nodes that compute, and gives each of them a copy to fuse.
 func lowerQuantization(u *Unit) error {
 	dequantized := map[*graph.Value]*graph.Node{} // the node to repeat for each reader of a value
-	copies := 0
 	u.rewrite(forwards, func(n *graph.Node) {
 		in, out := n.Input(0), result(n)
 		switch d := dequantized[in]; {
@@ -28,8 +27,7 @@ func lowerQuantization(u *Unit) error {
 		var nodes []*graph.Node
 		for i, v := range n.Inputs {
 			if d := dequantized[v]; d != nil {
-				copies++
-				n.Inputs[i] = u.like(v, strconv.Itoa(copies), v.Type)
+				n.Inputs[i] = u.like(v, "copy"+strconv.Itoa(len(u.Made)), v.Type)
 				nodes = append(nodes, repeat(d, n.Inputs[i], d.Inputs[0]))
 			}
 		}

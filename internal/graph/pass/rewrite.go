@@ -82,10 +82,7 @@ func (u *Unit) rewrite(order direction, visit func(*graph.Node)) {
 		u.swaps = map[*graph.Node][]*graph.Node{}
 		for _, n := range order(g.Nodes) {
 			if _, replaced := u.swaps[n]; !replaced && !n.Constant() {
-				u.resolve(n.Inputs)
-				for _, part := range n.Parts {
-					u.resolve(part.Inputs)
-				}
+				u.resolveInputs(n)
 				visit(n)
 			}
 		}
@@ -95,6 +92,13 @@ func (u *Unit) rewrite(order direction, visit func(*graph.Node)) {
 		if len(u.swaps) > 0 {
 			g.Nodes = u.swapped(make([]*graph.Node, 0, len(g.Nodes)), g.Nodes, nil)
 		}
+	}
+}
+
+func (u *Unit) resolveInputs(n *graph.Node) {
+	u.resolve(n.Inputs)
+	for _, part := range n.Parts {
+		u.resolve(part.Inputs)
 	}
 }
 
@@ -146,15 +150,13 @@ func repeat(n *graph.Node, out, in *graph.Value) *graph.Node {
 	return &again
 }
 
-// detach makes n write a new value in place of its output v, and later nodes read that.
-// The caller adds the node that turns it into v.
-func (u *Unit) detach(n *graph.Node, v *graph.Value, suffix string, t graph.DType) *graph.Value {
-	inner := u.like(v, suffix, t)
-	inner.Producer, u.uses[v.ID].alias = n, inner
-	for _, writer := range append([]*graph.Node{n}, n.Parts...) {
-		if i := slices.Index(writer.Outputs, v); i >= 0 {
-			writer.Outputs[i] = inner
-		}
+// detach makes n write a new value in place of its output i, and later nodes read that.
+// The caller adds the node that turns it into the old one.
+func (u *Unit) detach(n *graph.Node, i int, suffix string, t graph.DType) *graph.Value {
+	inner := u.like(n.Outputs[i], suffix, t)
+	inner.Producer, u.uses[n.Outputs[i].ID].alias = n, inner
+	if n.Outputs[i] = inner; len(n.Parts) > 0 {
+		n.Parts[len(n.Parts)-1].Outputs[i] = inner
 	}
 	return inner
 }

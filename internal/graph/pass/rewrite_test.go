@@ -1,12 +1,16 @@
 package pass
 
 import (
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/graph"
 	. "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
+	"github.com/memstat/memstat/internal/graph/ops"
 )
 
 // program returns nodes written as "Op inputs > outputs; ...".
@@ -36,38 +40,41 @@ func build(text string, more ...Part) []Part {
 	}, program(text), more)
 }
 
+const norm = "Pow v c > p; ReduceMean p last > var; Add var c > e; Sqrt e > s; Div v s > n; Mul n gain > y"
+
+var rewrites = map[string]struct{ model, want string }{
+	"no-ops and dead nodes":   {"Identity m > a; Cast a > b; Reshape b same > r; Dropout r > e mask; Softmax e > y; Tanh m > dead", "Softmax"},
+	"an output stays":         {"Identity m > y", "Identity"},
+	"reversing is no no-op":   {"Neg 8 > far; Sub far 1 > end; Slice m last end last last > a; Softmax a > y", "Slice Softmax"},
+	"a fixed dimension folds": {"Shape d > s; Gather s 1 > n; Concat n last > to; Reshape d to > y", "Reshape"},
+	"a free one does not":     {"Shape d > s; Gather s 0 > n; Concat last n > to; Reshape d to > y", "Shape Gather Concat Reshape"},
+	"transposing unit axes":   {"ReduceMax m 0 > r; Transpose r > y", "ReduceMax Reshape[Transpose]"},
+
+	"bias, norm and activation": {"Conv x w > a; Add a bias > b; BatchNormalization b b4 b4 b4 b4 > n; Relu n > y",
+		"Reorder Conv[Conv Add BatchNormalization Relu] Reorder"},
+	"the first convolution takes the sum": {"Conv x2 w > b; Conv x w > a; Add a b > s; Relu s > y", "Reorder Reorder Conv Conv[Conv Add Relu] Reorder"},
+	"a result needed twice":               {"MatMul m fc > a; Relu a > r; Concat a r > y", "MatMul Relu Concat"},
+	"a product takes no sum":              {"MatMul m fc > a; Add a gain > b; Add b m2 > y", "MatMul[MatMul Add] Add"},
+	"GELU":                                {"MatMul m fc > a; Div a c > h; Erf h > e; Add e c > f; Mul a f > g; Mul g c > y", "MatMul[MatMul Div Erf Add Mul Mul]"},
+	"a tree of elementwise nodes":         {"Tanh m > a; Exp m2 > b; Sub a b > s; Abs s > y", "Elementwise[Tanh Exp Sub Abs]"},
+
+	"RMS norm":   {"Identity m > v;" + norm, "RMSNormalization[Pow ReduceMean Add Sqrt Div Mul]"},
+	"layer norm": {"ReduceMean m last > mean; Sub m mean > v;" + norm, "MeanVarianceNormalization[ReduceMean Sub Pow ReduceMean Add Sqrt Div] Mul"},
+	"rotary embedding": {"Slice m 0 4 last > lo; Slice m 4 8 last > hi; Neg hi > n; Concat n lo > r; Mul m table > a; Mul r table > b; Add a b > y",
+		"RotaryEmbedding[Slice Slice Neg Concat Mul Mul Add]"},
+	"attention": {"Heads x > q; Keys x2 > k; Heads x2 > v; MatMul q k > s; Div s c > t; Softmax t > p; MatMul p v > o; Heads o > y",
+		"Transpose ScaledDotProductAttention[Transpose Transpose MatMul Div Softmax MatMul Transpose]"},
+	"attention whose weights are wanted": {"Heads x > q; Keys x2 > k; MatMul q k > s; Softmax s > p; MatMul p q > o; Concat o p > y",
+		"Transpose Transpose MatMul Softmax MatMul Concat"},
+
+	"compressed weights": {"DequantizeLinear fc4 c > k; MatMul m k > y", "MatMul[DequantizeLinear MatMul]"},
+	"quantised convolution": {"QuantizeLinear x c zero > q; DequantizeLinear q c zero > f; DequantizeLinear w8 c > k; Conv f k > a;" +
+		"QuantizeLinear a c zero > r; DequantizeLinear r c zero > g; Flatten g > h; Softmax h > y",
+		"QuantizeLinear Reorder Conv[DequantizeLinear DequantizeLinear Conv QuantizeLinear] Reorder Flatten DequantizeLinear Softmax"},
+}
+
 func TestRewrites(t *testing.T) {
-	const norm = "Pow v c > p; ReduceMean p last > var; Add var c > e; Sqrt e > s; Div v s > n; Mul n gain > y"
-	for name, tt := range map[string]struct{ model, want string }{
-		"no-ops and dead nodes":   {"Identity m > a; Cast a > b; Reshape b same > r; Dropout r > e mask; Softmax e > y; Tanh m > dead", "Softmax"},
-		"an output stays":         {"Identity m > y", "Identity"},
-		"reversing is no no-op":   {"Neg 8 > far; Sub far 1 > end; Slice m last end last last > a; Softmax a > y", "Slice Softmax"},
-		"a fixed dimension folds": {"Shape d > s; Gather s 1 > n; Concat n last > to; Reshape d to > y", "Reshape"},
-		"a free one does not":     {"Shape d > s; Gather s 0 > n; Concat last n > to; Reshape d to > y", "Shape Gather Concat Reshape"},
-		"transposing unit axes":   {"ReduceMax m 0 > r; Transpose r > y", "ReduceMax Reshape[Transpose]"},
-
-		"bias, norm and activation": {"Conv x w > a; Add a bias > b; BatchNormalization b b4 b4 b4 b4 > n; Relu n > y",
-			"Reorder Conv[Conv Add BatchNormalization Relu] Reorder"},
-		"the first convolution takes the sum": {"Conv x2 w > b; Conv x w > a; Add a b > s; Relu s > y", "Reorder Reorder Conv Conv[Conv Add Relu] Reorder"},
-		"a result needed twice":               {"MatMul m fc > a; Relu a > r; Concat a r > y", "MatMul Relu Concat"},
-		"a product takes no sum":              {"MatMul m fc > a; Add a gain > b; Add b m2 > y", "MatMul[MatMul Add] Add"},
-		"GELU":                                {"MatMul m fc > a; Div a c > h; Erf h > e; Add e c > f; Mul a f > g; Mul g c > y", "MatMul[MatMul Div Erf Add Mul Mul]"},
-		"a tree of elementwise nodes":         {"Tanh m > a; Exp m2 > b; Sub a b > s; Abs s > y", "Elementwise[Tanh Exp Sub Abs]"},
-
-		"RMS norm":   {"Identity m > v;" + norm, "RMSNormalization[Pow ReduceMean Add Sqrt Div Mul]"},
-		"layer norm": {"ReduceMean m last > mean; Sub m mean > v;" + norm, "MeanVarianceNormalization[ReduceMean Sub Pow ReduceMean Add Sqrt Div] Mul"},
-		"rotary embedding": {"Slice m 0 4 last > lo; Slice m 4 8 last > hi; Neg hi > n; Concat n lo > r; Mul m table > a; Mul r table > b; Add a b > y",
-			"RotaryEmbedding[Slice Slice Neg Concat Mul Mul Add]"},
-		"attention": {"Heads x > q; Keys x2 > k; Heads x2 > v; MatMul q k > s; Div s c > t; Softmax t > p; MatMul p v > o; Heads o > y",
-			"Transpose ScaledDotProductAttention[Transpose Transpose MatMul Div Softmax MatMul Transpose]"},
-		"attention whose weights are wanted": {"Heads x > q; Keys x2 > k; MatMul q k > s; Softmax s > p; MatMul p q > o; Concat o p > y",
-			"Transpose Transpose MatMul Softmax MatMul Concat"},
-
-		"compressed weights": {"DequantizeLinear fc4 c > k; MatMul m k > y", "MatMul[DequantizeLinear MatMul]"},
-		"quantised convolution": {"QuantizeLinear x c zero > q; DequantizeLinear q c zero > f; DequantizeLinear w8 c > k; Conv f k > a;" +
-			"QuantizeLinear a c zero > r; DequantizeLinear r c zero > g; Flatten g > h; Softmax h > y",
-			"QuantizeLinear Reorder Conv[DequantizeLinear DequantizeLinear Conv QuantizeLinear] Reorder Flatten DequantizeLinear Softmax"},
-	} {
+	for name, tt := range rewrites {
 		t.Run(name, func(t *testing.T) {
 			if got := outline(compile(t, Options{}, build(tt.model)...).Graph.Nodes); got != tt.want {
 				t.Errorf("got  %s\nwant %s", got, tt.want)
@@ -118,4 +125,46 @@ func TestStorage(t *testing.T) {
 			}
 		})
 	}
+}
+
+// FuzzOddNodes damages the models of the other tests. Where a file's stored shapes are trusted, no rule has checked its nodes.
+func FuzzOddNodes(f *testing.F) {
+	for seed := range uint64(300) {
+		f.Add(seed)
+	}
+	models := slices.Sorted(maps.Keys(rewrites))
+	operators := strings.Fields("Add Mul Sub Div Conv MatMul Gather Concat Split Slice Reshape Transpose Cast Softmax ReduceMean MaxPool " +
+		"FakeQuantize DequantizeLinear ReadValue Assign Shape Expand " + string(Attention))
+	f.Fuzz(func(t *testing.T, seed uint64) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		m := Read(t, Model(18, build(rewrites[models[r.IntN(len(models))]].model)...))
+		m.StoredShapes, m.Graph = true, unitOf(t, m, Options{}).Graph
+		for _, v := range m.Graph.Values() {
+			v.Declared = graph.Fixed()
+			for _, e := range v.Shape {
+				v.Declared = append(v.Declared, graph.Axis{Size: e.Peek().Hi})
+			}
+		}
+		for range 1 + r.IntN(3) {
+			switch n := m.Graph.Nodes[r.IntN(len(m.Graph.Nodes))]; r.IntN(5) {
+			case 0:
+				n.Op, n.Attrs = graph.Op(operators[r.IntN(len(operators))]), graph.Attrs{"levels": int64(256), "perm": []int64{0, 9}}
+			case 1:
+				n.Inputs = n.Inputs[:r.IntN(len(n.Inputs)+1)]
+			case 2:
+				n.Inputs = slices.Insert(n.Inputs, r.IntN(len(n.Inputs)+1), nil)
+			case 3:
+				n.Outputs = slices.Insert(n.Outputs, r.IntN(2), nil)
+			case 4:
+				if v := n.Outputs[0]; v != nil {
+					v.Declared = v.Declared[:r.IntN(len(v.Declared)+1)]
+				}
+			}
+		}
+		if in, err := ops.Infer(m, ops.Options{}); err == nil {
+			if err := New(in, Options{Debug: &debugcaps.Config{}, Check: true}).Run(); err != nil {
+				t.Error(err)
+			}
+		}
+	})
 }
