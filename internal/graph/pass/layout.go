@@ -10,7 +10,7 @@ import (
 // anyLayout holds the operators that keep the layout of their first variable input, as elementwise ones do.
 var anyLayout = []graph.Op{
 	"MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "Concat", "Split", "Slice", "StridedSlice", "Pad", "Resize",
-	"Transpose", "Cast", "LRN", "DepthToSpace", "SpaceToDepth", "ShuffleChannels", "InstanceNormalization", "GroupNormalization",
+	"Cast", "LRN", "DepthToSpace", "SpaceToDepth", "ShuffleChannels", "InstanceNormalization", "GroupNormalization",
 	"ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin",
 }
 
@@ -53,8 +53,11 @@ func (l layouts) wantsChannelsLast(n *graph.Node) bool {
 		return graph.Attr(n, "layout", "") != "NHWC" // which the model's own order would already be
 	}
 	i := slices.IndexFunc(n.Inputs, hasLayout)
-	return i >= 0 && l.channelsLast[n.Inputs[i]] && (elementwise(n) || is(n, anyLayout...)) &&
-		len(n.Outputs) > 0 && n.Outputs[0] != nil && len(n.Outputs[0].Shape) == len(n.Inputs[i].Shape)
+	if i < 0 || !l.channelsLast[n.Inputs[i]] || len(n.Outputs) == 0 || n.Outputs[0] == nil {
+		return false
+	}
+	rank := len(n.Inputs[i].Shape)
+	return len(n.Outputs[0].Shape) == rank && (elementwise(n) || is(n, anyLayout...) || is(n, "Transpose") && rank > 3)
 }
 
 // reorderInputs returns the copies that n needs, and makes n read them.
