@@ -34,19 +34,21 @@ var operators = map[string]map[string]graph.Op{
 		"Scan": graph.Loop, "Scatter": "ScatterElements", "Upsample": "Resize",
 		// These are onnxruntime's, although in this domain.
 		"SimplifiedLayerNormalization": "RMSNormalization", "MemcpyFromHost": "Identity", "MemcpyToHost": "Identity",
+		"Affine": "Affine", "DynamicSlice": "Slice", "ImageScaler": "ImageScaler", "ParametricSoftplus": "ParametricSoftplus", "ScaledTanh": "ScaledTanh",
 	}),
 	microsoft: named("ms.", `
 		Attention BiasAdd BiasDropout BiasGelu BiasSoftmax BiasSplitGelu CDist CausalConvWithState ComplexMul ComplexMulConj
 		CropAndResize DecoderAttention DecoderMaskedMultiHeadAttention DecoderMaskedSelfAttention DynamicQuantizeLSTM
 		DynamicQuantizeMatMul EmbedLayerNormalization FastGelu FusedConv FusedGemm FusedMatMul FusedMatMulActivation GatedAdd
 		GatedRMSNorm GatedRelativePositionBias GatherBlockQuantized GemmFastGelu GemmFloat8 GemmaRotaryEmbedding GroupNorm
-		GroupQueryAttention Inverse LinearAttention LinearAttentionGate LongformerAttention MRotaryEmbedding MatMulBnb4
-		MatMulIntegerToFloat MatMulNBits MatMulNBitsMlp MatMulNBitsQkv MaxpoolWithMask MoE MultiHeadAttention NGramRepeatBlock
-		NhwcConv NhwcFusedConv NhwcMaxPool PackedAttention PackedMultiHeadAttention PagedAttention QAttention
-		QEmbedLayerNormalization QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool
-		QLinearLeakyRelu QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere QMoE QuickGelu
-		RelativePositionBias RemovePadding RestorePadding RotaryEmbedding SkipGroupNorm SkipLayerNormalization
-		SkipSimplifiedLayerNormalization SparseAttention TorchEmbedding TransposeMatMul UnfoldTensor`, map[string]graph.Op{
+		GroupQueryAttention Inverse LinearAttention LinearAttentionGate LongformerAttention MRotaryEmbedding
+		MatMulBlockQuantizedFp4Weight MatMulBlockQuantizedFp8Weight MatMulBnb4 MatMulIntegerToFloat MatMulNBits MatMulNBitsMlp
+		MatMulNBitsQkv MaxpoolWithMask MoE MultiHeadAttention NGramRepeatBlock NhwcConv NhwcFusedConv NhwcMaxPool
+		PackedAttention PackedMultiHeadAttention PagedAttention QAttention QEmbedLayerNormalization QGemm QLinearAdd
+		QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearReduceMean
+		QLinearSigmoid QLinearSoftmax QLinearWhere QMoE QuickGelu RelativePositionBias RemovePadding RestorePadding
+		RotaryEmbedding ScaledSiLU SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization SparseAttention SwiGLU
+		TorchEmbedding TransposeMatMul UnfoldTensor`, map[string]graph.Op{
 		"DequantizeLinear": "DequantizeLinear", "ExpandDims": "Unsqueeze", "GatherND": "GatherND", "Gelu": "Gelu",
 		"GridSample": "GridSample", "QuantizeLinear": "QuantizeLinear", "Trilu": "Trilu",
 	}),

@@ -12,13 +12,16 @@ func init() {
 	nhwc := graph.Attrs{"layout": "NHWC", "kernel_layout": "OHWI"}
 
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite},
-		"ms.BiasAdd", "ms.BiasGelu", "ms.FastGelu", "ms.QuickGelu", "ms.QLinearLeakyRelu", "ms.QLinearSigmoid")
+		"ms.BiasAdd", "ms.BiasGelu", "ms.FastGelu", "ms.QuickGelu", "ms.ScaledSiLU", "ms.QLinearLeakyRelu", "ms.QLinearSigmoid")
 	define(Rule{Infer: sameAsInput},
 		"ms.BiasSoftmax", "ms.GatedAdd", "ms.GatedRMSNorm", "ms.GroupNorm", "ms.Inverse", "ms.MoE", "ms.QMoE", "ms.QLinearSoftmax")
 	define(Rule{Infer: func(c *Context) { c.Like(c.Shape(1)...) }}, "ms.NGramRepeatBlock")
+	// These were in the default domain on trial, and old image models still have them.
+	define(Rule{Infer: sameAsInput, Storage: MayOverwrite}, "Affine", "ImageScaler", "ParametricSoftplus", "ScaledTanh")
 	define(Rule{Infer: like("Dropout", nil, 0)}, "ms.BiasDropout")
 	define(Rule{Infer: broadcast}, "ms.ComplexMul", "ms.ComplexMulConj")
 	define(Rule{Infer: gated}, "ms.BiasSplitGelu")
+	define(Rule{Infer: gatedByEither}, "ms.SwiGLU")
 	define(Rule{Infer: skipLayerNorm}, "ms.SkipLayerNormalization", "ms.SkipSimplifiedLayerNormalization")
 	define(Rule{Infer: twiceAsInput}, "ms.SkipGroupNorm", "ms.LinearAttentionGate")
 	define(Rule{Infer: embedLayerNorm}, "ms.EmbedLayerNormalization")
@@ -33,6 +36,8 @@ func init() {
 	define(Rule{Infer: typed(like("MatMul", nil, 0, 1), ofInput(2, graph.Float32))}, "ms.MatMulIntegerToFloat")
 	define(Rule{Infer: fusedMatMul}, "ms.FusedMatMul", "ms.FusedMatMulActivation", "ms.TransposeMatMul")
 	define(Rule{Infer: packedMatMul}, "ms.MatMulNBits", "ms.MatMulBnb4")
+	define(Rule{Infer: func(c *Context) { c.Like(withLast(c.AtLeast(0, 1), c.Exactly(1, 2)[0])...) }},
+		"ms.MatMulBlockQuantizedFp4Weight", "ms.MatMulBlockQuantizedFp8Weight")
 	define(Rule{Infer: packedProjections("N")}, "ms.MatMulNBitsMlp")
 	define(Rule{Infer: packedProjections("Nq", "Nkv", "Nkv")}, "ms.MatMulNBitsQkv")
 	define(Rule{Infer: gemm}, "ms.FusedGemm")
@@ -78,12 +83,22 @@ func withoutStateOptions(op graph.Op) func(*Context) {
 		for _, name := range []string{"state_window", "state_length", "state_channels_last", "channels_last", "input_channels"} {
 			c.Need(!c.Flag(name, false), "%w: there is no rule for its attribute %s", errNoSize, name)
 		}
+		c.Need(c.Int("ndim", 1) == 1, "%w: there is no rule for more than one spatial axis", errNoSize)
 		c.as(op, nil, c.Node.Inputs...)
 	}
 }
 
 // gated multiplies one half of the last axis by the other.
 func gated(c *Context) { c.Like(withLast(c.AtLeast(0, 1), c.whole(c.lastSize(0), dim.Of(2)))...) }
+
+// gatedByEither takes the two halves apart or together.
+func gatedByEither(c *Context) {
+	if c.Has(1) {
+		sameAsInput(c)
+	} else {
+		gated(c)
+	}
+}
 
 func twiceAsInput(c *Context) {
 	sameAsInput(c)

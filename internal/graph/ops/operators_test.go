@@ -94,6 +94,7 @@ var operatorCases = map[int64][]operatorCase{
 		{"Slice", "f[4,9]", "f[4,7]", with("starts", []int64{1}, "ends", []int64{-1}, "axes", []int64{1})},
 		{"MaxRoiPool", "f[1,3,8,8] f[5,5]", "f[5,3,2,4]", with("pooled_shape", []int64{2, 4})},
 		{"Multinomial", "f[2,5]", "i32[2,3]", with("sample_size", 3)},
+		{"DynamicSlice", "f[4,9] i64[1]=1 i64[1]=3", "f[2,9]", nil},
 		{"RandomNormal", "", "f[2,3]", with("shape", []int64{2, 3})},
 	},
 	10: {{"Resize", "f[1,1,10,10] f[4]=1,1,0.7,0.3", "f[1,1,7,3]", nil}},
@@ -138,6 +139,9 @@ var operatorCases = map[int64][]operatorCase{
 		{"ms.EmbedLayerNormalization", "i32[2,3] _ f[9,8] f[5,8] _ f[8] f[8]", "f[2,3,8] i32[2] f[2,3,8]", nil},
 		{"ms.SkipGroupNorm", "h[2,4,4,8] f[8] f[8] h[2,8]", "h[2,4,4,8] h[2,4,4,8]", with("groups", 2, "activation", 0)},
 		{"ms.BiasSplitGelu", "f[2,3,8] f[8]", "f[2,3,4]", nil},
+		{"ms.SwiGLU", "h[2,8]", "h[2,4]", nil},
+		{"ms.SwiGLU", "h[2,8] h[2,8]", "h[2,8]", nil},
+		{"ms.MatMulBlockQuantizedFp4Weight", "h[2,3,32] u8[5,16] u8[5,2] f[]", "h[2,3,5]", nil},
 		{"ms.MoE", "f[3,8] f[3,2] f[2,32,8] _ f[2,8,16]", "f[3,8]", with("activation_type", "swiglu", "swiglu_fusion", 1)},
 
 		{"ms.MatMulNBits", "f[2,3,32] u8[5,2,8] f[10]", "f[2,3,5]", with("K", 32, "N", 5, "bits", 4, "block_size", 16)},

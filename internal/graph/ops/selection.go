@@ -16,9 +16,12 @@ func init() {
 	define(Rule{Infer: nonMaxSuppression}, "NonMaxSuppression")
 }
 
+// maxSettled is the most elements that are computed only to replace a bound.
+const maxSettled = 1 << 16
+
 // settled returns the contents of input i if constants and sizes give them.
 func (c *Context) settled(i int) (x graph.Tensor, ok bool) {
-	if v := c.input(i); !c.inf.facts[v.ID].fromData {
+	if v := c.input(i); !c.inf.facts[v.ID].fromData && atMost(v.Shape.Elements(), dim.Of(maxSettled)) {
 		_ = c.Do(func(*Context) { x, ok = c.contents(v).concrete() }) // what cannot be computed keeps its bound
 	}
 	return x, ok
