@@ -82,9 +82,13 @@ func TestRunMatchesOnnxRuntime(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for choices := range 16 {
-			o := memstat.Options{Dims: dims, Streams: 3, Sockets: 2, Static: choices&1 != 0, Reorder: choices&2 != 0,
-				Planner: []string{"runtime", "best"}[choices>>2&1], Target: []string{"openvino", "plain"}[choices>>3]}
+		options := []memstat.Options{{Reorder: true}, {Reorder: true, Static: true, Planner: "best"}, {Reorder: true, Target: "plain"}}
+		for choices := range 12 {
+			options = append(options, memstat.Options{Static: choices&1 != 0, Planner: []string{"runtime", "best"}[choices>>1&1],
+				Target: []string{"openvino", "plain", "tflm"}[choices>>2]})
+		}
+		for _, o := range options {
+			o.Dims, o.Streams, o.Sockets = dims, 3, 2
 			t.Run(fmt.Sprintf("%s/%s/%s/static=%v/reorder=%v", model, o.Target, o.Planner, o.Static, o.Reorder), func(t *testing.T) {
 				r := runAll(t, compile(t, m, o), func(r memstat.Response) error { return within(1e-4, r.Outputs, want[r.Index/3]) }, requests...)
 				for _, part := range []string{stats.PartActivations, stats.PartCache} {
@@ -97,12 +101,12 @@ func TestRunMatchesOnnxRuntime(t *testing.T) {
 	}
 }
 
-var everyDryRun = flag.Bool("dry-all", false, "rehearse every recorded run whose activations fit in 2 GiB, dynamic and static")
+var everyDryRun = flag.Bool("dry-all", false, "rehearse every recorded run whose activations fit in 2 GiB, also static and reordered")
 
 func TestDryRunsFindThePlansSound(t *testing.T) {
-	limit, statics := int64(256<<20), []bool{false}
+	limit, variants := int64(256<<20), 1
 	if *everyDryRun {
-		limit, statics = 2<<30, []bool{false, true}
+		limit, variants = 2<<30, 3
 	}
 	for _, row := range table(t, "models.csv") {
 		t.Run(row[0], func(t *testing.T) {
@@ -111,9 +115,9 @@ func TestDryRunsFindThePlansSound(t *testing.T) {
 				runs = runs[:1]
 			}
 			for _, run := range runs {
-				for choices := range 4 * len(statics) {
+				for choices := range 4 * variants {
 					o := optionsFor(row[0], run, []string{"plain", ""}[choices&1])
-					o.Planner, o.Static = []string{"runtime", "best"}[choices>>1&1], statics[choices>>2]
+					o.Planner, o.Static, o.Reorder = []string{"runtime", "best"}[choices>>1&1], choices>>2 == 1, choices>>2 == 2
 					c := compile(t, m, o)
 					predicted, err := c.Totals()
 					if err != nil {
@@ -124,7 +128,7 @@ func TestDryRunsFindThePlansSound(t *testing.T) {
 					}
 					r, err := c.Run(context.Background(), slices.Values([]memstat.Request{{Dry: true}}), nil)
 					if err != nil {
-						t.Errorf("target %s, planner %s, static %v, at %v: %v", predicted.Target, o.Planner, o.Static, run.Dims, err)
+						t.Errorf("%+v: %v", o, err)
 					} else if held := partOf(r.Held, stats.PartActivations); held != predicted.Activations.RuntimeBytes {
 						t.Errorf("target %s, planner %s: %d bytes held, %d predicted", predicted.Target, o.Planner, held, predicted.Activations.RuntimeBytes)
 					}

@@ -35,6 +35,8 @@ func chain(rows any, outputs string) []byte {
 var models = map[string][]byte{
 	"chain.onnx":   chain("batch", "y"),
 	"leaky.onnx":   chain("batch", "y a"),
+	"det.onnx":     ot.Model(17, ot.Input("x", graph.Float32, 2, 2), ot.Node("Det", "x", "y"), ot.Output("y")),
+	"square.onnx":  ot.Model(17, ot.Input("x", graph.Float32, "n", "n"), ot.Node("MatMul", "x x", "../y"), ot.Node("Neg", "x", "..:Y"), ot.Output("../y ..:Y")),
 	"unnamed.onnx": chain("", "y"),
 	"join.onnx": ot.Model(17, ot.Input("old", graph.Float32, "past"), ot.Input("new", graph.Float32, "seq"), ot.Input("mask", graph.Float32, "total"),
 		ot.Node("Concat", "old new", "all", "axis", 0), ot.Node("Mul", "all mask", "y"), ot.Output("y")),

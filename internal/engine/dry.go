@@ -13,10 +13,11 @@ import (
 type rehearsal struct {
 	*stream
 	*tagger
-	ctx    context.Context
-	branch int  // the body that each If takes, where both can run
-	forked bool // some If had that choice
-	depth  int  // of bodies
+	ctx     context.Context
+	scratch map[int][]*graph.Value // by step: stand-ins for the buffers that kernels take from the arena
+	branch  int                    // the body that each If takes, where both can run
+	forked  bool                   // some If had that choice
+	depth   int                    // of bodies
 }
 
 // An UnsoundError says that a dry run found a tensor spoilt while it was still needed.
@@ -31,24 +32,28 @@ func (e *UnsoundError) Error() string {
 
 func (s *stream) rehearse(ctx context.Context, j *job) error {
 	defer inference.On(s.lane).BeginNamed("island0_Dry").End()
-	tensors := slices.Clone(s.tensors)
-	for _, region := range j.Program.Regions {
+	tensors, scratch := slices.Clone(s.tensors), map[int][]*graph.Value{}
+	for i, region := range j.Program.Regions {
 		for _, m := range region.Members {
 			if region.Fixed && len(region.Members) > 1 { // the file's own plan overlaps them on purpose
 				tensors[m.Value.ID].Data = nil
 			}
 		}
+		if len(region.Members) == 0 {
+			scratch[region.Start] = append(scratch[region.Start], &graph.Value{ID: len(tensors), Name: region.Name})
+			tensors = append(tensors, graph.Tensor{Data: s.memory.Blocks[i].Bytes()[:s.binding.Range(region.Size).Hi]})
+		}
 	}
-	r := &rehearsal{stream: s, tagger: newTagger(tensors), ctx: ctx}
+	r := &rehearsal{stream: s, tagger: newTagger(tensors), ctx: ctx, scratch: scratch}
 	g := j.Program.Graph
 	for ; r.branch == 0 || r.branch == 1 && r.forked; r.branch++ {
 		r.forget()
-		r.write("the caller", g.Inputs...)
-		for _, v := range g.Others {
-			if v.Kind == graph.State && v.Producer == nil {
+		for _, v := range j.Program.Values {
+			if v.Producer == nil && (v.Kind == graph.State || v.Kind == graph.Unused) {
 				r.write("an earlier request", v)
 			}
 		}
+		r.write("the caller", g.Inputs...)
 		r.graph(g)
 		r.check("the caller", g.Outputs...)
 	}
@@ -60,9 +65,8 @@ func (r *rehearsal) graph(g *graph.Graph) {
 		if r.err == nil {
 			r.err = context.Cause(r.ctx)
 		}
-		// TFLite Micro folds nothing, so there a constant that is computed has a region too.
-		if r.err != nil || !varies(n) && !slices.ContainsFunc(n.Outputs, r.hasMemory) {
-			continue
+		if r.err != nil {
+			return
 		}
 		task := inference.On(r.lane).BeginNamed(n.Label())
 		if r.check(n, n.Inputs...); len(n.Bodies) > 0 {
@@ -74,19 +78,18 @@ func (r *rehearsal) graph(g *graph.Graph) {
 	}
 }
 
-func (r *rehearsal) hasMemory(v *graph.Value) bool { return v != nil && r.spanOf(v) != spanOf(nil) }
-
-// node tags n's outputs, then makes sure that this spoilt neither them nor an input that a kernel would still be reading.
+// node tags n's outputs and scratch, then makes sure that this spoilt neither them nor an input that a kernel would still be reading.
 func (r *rehearsal) node(n *graph.Node) {
 	for i, out := range n.Outputs {
 		r.writeAround(n, out, r.alreadyThere(n, i))
 	}
+	r.write(n, r.scratch[n.Entry]...)
 	for i, in := range n.Inputs {
 		if in != nil && !r.mayOverwrite(n, i) {
 			r.check(n, in)
 		}
 	}
-	r.check(n, n.Outputs...)
+	r.check(n, slices.Concat(n.Outputs, r.scratch[n.Entry])...)
 }
 
 // bodies runs one branch of an If, and any other node's bodies twice, so that what a loop needs again must last.

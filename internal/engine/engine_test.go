@@ -277,11 +277,17 @@ func TestDryRunCatchesUnsoundPlans(t *testing.T) {
 		spoil func(*target.Program)
 		want  string // "" if the plan is still sound
 	}{
-		"a shortened lifetime":        {residual, func(p *target.Program) { regionOf(p, "a").End -= 2 }, `"a" is overwritten by Neg node "c" while Add node "y" needs it`},
-		"a safe overwrite":            {residual, func(p *target.Program) { share(p, "c", "b") }, ""},
-		"a transpose in place":        {append(residual[:3:3], x.Output("b")), func(p *target.Program) { share(p, "b", "a") }, `"a" is overwritten by Transpose node "b" while Transpose`},
-		"overwriting a shared input":  {residual, func(p *target.Program) { share(p, "c", "a") }, `"a" is overwritten by Neg`},
-		"dying after one iteration":   {loop, func(p *target.Program) { share(p, "c", "a") }, `"a" is overwritten by Neg node "c" while Add`},
+		"a shortened lifetime":       {residual, func(p *target.Program) { regionOf(p, "a").End -= 2 }, `"a" is overwritten by Neg node "c" while Add node "y" needs it`},
+		"a safe overwrite":           {residual, func(p *target.Program) { share(p, "c", "b") }, ""},
+		"a transpose in place":       {append(residual[:3:3], x.Output("b")), func(p *target.Program) { share(p, "b", "a") }, `"a" is overwritten by Transpose node "b" while Transpose`},
+		"overwriting a shared input": {residual, func(p *target.Program) { share(p, "c", "a") }, `"a" is overwritten by Neg`},
+		"dying after one iteration":  {loop, func(p *target.Program) { share(p, "c", "a") }, `"a" is overwritten by Neg node "c" while Add`},
+		"scratch on top of an input": {residual, func(p *target.Program) {
+			a := regionOf(p, "a")
+			a.Fixed, a.End = true, a.Start+1
+			p.Regions = append(p.Regions, target.Region{Name: "scratch", Start: 1, End: 2, Size: a.Size, Fixed: true})
+			regionOf(p, "b").Fixed, regionOf(p, "b").Offset = true, 1024
+		}, `"a" is overwritten by Transpose`},
 		"a loop as it was planned":    {loop, func(*target.Program) {}, ""},
 		"nodes that are out of order": {residual, func(p *target.Program) { slices.Reverse(p.Graph.Nodes) }, `"a" is read by Add node "y" before it is written`},
 	} {
