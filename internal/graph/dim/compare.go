@@ -12,6 +12,7 @@ const (
 	isZero
 	mayBeZero
 	isExact
+	isBounded
 )
 
 func (t test) holds(r Range) bool {
@@ -19,6 +20,7 @@ func (t test) holds(r Range) bool {
 		isNegative: r.Hi < 0,
 		isZero:     r == Range{},
 		mayBeZero:  r.Lo <= 0 && r.Hi >= 0,
+		isBounded:  r.Hi < Inf,
 		isExact:    r.Exact(),
 	}[t]
 }
@@ -54,9 +56,7 @@ func MayEqual(e, f Expr) bool { return e == f || ask(e.Sub(f), mayBeZero) }
 func (e Expr) Exact() bool { return ask(e, isExact) }
 
 // Bounded reports whether e has an upper bound that fits in 64 bits.
-func (e Expr) Bounded() bool {
-	return e.Peek().Hi < Inf && Less(e, Of(Inf-1)) // Inf-1, since nothing can be taken from Inf
-}
+func (e Expr) Bounded() bool { return ask(e, isBounded) }
 
 // Int returns e's value, unless it depends on data. What is built on the result
 // holds only for sizes that give the same value, so prefer to compute with e itself.
