@@ -170,7 +170,7 @@ func layVerdict(p *page.Page, v *stats.Verdict) {
 		return
 	}
 	p.Section("The plan is valid")
-	p.Say("%s in an arena of %s; the lower bound is %s.", bytesize.Count(v.Regions, "region"), bytesize.Full(v.ArenaBytes), bytesize.Full(v.LowerBoundBytes))
+	p.Say("%s in an arena of %s; the lower bound is %s.", bytesize.Count(v.Regions, "region"), bytesize.Full(v.ArenaBytes), bytesize.Count(v.LowerBoundBytes, "byte"))
 	sayBudget(p, "capacity", v.ArenaBytes, v.Budget)
 }
 

@@ -170,27 +170,39 @@ func TestReadRefuses(t *testing.T) {
 	}
 }
 
-func FuzzRead(f *testing.F) {
-	r := fourTensors(f, "a", 3000)
-	r.Level = 2
-	for _, format := range []string{"json", "openvino", "openvino-csv"} {
-		f.Add(printed(f, format, r))
+// readAndPrint checks that whatever can be read can be printed in a format, compared and listed.
+func readAndPrint(t *testing.T, in string, format Format, other *stats.Report) {
+	reports, err := Read(strings.NewReader(in))
+	if (err == nil) == (len(reports) == 0) {
+		t.Fatalf("%d reports with the error %v", len(reports), err)
 	}
-	f.Add(resavings["thousands"](printed(f, "openvino-csv", records(2))))
-	f.Fuzz(func(t *testing.T, in string) {
-		reports, err := Read(strings.NewReader(in))
-		if (err == nil) == (len(reports) == 0) {
-			t.Fatalf("%d reports with the error %v", len(reports), err)
-		}
-		for _, got := range reports {
-			got.Level = 3
-			for _, format := range Formats() {
-				for _, result := range []stats.Result{got, got.ListTensors(true), stats.Compare(r, got)} {
-					if err := format.Write(io.Discard, result); err != nil && !errors.Is(err, errors.ErrUnsupported) && got.Activations != nil {
-						t.Errorf("%s: %v", format.Name, err)
-					}
-				}
+	for _, r := range reports {
+		r.Level = 3
+		for _, result := range []stats.Result{r, r.ListTensors(true), stats.Compare(other, r)} {
+			if err := format.Write(io.Discard, result); err != nil && !errors.Is(err, errors.ErrUnsupported) && r.Activations != nil {
+				t.Errorf("%s: %v", format.Name, err)
 			}
 		}
-	})
+	}
+}
+
+func TestReadEditedReports(t *testing.T) {
+	r := fourTensors(t, "a", 3000)
+	saved, formats := printed(t, "json", r), Formats()
+	for i, at := range regexp.MustCompile(`[ \[]\d+`).FindAllStringIndex(saved, -1) {
+		for j, number := range []string{"-2", "0", "9223372036854775807"} {
+			readAndPrint(t, saved[:at[0]+1]+number+saved[at[1]:], formats[(i+j)%len(formats)], r)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	r, formats := fourTensors(f, "a", 3000), Formats()
+	r.Level = 2
+	for i := range uint8(len(formats)) {
+		f.Add(printed(f, "json", r), i)
+		f.Add(printed(f, []string{"openvino", "openvino-csv"}[i%2], r), i)
+	}
+	f.Add(resavings["thousands"](printed(f, "openvino-csv", records(2))), uint8(0))
+	f.Fuzz(func(t *testing.T, in string, format uint8) { readAndPrint(t, in, formats[int(format)%len(formats)], r) })
 }

@@ -73,14 +73,21 @@ func pointAt(axes []Axis, i int) map[string]int64 {
 	return dims
 }
 
-// addPoint adds a report, and leaves in the header what all points have in common.
+// maxNotes ends the gathering of notes, as one that quotes a size is new at every point.
+const maxNotes = 12
+
+// addPoint adds a report and its notes, and leaves in the header the sizes that all points share.
 func addPoint(s *stats.Sweep, r *stats.Report) {
 	if len(s.Points) == 0 {
 		s.Header = r.Header
 		s.Dims, s.Notes = maps.Clone(r.Dims), slices.Clone(r.Notes)
 	}
 	maps.DeleteFunc(s.Dims, func(dim string, value int64) bool { return r.Dims[dim] != value })
-	s.Notes = slices.DeleteFunc(s.Notes, func(note string) bool { return !slices.Contains(r.Notes, note) })
+	for _, note := range r.Notes {
+		if len(s.Notes) < maxNotes && !slices.Contains(s.Notes, note) {
+			s.Notes = append(s.Notes, note)
+		}
+	}
 	s.Points = append(s.Points, stats.Point{Dims: r.Dims, Activations: *r.Activations, KVCache: r.KVCache, TotalBytes: r.TotalBytes, TotalAccuracy: r.TotalAccuracy})
 }
 

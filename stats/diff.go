@@ -48,10 +48,13 @@ func Compare(before, after *Report) *Diff {
 		d.Notes = append(d.Notes, fmt.Sprintf("The targets differ: %s and %s.", cmp.Or(before.Target, "none"), cmp.Or(after.Target, "none")))
 	}
 	d.Total = Change{"total", before.TotalBytes, after.TotalBytes, max(before.TotalAccuracy, after.TotalAccuracy)}
-	old := before.figures()
+	olds := map[string]Figure{}
+	for _, f := range before.figures() {
+		olds[f.Name] = f
+	}
 	for _, f := range after.figures() {
-		if i := slices.IndexFunc(old, func(o Figure) bool { return o.Name == f.Name }); i >= 0 {
-			d.Figures = append(d.Figures, Change{f.Name, old[i].Bytes, f.Bytes, max(old[i].Accuracy, f.Accuracy)})
+		if old, ok := olds[f.Name]; ok {
+			d.Figures = append(d.Figures, Change{f.Name, old.Bytes, f.Bytes, max(old.Accuracy, f.Accuracy)})
 		}
 	}
 	if len(before.Tensors) > 0 && len(after.Tensors) > 0 {

@@ -79,7 +79,7 @@ type app struct {
 	level       int
 	tracePath   string
 	debug       *debugcaps.Config
-	dumpReplace bool // OpenVINO's dump on standard output stands in for the report
+	dumpReplace bool // OpenVINO's dump on standard output stands in for the table
 }
 
 // warn prints a message on standard error.

@@ -25,6 +25,7 @@ type modelFlags struct {
 	dims     map[string]string // their formulas
 	shapes   []shapeFlag
 	kv       string
+	compiled bool // some model has been, so there will be a dump if one is wanted
 }
 
 func (a *app) addModelFlags(cmd *cobra.Command) {
@@ -145,7 +146,7 @@ func (s *session) resize(values map[string]int64, replay bool) error {
 	options.Dims, options.Shapes = dims, shapes
 	compiled, err := s.model.Compile(options)
 	if err == nil {
-		s.Compiled, s.options = compiled, options
+		s.Compiled, s.options, s.flags.compiled = compiled, options, true
 	}
 	return err
 }

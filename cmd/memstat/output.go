@@ -104,6 +104,13 @@ func (a *app) print(results ...stats.Result) error {
 		}
 		return nil
 	}
+	if a.dumpReplace && a.model.compiled {
+		if _, isReport := results[0].(*stats.Report); !isReport {
+			a.warn("OpenVINO's dump takes the place of this command's table; add --format table to see that instead")
+		}
+		a.warnNotes(results...)
+		return nil
+	}
 	if !slices.Contains([]string{"table", "markdown", "json", "html"}, a.format.Name) {
 		a.warnNotes(results...)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -36,12 +37,7 @@ Exit status: 0 fine; 1 the answer is no, such as over the budget; 2 bad input or
 				return err
 			}
 			verdict := a.settle(r, *budget)
-			if a.dumpReplace {
-				a.warnNotes(r)
-			} else if err := a.print(r); err != nil {
-				return err
-			}
-			return verdict
+			return cmp.Or(a.print(r), verdict)
 		})
 	}, reportFormats...)
 }

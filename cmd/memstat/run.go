@@ -142,9 +142,6 @@ func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs ma
 		return errInterrupted
 	case err != nil:
 		return err
-	case a.dumpReplace:
-		a.warnNotes(result)
-		return nil
 	}
 	return a.print(result)
 }
