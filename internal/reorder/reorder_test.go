@@ -114,6 +114,28 @@ func TestFinishesBranches(t *testing.T) {
 	}
 }
 
+// Each branch swells and then leaves a result. It is best to start with those that shrink the most.
+func TestOrdersManyBranches(t *testing.T) {
+	r := rand.New(rand.NewPCG(7, 8))
+	for _, branches := range []int{12, 30, 100, 500} {
+		p := &Problem{Nodes: make([]Node, 2*branches)}
+		for i := range branches {
+			p.Nodes[branches+i].After = []int{i}
+			p.Buffers = append(p.Buffers, Buffer{Size: r.Int64N(60 * int64(branches)), Users: []int{i, branches + i}},
+				Buffer{Size: r.Int64N(100), Users: []int{branches + i}, ToEnd: true})
+		}
+		firsts := p.Given()[:branches]
+		slices.SortFunc(firsts, func(a, b int) int { return int(p.Buffers[2*b].Size - p.Buffers[2*a].Size) })
+		var best []int
+		for _, i := range firsts {
+			best = append(best, i, branches+i)
+		}
+		if got, want := Search(p, 200_000).Peak, peakOf(p.Profile(best)); got != want {
+			t.Errorf("%d branches: peak %d, want %d", branches, got, want)
+		}
+	}
+}
+
 func BenchmarkSearch(b *testing.B) {
 	for name, nodes := range map[string]int{"30": 30, "60": 60, "250": 250, "10000": 10_000} {
 		b.Run(name, func(b *testing.B) {

@@ -30,7 +30,8 @@ func lowerMicro(p *Program) error {
 			m.touch(v, never)
 		}
 	}
-	m.finish()
+	m.sortRequests()
+	m.renumber()
 	p.countWeights()
 	if m.native {
 		p.Cached = nil // nothing is folded: constants are computed in the arena, on every call
@@ -103,6 +104,9 @@ func (m *micro) touch(v *graph.Value, step int) {
 	}
 	r := &m.Requests[i]
 	r.End = max(r.End, step+1)
+	if v.Kind == graph.Unused || v.Kind == graph.State && v.Producer == nil {
+		r.Start = never
+	}
 	if !m.members[v.ID] {
 		m.members[v.ID] = true
 		r.Members, r.Size = append(r.Members, Member{Value: v}), dim.Max(r.Size, microBytes(v))
@@ -148,17 +152,8 @@ func (m *micro) requestScratch(n *graph.Node) {
 	}
 }
 
-// finish puts the requests in the runtime's order, which breaks its planner's ties,
-// and adds a first step if some tensor is never written.
-func (m *micro) finish() {
-	early := false
-	for i := range m.Requests {
-		r := &m.Requests[i]
-		if v := r.Members[0].Value; v.Kind == graph.Unused || m.native && v.Kind == graph.State && v.Producer == nil {
-			r.Start = never
-		}
-		early = early || r.Start == never
-	}
+// sortRequests puts the requests in the runtime's order, which breaks its planner's ties.
+func (m *micro) sortRequests() {
 	if m.native {
 		slices.SortFunc(m.Requests, func(a, b Region) int {
 			return tflite.CompareKeys(tflite.Original(a.Members[0].Value.Key), tflite.Original(b.Members[0].Value.Key))
@@ -168,15 +163,21 @@ func (m *micro) finish() {
 	for _, s := range m.scratch {
 		m.Requests = append(m.Requests, s.Region)
 	}
-	if !early {
-		return
+}
+
+// renumber makes the first operator step 0, unless some tensor dies before it. The
+// scopes before that change no plan, and a peak there would have no node to name.
+func (m *micro) renumber() {
+	first := min(1, m.now())
+	for _, r := range m.Requests {
+		first = min(first, r.End-1)
 	}
-	m.Steps = slices.Insert(m.Steps, 0, &graph.Node{Name: "(never written)", Type: "Input"})
+	m.Steps = slices.Insert(m.Steps, 0, &graph.Node{Name: "(never written)", Type: "Input"})[first-never:]
 	for i := range m.Requests {
-		m.Requests[i].Start++
-		m.Requests[i].End++
+		r := &m.Requests[i]
+		r.Start, r.End = max(r.Start-first, 0), r.End-first
 	}
 	for n := range m.Graph.AllNodes() {
-		n.Entry, n.Exit = n.Entry+1, n.Exit+1
+		n.Entry, n.Exit = n.Entry-first, n.Exit-first
 	}
 }

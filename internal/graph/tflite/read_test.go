@@ -208,6 +208,11 @@ func FuzzRead(f *testing.F) {
 		if tensors, err := infer(m, nil); tensors != nil && err != nil {
 			t.Errorf("inference accepts a broken graph: %v", err)
 		}
+		for _, v := range m.Graph.Inputs[:min(len(m.Graph.Inputs), 1)] { // resizing makes the rules run
+			if tensors, err := infer(m, shapes{v.Key: slices.Repeat([]int64{2}, len(v.Declared))}); tensors != nil && err != nil {
+				t.Errorf("inference accepts a broken graph once it is resized: %v", err)
+			}
+		}
 		if out, err := WithPlan(data, nil, nil); err == nil && !Sniff(out) {
 			t.Error("the rewritten file is no TFLite file")
 		}
