@@ -161,21 +161,3 @@ func bytes(v *graph.Value, b dim.Binding) int64 {
 	}
 	return b.Range(v.Type.Bytes(n)).Hi
 }
-
-func kvCache(p *target.Program, b dim.Binding) *stats.KVCache {
-	if len(p.KV) == 0 {
-		return nil
-	}
-	var total, perToken dim.Expr
-	for _, pair := range p.KV {
-		total = total.Plus(bytes(pair.Present, b))
-		if !p.SharedKV {
-			total = total.Plus(bytes(pair.Past, b))
-		}
-		if pair.Axis >= 0 {
-			token := graph.Value{Type: pair.Present.Type, Shape: pair.Present.Shape.With(pair.Axis, dim.One)}
-			perToken = perToken.Plus(bytes(&token, b))
-		}
-	}
-	return &stats.KVCache{Bytes: b.Range(total).Hi, BytesPerToken: b.Range(perToken).Hi, Shared: p.SharedKV}
-}
