@@ -135,6 +135,8 @@ func (s *search) depthFirst(branches func(a, b int) int) []int {
 			needed[before] = true
 		}
 	}
+	lastFirst := func(a, b int) int { return branches(b, a) }
+	slices.SortFunc(stack, lastFirst)
 	for len(stack) > 0 {
 		n := stack[len(stack)-1]
 		if stack = stack[:len(stack)-1]; n < 0 {
@@ -142,15 +144,21 @@ func (s *search) depthFirst(branches func(a, b int) int) []int {
 		} else if !seen[n] {
 			seen[n] = true
 			stack = append(append(stack, ^n), s.Nodes[n].After...)
-			slices.SortFunc(stack[len(stack)-len(s.Nodes[n].After):], func(a, b int) int { return branches(b, a) })
+			slices.SortFunc(stack[len(stack)-len(s.Nodes[n].After):], lastFirst)
 		}
 	}
 	return order
 }
 
-// heaviestFirst ranks branches by their largest step, which should come while the least else is held.
+// heaviestFirst ranks branches by how far their largest step exceeds what they leave behind.
+// That step should come while the least else is held.
 func (s *search) heaviestFirst() func(a, b int) int {
-	weight := make([]int64, len(s.Nodes))
+	weight, left := make([]int64, len(s.Nodes)), make([]int64, len(s.Nodes))
+	for _, b := range s.Buffers {
+		if len(b.Users) > 0 && !b.FromStart {
+			left[slices.Min(b.Users)] += b.Size
+		}
+	}
 	for n, node := range s.Nodes {
 		weight[n] = node.Extra
 		for _, b := range s.uses[n] {
@@ -160,7 +168,7 @@ func (s *search) heaviestFirst() func(a, b int) int {
 			weight[n] = max(weight[n], weight[before])
 		}
 	}
-	return func(a, b int) int { return cmp.Or(cmp.Compare(weight[b], weight[a]), a-b) }
+	return func(a, b int) int { return cmp.Or(cmp.Compare(weight[b]-left[b], weight[a]-left[a]), a-b) }
 }
 
 // flatten lowers the highest step again and again, until no window around it helps.
