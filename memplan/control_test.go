@@ -102,6 +102,7 @@ func withEachAllocator(t *testing.T, test func(*testing.T, Options)) {
 	}
 }
 
+// This test and the next two are worked examples A to C of OpenVINO's rules.
 func TestStaticAndIO(t *testing.T) {
 	withEachAllocator(t, func(t *testing.T, options Options) {
 		f := newFixture(t, options, []Region{

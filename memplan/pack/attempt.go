@@ -55,18 +55,14 @@ type attempt struct {
 
 // run works on the parts from the highest down, for as long as that lowers the plan.
 func (a *attempt) run() {
-	a.rng = rand.New(rand.NewPCG(uint64(a.number), uint64(P[49])))
+	a.rng = rand.New(rand.NewPCG(uint64(a.number), 0))
 	a.layouts = slices.Clone(a.layouts)
 	var stuck int64
 	for _, k := range sortedBy(indices(len(a.parts)), func(k int32) int64 { return -a.layouts[k].top }) {
-		if a.layouts[k].top <= max(stuck, a.goal()) {
+		if a.number > 0 && a.layouts[k].top <= max(stuck, a.goal()) {
 			return
 		}
-		if round, greedy := a.parts[k].schedule(a.number); greedy {
-			a.keep(k, a.greedy(a.parts[k], round))
-		} else {
-			a.search(k, round)
-		}
+		a.workOn(k)
 		stuck = max(stuck, a.layouts[k].top)
 	}
 }
@@ -74,51 +70,54 @@ func (a *attempt) run() {
 // goal returns the size at which there is no more to do.
 func (a *attempt) goal() int64 { return max(a.lower, a.capacity) }
 
-// schedule says whether attempt n is greedy or a search, and how many of its kind came before.
-// A search costs about the square of what a greedy plan does, so large problems get more of those.
-func (p *problem) schedule(n int) (round int, greedy bool) {
-	opening := len(openings) + len(p.items)/4000
-	period := 2 + len(p.items)/4000
-	if n < opening {
-		return n, true
+// workOn does to part k what is due at this attempt: a few greedy plans, and from then on searches.
+// A search costs far more than a greedy plan on a large part, so those keep getting greedy plans too.
+func (a *attempt) workOn(k int32) {
+	p := a.parts[k]
+	period := 1 + len(p.items)/5000
+	switch n := a.number - len(openings) - period; {
+	case a.number == 0:
+		a.keep(k, p.greedy(p.greedyOrder(0, a.rng), unmetered())) // there must be some plan
+	case n == -1:
+		a.keep(k, p.firstFit(p.sortedBy(func(it *item) int64 { return -it.size }), &a.meter))
+	case n >= 0 && n%period == 0 && len(p.items) <= maxSearchItems:
+		a.search(k, n/period)
+	case a.spend(100 * int64(len(p.items))):
+		a.keep(k, p.greedy(p.greedyOrder(a.number, a.rng), &a.meter))
 	}
-	n -= opening
-	if len(p.items) < 1000 {
-		return n, false
-	}
-	return n/period + min(n%period, 1)*(opening+n), n%period > 0
 }
 
-func (a *attempt) greedy(p part, round int) []int64 {
-	m := &a.meter
-	if round == 0 {
-		m = unmetered() // there must be some plan
-	}
-	order := p.greedyOrder(round, a.rng)
-	if len(p.fixed) > 0 || round == 2 {
+// maxSearchItems is the size past which one run of the search would take many minutes.
+const maxSearchItems = 200_000
+
+func (p *problem) greedy(order []int32, m *meter) []int64 {
+	if len(p.fixed) > 0 {
 		return p.firstFit(order, m)
 	}
 	return p.skyline(order, m)
 }
 
-// search makes a few runs of the exact search on part k, each with a new taste.
+// search works on part k with the exact search. It starts from the best plan, from a glued problem, or from nothing.
+//
+// The odds and weights in this package were tuned on generated problems: judge a change by BenchmarkCut.
 func (a *attempt) search(k int32, round int) {
 	p := a.parts[k]
 	coarse, refine := p.problem, slices.Clone[[]int64]
-	if p.plain && a.rng.Float64() < P[13] {
-		coarse, refine = p.glued(a.rng, 1-P[14]*math.Pow(a.rng.Float64(), 2))
+	var last []int64                                                   // a complete plan for the coarse problem
+	if a.rng.Float64() < min(0.25+float64(len(p.items))/50_000, 0.8) { // the larger, the more a fresh start costs
+		last = a.layouts[k].offsets
+	} else if a.rng.Float64() < 0.7 {
+		coarse, refine = p.glued(a.rng)
 		a.work += 300 * int64(len(p.items))
 	}
 	s := newSearch(coarse, &a.meter)
 	lower := a.lower // for the coarse problem
-	for range int(P[16]) {
-		if a.layouts[k].top <= max(lower, a.goal()) || !a.spend(30*int64(len(coarse.items))) {
-			return
-		}
+	for tries := 2; tries > 0 && a.layouts[k].top > max(lower, a.goal()) && a.spend(0); {
 		aim := a.aim(lower, a.layouts[k].top)
-		switch s.run(aim-p.base, coarse.drawTaste(a.rng), int(P[3])*luby(round+1)) {
+		switch s.fit(aim-p.base, last, a.rng, luby(round+1)) {
 		case solved:
 			a.keep(k, refine(s.offsets))
+			last = slices.Clone(s.offsets)
 		case refuted:
 			lower = aim + a.step
 			if len(coarse.items) == len(p.items) {
@@ -127,6 +126,8 @@ func (a *attempt) search(k int32, round int) {
 			if a.capacity != minimise && lower > a.capacity {
 				return
 			}
+		case gaveUp:
+			tries--
 		}
 	}
 }
@@ -137,8 +138,8 @@ func (a *attempt) aim(lower, top int64) int64 {
 	if unpadded := roundUp(lower, a.grain); a.capacity == minimise && unpadded < top {
 		aim = unpadded
 	}
-	if a.rng.Float64() < P[27] && (a.capacity == minimise || a.rng.IntN(4) == 0) {
-		aim = max(aim, top-1-int64(float64(top-aim)*math.Pow(a.rng.Float64(), P[28])))
+	if a.rng.Float64() < 0.5 && (a.capacity == minimise || a.rng.IntN(4) == 0) {
+		aim = max(aim, top-1-int64(float64(top-aim)*math.Pow(a.rng.Float64(), 2)))
 	}
 	return aim - aim%a.step
 }

@@ -15,6 +15,7 @@ type search struct {
 	taste    taste
 	capacity int64
 	perSlack float32 // how much choice a byte of slack is worth
+	reserve  float32 // the share of the room above a height that may not be wasted below it
 	patience int     // failures left until the search gives up
 
 	// For each section.
@@ -29,9 +30,13 @@ type search struct {
 	unplaced []uint64 // bit set
 	offsets  []int64
 	banned   []int64 // the height of the floor that it may not lie on
+	hints    []int64 // an offset to prefer
 	found    []int32 // scratch
 
-	trail []ban // the bans to restore on the way back
+	placed   []int32 // in the order of placing
+	worth    float64 // of the placed items
+	furthest draft   // the failure with the most worth
+	trail    []ban   // the bans to restore on the way back
 }
 
 type ban struct {
@@ -52,36 +57,51 @@ func newSearch(p *problem, m *meter) *search {
 	return &search{
 		problem: p, meter: m,
 		height: make([]int64, sections), slack: make([]int64, sections), crossing: make([]int32, sections),
-		trouble: make([]float32, sections), plateaus: make([]plateau, sections), delta: make([]int64, sections),
+		hints: make([]int64, items), trouble: make([]float32, sections), plateaus: make([]plateau, sections), delta: make([]int64, sections),
 		unplaced: make([]uint64, items/64+1), offsets: make([]int64, items), banned: make([]int64, items),
 		found: make([]int32, items),
 	}
 }
 
-// run searches afresh. If it solves the problem, the plan is in s.offsets.
-func (s *search) run(capacity int64, t taste, patience int) outcome {
+// reset empties the plan. It reports false if the loads alone pass the capacity.
+func (s *search) reset(capacity int64, t taste, thrift float32) bool {
 	ceiling := roundUp(capacity, s.grain)
-	if s.peak > ceiling {
-		return refuted
-	}
-	s.capacity, s.taste, s.patience, s.trail = capacity, t, patience, s.trail[:0]
-	s.perSlack = float32(P[0]) / float32(ceiling)
+	s.capacity, s.taste, s.trail, s.placed, s.worth = capacity, t, s.trail[:0], s.placed[:0], 0
+	s.furthest.worth = -1
+	s.perSlack = 30 / float32(ceiling)
+	s.reserve = thrift * float32(ceiling-s.peak) / float32(ceiling)
 	clear(s.height)
 	clear(s.crossing)
 	clear(s.plateaus)
 	for i, it := range s.items {
 		s.unplaced[i/64] |= 1 << (i % 64)
-		s.banned[i] = -1
+		s.banned[i], s.hints[i] = -1, -1
 		s.crossing[it.lo+1]++
 		s.crossing[it.hi]--
 	}
 	for t := range s.sections {
 		s.crossing[t+1] += s.crossing[t]
 		s.slack[t] = ceiling - s.load[t]
-		s.trouble[t] *= float32(P[12])
+		s.trouble[t] *= 0.9
 	}
+	return s.peak <= ceiling
+}
+
+// run tries to complete the plan within so many failures.
+// It refutes only if it has ruled out every plan, and otherwise gives up.
+func (s *search) run(patience int) outcome {
+	s.patience = patience
+	exhaustive := len(s.placed) == 0 && s.reserve == 0
 	result, _ := s.descend()
+	if result == refuted && !exhaustive {
+		return gaveUp
+	}
 	return result
+}
+
+// reserved returns how much slack is held back for what will lie above a height.
+func (s *search) reserved(height int64) int64 {
+	return int64(s.reserve * float32(max(s.capacity-height, 0)))
 }
 
 // descend completes the plan. When it refutes, it restores the state and says which sections are to blame.
@@ -112,10 +132,13 @@ func (s *search) descend() (outcome, stretch) {
 }
 
 func (s *search) fail(why stretch) (outcome, stretch) {
+	if s.worth > s.furthest.worth {
+		s.record(&s.furthest, why)
+	}
 	if s.patience--; s.patience < 0 {
 		return gaveUp, why
 	}
-	share := float32(P[4]) / float32(why.width())
+	share := 1 / float32(why.width())
 	for t := why.lo; t < why.hi; t++ {
 		s.trouble[t] += share
 	}
@@ -143,13 +166,16 @@ func (s *search) choose(valley stretch, section int32) (best int32) {
 		if it.hi == valley.hi {
 			score += s.taste.against(right, at+it.size)
 		}
+		if s.hints[i] == at {
+			score += 5
+		}
 		switch {
 		case it.fixed == h:
 			return i
 		case it.fixed != movable:
 			score -= 1000 // last of all, since it wastes the room beneath it
 		case at > h:
-			score -= float32(P[24])
+			score -= 3 // alignment wastes the gap
 		}
 		if score > most {
 			best, most = i, score
@@ -162,7 +188,7 @@ func (s *search) tryPlacing(i int32) (result outcome, why stretch) {
 	it := &s.items[i]
 	h, mark := s.height[it.lo], len(s.trail)
 	at := it.lowest(h)
-	if !s.plain && !s.admits(i, at) {
+	if !s.plain && !s.admits(i, at, 0) {
 		return refuted, it.stretch
 	}
 	s.offsets[i] = at
@@ -225,10 +251,10 @@ func (s *search) tryLifting(valley stretch) (outcome, stretch) {
 }
 
 // admits reports whether item i can lie at an offset that may be above the floor.
-func (s *search) admits(i int32, at int64) bool {
+func (s *search) admits(i int32, at, reserved int64) bool {
 	it := &s.items[i]
 	for t := it.lo; t < it.hi; t++ {
-		if at-s.height[t] > s.slack[t] {
+		if waste := at - s.height[t]; waste > 0 && waste+reserved > s.slack[t] {
 			return false
 		}
 	}
@@ -249,6 +275,12 @@ func (s *search) buries(x stretch, height int64, except int32) bool {
 // toggle takes item i out of the unplaced ones (change -1), or puts it back (+1).
 func (s *search) toggle(i, change int32) {
 	s.unplaced[i>>6] ^= 1 << (i & 63)
+	s.worth -= float64(change) * s.items[i].worth()
+	if change < 0 {
+		s.placed = append(s.placed, i)
+	} else {
+		s.placed = s.placed[:len(s.placed)-1]
+	}
 	crossing := s.crossing[s.items[i].lo+1 : s.items[i].hi]
 	for t := range crossing {
 		crossing[t] += change

@@ -14,9 +14,10 @@ type plateau struct {
 }
 
 const (
-	deadEnd  = -2 // the valley cannot be filled
-	mustLift = -1 // nothing can lie on the valley's floor
-	noMove   = math.MaxFloat32
+	deadEnd    = -2  // the valley cannot be filled
+	mustLift   = -1  // nothing can lie on the valley's floor
+	lastResort = 1e9 // only items that waste room can go there
+	noMove     = math.MaxFloat32
 )
 
 const unbounded = math.MaxInt64
@@ -54,18 +55,21 @@ func (s *search) survey(lo int32) plateau {
 	}
 
 	// A section whose floor stays bare wastes at least the height of a wall or of another item.
-	waste, candidates, overlooked := wall-h, 0, false
+	waste, overlooked := wall-h, false
 	for _, i := range inside {
-		if it := &s.items[i]; s.banned[i] != h {
+		switch it := &s.items[i]; {
+		case s.banned[i] == h:
+			overlooked = overlooked || it.fixed == movable && it.lowest(h)+it.size <= wall
+		case it.fixed > h:
+			waste, v.choice, v.section = min(waste, it.fixed-h, it.size), lastResort, it.lo
+		default:
 			s.delta[it.lo]++
 			s.delta[it.hi]--
-			waste = min(waste, it.size)
-			candidates++
-		} else if it.fixed == movable && it.lowest(h)+it.size <= wall {
-			overlooked = true
+			waste, v.choice, v.section = min(waste, it.size), lastResort, it.lo
 		}
 	}
 	var count int64
+	waste += s.reserved(h + waste)
 	for t := lo; t < hi; t++ {
 		count += s.delta[t]
 		choice := float32(count)
@@ -73,7 +77,7 @@ func (s *search) survey(lo int32) plateau {
 		case mayWaste && count == 0:
 			continue
 		case mayWaste:
-			choice += float32(P[1]) + s.perSlack*float32(s.slack[t])
+			choice += 1 + s.perSlack*float32(s.slack[t])
 		case count == 0:
 			choice = deadEnd * (1 + s.trouble[t])
 		case count == 1:
@@ -85,9 +89,9 @@ func (s *search) survey(lo int32) plateau {
 	}
 	clear(s.delta[lo : hi+1])
 	switch {
-	case v.choice < 0, candidates == 0 && (overlooked || wall == unbounded):
+	case v.choice < 0, v.choice == noMove && (overlooked || wall == unbounded):
 		v.choice = deadEnd // a plan that wastes room for an overlooked item has a better twin
-	case candidates == 0:
+	case v.choice == noMove:
 		v.choice = mustLift
 	}
 	return v
@@ -152,7 +156,10 @@ func (s *search) unfillableBasin(x stretch) (why stretch, found bool) {
 			if s.crossing[t+1-side.inner] > 0 {
 				rim = min(top, s.height[t+side.step])
 			}
-			if rim <= highest || rim <= reach {
+			if rim <= highest {
+				continue
+			}
+			if rim += s.reserved(rim); rim <= reach {
 				continue
 			}
 			if basin := (stretch{min(t, side.from), max(t, side.from) + 1}); !s.fills(basin, rim) {
