@@ -145,7 +145,7 @@ func FuzzRead(f *testing.F) {
 		if err != nil {
 			return
 		}
-		plan, err := pack.LargestFirst(l.Regions)
+		plan, err := pack.Best(l.Regions)
 		if l.Explain(err) != nil {
 			return
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/memstat/memstat/internal/corpus"
+	"github.com/memstat/memstat/internal/exercise"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/kernel"
 	"github.com/memstat/memstat/internal/graph/onnx"
@@ -206,31 +207,31 @@ func TestAwkwardFiles(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
+	add := func(model []byte) {
+		f.Add(model, uint8(0))
+		f.Add(model, uint8(len(model)))
+	}
 	for _, tt := range translations {
-		f.Add(tt.model)
+		add(tt.model)
 	}
 	for _, tt := range storage {
-		f.Add(Model(17, tt.part, Node("ConstantOfShape", "w", "y")))
+		add(Model(17, tt.part, Node("ConstantOfShape", "w", "y")))
 	}
 	step := Graph(Input("a", graph.Float32), Input("b", graph.Bool), Input("c", graph.Float32), Node("Concat", "c x", "d", "axis", 0), Output("b d"))
-	f.Add(Model(17, x, Int("n", 3), Node("Loop", "n _ x", "y", "body", step)))
-	f.Add(Model(8, x, Node("Scan", "_ x x x", "y z", "num_scan_inputs", 1, "body", step)))
-	f.Add(Model(17, Input("x", graph.Float32, "n", 6), Node("Shape", "x", "s"), Ints("k", 1, 0), Node("Gather", "s k", "t"), Node("Reshape", "x t", "y")))
-	f.Add(doubling(3))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		m, err := onnx.Read(data, filepath.Join("testdata", "absent"))
-		if err != nil {
-			return
-		}
-		o := ops.Options{Kernels: kernel.Builtin, Dims: map[string]int64{}}
-		for _, name := range ops.DimNames(m.Graph) {
-			o.Dims[name] = 2
-		}
-		if inferred, err := ops.Infer(m, o); err == nil {
-			if err := graph.Check(inferred.Graph); err != nil {
-				t.Error(err)
+	add(Model(17, x, Int("n", 3), Node("Loop", "n _ x", "y", "body", step)))
+	add(Model(8, x, Node("Scan", "_ x x x", "y z", "num_scan_inputs", 1, "body", step)))
+	add(Model(17, Input("x", graph.Float32, "n", 6), Node("Shape", "x", "s"), Ints("k", 1, 0), Node("Gather", "s k", "t"), Node("Reshape", "x t", "y")))
+	add(doubling(3))
+	if os.Getenv("MEMSTAT_CORPUS") != "" {
+		for _, name := range corpus.Glob(f, "awkward/*.onnx") {
+			if model := corpus.Read(f, name); len(model) < 8<<10 {
+				add(model)
 			}
 		}
+	}
+	folder := f.TempDir()
+	f.Fuzz(func(t *testing.T, data []byte, choice uint8) {
+		exercise.File(t, exercise.Write(t, folder, "model.onnx", data), choice)
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/kernel"
 	"github.com/memstat/memstat/internal/graph/ops"
 )
 
@@ -220,34 +219,17 @@ func TestNesting(t *testing.T) {
 	}
 }
 
-func FuzzRead(f *testing.F) {
+// Seeds returns the text and the weights of each network that these tests make.
+func Seeds() (files [][2][]byte) {
 	drafts := []*draft{reshaping(), cache(), iterating(`start="1"`), counting(), choosing(), compiled()}
 	for _, line := range layerCases() {
 		d, _ := single(line)
 		drafts = append(drafts, d)
 	}
 	for _, d := range drafts {
-		f.Add([]byte(d.within("net")), d.bin)
+		files = append(files, [2][]byte{[]byte(d.within("net")), d.bin})
 	}
-	f.Fuzz(func(t *testing.T, text, bin []byte) {
-		Sniff(text)
-		m, err := Read(text, "")
-		if err != nil {
-			return
-		}
-		// The constants lie end to end in bin, in the order of their layers.
-		for _, v := range m.Graph.Others {
-			if v.Weight != nil {
-				data := bin[:min(v.Weight.Bytes, int64(len(bin)))]
-				bin, v.Weight.Load = bin[len(data):], func() ([]byte, error) { return data, nil }
-			}
-		}
-		if inferred, err := ops.Infer(m, ops.Options{Kernels: kernel.Builtin}); err == nil {
-			if err := graph.Check(inferred.Graph); err != nil {
-				t.Error(err)
-			}
-		}
-	})
+	return files
 }
 
 // BenchmarkChain reads chains of two lengths, which should go at one speed.

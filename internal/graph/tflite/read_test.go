@@ -191,30 +191,15 @@ func TestWithPlan(t *testing.T) {
 	}
 }
 
-func FuzzRead(f *testing.F) {
+// Seeds returns the files that these tests make, and one for each builtin operator.
+func Seeds() (files [][]byte) {
 	for _, example := range examples {
-		f.Add(example.file)
+		files = append(files, example.file)
 	}
 	for code := range builtinNames {
 		x := tt.Tensor{Shape: []int32{1, 2, 2, 4}, Signature: []int32{-1, 2, 2, 4}}
 		op := tt.Op(int32(code), 0, 1, 2, 3).With(tt.Table{0: int32(1), 1: int32(1), 2: int32(1)})
-		f.Add(tt.Model{Subgraphs: []tt.Subgraph{tt.Graph(tensors{x, tt.Ints(1, 2), tt.Ints(0), x}, op), relu}, Plan: make([]int32, 6)}.Bytes())
+		files = append(files, tt.Model{Subgraphs: []tt.Subgraph{tt.Graph(tensors{x, tt.Ints(1, 2), tt.Ints(0), x}, op), relu}, Plan: make([]int32, 6)}.Bytes())
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		m, err := Read(data)
-		if err != nil {
-			return
-		}
-		if tensors, err := infer(m, nil); tensors != nil && err != nil {
-			t.Errorf("inference accepts a broken graph: %v", err)
-		}
-		for _, v := range m.Graph.Inputs[:min(len(m.Graph.Inputs), 1)] { // resizing makes the rules run
-			if tensors, err := infer(m, shapes{v.Key: slices.Repeat([]int64{2}, len(v.Declared))}); tensors != nil && err != nil {
-				t.Errorf("inference accepts a broken graph once it is resized: %v", err)
-			}
-		}
-		if out, err := WithPlan(data, nil, nil); err == nil && !Sniff(out) {
-			t.Error("the rewritten file is no TFLite file")
-		}
-	})
+	return files
 }

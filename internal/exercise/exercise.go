@@ -1,0 +1,84 @@
+// Package exercise carries a fuzz target's file through all that the command can do with it.
+package exercise
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/dump"
+	"github.com/memstat/memstat/memplan/pack"
+)
+
+// options are the ways to compile.
+var options = []memstat.Options{
+	{},
+	{Target: "plain"},
+	{Target: "openvino", Static: true},
+	{Target: "tflm", Reorder: true},
+	{Target: "openvino", Planner: "best", Streams: 2, Sockets: 2, Precision: "bf16", Reorder: true},
+	{Target: "plain", SharedKV: true},
+	{Shapes: []memstat.Shape{{Tensor: "*", Sizes: []int64{2, 2, 2, 4}}}},
+}
+
+// Write saves a file in a folder, and returns its path.
+func Write(t *testing.T, folder, name string, data []byte) string {
+	path := filepath.Join(folder, name)
+	if err := os.WriteFile(path, data, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// File may refuse a file at any stage, but what it answers must be sound. The choice picks the options and the format.
+func File(t *testing.T, path string, choice uint8) {
+	m, err := memstat.Open(path)
+	if err != nil {
+		return
+	}
+	defer m.Close()
+	_, _ = m.Verify(pack.NoCapacity)
+
+	o := options[int(choice)%len(options)]
+	o.Debug, o.Dims = &debugcaps.Config{}, map[string]int64{}
+	for _, name := range m.Dims() {
+		o.Dims[name] = 2
+	}
+	c, err := m.Compile(o)
+	if err != nil {
+		return
+	}
+	defer c.Close()
+	r, err := c.Report()
+	if err != nil {
+		return
+	}
+	if a := r.Activations; !slices.IsSorted([]int64{0, a.LowerBoundBytes, a.BestBytes, a.RuntimeBytes, r.TotalBytes}) {
+		t.Errorf("%+v is out of order with a total of %d", *a, r.TotalBytes)
+	}
+	formats := dump.Formats()
+	if err := formats[int(choice)%len(formats)].Write(io.Discard, r); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		t.Error(err)
+	}
+	plan(t, c)
+	if r.TotalBytes < 1<<20 {
+		_, _ = c.Run(t.Context(), slices.Values([]memstat.Request{{Dry: choice < 128}}), nil)
+	}
+}
+
+func plan(t *testing.T, c *memstat.Compiled) {
+	ctx, stop := context.WithCancel(t.Context())
+	stop() // a search would last for ever
+	_, _ = c.PlanTFLite(ctx, pack.Options{})
+	if p, err := c.Plan(ctx, pack.Options{}); err == nil {
+		if err := pack.Verify(p.List.Regions, p.Offsets, p.Summary.BestBytes); err != nil {
+			t.Error(err)
+		}
+	}
+}
