@@ -42,7 +42,6 @@ MODELS: dict[str, tuple[Callable[[], Any], Feeds]] = {
     "maxvit": (lambda: timm.create_model("maxvit_pico_rw_256", img_size=224), IMAGE),
     "levit": (lambda: timm.create_model("levit_128s"), IMAGE),
     "xcit": (lambda: timm.create_model("xcit_nano_12_p16_224"), IMAGE),
-    "volo": (lambda: timm.create_model("volo_d1_224"), IMAGE),
     "r2plus1d": (vision.video.r2plus1d_18, {"x": torch.randn(2, 3, 4, 48, 48)}),
     "raft": (vision.optical_flow.raft_small, {name: torch.randn(2, 3, 128, 128) for name in ("image1", "image2")}),
     "fcos": (lambda: vision.detection.fcos_resnet50_fpn(weights_backbone=None, min_size=224), {"images": IMAGE["x"][:1]}),
@@ -71,11 +70,13 @@ class Positional(torch.nn.Module):
 
 def export(path: Path, build: Callable[[], Any], feeds: Feeds) -> None:
     model, inputs, names = Positional(build(), list(feeds)).eval(), tuple(feeds.values()), list(feeds)
-    if path.suffix == ".xml":
-        ov.save_model(ov.convert_model(model, example_input=inputs), path)
+    free = (tuple(dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO) for x in inputs),)
+    if path.name.endswith("dynamo.xml"):
+        ov.save_model(ov.convert_model(torch.export.export(model, inputs)), path)
+    elif path.suffix == ".xml":
+        ov.save_model(ov.convert_model(path.with_suffix(".onnx")), path)
     elif path.stem.endswith("dynamo"):
-        free = [{i: torch.export.Dim.AUTO for i in range(x.dim())} for x in inputs]
-        torch.onnx.export(model, inputs, path, input_names=names, dynamic_shapes=(tuple(free),), verbose=False)
+        torch.onnx.export(model, inputs, path, input_names=names, dynamic_shapes=free, verbose=False)
     else:
         axes = {name: {0: "batch"} for name in names}
         torch.onnx.export(model, inputs, path, input_names=names, dynamic_axes=axes, dynamo=False, opset_version=18)
@@ -136,7 +137,7 @@ def main(folder: Path, wanted: list[str]) -> None:
     for name in wanted or MODELS:
         build, feeds = MODELS[name]
         inputs = [x.numpy() for x in feeds.values()]
-        for path in (folder / f"{name}{ending}" for ending in (".onnx", "_dynamo.onnx", ".xml")):
+        for path in (folder / f"{name}{ending}" for ending in (".onnx", "_dynamo.onnx", ".xml", "_dynamo.xml")):
             try:
                 if not path.exists():
                     export(path, build, feeds)

@@ -69,7 +69,10 @@ type table struct {
 func (f *file) tableAt(pos int64) table {
 	f.spend(32)
 	vtable := pos - f.signed(pos, 4)
-	return table{f, pos, f.at(vtable+4, f.unsigned(vtable, 2)-4)}
+	if fields := f.at(vtable+4, f.unsigned(vtable, 2)-4); f.err == nil {
+		return table{f, pos, fields}
+	}
+	return table{file: f} // pos may lie anywhere
 }
 
 func (f *file) root() table { return f.tableAt(f.follow(0)) }
