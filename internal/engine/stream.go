@@ -106,7 +106,7 @@ func (s *stream) compute(ctx context.Context, j *job) error {
 	for i, v := range j.Program.Graph.Inputs {
 		if given, ok := j.Inputs[v.Name]; ok {
 			copy(s.tensor(v).Data, given.Data)
-		} else {
+		} else if v.Type.Numeric() { // no kernel reads any other
 			randomize(s.tensor(v), rand.New(rand.NewPCG(j.Seed, uint64(i))))
 		}
 	}
