@@ -185,18 +185,19 @@ func counting() *draft {
 func TestLoop(t *testing.T) { checkTensors(t, infer(t, counting().read(t)).Outputs, "i64[5]") }
 
 // choosing gives one of two inputs. Its port maps count outputs from 0, as older files do.
-func choosing() *draft {
+func choosing(then, otherwise string) *draft {
 	d, inside := &draft{}, ""
 	for i, name := range []string{"then", "else"} {
 		body := &draft{}
-		inside += body.results(body.sources("f32[?]")...).within(name+"_body") + fmt.Sprintf(`<%s_port_map>
+		inside += body.results(body.sources("f32[...]")...).within(name+"_body") + fmt.Sprintf(`<%s_port_map>
 			<input external_port_id="%d" internal_layer_id="0"/><output external_port_id="0" internal_layer_id="1"/></%[1]s_port_map>`, name, i+1)
 	}
-	return d.results(d.owner("If opset8", inside, d.sources("boolean[]", "f32[3]", "f32[7]"), "f32[...]")...)
+	return d.results(d.owner("If opset8", inside, d.sources("boolean[]", then, otherwise), "f32[...]")...)
 }
 
 func TestIf(t *testing.T) {
-	g := infer(t, choosing().read(t))
+	checkTensors(t, infer(t, choosing("f32[]", "f32[7]").read(t)).Outputs, "f32[≤7]")
+	g := infer(t, choosing("f32[3]", "f32[7]").read(t))
 	checkTensors(t, g.Outputs, "f32[≤7]")
 	keys := map[string]bool{}
 	for _, v := range g.Values() {
@@ -221,7 +222,7 @@ func TestNesting(t *testing.T) {
 
 // Seeds returns the text and the weights of each network that these tests make.
 func Seeds() (files [][2][]byte) {
-	drafts := []*draft{reshaping(), cache(), iterating(`start="1"`), counting(), choosing(), compiled()}
+	drafts := []*draft{reshaping(), cache(), iterating(`start="1"`), counting(), choosing("f32[3]", "f32[7]"), compiled()}
 	for _, line := range layerCases() {
 		d, _ := single(line)
 		drafts = append(drafts, d)

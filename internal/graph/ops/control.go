@@ -153,6 +153,9 @@ func (c *Context) mergeBranches(then, otherwise *graph.Body) {
 		if slices.Equal(second, noItems) && len(first) > 1 {
 			second = first.With(0, dim.Zero)
 		}
+		if c.inf.model.Format == graph.IR && len(first)+len(second) == 1 { // OpenVINO joins a scalar and a vector as vectors
+			first, second = dim.Shape{first.Elements()}, dim.Shape{second.Elements()}
+		}
 		c.Set(i, a.Type, c.eitherShape(first, second)...)
 	}
 }
