@@ -26,12 +26,16 @@ type StreamMemory struct {
 func (m Memory) read() (streams []Stream, caches []Cache, layouts [][]memplan.Snapshot, err error) {
 	streams, caches = make([]Stream, len(m.Streams)), make([]Cache, len(m.Caches))
 	layouts = make([][]memplan.Snapshot, max(1, len(m.Streams)))
+	snapshots := map[*memplan.Control]memplan.Snapshot{} // one control may stand for many streams
 	for i, s := range m.Streams {
 		streams[i] = Stream{Graph: s.Graph, Controls: []Control{}, Scratchpads: []Scratchpad{}}
 		for _, c := range s.Controls {
-			snapshot, err := memplan.Inspect(c)
-			if err != nil {
-				return nil, nil, nil, fmt.Errorf("stream %d: %w", i, err)
+			snapshot, seen := snapshots[c]
+			if !seen {
+				if snapshot, err = memplan.Inspect(c); err != nil {
+					return nil, nil, nil, fmt.Errorf("stream %d: %w", i, err)
+				}
+				snapshots[c] = snapshot
 			}
 			streams[i].Controls = append(streams[i].Controls, controlRecord(snapshot))
 			layouts[i] = append(layouts[i], snapshot)

@@ -38,7 +38,12 @@ const (
 // version is set by the linker in a release.
 var version string
 
-func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
+	}
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+}
 
 // run is the whole command. Ending ctx acts as Ctrl-C does.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {

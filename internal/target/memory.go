@@ -122,22 +122,27 @@ type Memory struct {
 	weights []*memplan.Weights
 }
 
-// NewMemory spreads streams over sockets in turn. Each socket is taken to be one NUMA node.
+// NewMemory spreads streams over sockets in turn, for [Memory.Predict]. Each socket is taken to be one
+// NUMA node. The streams on a socket will all hold the same, so one [Stream] stands for them.
 func NewMemory(streams, sockets int, o MemoryOptions) *Memory {
 	m := &Memory{}
 	for socket := range sockets {
 		m.Caches = append(m.Caches, memplan.NewWeightsCache(socket, o.Allocator))
 	}
 	for i := range streams {
-		o.Nodes, o.Node = sockets, i%sockets
-		m.Streams = append(m.Streams, NewStream(o))
+		if o.Nodes, o.Node = sockets, i; i < sockets {
+			m.Streams = append(m.Streams, NewStream(o))
+		} else {
+			m.Streams = append(m.Streams, m.Streams[i%sockets])
+		}
 	}
 	return m
 }
 
 // Predict makes every stream hold what one request at the sizes b would leave, without running it.
 func (m *Memory) Predict(p *Program, b dim.Binding) error {
-	for _, s := range m.Streams {
+	used := min(len(m.Caches), len(m.Streams))
+	for _, s := range m.Streams[:used] {
 		if err := s.Hold(p, b); err != nil {
 			return err
 		}
@@ -149,7 +154,7 @@ func (m *Memory) Predict(p *Program, b dim.Binding) error {
 		w.Release()
 	}
 	m.weights = m.weights[:0]
-	for _, cache := range m.Caches[:min(len(m.Caches), len(m.Streams))] {
+	for _, cache := range m.Caches[:used] {
 		for _, c := range p.Cached {
 			w, err := cache.FindOrCreate(c.Key, b.Range(c.Size).Hi, nil)
 			if err != nil {

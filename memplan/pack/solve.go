@@ -60,7 +60,8 @@ func solve(ctx context.Context, regions []Region, opt Options, work int64) (Plan
 		s.capacity = *opt.Capacity
 	}
 	best := standing{slices.Repeat([]layout{{top: unbounded}}, len(s.parts)), p.bound()}
-	best = s.improve(ctx, best, opt, work, len(p.items))
+	p.items = nil // the parts have their own
+	best = s.improve(ctx, best, opt, work, len(offsets))
 	for k, part := range s.parts {
 		for i, at := range best.layouts[k].offsets {
 			offsets[part.origin[i]] = part.base + at
