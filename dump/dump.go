@@ -6,9 +6,7 @@
 package dump
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -91,55 +89,6 @@ func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) er
 		p.Say("Note: %s", note)
 	}
 	return print(p, w)
-}
-
-// JSON prints all of a result, in exact bytes. [Read] takes a report back.
-func JSON(w io.Writer, result stats.Result) error {
-	data, err := json.Marshal(result)
-	if err != nil {
-		return err
-	}
-	out := bufio.NewWriter(w)
-	indent(out, data)
-	return out.Flush()
-}
-
-// indent gives a line to each member of the top object and of its lists and objects,
-// so that a tensor is one line to grep and diff. It also escapes the characters that
-// encoding/json lets through although a terminal would obey them.
-func indent(out *bufio.Writer, compact []byte) {
-	depth, quoted, escaped := 0, false, false
-	newline := func(level int) { out.WriteString("\n" + "    "[:2*level]) }
-	var previous rune
-	for _, c := range string(compact) {
-		opened := !quoted && (previous == '{' || previous == '[')
-		closing := !quoted && (c == '}' || c == ']')
-		if closing {
-			depth--
-		}
-		if opened != closing && (opened && depth <= 2 || closing && depth < 2) {
-			newline(depth)
-		}
-		if 0x7f <= c && c <= 0x9f {
-			fmt.Fprintf(out, `\u%04x`, c)
-		} else {
-			out.WriteRune(c)
-		}
-		switch {
-		case quoted:
-			quoted, escaped = escaped || c != '"', !escaped && c == '\\'
-		case c == '"':
-			quoted = true
-		case c == '{' || c == '[':
-			depth++
-		case c == ',' && depth <= 2:
-			newline(depth)
-		case c == ',' || c == ':':
-			out.WriteByte(' ')
-		}
-		previous = c
-	}
-	out.WriteByte('\n')
 }
 
 // Statistics writes OpenVINO's dump of a report where, and in as much detail as, the

@@ -8,8 +8,9 @@ import (
 
 // A placement is where a control put a region, with the stream's blocks laid end to end.
 type placement struct {
-	memplan.Placement
-	room int64 // from the region's start to its block's end
+	*memplan.Placement
+	block int   // in the stream
+	room  int64 // from the region's start to its block's end
 }
 
 // placements returns a stream's regions by ID, and its blocks, not yet given offsets.
@@ -20,12 +21,11 @@ func placements(layout []memplan.Snapshot, alignment int64) (places []placement,
 			places = append(places, make([]placement, len(m.Regions))...)
 		}
 		for _, m := range control.Managers {
-			for _, p := range m.Regions {
-				place := placement{Placement: p}
+			for i, p := range m.Regions {
+				place := placement{Placement: &m.Regions[i], block: len(blocks) + p.Block}
 				if p.Block < len(m.Blocks) {
 					place.room = m.Blocks[p.Block] - p.At
 				}
-				place.Block += len(blocks)
 				places[first+p.ID] = place
 			}
 			for _, size := range m.Blocks {
@@ -83,7 +83,7 @@ func (r *Report) layOut(needs []Need, layout []memplan.Snapshot) error {
 		case n.Size > places[n.ID].room:
 			return fmt.Errorf("region %q needs %d bytes, but its block has room for %d: resize it first", region.Name, n.Size, places[n.ID].room)
 		default:
-			region.Block, region.Offset = places[n.ID].Block, places[n.ID].At
+			region.Block, region.Offset = places[n.ID].block, places[n.ID].At
 		}
 		region.Bytes = roundUp(n.Size, a.Alignment)
 		block := &blocks[region.Block]

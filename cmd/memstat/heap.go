@@ -11,8 +11,8 @@ import (
 // too often on an ordinary model, and wastes hundreds of mebibytes on a huge one.
 func paceCollector() {
 	const (
-		leastGrowth  = 24 << 20
-		leastPercent = 20
+		leastGrowth  = 32 << 20
+		leastPercent = 30
 		smallestHeap = 4 << 20 // the runtime takes a smaller one to be this large
 	)
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}

@@ -77,14 +77,16 @@ func (s *Stream) plan(p *Program, b dim.Binding) error {
 		options.Pack, options.Repack = noWorseThan(p.Target.Pack), pack.Best
 	}
 	all := make([]memplan.Region, len(p.Regions))
-	managed := make([]memplan.Region, 0, len(all))
+	control, from := memplan.NewControl("main", options), 0
 	for i := range all {
-		if all[i] = s.managed(&p.Regions[i], b); !p.Regions[i].Unmanaged {
-			managed = append(managed, all[i])
+		if all[i] = s.managed(&p.Regions[i], b); p.Regions[i].Unmanaged {
+			if err := control.Insert(all[from:i]); err != nil {
+				return err
+			}
+			from = i + 1
 		}
 	}
-	control := memplan.NewControl("main", options)
-	if err := control.Insert(managed, p.SyncPoints...); err != nil {
+	if err := control.Insert(all[from:], p.SyncPoints...); err != nil {
 		return err
 	}
 	blocks, err := control.Solve()
