@@ -129,9 +129,12 @@ func (a *app) warnNotes(results ...stats.Result) {
 	}
 }
 
-// interruptible returns a context that Ctrl-C ends. Outside one, Ctrl-C ends the process at once.
+// interruptible returns a context that Ctrl-C ends. Outside one, Ctrl-C ends the process at once,
+// and so it does when pressed again after the work has had some seconds to stop.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, func() { time.AfterFunc(3*time.Second, stop) })
+	return ctx, stop
 }
 
 // writeFile writes a file whole or not at all, even if Ctrl-C comes meanwhile.

@@ -80,12 +80,13 @@ func (r *rehearsal) graph(g *graph.Graph) {
 
 // node tags n's outputs and scratch, then makes sure that this spoilt neither them nor an input that a kernel would still be reading.
 func (r *rehearsal) node(n *graph.Node) {
-	for i, out := range n.Outputs {
-		r.writeAround(n, out, r.alreadyThere(n, i))
+	kept := r.alreadyThere(n)
+	for _, out := range n.Outputs {
+		r.writeAround(n, out, kept)
 	}
 	r.write(n, r.scratch[n.Entry]...)
-	for i, in := range n.Inputs {
-		if in != nil && !r.mayOverwrite(n, i) {
+	for _, in := range n.Inputs {
+		if in != nil && (len(n.Outputs) == 0 || !r.mayOverwrite(n, in)) {
 			r.check(n, in)
 		}
 	}
@@ -115,51 +116,43 @@ func (r *rehearsal) bodies(n *graph.Node) {
 // maxRepeatedDepth keeps loops within loops from taking exponential time.
 const maxRepeatedDepth = 4
 
-// alreadyThere returns the inputs that lie just where n would copy them to make output i.
-func (r *rehearsal) alreadyThere(n *graph.Node, i int) (inputs []*graph.Value) {
-	out, in := n.Outputs[i], n.Input(0)
-	switch {
-	case out == nil || in == nil:
+// alreadyThere returns, in order, the bytes of n's inputs that lie just where it would copy them.
+func (r *rehearsal) alreadyThere(n *graph.Node) []span {
+	switch in := n.Input(0); {
+	case in == nil || len(n.Outputs) == 0:
+	case n.Op == "Split":
+		return r.piecesInPlace(n.Outputs, in)
+	case n.Outputs[0] == nil:
 	case n.Op == "Concat":
-		for j, piece := range n.Inputs {
-			if r.isPiece(n.Inputs, j, out) {
-				inputs = append(inputs, piece)
-			}
-		}
-	case n.Op == "Split" && r.isPiece(n.Outputs, i, in),
-		ops.Lookup(n.Op).Storage == ops.View && i == 0 && r.spanOf(out) == r.spanOf(in):
-		return []*graph.Value{in}
+		return r.piecesInPlace(n.Inputs, n.Outputs[0])
+	case ops.Lookup(n.Op).Storage == ops.View && r.spanOf(n.Outputs[0]) == r.spanOf(in):
+		return []span{r.spanOf(in)}
 	}
-	return inputs
+	return nil
 }
 
-// isPiece reports whether pieces[i] lies at its place in a whole that is the pieces end to end.
-func (r *rehearsal) isPiece(pieces []*graph.Value, i int, whole *graph.Value) bool {
-	if pieces[i] == nil {
-		return false
-	}
-	start := r.spanOf(whole).start
-	for _, v := range pieces[:i] {
-		if v != nil {
-			start += uintptr(r.shaped(v).Bytes())
-		}
-	}
+// piecesInPlace returns the pieces that lie at their places in a whole that is the pieces end to end.
+func (r *rehearsal) piecesInPlace(pieces []*graph.Value, whole *graph.Value) (found []span) {
+	start, all := r.spanOf(whole).start, r.shaped(whole).Shape
 	// Pieces are contiguous only if every axis before the one that they cut has size 1.
-	piece, all := r.shaped(pieces[i]).Shape, r.shaped(whole).Shape
-	for axis, size := range all {
-		if size != 1 && len(piece) == len(all) && !slices.Equal(piece[axis+1:], all[axis+1:]) {
-			return false
+	inner := slices.IndexFunc(all, func(size int64) bool { return size != 1 }) + 1
+	for _, v := range pieces {
+		if v == nil {
+			continue
 		}
+		piece := r.shaped(v)
+		contiguous := inner == 0 || len(piece.Shape) != len(all) || slices.Equal(piece.Shape[inner:], all[inner:])
+		if contiguous && r.spanOf(v).start == start {
+			found = append(found, r.spanOf(v))
+		}
+		start += uintptr(piece.Bytes())
 	}
-	return r.spanOf(pieces[i]).start == start
+	return found
 }
 
-// mayOverwrite reports whether an output takes the very bytes of input i, which n reads only element by element.
-func (r *rehearsal) mayOverwrite(n *graph.Node, i int) bool {
-	in := n.Inputs[i]
-	if !slices.ContainsFunc(n.Outputs, func(out *graph.Value) bool {
-		return out != nil && r.spanOf(out) == r.spanOf(in) && out.Type.Bits() == in.Type.Bits()
-	}) {
+// mayOverwrite reports whether n's result takes the very bytes of an input, which n reads only element by element.
+func (r *rehearsal) mayOverwrite(n *graph.Node, in *graph.Value) bool {
+	if out := n.Outputs[0]; out == nil || r.spanOf(out) != r.spanOf(in) || out.Type.Bits() != in.Type.Bits() {
 		return false
 	}
 	if r.program.Model.Format == graph.ExecGraph { // its parts are only names

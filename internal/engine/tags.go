@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"unsafe"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -72,15 +73,15 @@ func (t *tagger) write(writer any, values ...*graph.Value) {
 	}
 }
 
-// writeAround gives v new tags, except where it lies on one of the kept values.
-func (t *tagger) writeAround(writer any, v *graph.Value, kept []*graph.Value) {
+// writeAround gives v new tags, except where it lies on the kept spans, which are in order.
+func (t *tagger) writeAround(writer any, v *graph.Value, kept []span) {
 	if v == nil {
 		return
 	}
 	tags := t.tags[v.ID][:0]
 	t.segments(v, func(segment int, place []byte) {
 		at := t.cuts[segment]
-		if !slices.ContainsFunc(kept, func(k *graph.Value) bool { return t.spanOf(k).start <= at && at < t.spanOf(k).end }) {
+		if k := sort.Search(len(kept), func(k int) bool { return at < kept[k].end }); k == len(kept) || at < kept[k].start {
 			var tag [8]byte
 			for old := tagIn(place); tagIn(place) == old; { // even a tag of one byte must change
 				binary.LittleEndian.PutUint64(tag[:], t.source.Uint64())
