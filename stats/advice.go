@@ -37,7 +37,7 @@ func advisePeak(r *Report) string {
 	case p.Node == "":
 		return ""
 	case p.NodeBytes == p.Bytes:
-		return "One node needs the whole peak, so no plan or order can lower it: only smaller tensors can."
+		return "One node needs the whole peak, so no plan or order can go below the bound: only smaller tensors can."
 	case p.NodeBytes < p.Bytes/2:
 		waiting := p.Bytes - p.NodeBytes
 		return fmt.Sprintf("%s of the peak (%s) is tensors that the node there does not use, kept for later.", bytesize.Percent(waiting, p.Bytes), bytesize.Format(waiting))

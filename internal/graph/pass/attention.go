@@ -2,7 +2,6 @@ package pass
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 )
@@ -63,13 +62,7 @@ func (u *Unit) fuseHeads(nodes []*graph.Node, q, v *graph.Value) {
 	}
 }
 
-func (u *Unit) swapsHeads(n *graph.Node) bool {
-	if !is(n, "Transpose") || result(n) == nil {
-		return false
-	}
-	perm, _ := u.ints(n, "perm", 1)
-	return slices.Equal(perm, []int64{0, 2, 1, 3})
-}
+func (u *Unit) swapsHeads(n *graph.Node) bool { return u.transposes(n, 0, 2, 1, 3) }
 
 // fuseKVCache finds attention whose keys and values are state, reordered by beam and extended by each call.
 // The plugin then appends to the state in place, and shares heads without repeating them.

@@ -7,13 +7,18 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 )
 
-// dropNoOps removes the nodes that change nothing, and makes views of those that only change a shape.
+// dropNoOps removes the nodes that change nothing, makes views of those that only change
+// a shape, and joins views that follow one another.
 func dropNoOps(u *Unit) error {
 	u.rewrite(forwards, func(n *graph.Node) {
 		u.dropUnreadOutput(n)
 		in, out := n.Input(0), result(n)
 		if in == nil || out == nil || constant(in) || in.Type != out.Type || !u.keepsBytes(n, in, out) {
 			return
+		}
+		if before := u.feeder(in); view(before) && out.Shape.Static() && !constant(before.Input(0)) && before.Input(0).Type == in.Type {
+			in = before.Input(0) // which leaves the view before unread
+			*n = graph.Node{Name: n.Name, Op: "Reshape", Type: "Reshape", Inputs: []*graph.Value{in}, Outputs: n.Outputs}
 		}
 		if sameShape(in, out) && !u.uses[out.ID].output {
 			u.uses[out.ID].alias = in

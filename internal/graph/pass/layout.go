@@ -40,7 +40,21 @@ func insertReorders(u *Unit) error {
 			u.replace(n, nodes...)
 		}
 	})
+	u.rewrite(forwards, u.mergeReorder)
 	return nil
+}
+
+// mergeReorder joins a reorder with a reshape and a transposition that turn an image into a sequence of tokens,
+// or back. For the plugin the three then move no bytes; here they count as one copy.
+func (u *Unit) mergeReorder(last *graph.Node) {
+	reshape := u.feeder(last.Input(0))
+	if !view(reshape) {
+		return
+	}
+	first := u.feeder(reshape.Input(0))
+	if is(first, "Reorder") && u.transposes(last, 0, 2, 1) || u.transposes(first, 0, 2, 1) && is(last, "Reorder") {
+		u.fuse(graph.Node{Op: "Reorder", Type: "Reorder"}, first, reshape, last)
+	}
 }
 
 type layouts struct {
@@ -57,7 +71,19 @@ func (l layouts) wantsChannelsLast(n *graph.Node) bool {
 		return false
 	}
 	rank := len(n.Inputs[i].Shape)
-	return len(n.Outputs[0].Shape) == rank && (elementwise(n) || is(n, anyLayout...) || is(n, "Transpose") && rank > 3)
+	return len(n.Outputs[0].Shape) == rank && (elementwise(n) || is(n, anyLayout...) || normalisesPlanes(n) || is(n, "Transpose") && rank > 3)
+}
+
+// normalisesPlanes reports whether n is an instance norm as OpenVINO spells it.
+func normalisesPlanes(n *graph.Node) bool {
+	if !is(n, "MeanVarianceNormalization") || len(n.Parts) > 0 || n.Input(0) == nil {
+		return false
+	}
+	axes := int64(len(graph.Attr[[]int64](n, "axes", nil)))
+	if v := n.Input(1); v != nil {
+		axes, _ = v.Shape.Elements().Const()
+	}
+	return axes > 1 && axes == int64(len(n.Input(0).Shape)-2)
 }
 
 // reorderInputs returns the copies that n needs, and makes n read them.

@@ -91,6 +91,15 @@ func (u *Unit) ints(n *graph.Node, name string, i int) ([]int64, bool) {
 	return u.Settled(n.Input(i))
 }
 
+// transposes reports whether n is the given permutation of axes.
+func (u *Unit) transposes(n *graph.Node, want ...int64) bool {
+	if !is(n, "Transpose") || result(n) == nil {
+		return false
+	}
+	perm, _ := u.ints(n, "perm", 1)
+	return slices.Equal(perm, want)
+}
+
 // leastInputs holds, for the operators that patterns take apart, how many inputs come before any optional one.
 var leastInputs = map[graph.Op]int{
 	"Add": 2, "Sub": 2, "Mul": 2, "Div": 2, "Sum": 1, "Cast": 1, "Concat": 1, "Gather": 2, "Conv": 2, "ConvTranspose": 2, "MatMul": 2, "Gemm": 2,

@@ -21,10 +21,12 @@ func program(text string) []Part {
 		inputs, outputs, _ := strings.Cut(rest, ">")
 		attrs := map[string][]any{
 			"Heads": {"perm", []int64{0, 2, 1, 3}}, "Keys": {"perm", []int64{0, 2, 3, 1}},
+			"Tokens": {"perm", []int64{0, 2, 1}}, "Planes": {"axes", []int64{2, 3}},
 			"Concat": {"axis", -1}, "Stack": {"axis", 0}, "Channels": {"axis", 1},
 			"Split": {"axis", 0, "num_outputs", 2}, "Cast": {"to", int(f32)},
 		}[op]
-		op = strings.NewReplacer("Heads", "Transpose", "Keys", "Transpose", "Stack", "Concat", "Channels", "Concat").Replace(op)
+		op = strings.NewReplacer("Heads", "Transpose", "Keys", "Transpose", "Tokens", "Transpose",
+			"Planes", "MeanVarianceNormalization", "Stack", "Concat", "Channels", "Concat").Replace(op)
 		parts = append(parts, Node(op, inputs, outputs, attrs...))
 	}
 	return parts
@@ -36,7 +38,7 @@ func build(text string, more ...Part) []Part {
 		Input("x", f32, 1, 4, 6, 8), Input("x2", f32, 1, 4, 6, 8), Input("m", f32, 6, 8), Input("m2", f32, 6, 8), Input("d", f32, "batch", 8),
 		Zeros("w", f32, 4, 4, 1, 1), Zeros("bias", f32, 4, 1, 1), Zeros("b4", f32, 4), Zeros("fc", f32, 8, 8), Zeros("gain", f32, 8), Zeros("table", f32, 6, 8),
 		Zeros("w8", graph.Int8, 4, 4, 1, 1), Zeros("fc4", graph.Int4, 8, 8), Zeros("zero", graph.Uint8), Float("c", 2),
-		Ints("last", -1), Ints("0", 0), Ints("1", 1), Ints("4", 4), Ints("8", 8), Ints("same", 6, 8), Ints("flat", 48), Output("y"),
+		Ints("last", -1), Ints("0", 0), Ints("1", 1), Ints("4", 4), Ints("8", 8), Ints("same", 6, 8), Ints("flat", 48), Ints("planes", 1, 4, 48), Output("y"),
 	}, program(text), more)
 }
 
@@ -48,6 +50,10 @@ var rewrites = map[string]struct{ model, want string }{
 	"reversing is no no-op":   {"Neg 8 > far; Sub far 1 > end; Slice m last end last last > a; Softmax a > y", "Slice Softmax"},
 	"a fixed dimension folds": {"Shape d > s; Gather s 1 > n; Concat n last > to; Reshape d to > y", "Reshape"},
 	"a free one does not":     {"Shape d > s; Gather s 0 > n; Concat last n > to; Reshape d to > y", "Shape Gather Concat Reshape"},
+	"views in a row":          {"Reshape m flat > a; Unsqueeze a 0 > b; Softmax b > y", "Reshape Softmax"},
+	"there and back":          {"Reshape m flat > a; Reshape a same > b; Softmax b > y", "Softmax"},
+	"an image as tokens":      {"Conv x w > a; Reshape a planes > b; Tokens b > t; Softmax t > y", "Reorder Conv Reorder Softmax"},
+	"an instance norm":        {"Conv x w > a; Planes a > b; Conv b w > y", "Reorder Conv MeanVarianceNormalization Conv Reorder"},
 	"transposing unit axes":   {"ReduceMax m 0 > r; Transpose r > y", "ReduceMax Reshape[Transpose]"},
 
 	"bias, norm and activation": {"Conv x w > a; Add a bias > b; BatchNormalization b b4 b4 b4 b4 > n; Relu n > y",
