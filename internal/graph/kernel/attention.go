@@ -88,14 +88,18 @@ func (mul multiplier) attention(c *ops.Context) {
 
 // scaledAttention is attention whose input 4 is the scale, and whose mask gives way to causality.
 func (mul multiplier) scaledAttention(c *ops.Context) {
-	c.Exactly(0, 4)
+	input(c, 2)
 	causal, inputs := c.Int("is_causal", 0), 3
 	if c.Has(3) && causal == 0 {
 		inputs++
 	}
-	attrs := graph.Attrs{"is_causal": causal, "scale": scalar(c, "", 4, 1/math.Sqrt(float64(c.In[0].Shape[3])))}
-	input(c, 2)
-	mul.attention(&ops.Context{Node: &graph.Node{Attrs: attrs, Inputs: c.Node.Inputs[:inputs]}, In: c.In[:inputs], Out: c.Out, Scratch: c.Scratch})
+	in, out := slices.Clone(c.In[:inputs]), []graph.Tensor{c.Out[0]}
+	for _, x := range []*graph.Tensor{&in[0], &in[1], &in[2], &out[0]} {
+		supports(c, len(x.Shape) <= 4, "more than two batch axes are not implemented")
+		x.Shape = slices.Concat([]int64{1, 1, 1, 1}[len(x.Shape):], x.Shape)
+	}
+	attrs := graph.Attrs{"is_causal": causal, "scale": scalar(c, "", 4, 1/math.Sqrt(float64(in[0].Shape[3])))}
+	mul.attention(&ops.Context{Node: &graph.Node{Attrs: attrs, Inputs: c.Node.Inputs[:inputs]}, In: in, Out: out, Scratch: c.Scratch})
 }
 
 // biasOf returns what the mask and causality add to a score.

@@ -64,6 +64,7 @@ func TestContents(t *testing.T) {
 		"StridedSlice opset1 end_mask=1 | i64[4]=1,2,3,4 i64[1]=-2 i64[1]=0 i64[1]=-2 | i64":      {3, 1},
 		"StridedSlice opset1 shrink_axis_mask=1 | i64[3]=1,2,3 i64[1]=-1 i64[1]=0 i64[1]=1 | i64": {3},
 
+		"ScaledDotProductAttention opset13 | f32[1,1,1]=0 f32[1,2,1]=1,9 f32[1,2,1]=2,8 | f32":                       {5},
 		"ScaledDotProductAttention opset13 | f32[1,1,1,1]=5 f32[1,1,2,1]=1,9 f32[1,1,2,1]=2,4 f32[]=0 f32[]=0 | f32": {3},
 	} {
 		d, _ := single(line)
