@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -99,6 +100,22 @@ func TestResolveDims(t *testing.T) {
 	for formula, want := range map[string]string{"n+1": "itself", "m": "no value", "1-2": "negative", "4294967296*4294967296": "overflows"} {
 		if _, err := memstat.ResolveDims(map[string]string{"n": formula}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("n=%s: %v, want %q", formula, err, want)
+		}
+	}
+}
+
+func TestComputedConstants(t *testing.T) {
+	ones := func(n int64, then ...onnxtest.Part) *memstat.Model {
+		return openParts(t, append(then, onnxtest.Ints("n", n), onnxtest.Node("ConstantOfShape", "n", "c"))...)
+	}
+	for _, target := range []string{"plain", "openvino"} {
+		o := memstat.Options{Target: target}
+		if r := report(t, compile(t, ones(1000, onnxtest.Output("c")), o)); r.TotalBytes < 4000 {
+			t.Errorf("%s: an output of 4000 bytes is not in the total of %d", target, r.TotalBytes)
+		}
+		c := compile(t, ones(1<<50, onnxtest.Node("ReduceSum", "c", "y"), onnxtest.Output("y")), o)
+		if _, err := c.Run(t.Context(), slices.Values([]memstat.Request{{}}), nil); err == nil || !strings.Contains(err.Error(), `"c" takes 4.00 PiB`) {
+			t.Errorf("%s: got %v, want a refusal to compute c", target, err)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/kernel"
 	"github.com/memstat/memstat/internal/graph/ops"
@@ -23,6 +24,7 @@ type loader struct {
 	x       *executable
 	objects map[*graph.Value][]target.Cached
 	known   map[*graph.Value]graph.Tensor
+	room    *int64 // bytes left for what it computes, which no prediction counts in full
 }
 
 var loading = trace.NewDomain("Graph_LT")
@@ -34,7 +36,7 @@ func (s *stream) load(ctx context.Context, x *executable) error {
 	}
 	defer loading.On(s.lane).BeginNamed("ExecuteConstantNodesOnly").End()
 	s.unload()
-	l := loader{s, ctx, x, map[*graph.Value][]target.Cached{}, map[*graph.Value]graph.Tensor{}}
+	l := loader{s, ctx, x, map[*graph.Value][]target.Cached{}, map[*graph.Value]graph.Tensor{}, new(cmp.Or(MachineBytes(), 1<<40))}
 	wanted := slices.Clone(x.Graph.Outputs)
 	for _, object := range x.Cached {
 		l.objects[object.Value], wanted = append(l.objects[object.Value], object), append(wanted, object.Value)
@@ -124,9 +126,15 @@ func (l loader) produce(v *graph.Value) ([]byte, error) {
 		}
 	}
 	for i, out := range n.Outputs {
-		if out != nil {
-			c.Out[i] = graph.NewTensor(out.Type, l.shaped(out).Shape...)
+		if out == nil {
+			continue
 		}
+		x := l.shaped(out)
+		if x.Bytes() > *l.room {
+			return nil, fmt.Errorf("%v: the constant %q takes %s, more than this machine has left; a dry run does not compute it", n, out.Name, bytesize.Format(x.Bytes()))
+		}
+		*l.room -= x.Bytes()
+		c.Out[i] = graph.NewTensor(out.Type, x.Shape...)
 	}
 	k := l.x.choose(n).kernel
 	if k == nil {

@@ -100,7 +100,7 @@ func (l *liveness) walk(g *graph.Graph) {
 }
 
 // countWeights counts every stored constant as used in place, and every constant
-// that is computed for an activation to read as an object in the weights cache.
+// that is computed for an activation or the caller to read as an object in the weights cache.
 func (p *Program) countWeights() {
 	stored := map[*graph.Weight]bool{nil: true}
 	for _, v := range p.Values {
@@ -110,11 +110,8 @@ func (p *Program) countWeights() {
 		}
 	}
 	cached := make([]bool, p.NumValues)
-	for n := range p.Graph.AllNodes() {
-		if n.Constant() {
-			continue
-		}
-		for _, v := range n.Inputs {
+	read := func(values []*graph.Value) {
+		for _, v := range values {
 			for v != nil && v.Producer != nil && v.Kind == graph.Constant && ops.Lookup(v.Producer.Op).Storage == ops.View {
 				v = v.Producer.Input(0)
 			}
@@ -124,4 +121,10 @@ func (p *Program) countWeights() {
 			}
 		}
 	}
+	for n := range p.Graph.AllNodes() {
+		if !n.Constant() {
+			read(n.Inputs)
+		}
+	}
+	read(p.Graph.Outputs)
 }

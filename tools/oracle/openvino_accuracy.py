@@ -1,11 +1,12 @@
 """Measure the openvino target against OpenVINO's CPU plugin. See docs/accuracy.md.
 
 export DIR                  write the test models, with random weights, into DIR
+fill MODEL.onnx             write random weights for a model whose external data is missing
 graph MODEL [NAME=1x3x8]... compare `memstat --static` with the plugin's execution graph
 resident MODEL [--static] [NAME=1x3x8]...
                             compare total_bytes with the growth of this process
 
-Needs memstat on the path, Linux and openvino; export also needs torch, torchvision and transformers.
+Needs memstat on the path, Linux, onnx and openvino; export also needs torch, torchvision and transformers.
 """
 
 import fnmatch
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import openvino as ov
 import openvino.opset13 as op
 
@@ -110,6 +112,17 @@ def export(folder: Path) -> None:
     export_torch(folder)
 
 
+def fill(path: Path) -> None:
+    rng = np.random.default_rng(0)
+    with path.with_suffix(".onnx.data").open("xb") as file:
+        for tensor in onnx.load(path, load_external_data=False).graph.initializer:
+            if place := {entry.key: entry.value for entry in tensor.external_data}:
+                dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+                numbers = rng.random(int(place["length"]) // dtype.itemsize, np.float32)
+                file.seek(int(place.get("offset", 0)))
+                file.write((numbers / 50 if dtype.kind == "f" else numbers * 100).astype(dtype).tobytes())
+
+
 def memstat(model: str, shapes: list[str], *flags: str) -> Any:
     command = ["memstat", model, "--format=json", *flags, *(f"--shape={s}" for s in shapes)]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -174,6 +187,8 @@ def main() -> None:
     match sys.argv[1:]:
         case ["export", folder]:
             export(Path(folder))
+        case ["fill", path]:
+            fill(Path(path))
         case ["graph", path, *shapes]:
             compare_graph(path, shapes)
         case ["resident", path, *rest]:
