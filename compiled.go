@@ -3,6 +3,7 @@ package memstat
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -108,8 +109,14 @@ func (c *Compiled) Report() (*stats.Report, error) { return c.build(false) }
 // Totals is a quicker Report with the same totals, but with no search for the best plan, no tensors and no advice.
 func (c *Compiled) Totals() (*stats.Report, error) { return c.build(true) }
 
+// maxReported keeps the report of a lifetime list within 2 GiB.
+const maxReported = 1_200_000
+
 func (c *Compiled) build(quick bool) (*stats.Report, error) {
 	if c.program == nil {
+		if n := len(c.model.list.Regions); n > maxReported {
+			return nil, fmt.Errorf("a report takes at most %d buffers, and the list has %d; memstat plan takes more", maxReported, n)
+		}
 		c.program = target.FromList(c.model.list, c.how)
 	}
 	if c.memory == nil {

@@ -6,17 +6,16 @@ import (
 	"runtime/metrics"
 )
 
-// paceCollector lets the heap grow between collections by a fixed amount or by a share of
-// what is live, whichever is more. Go's default is to double it, which collects
-// too often on an ordinary model, and wastes hundreds of mebibytes on a huge one.
+// paceCollector lets the heap grow between collections by 30% of what is live, within bounds. Go's default
+// is to double it, which collects too often on an ordinary model, and wastes hundreds of mebibytes on a huge one.
 func paceCollector() {
 	const (
-		leastGrowth  = 32 << 20
-		leastPercent = 30
-		smallestHeap = 4 << 20 // the runtime takes a smaller one to be this large
+		leastGrowth, mostGrowth = 32 << 20, 192 << 20
+		smallestHeap            = 4 << 20 // the runtime takes a smaller one to be this large
 	)
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(max(int(100*leastGrowth/max(live[0].Value.Uint64(), smallestHeap)), leastPercent))
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := max(sample[0].Value.Uint64(), smallestHeap)
+	debug.SetGCPercent(int(1 + 100*min(max(live*3/10, leastGrowth), mostGrowth)/live))
 	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{}) // after the next collection
 }

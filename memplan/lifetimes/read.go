@@ -18,6 +18,9 @@ import (
 // maxColumns bounds what short rows under a wide header can cost.
 const maxColumns = 256
 
+// maxRows keeps the search for a plan within 2 GiB.
+const maxRows = 4_000_000
+
 const usualHeader = "id,lower,upper,size"
 
 // Sniff reports whether a file that begins with these bytes looks like a list:
@@ -64,6 +67,8 @@ func Read(r io.Reader) (*List, error) {
 			break
 		} else if err != nil {
 			return nil, err
+		} else if len(l.IDs) == maxRows {
+			return nil, fmt.Errorf("line %d: the list has more than %d buffers, which is the limit", rows.Line(), maxRows)
 		}
 		if err := l.readRow(rows, row); err != nil {
 			return nil, fmt.Errorf("%s: %w", l.describe(len(l.IDs)-1), err)

@@ -51,9 +51,10 @@ func (r *reader) call(list []*graph.Node, n *graph.Node, fn *function, attrs []a
 	if len(n.Inputs) > len(fn.inputs) || len(n.Outputs) > len(fn.outputs) {
 		r.failf("%v has more inputs or outputs than its function; export the model again", n)
 	}
-	if r.nodes+r.expandedSize(fn) > graph.MaxNodes {
-		r.failTooLarge()
+	if r.expanded+r.expandedSize(fn) > maxExpanded {
+		r.failf("the model's functions expand to more than %d nodes, which is the limit", maxExpanded)
 	}
+	r.expanded += len(fn.nodes)
 	r.charge(len(fn.nodes), 32*(len(fn.inputs)+len(fn.infos)+len(fn.defaults)))
 	if r.err != nil {
 		return list
@@ -123,7 +124,7 @@ func (r *reader) expandedSize(fn *function) int {
 				r.identify(&id, f)
 			}
 			if callee := r.functions[id]; callee != nil && operatorOf(id.domain, id.name) == "" {
-				size = min(size+r.expandedSize(callee), graph.MaxNodes+1)
+				size = min(size+r.expandedSize(callee), maxExpanded+1)
 			}
 		}
 	})

@@ -15,7 +15,9 @@ import (
 
 // Limits on what calls to functions multiply.
 const (
-	maxCopied    = 1 << 30 // bytes of names and attributes
+	maxExpanded  = 300_000 // nodes
+	maxCopied    = 1 << 27 // bytes of names and attributes, beyond those of the copies
+	copies       = 16      // of the file, that its own nodes and values may take
 	maxRevisited = 1 << 27 // fields, beyond those of the passes
 	passes       = 4       // over the file, at most, in fields for each byte
 )
@@ -53,7 +55,7 @@ type reader struct {
 	unsorted  bool
 	unplanned map[string]bool // operators whose subgraphs are left out
 
-	depth, nodes, copied int // counted against the limits
+	depth, nodes, expanded, copied int // counted against the limits
 }
 
 // Read translates a model. External data is looked for in dir, and only when a weight is loaded.
@@ -65,7 +67,7 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 	chain.Next("Header")
 	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}, files: map[string]bool{}, unplanned: map[string]bool{}}
 	r.top = &scope{}
-	r.visited = -passes * len(data)
+	r.visited, r.copied = -passes*len(data), -copies*len(data)
 	message := r.header(data)
 
 	chain.Next("Translate")
@@ -150,15 +152,11 @@ func (r *reader) uniqueKey(name string) string {
 // charge counts nodes, and the bytes copied for them, against the limits.
 func (r *reader) charge(nodes, bytes int) {
 	if r.nodes += nodes; r.nodes > graph.MaxNodes {
-		r.failTooLarge()
+		r.failf("the model has more than %d nodes, which is the limit", graph.MaxNodes)
 	}
 	if r.copied += bytes; r.copied > maxCopied || r.visited > maxRevisited {
 		r.failf("once its functions are expanded, the model has more than the limit of %d bytes of names and attributes, or of %d fields", maxCopied, maxRevisited)
 	}
-}
-
-func (r *reader) failTooLarge() {
-	r.failf("the model has more than %d nodes once its functions are expanded, which is the limit", graph.MaxNodes)
 }
 
 // nested runs f one level deeper in bodies and functions.

@@ -115,7 +115,7 @@ var refusals = map[string][]byte{
 	`"w" has a negative size`:     Model(17, External("w", "f", 0, graph.Int8, -1)),
 	`"w" overflows`:               Model(17, External("w", "f", 0, graph.Int8, 1<<32, 1<<32)),
 	"more than 64 dimensions":     Model(17, External("w", "f", 0, graph.Int8, make([]int64, 65)...)),
-	"more than 2000000 nodes":     doubling(60),
+	"more than 300000 nodes":      doubling(60),
 	"nested more than 100 deep":   Model(17, x, nestedIfs(101)),
 	`function "F0" calls itself`:  append(doubling(1), Function("my.F1", "in", "out", []Part{Node("my.F0", "in", "out")})...),
 	`never writes its output "o"`: append(doubling(1), Function("my.F1", "in", "o", nil)...),
