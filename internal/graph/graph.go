@@ -13,8 +13,8 @@ import (
 
 // Limits that every reader keeps to. They are far above what real models use.
 const (
-	MaxNodes   = 1_200_000 // in all graphs, after functions are expanded
-	MaxNesting = 100       // of bodies within bodies, and of functions within functions
+	MaxNodes   = 1 << 20 // in all graphs, after functions are expanded
+	MaxNesting = 100     // of bodies within bodies, and of functions within functions
 	MaxRank    = 64
 )
 

@@ -38,7 +38,7 @@ def export_torch(folder: Path) -> None:
             self.model = model
 
         def forward(self, *inputs: Any) -> Any:
-            return self.model(**dict(zip([self.model.main_input_name, "attention_mask"], inputs)))[0]
+            return self.model(**dict(zip([self.model.main_input_name, "attention_mask"], inputs, strict=False)))[0]
 
     torch.set_num_threads(1)
     image = (torch.randn(1, 3, 224, 224),)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tflite_micro.python.tflite_micro import runtime  # type: ignore[import-untyped,import-not-found,unused-ignore]
+from tflite_micro.python.tflite_micro import runtime
 
 AMPLE = 256 << 20
 CALLS = 3  # so that state takes part
