@@ -103,12 +103,11 @@ func (p *problem) greedy(order []int32, m *meter) []int64 {
 func (a *attempt) search(k int32, round int) {
 	p := a.parts[k]
 	coarse, refine := p.problem, slices.Clone[[]int64]
-	var last []int64                                                   // a complete plan for the coarse problem
-	if a.rng.Float64() < min(0.25+float64(len(p.items))/50_000, 0.8) { // the larger, the more a fresh start costs
+	var last []int64                                                  // a complete plan for the coarse problem
+	if a.rng.Float64() < min(0.2+float64(len(p.items))/50_000, 0.8) { // the larger, the more a fresh start costs
 		last = a.layouts[k].offsets
-	} else if a.rng.Float64() < 0.7 {
-		coarse, refine = p.glued(a.rng)
-		a.work += 300 * int64(len(p.items))
+	} else if a.rng.Float64() < 0.8 {
+		coarse, refine = p.glued(a.rng, &a.meter)
 	}
 	s := newSearch(coarse, &a.meter)
 	lower := a.lower // for the coarse problem

@@ -33,50 +33,92 @@ type joint struct {
 	rise       int64
 }
 
-// glued returns a smaller problem, in which items that make up a rectangle are one item,
-// and a function that turns its offsets into offsets for p.
+// A gluer joins items that make up a rectangle. An item that has been absorbed has no size.
 //
 // Good plans mostly keep such items together, but a wrong joint can lose every solution.
-// So each call leaves some seams open: a few at random, and those short enough to match by chance.
-func (p *problem) glued(rng *rand.Rand) (*problem, func([]int64) []int64) {
-	skip := 0.1 * math.Pow(rng.Float64(), 2)
-	minWidth, minSize := 1+int(15*rng.Float64()), int64(0.04*rng.Float64()*float64(p.peak))
+// So it leaves some seams open: a few at random, and those short enough to match by chance.
+type gluer struct {
+	items  []item
+	joints []joint
+	slack  []int64 // for each section, the bytes that joints may still leave empty
 
-	items := slices.Clone(p.items)
-	waiting := make(map[seam]int32, seamKinds*len(items))
-	var joints []joint
-	for _, i := range rng.Perm(len(items)) {
-		it := &items[i]
-		if it.fixed != movable || it.align != 0 {
-			continue
+	meter    *meter
+	rng      *rand.Rand
+	skip     float64
+	minWidth int
+	minSize  int64
+}
+
+const maxGlueRounds = 10
+
+// glued returns a smaller problem, and a function that turns its offsets into offsets for p.
+func (p *problem) glued(rng *rand.Rand, m *meter) (*problem, func([]int64) []int64) {
+	g := &gluer{items: slices.Clone(p.items), meter: m, rng: rng, skip: 0.1 * math.Pow(rng.Float64(), 2),
+		minWidth: 1 + int(15*rng.Float64()), minSize: int64(0.04 * rng.Float64() * float64(p.peak))}
+	for _, load := range p.load {
+		g.slack = append(g.slack, p.peak-load)
+	}
+	holes := rng.Float64() < 0.7
+	for range maxGlueRounds {
+		before := len(g.joints)
+		g.joinPinwheels(false)
+		eager := holes && rng.IntN(2) == 0 // a hole is weak evidence, but a pair may take a pinwheel's piece
+		if eager {
+			g.joinPinwheels(true)
 		}
-		for kind := int32(0); kind < seamKinds; kind++ {
-			want := it.seam(kind)
-			want.kind = mate[kind]
-			j, ok := waiting[want]
-			short := kind == sameLife && it.width() < minWidth || kind != sameLife && it.size < minSize
-			if !ok || items[j].size == 0 || short || rng.Float64() < skip {
-				continue
-			}
-			joints = append(joints, joint{j, int32(i), it.absorb(&items[j])})
-			kind = -1 // the larger item has new seams
+		if g.joinPairs(); holes && !eager && len(g.joints) == before {
+			g.joinPinwheels(true)
 		}
-		for kind := range int32(seamKinds) {
-			waiting[it.seam(kind)] = int32(i)
+		if len(g.joints) == before || !m.spend(0) {
+			break
 		}
 	}
 
-	regions := make([]Region, len(items))
-	for i, it := range items {
+	regions := make([]Region, len(g.items))
+	for i, it := range g.items {
 		regions[i] = Region{int(it.lo), int(it.hi), it.size - it.pad, max(it.align, p.grain), it.fixed != movable, it.fixed}
 	}
 	coarse := newProblem(regions)
 	return coarse, func(found []int64) []int64 {
 		offsets := coarse.plan(regions, found).Offsets
-		for _, j := range slices.Backward(joints) {
+		for _, j := range slices.Backward(g.joints) {
 			offsets[j.item] = offsets[j.host] + j.rise
 		}
 		return offsets
+	}
+}
+
+// loose returns the items that may be joined, in a random order.
+func (g *gluer) loose() (ids []int32) {
+	for i, it := range g.items {
+		if it.size > 0 && it.fixed == movable && it.align == 0 {
+			ids = append(ids, int32(i))
+		}
+	}
+	g.meter.work += 200 * int64(len(ids))
+	g.rng.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+	return ids
+}
+
+func (g *gluer) joinPairs() {
+	loose := g.loose()
+	waiting := make(map[seam]int32, seamKinds*len(loose))
+	for _, i := range loose {
+		it := &g.items[i]
+		for kind := int32(0); kind < seamKinds; kind++ {
+			want := it.seam(kind)
+			want.kind = mate[kind]
+			j, ok := waiting[want]
+			short := kind == sameLife && it.width() < g.minWidth || kind != sameLife && it.size < g.minSize
+			if !ok || g.items[j].size == 0 || short || g.rng.Float64() < g.skip {
+				continue
+			}
+			g.joints = append(g.joints, joint{j, i, it.absorb(&g.items[j])})
+			kind = -1 // the larger item has new seams
+		}
+		for kind := range int32(seamKinds) {
+			waiting[it.seam(kind)] = i
+		}
 	}
 }
 

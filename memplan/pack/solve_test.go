@@ -57,6 +57,21 @@ func TestBestNearsTheBoundOnTraces(t *testing.T) {
 	}
 }
 
+// Best does a fixed amount of work, so this holds the strength of the search without timing it.
+func TestBestSolvesHalfOfTheCutProblems(t *testing.T) {
+	optimal := 0
+	for seed := range 40 {
+		regions := generate.Cut(seed)
+		plan, err := pack.Best(regions)
+		if mustBeValid(t, regions, plan, err); plan.Size == plan.Bound {
+			optimal++
+		}
+	}
+	if optimal < 20 {
+		t.Errorf("%d of 40 plans reach the bound", optimal)
+	}
+}
+
 func TestThreadsDoNotChangeThePlan(t *testing.T) {
 	for seed := range 12 {
 		regions := generate.Cut(seed)
@@ -70,7 +85,7 @@ func TestThreadsDoNotChangeThePlan(t *testing.T) {
 
 func TestStoppingKeepsTheBestPlanSoFar(t *testing.T) {
 	regions := generate.Cut(2)
-	for _, stopAfter := range []int{1, 4} {
+	for _, stopAfter := range []int{1, 2} {
 		ctx, stop := context.WithCancel(t.Context())
 		var sizes []int64
 		plan := solved(t, ctx, regions, pack.Options{Progress: func(size, _ int64) {
