@@ -52,8 +52,12 @@ func Search(p *Problem, work int) Result {
 		s.flatten()
 		return s.best
 	}
-	for width := 8; !s.best.Optimal && s.work > 0; width *= 8 {
-		s.best.Optimal = s.improve(0, len(p.Nodes), min(width, max(s.work/(4*len(p.Nodes)+1), 1)))
+	for width := 0; !s.best.Optimal; {
+		wider := min(max(8*width, 8), s.work/(4*len(p.Nodes)+1)) // as far as the work left allows
+		if wider <= width {
+			break
+		}
+		width, s.best.Optimal = wider, s.improve(0, len(p.Nodes), wider)
 	}
 	return s.best
 }

@@ -136,6 +136,24 @@ func TestOrdersManyBranches(t *testing.T) {
 	}
 }
 
+// Here a beam is too narrow for a proof, yet dies out so soon that it uses hardly any work.
+func TestEndsWithoutAProof(t *testing.T) {
+	const branches = 12
+	p := &Problem{Nodes: make([]Node, windowNodes)}
+	for i := range branches {
+		p.Buffers = append(p.Buffers, Buffer{Size: 1 << i, Users: []int{i, branches}})
+		p.Nodes[branches].After = append(p.Nodes[branches].After, i)
+	}
+	p.Buffers = append(p.Buffers, Buffer{Size: 1 << 20, Users: []int{branches, branches + 2}})
+	p.Nodes[branches+1].Extra = 1 << 20
+	for n := branches + 1; n < len(p.Nodes); n++ {
+		p.Nodes[n].After = []int{n - 1}
+	}
+	if got := Search(p, 800_000); got.Peak != 2<<20 || got.Optimal {
+		t.Errorf("got a peak of %d, optimal %v; want %d, unproved", got.Peak, got.Optimal, 2<<20)
+	}
+}
+
 func BenchmarkSearch(b *testing.B) {
 	for name, nodes := range map[string]int{"30": 30, "60": 60, "250": 250, "10000": 10_000} {
 		b.Run(name, func(b *testing.B) {
