@@ -27,12 +27,18 @@ type layout struct {
 	state  []*graph.Node // those that read or assign it
 }
 
-// touch makes v's region live at a step, and returns it. Constants have none.
+// touch makes v's region live at a step, and returns it. Constants and variables have none.
 func (l *layout) touch(v *graph.Value, step int) *Region {
 	if v == nil || v.Kind == graph.Constant || v.Kind == graph.Unused {
 		return &Region{}
 	}
 	place := l.unit.Place(v)
+	if base := place.Base; base.Kind == graph.State && base.Producer == nil { // a TFLite variable, which nodes update where it lies
+		if !l.member[base.ID] {
+			l.member[base.ID], l.State = true, l.State.Add(base.Bytes())
+		}
+		return &Region{}
+	}
 	if l.region[place.Base.ID] == 0 {
 		l.Regions = append(l.Regions, Region{Start: step, Size: place.Base.Bytes()})
 		l.region[place.Base.ID] = len(l.Regions)

@@ -55,6 +55,17 @@ func requests(t *testing.T, p *Program) []corpus.TFLMBuffer {
 	return all
 }
 
+func TestVariablesAreStateUnderEveryTarget(t *testing.T) {
+	variable := tt.Tensor{Shape: []int32{1, 8}, Variable: true}
+	file := tt.File(tt.Graph([]tt.Tensor{tt.Floats(1, 8), variable, tt.Floats(1, 8)}, tt.Op(tt.Add, 0, 1, 2)))
+	for _, target := range targets {
+		p := compileTFLite(t, file, target.Name, false)
+		if state := p.State.Peek().Hi; state != 32 || len(p.Regions) != 2 {
+			t.Errorf("%s: %d bytes of state and %d regions, want 32 and 2", target.Name, state, len(p.Regions))
+		}
+	}
+}
+
 func TestMicroMakesTheRuntimesRequests(t *testing.T) {
 	for _, name := range corpus.Glob(t, "tflite/*.tflite") {
 		want := corpus.ReadTruth(t, name).Runs[0].Runtime
