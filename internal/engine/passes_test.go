@@ -131,6 +131,7 @@ func FuzzPassesKeepResults(f *testing.F) {
 	for seed := range uint64(150) {
 		f.Add(seed)
 	}
+	f.Add(uint64(1912)) // sorting a body changes the order of its owner's reads
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		c := &composer{Rand: rand.New(rand.NewPCG(seed, 0)), bodies: seed%4 == 0}
 		m, sizes := x.Read(t, c.model()), ops.Options{Dims: map[string]int64{"n": 1 + c.Int64N(2)}, Static: c.IntN(4) > 0}

@@ -16,7 +16,8 @@ type Step struct {
 // sortDepthFirst puts the nodes in the plugin's order. An execution graph keeps the order that it records.
 func sortDepthFirst(u *Unit) error {
 	u.depthFirst = true
-	for g := range graphs(u.Graph) {
+	// Bodies go first, since their order is that in which their owner reads the values around it.
+	for _, g := range slices.Backward(slices.Collect(graphs(u.Graph))) {
 		var nodes []*graph.Node
 		for _, s := range u.Steps(g) {
 			if s.Node != nil {
