@@ -6,7 +6,7 @@ import "slices"
 // the lowest offset that is free. It returns nil if m runs out.
 func (p *problem) firstFit(order []int32, m *meter) []int64 {
 	offsets := make([]int64, len(p.items))
-	s := newSpace(p.sections)
+	s := newSpace(p)
 	for _, i := range p.fixed {
 		it := &p.items[i]
 		offsets[i] = it.fixed
@@ -32,6 +32,7 @@ func (p *problem) firstFit(order []int32, m *meter) []int64 {
 // sections, where its bytes meet those of its neighbours in the arena.
 type space struct {
 	sections, block int32
+	longest         int     // no lifetime covers a wider node
 	ever            []spans // by node: taken in any of its sections
 	always          []spans // by node within a block: taken in all of them, and not listed further up
 	sets            []spans // scratch
@@ -42,8 +43,12 @@ type node struct {
 	index int32
 }
 
-func newSpace(sections int32) *space {
-	return &space{sections: sections, block: max(sections/32, 256), ever: make([]spans, 2*sections), always: make([]spans, 2*sections)}
+func newSpace(p *problem) *space {
+	s := &space{sections: p.sections, block: max(p.sections/32, 256), ever: make([]spans, 2*p.sections), always: make([]spans, 2*p.sections)}
+	for _, it := range p.items {
+		s.longest = max(s.longest, it.width())
+	}
+	return s
 }
 
 func (s *space) root() node { return node{stretch{0, s.sections}, 0} }
@@ -56,7 +61,9 @@ func (n node) halves() [2]node {
 func (n node) within(life stretch) bool { return life.lo <= n.lo && n.hi <= life.hi }
 
 func (s *space) take(n node, life stretch, bytes span) {
-	s.ever[n.index].add(bytes)
+	if n.width() <= s.longest {
+		s.ever[n.index].add(bytes)
+	}
 	if n.within(life) && n.hi-n.lo <= s.block {
 		if n.width() > 1 {
 			s.always[n.index].add(bytes)
