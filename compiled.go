@@ -138,7 +138,7 @@ func (c *Compiled) build(quick bool) (*stats.Report, error) {
 }
 
 func (c *Compiled) header() stats.Header {
-	h := stats.Header{Model: c.model.name(), File: c.model.path, Format: string(c.model.format()),
+	h := stats.Header{Model: c.model.Name(), File: c.model.path, Format: string(c.model.format()),
 		Target: c.how.Target.Name, Planner: c.options.Planner, Dims: map[string]int64{}}
 	if c.model.graph != nil {
 		maps.Copy(h.Dims, c.program.Dims)

@@ -111,8 +111,8 @@ func (m *Model) Dims() []string {
 	return ops.DimNames(m.graph.Graph)
 }
 
-// name returns the model's own name, or else the file's.
-func (m *Model) name() string {
+// Name returns the model's own name, or else the file's.
+func (m *Model) Name() string {
 	stem := strings.TrimSuffix(filepath.Base(m.path), filepath.Ext(m.path))
 	if m.graph == nil {
 		return stem

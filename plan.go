@@ -108,7 +108,7 @@ func (m *Model) verify(list *lifetimes.List, capacity int64) (*stats.Verdict, er
 	if _, invalid := errors.AsType[*pack.Violation](err); err != nil && !invalid {
 		return nil, err
 	}
-	verdict := &stats.Verdict{Header: stats.Header{Model: m.name(), File: m.path, Format: string(m.format()), Dims: map[string]int64{}},
+	verdict := &stats.Verdict{Header: stats.Header{Model: m.Name(), File: m.path, Format: string(m.format()), Dims: map[string]int64{}},
 		Valid: err == nil, Regions: len(list.Regions), LowerBoundBytes: pack.LowerBound(list.Regions).Bytes, ArenaBytes: size}
 	if err != nil {
 		verdict.Fault = err.Error()

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/stats"
 )
@@ -69,7 +70,6 @@ func (m *modelFlags) setDim(text string) error {
 type session struct {
 	*memstat.Compiled // nil until then
 	model             *memstat.Model
-	path              string
 	flags             *modelFlags
 	options           memstat.Options   // of Compiled
 	formulas          map[string]string // by dimension
@@ -88,13 +88,23 @@ func (a *app) withModel(path string, work func(*session) error) error {
 	if err := a.protect(model.Files()...); err != nil {
 		return err
 	}
-	s := &session{model: model, path: path, flags: &a.model, options: a.model.options, formulas: maps.Clone(a.model.dims)}
+	s := &session{model: model, flags: &a.model, options: a.model.options, formulas: maps.Clone(a.model.dims)}
 	s.options.SharedKV, s.options.Debug, s.options.Stdout = a.model.kv == "shared", a.debug, a.stdout
 	err = work(s)
 	if _, no := errors.AsType[answerNo](err); (err == nil || no) && s.Compiled != nil {
-		err = cmp.Or(s.Close(), err)
+		err = cmp.Or(a.close(s), err)
 	}
 	return fileError(path, err)
+}
+
+// close writes the dump that the variables ask for, unless its name, which holds the model's, is an input's.
+func (a *app) close(s *session) error {
+	if a.debug.StatisticsLevel != debugcaps.LevelOff {
+		if err := a.checkNotInputs(a.debug.StatisticsFile(s.model.Name())); err != nil {
+			return err
+		}
+	}
+	return s.Close()
 }
 
 // withCompiled is withModel for work at the sizes that the flags give.

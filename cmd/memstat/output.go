@@ -23,9 +23,10 @@ import (
 
 // output is where a result goes.
 type output struct {
-	path       string // "" for standard output
-	planPath   string // plan's -o, which takes the offsets and not the summary
-	formatName string // "" unless --format was given
+	path       string   // "" for standard output
+	planPath   string   // plan's -o, which takes the offsets and not the summary
+	inputs     []string // that no output may replace
+	formatName string   // "" unless --format was given
 	format     dump.Format
 }
 
@@ -72,8 +73,13 @@ func (a *app) checkOutputs() error {
 
 // protect refuses to go on if an output would replace one of these inputs.
 func (a *app) protect(inputs ...string) error {
-	for _, path := range a.outputs() {
-		if slices.ContainsFunc(inputs, func(input string) bool { return sameFile(path, input) }) {
+	a.inputs = append(a.inputs, inputs...)
+	return a.checkNotInputs(append(a.outputs(), a.debug.BrgemmPath)...)
+}
+
+func (a *app) checkNotInputs(outputs ...string) error {
+	for _, path := range outputs {
+		if path != "" && slices.ContainsFunc(a.inputs, func(input string) bool { return sameFile(path, input) }) {
 			return fmt.Errorf("cannot write %s: %w", path, errOverInput)
 		}
 	}

@@ -132,7 +132,7 @@ func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs ma
 		if line.show("%d of %d requests", response.Index+1, r.requests); r.outputDir == "" || response.Index+1 < r.requests {
 			return nil
 		}
-		return r.writeOutputs(response.Outputs, slices.Concat(slices.Collect(maps.Values(r.inputs)), []string{s.path}))
+		return a.writeOutputs(r.outputDir, response.Outputs)
 	})
 	line.clear()
 	switch _, unsound := errors.AsType[*memstat.UnsoundError](err); {
@@ -150,7 +150,7 @@ func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs ma
 var unsafeInName = regexp.MustCompile(`[\x00-\x1f\x7f/\\:*?"<>|]`)
 
 // writeOutputs numbers the names that would be one file, even where letter case is ignored.
-func (r *runFlags) writeOutputs(outputs map[string]memstat.Tensor, inputs []string) error {
+func (a *app) writeOutputs(folder string, outputs map[string]memstat.Tensor) error {
 	const maxName = 200 // bytes; most file systems allow 255
 	names, taken := slices.Sorted(maps.Keys(outputs)), map[string]bool{}
 	paths := make([]string, len(names))
@@ -160,10 +160,10 @@ func (r *runFlags) writeOutputs(outputs map[string]memstat.Tensor, inputs []stri
 		for n := 2; taken[strings.ToLower(stem)]; n++ {
 			stem = safe + "_" + strconv.Itoa(n)
 		}
-		taken[strings.ToLower(stem)], paths[i] = true, filepath.Join(r.outputDir, stem+".npy")
-		if slices.ContainsFunc(inputs, func(input string) bool { return sameFile(paths[i], input) }) {
-			return fmt.Errorf("cannot write %s: %w", paths[i], errOverInput)
-		}
+		taken[strings.ToLower(stem)], paths[i] = true, filepath.Join(folder, stem+".npy")
+	}
+	if err := a.checkNotInputs(paths...); err != nil {
+		return err
 	}
 	for i, name := range names {
 		if err := writeFile(paths[i], outputs[name].WriteNPY); err != nil {
