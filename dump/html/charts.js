@@ -133,6 +133,8 @@ class MemoryMap extends Plot {
     const { width, height } = this.image;
     const [perStep, perByte] = [width / (xs.to - xs.from), height / (ys.to - ys.from)];
     const [labelWidth, labelHeight] = [56 * devicePixelRatio, 14 * devicePixelRatio];
+    // If each of thousands of thin regions took a whole row of pixels, empty space would look full.
+    const sampling = least === 1 && shades.length > 10 * height;
     for (let i = 0; i < shades.length; i++) {
       if ((shades[i] !== faded) !== found) continue;
       const x0 = (corners[4 * i] - xs.from) * perStep;
@@ -140,6 +142,7 @@ class MemoryMap extends Plot {
       const y0 = (ys.to - corners[4 * i + 2]) * perByte;
       const y1 = (ys.to - corners[4 * i + 3]) * perByte;
       if (x1 <= 0 || x0 >= width || y1 <= 0 || y0 >= height || y0 === y1) continue;
+      if (sampling && Math.round(y0) === Math.round(y1)) continue;
       const left = firstPixel(x0, least, width);
       const right = endPixel(x0, x1, left + least, width);
       const top = firstPixel(y0, least, height);
