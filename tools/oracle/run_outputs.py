@@ -1,4 +1,4 @@
-"""Compare `memstat run` with onnxruntime on full-size models. See docs/engine.md.
+"""Compare `memstat run` with onnxruntime on full-size models. See docs/running.md.
 
 Usage: run_outputs.py DIR
 
