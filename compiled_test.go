@@ -2,8 +2,6 @@ package memstat_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -26,11 +24,7 @@ func decoder(t *testing.T) *memstat.Model {
 			onnxtest.Node("Relu", fmt.Sprint("x", i), fmt.Sprint("x", i+1)),
 			onnxtest.Node("Concat", fmt.Sprint(past, " x", i+1), present, "axis", 2))
 	}
-	path := filepath.Join(t.TempDir(), "decoder.onnx")
-	if err := os.WriteFile(path, onnxtest.Model(17, parts...), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return open(t, path)
+	return openParts(t, parts...)
 }
 
 func TestKVCache(t *testing.T) {

@@ -2,7 +2,9 @@ package memstat_test
 
 import (
 	"encoding/csv"
+	"os"
 	"path"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -24,6 +26,16 @@ func table(t testing.TB, name string) [][]string {
 		t.Fatal(err)
 	}
 	return rows[1:]
+}
+
+// saved writes a file into a folder of its own, and returns its path.
+func saved(t testing.TB, name string, data []byte) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(file, data, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return file
 }
 
 func open(t testing.TB, path string) *memstat.Model {

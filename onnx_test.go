@@ -2,8 +2,6 @@ package memstat_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/memstat/memstat"
@@ -24,11 +22,7 @@ func writeChain(b *testing.B, nodes int, width int64) string {
 		}
 		parts = append(parts, onnxtest.Node(op, inputs, fmt.Sprint("t", i+1)))
 	}
-	path := filepath.Join(b.TempDir(), "chain.onnx")
-	if err := os.WriteFile(path, onnxtest.Model(17, parts...), 0o644); err != nil {
-		b.Fatal(err)
-	}
-	return path
+	return saved(b, "chain.onnx", onnxtest.Model(17, parts...))
 }
 
 // benchmarkReport measures the whole way from a file to its report.

@@ -80,7 +80,7 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 			accuracy = stats.UpperBound
 		}
 		list.IDs, producers.Cells = append(list.IDs, id), append(producers.Cells, node)
-		list.Regions = append(list.Regions, pack.Region{Start: r.Start, End: r.End, Size: size.Hi, Align: r.Align, Fixed: r.Fixed && !r.Movable, Offset: r.Offset})
+		list.Regions = append(list.Regions, r.ToPlan(size.Hi))
 	}
 	if c.options.Reorder { // lower is then the step of that node in the new order
 		list.Extra = slices.Insert(list.Extra, 0, producers)

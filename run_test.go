@@ -8,9 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"os"
 	"path"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -141,11 +139,7 @@ func TestDryRunsFindThePlansSound(t *testing.T) {
 // openParts opens a model made of the given parts.
 func openParts(t *testing.T, parts ...onnxtest.Part) *memstat.Model {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "model.onnx")
-	if err := os.WriteFile(file, onnxtest.Model(17, parts...), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return open(t, file)
+	return open(t, saved(t, "model.onnx", onnxtest.Model(17, parts...)))
 }
 
 // wide has activations of n KiB.

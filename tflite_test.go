@@ -2,8 +2,6 @@ package memstat_test
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -15,11 +13,7 @@ import (
 
 func openTFLite(t *testing.T, file []byte) *memstat.Model {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "model.tflite")
-	if err := os.WriteFile(path, file, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return open(t, path)
+	return open(t, saved(t, "model.tflite", file))
 }
 
 // replanned returns the arena that m needs once it holds its plan.

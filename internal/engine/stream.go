@@ -54,7 +54,7 @@ func (s *stream) run(ctx context.Context, j *job) error {
 		if j.Dry {
 			x = s.shaped(v)
 		}
-		j.Values, j.Outputs, j.Exact = append(j.Values, v), append(j.Outputs, x), append(j.Exact, exact(s.binding, v))
+		j.Values, j.Outputs, j.Exact = append(j.Values, v), append(j.Outputs, x), append(j.Exact, s.binding.Exact(v.Shape))
 	}
 	return nil
 }

@@ -24,10 +24,6 @@ var unrunnable = map[graph.Format]string{
 	graph.ExecGraph: "the attributes and weights that an execution graph leaves out",
 }
 
-func exact(b dim.Binding, v *graph.Value) bool {
-	return !slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return !b.Range(e).Exact() })
-}
-
 // checkSupport looks at every node, those behind the constants too.
 func checkSupport(x *executable, b dim.Binding) error {
 	missing, seen := map[string]bool{}, map[*graph.Node]bool{nil: true}
@@ -43,7 +39,7 @@ func checkSupport(x *executable, b dim.Binding) error {
 			if !v.Type.Numeric() {
 				missing[v.Type.String()+" tensors"] = true
 			}
-			if !exact(b, v) {
+			if !b.Exact(v.Shape) {
 				missing["sizes that depend on data"] = true
 			}
 			if v.Kind == graph.Constant && v.Weight == nil {

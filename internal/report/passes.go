@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
@@ -14,17 +13,13 @@ import (
 // Passes describes the passes that p recorded, at the sizes that it was compiled for.
 func Passes(header stats.Header, p *target.Program) (*stats.Passes, error) {
 	out := &stats.Passes{Header: header, FoldLibrary: folds(p.Passes.LibraryFolds), FoldBuiltin: folds(p.Passes.BuiltinFolds)}
-	unit := dim.Of(p.Target.Align)
+	b := p.Env.Binding()
 	for _, row := range p.Passes.Rows {
 		described := stats.Pass{Name: row.Name, Disabled: row.Disabled, Nodes: row.Nodes, Time: row.Time}
-		regions := make([]pack.Region, len(row.Regions))
-		for i, r := range row.Regions {
-			size := r.Size.Peek()
-			if !size.Exact() {
-				described.Accuracy = stats.UpperBound
-			}
-			regions[i] = pack.Region{Start: r.Start, End: r.End, Size: dim.Of(size.Hi).CeilDiv(unit).Mul(unit).Peek().Hi}
+		if slices.ContainsFunc(row.Regions, func(r target.Region) bool { return !b.Range(r.Size).Exact() }) {
+			described.Accuracy = stats.UpperBound
 		}
+		regions := p.Packable(row.Regions, b)
 		if err := pack.Check(regions); err != nil {
 			return nil, err
 		}

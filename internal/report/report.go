@@ -9,7 +9,6 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan"
-	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -63,8 +62,7 @@ func needs(p *target.Program, b dim.Binding, stream *target.Stream) []stats.Need
 	for i := range p.Regions {
 		r := &p.Regions[i]
 		size := b.Range(r.Size)
-		need := stats.Need{Name: r.Label(), ID: managed}
-		need.Region = pack.Region{Start: r.Start, End: r.End, Size: size.Hi, Align: r.Align, Fixed: r.Fixed && !r.Movable, Offset: r.Offset}
+		need := stats.Need{Region: r.ToPlan(size.Hi), Name: r.Label(), ID: managed}
 		if !size.Exact() {
 			need.Accuracy = stats.UpperBound
 		}
@@ -144,9 +142,8 @@ func listTensors(in *stats.Input, p *target.Program, b dim.Binding) {
 func tensor(v *graph.Value, b dim.Binding) stats.Tensor {
 	x := graph.Tensor{Type: v.Type, Shape: b.Sizes(v.Shape)}
 	return stats.Tensor{
-		ID: v.Key, Name: v.Name, DType: v.Type.String(), Shape: x.Shape, Bytes: bytes(v, b),
-		Exact: !slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return !b.Range(e).Exact() }),
-		Kind:  cmp.Or(kinds[v.Kind], stats.KindActivation), Producer: -1, LastReader: -1,
+		ID: v.Key, Name: v.Name, DType: v.Type.String(), Shape: x.Shape, Bytes: bytes(v, b), Exact: b.Exact(v.Shape),
+		Kind: cmp.Or(kinds[v.Kind], stats.KindActivation), Producer: -1, LastReader: -1,
 	}
 }
 

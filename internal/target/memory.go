@@ -132,7 +132,8 @@ func NewMemory(streams, sockets int, o MemoryOptions) *Memory {
 		m.Caches = append(m.Caches, memplan.NewWeightsCache(socket, o.Allocator))
 	}
 	for i := range streams {
-		if o.Nodes, o.Node = sockets, i; i < sockets {
+		if i < sockets {
+			o.Nodes, o.Node = sockets, i
 			m.Streams = append(m.Streams, NewStream(o))
 		} else {
 			m.Streams = append(m.Streams, m.Streams[i%sockets])

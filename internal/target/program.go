@@ -6,6 +6,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/memplan/lifetimes"
+	"github.com/memstat/memstat/memplan/pack"
 )
 
 // Program is a compiled model: what runs at each step, and the memory that it needs.
@@ -94,6 +95,21 @@ func (r *Region) Label() string {
 		return r.Members[0].Value.Name
 	}
 	return r.Name
+}
+
+// ToPlan returns the region at the given size as a new plan sees it: free to move if it is Movable.
+func (r *Region) ToPlan(size int64) pack.Region {
+	return pack.Region{Start: r.Start, End: r.End, Size: size, Align: r.Align, Fixed: r.Fixed && !r.Movable, Offset: r.Offset}
+}
+
+// Packable returns regions at the sizes b, rounded up to the target's alignment.
+func (p *Program) Packable(regions []Region, b dim.Binding) []pack.Region {
+	packable := make([]pack.Region, len(regions))
+	for i, r := range regions {
+		size := dim.Of(b.Range(r.Size).Hi).CeilDiv(dim.Of(p.Target.Align)).Times(p.Target.Align)
+		packable[i] = pack.Region{Start: r.Start, End: r.End, Size: b.Range(size).Hi, Align: r.Align, Fixed: r.Fixed, Offset: r.Offset}
+	}
+	return packable
 }
 
 // CompiledNodes counts the top-level nodes that depend on an input or on state.

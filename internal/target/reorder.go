@@ -7,7 +7,6 @@ import (
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/reorder"
@@ -20,9 +19,8 @@ const reorderWork = 4_000_000
 // ordering is the part of a program that says in what order its graphs run.
 type ordering struct {
 	// orders holds new orders by index in graphs, as indices into the target's own order.
-	orders    map[int][]int
-	graphs    []nested
-	reordered bool
+	orders map[int][]int
+	graphs []nested
 }
 
 type nested struct {
@@ -47,9 +45,10 @@ func (p *Program) arrange() bool {
 	for i, order := range p.orders {
 		p.graphs[i].Nodes = permuted(p.graphs[i].Nodes, order)
 	}
-	p.reordered = len(p.orders) > 0
-	return p.reordered
+	return p.reordered()
 }
+
+func (o *ordering) reordered() bool { return len(o.orders) > 0 }
 
 func permuted[T any](list []T, order []int) []T {
 	result := make([]T, len(order))
@@ -66,7 +65,8 @@ func (p *Program) reorder() (*Program, error) {
 		p.Notes = append(p.Notes, "The nodes keep their order, on which the file's offline plan relies.")
 		return p, nil
 	}
-	best, deepest := p, 0
+	before := p.peak()
+	best, lowest, deepest := p, before, 0
 	for _, g := range p.graphs {
 		deepest = max(deepest, g.depth)
 	}
@@ -80,27 +80,17 @@ func (p *Program) reorder() (*Program, error) {
 			if err != nil {
 				return nil, err
 			}
-			if trial.peak() < best.peak() || depth > 0 && trial.peak() == best.peak() { // a body may matter once its owner moves
-				best = trial
+			if peak := trial.peak(); peak < lowest || depth > 0 && peak == lowest { // a body may matter once its owner moves
+				best, lowest = trial, peak
 			}
 		}
 	}
-	if best.peak() >= p.peak() {
+	if lowest >= before {
 		p.Notes = append(p.Notes, "No order of the nodes with a lower peak was found.")
 		return p, nil
 	}
-	best.Notes = append(best.Notes, fmt.Sprintf("The nodes are reordered, which lowers the peak from %s to %s bytes.", bytesize.Commas(p.peak()), bytesize.Commas(best.peak())))
+	best.Notes = append(best.Notes, fmt.Sprintf("The nodes are reordered, which lowers the peak from %s to %s bytes.", bytesize.Commas(before), bytesize.Commas(lowest)))
 	return best, nil
-}
-
-// Packable returns regions at the sizes b, rounded up to the target's alignment.
-func (p *Program) Packable(regions []Region, b dim.Binding) []pack.Region {
-	packable := make([]pack.Region, len(regions))
-	for i, r := range regions {
-		size := dim.Of(b.Range(r.Size).Hi).CeilDiv(dim.Of(p.Target.Align)).Times(p.Target.Align)
-		packable[i] = pack.Region{Start: r.Start, End: r.End, Size: b.Range(size).Hi, Align: r.Align, Fixed: r.Fixed, Offset: r.Offset}
-	}
-	return packable
 }
 
 func (p *Program) peak() int64 { return pack.LowerBound(p.Packable(p.Regions, p.Env.Binding())).Bytes }

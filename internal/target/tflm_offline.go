@@ -12,7 +12,7 @@ import (
 
 // applyOfflinePlan fixes the requests that the file's own plan places, and joins those that it overlaps.
 func (p *Program) applyOfflinePlan() {
-	if len(p.Model.Offsets) == 0 || p.reordered {
+	if len(p.Model.Offsets) == 0 || p.reordered() {
 		return
 	}
 	if len(p.Sizes.Shapes) > 0 && slices.ContainsFunc(p.Values, resized) {

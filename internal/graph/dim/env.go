@@ -136,6 +136,11 @@ func (b Binding) Sizes(s Shape) []int64 {
 	return sizes
 }
 
+// Exact reports whether each dimension of s has one value, whatever the data.
+func (b Binding) Exact(s Shape) bool {
+	return !slices.ContainsFunc(s, func(e Expr) bool { return !b.Range(e).Exact() })
+}
+
 var combine = [...]func(a, b Range) Range{
 	between:  func(a, b Range) Range { return Range{min(a.Lo, b.Hi), b.Hi} },
 	sum:      func(a, b Range) Range { return Range{add(a.Lo, b.Lo), add(a.Hi, b.Hi)} },
