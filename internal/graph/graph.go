@@ -40,6 +40,9 @@ type Model struct {
 	Files        []string // the other files that hold its weights, which may be missing
 	Notes        []string // what a report should say about the file
 
+	IRVersion int64 // of an ONNX file
+	Opset     int64 // the version of ONNX's default operator set
+
 	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others
 	Offsets  map[string]int64 // the file's own plan, by value key; nil if it has none
 }
@@ -172,6 +175,10 @@ func Fixed(sizes ...int64) []Axis {
 // Weight is stored data. Values that share storage share one Weight.
 type Weight struct {
 	Bytes int64
+	// External says that an ONNX model keeps the data in a file of its own.
+	External bool
+	// Overridable says that an ONNX model also lists the weight as an input, so that a caller may replace it.
+	Overridable bool
 	// Load returns the packed little-endian elements, which must not be changed.
 	// Analysis calls it only for the few constants that give a shape.
 	Load func() ([]byte, error)

@@ -70,6 +70,8 @@ func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
 			v = r.define(s, name, &graph.Value{Kind: graph.Input})
 			v.Type, v.Declared = r.valueType(r.get(info, infoType).data)
 			g.Inputs = append(g.Inputs, v)
+		} else {
+			v.Weight.Overridable = r.irVersion >= firstOverridableIR
 		}
 	}
 	g.Nodes = r.nodeList(make([]*graph.Node, 0, len(nodes)), nodes, append(r.all(message, graphValueInfo), outputs...), s)

@@ -22,6 +22,10 @@ const (
 	passes       = 4       // over the file, at most, in fields for each byte
 )
 
+// firstOverridableIR is the IR version from which a weight need not be listed as an input. One that still is
+// listed has become an input with a default.
+const firstOverridableIR = 4
+
 var stages = trace.NewDomain("Reader_LT")
 
 // Sniff reports whether data starts like an ONNX model. The rest may be missing.
@@ -52,6 +56,7 @@ type reader struct {
 	words     map[string]string
 	files     map[string]bool // of external data
 	stored    int64
+	irVersion int64
 	unsorted  bool
 	unplanned map[string]bool // operators whose subgraphs are left out
 
@@ -82,6 +87,8 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 		}
 	}
 	m := &graph.Model{Format: graph.ONNX, Name: g.Name, Graph: g, SourceNodes: count, StoredBytes: r.stored, Files: slices.Sorted(maps.Keys(r.files))}
+	m.IRVersion = r.irVersion
+	m.Opset = r.top.opset
 	for _, op := range slices.Sorted(maps.Keys(r.unplanned)) {
 		m.Notes = append(m.Notes, "There is no rule for how "+op+" runs its subgraphs, so the tensors inside them are not counted.")
 	}
@@ -98,6 +105,7 @@ func (r *reader) header(data []byte) (message []byte) {
 	for f := range r.fields(data) {
 		switch f.num {
 		case modelIRVersion:
+			r.irVersion = int64(f.scalar)
 			versioned = versioned || f.scalar < 3
 		case modelGraph:
 			message = f.data

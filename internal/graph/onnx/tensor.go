@@ -44,6 +44,7 @@ func (r *reader) tensor(message []byte) *graph.Value {
 	v := &graph.Value{Kind: graph.Constant}
 	var number uint64
 	var text int64
+	external := false
 	dims := make([]int64, 0, 8)
 	for f := range r.fields(message) {
 		switch f.num {
@@ -55,6 +56,8 @@ func (r *reader) tensor(message []byte) *graph.Value {
 			v.Name = string(f.data)
 		case tensorStrings:
 			text += int64(len(f.data))
+		case tensorWhere:
+			external = f.scalar == 1
 		case tensorExternal:
 			if string(r.get(f.data, entryKey).data) == "location" {
 				r.files[filepath.Join(r.dir, string(r.get(f.data, entryValue).data))] = true
@@ -66,6 +69,7 @@ func (r *reader) tensor(message []byte) *graph.Value {
 	}
 	t, size, dir := v.Type, r.setDims(v, dims), r.dir
 	v.Weight = &graph.Weight{Bytes: max(size, text), Load: func() ([]byte, error) { return load(message, t, size, dir) }}
+	v.Weight.External = external
 	return v
 }
 
