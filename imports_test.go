@@ -34,7 +34,7 @@ var mayImport = map[string][]string{
 	"cmd/memstat": {".", "query"},
 }
 
-var anywhere = []string{"trace", "debugcaps", "internal/atomicfile", "internal/bytesize", "internal/sheet"}
+var anywhere = []string{"trace", "debugcaps", "internal/atomicfile", "internal/bytesize", "internal/flat", "internal/sheet"}
 
 // standardOnly are the packages that a runtime can embed without taking on another module.
 var standardOnly = []string{"memplan", "memplan/pack", "stats", "trace", "debugcaps"}

@@ -14,26 +14,26 @@ const flexInt, flexUint, flexMap, flexBool = 1, 2, 9, 26
 func flexInts(data []byte) graph.Attrs {
 	const longestKey, mostKeys = 64, 64
 	f, end := newFile(data), int64(len(data))
-	back := func(pos, width int64) int64 { return pos - f.unsigned(pos, width) }
-	rootWidth, root := f.unsigned(end-1, 1), f.unsigned(end-2, 1)
+	back := func(pos, width int64) int64 { return pos - f.Unsigned(pos, width) }
+	rootWidth, root := f.Unsigned(end-1, 1), f.Unsigned(end-2, 1)
 	if root>>2 != flexMap {
 		return graph.Attrs{}
 	}
 	width := int64(1) << (root & 3)
 	values := back(end-2-rootWidth, rootWidth)
-	keys, keyWidth, n := back(values-3*width, width), f.unsigned(values-2*width, width), f.unsigned(values-width, width)
+	keys, keyWidth, n := back(values-3*width, width), f.Unsigned(values-2*width, width), f.Unsigned(values-width, width)
 	attrs := graph.Attrs{}
 	for i := range min(n, mostKeys) {
 		start := back(keys+i*keyWidth, keyWidth)
-		key, _, _ := bytes.Cut(f.at(start, min(end-start, longestKey)), []byte{0})
-		switch f.unsigned(values+n*width+i, 1) >> 2 {
+		key, _, _ := bytes.Cut(f.At(start, min(end-start, longestKey)), []byte{0})
+		switch f.Unsigned(values+n*width+i, 1) >> 2 {
 		case flexInt:
-			attrs[string(key)] = f.signed(values+i*width, width)
+			attrs[string(key)] = f.Signed(values+i*width, width)
 		case flexUint, flexBool:
-			attrs[string(key)] = f.unsigned(values+i*width, width)
+			attrs[string(key)] = f.Unsigned(values+i*width, width)
 		}
 	}
-	if f.err != nil {
+	if f.Err != nil {
 		return graph.Attrs{}
 	}
 	return attrs

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/memstat/memstat/internal/flat"
 )
 
 // An opcode is one entry of a file's list of operator types.
@@ -13,18 +15,18 @@ type opcode struct {
 	equivalent
 }
 
-func opcodes(tables []table) []opcode {
+func opcodes(tables []flat.Table) []opcode {
 	codes := make([]opcode, len(tables))
 	for i, t := range tables {
 		c := &codes[i]
 		// Old files have only the narrow field, and new ones cap it at 127.
-		number := max(t.byte(codeNarrow), t.int(codeWide))
+		number := max(t.Byte(codeNarrow), t.Int(codeWide))
 		if c.name = "BUILTIN_" + strconv.FormatInt(number, 10); number >= 0 && number < int64(len(builtinNames)) {
 			c.name = builtinNames[number]
 		}
 		c.equivalent = builtins[c.name]
 		if c.custom = c.name == "CUSTOM"; c.custom {
-			c.name = cmp.Or(t.text(codeCustom), c.name)
+			c.name = cmp.Or(t.Text(codeCustom), c.name)
 			c.equivalent = customs[c.name]
 		}
 	}

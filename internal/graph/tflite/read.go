@@ -2,15 +2,21 @@
 package tflite
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/memstat/memstat/internal/flat"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/trace"
 )
 
 var stages = trace.NewDomain("Reader_LT")
+
+var le = binary.LittleEndian
+
+func newFile(data []byte) *flat.File { return flat.NewFile("TFLite", data) }
 
 // Sniff reports whether data starts as a TFLite file does.
 func Sniff(data []byte) bool { return len(data) >= 8 && string(data[4:8]) == identifier }
@@ -21,21 +27,21 @@ func Read(data []byte) (*graph.Model, error) {
 	if !Sniff(data) {
 		return nil, errors.New("not a TFLite file, or a truncated one: it lacks the identifier " + identifier)
 	}
-	r := &reader{file: newFile(data), counted: map[*graph.Weight]bool{}}
-	if r.read(r.root()); r.err != nil {
-		return nil, r.err
+	r := &reader{File: newFile(data), counted: map[*graph.Weight]bool{}}
+	if r.read(r.Root()); r.Err != nil {
+		return nil, r.Err
 	}
 	return &r.model, nil
 }
 
 type reader struct {
-	*file
+	*flat.File
 	model     graph.Model
 	codes     []opcode
 	buffers   []*graph.Weight // nil where a buffer is empty
 	external  map[int64]*graph.Weight
 	counted   map[*graph.Weight]bool
-	subgraphs []table
+	subgraphs []flat.Table
 	uses      []int // of each subgraph
 	calling   []int // the subgraphs that are being read, outermost first
 	variables []*graph.Value
@@ -43,14 +49,14 @@ type reader struct {
 	guessed   *graph.Value // the first output with a free dimension and no rule to settle it
 }
 
-func (r *reader) read(root table) {
-	r.codes = opcodes(root.tables(modelOperatorCodes))
+func (r *reader) read(root flat.Table) {
+	r.codes = opcodes(root.Tables(modelOperatorCodes))
 	r.readBuffers(root)
-	r.subgraphs = root.tables(modelSubgraphs)
+	r.subgraphs = root.Tables(modelSubgraphs)
 	r.uses = make([]int, len(r.subgraphs))
 	touchRest(root)
 	if len(r.subgraphs) == 0 {
-		r.failf("the TFLite file has no subgraph; export the model again")
+		r.Failf("the TFLite file has no subgraph; export the model again")
 		return
 	}
 	g := r.subgraph(0)
@@ -70,17 +76,17 @@ func (r *reader) read(root table) {
 }
 
 // touchRest visits the parts that say nothing of memory, so that a file cut short in them is noticed.
-func touchRest(root table) {
-	root.bytes(modelDescription)
-	for _, signature := range root.tables(modelSignatures) {
-		for _, tensor := range slices.Concat(signature.tables(0), signature.tables(1)) {
-			tensor.bytes(0)
+func touchRest(root flat.Table) {
+	root.Bytes(modelDescription)
+	for _, signature := range root.Tables(modelSignatures) {
+		for _, tensor := range slices.Concat(signature.Tables(0), signature.Tables(1)) {
+			tensor.Bytes(0)
 		}
 	}
 }
 
-func (r *reader) readBuffers(root table) {
-	for _, b := range root.tables(modelBuffers) {
+func (r *reader) readBuffers(root flat.Table) {
+	for _, b := range root.Tables(modelBuffers) {
 		var w *graph.Weight
 		if data := contents(b); len(data) > 0 {
 			w = &graph.Weight{Bytes: int64(len(data)), Load: func() ([]byte, error) { return data, nil }}
@@ -88,30 +94,30 @@ func (r *reader) readBuffers(root table) {
 		r.buffers = append(r.buffers, w)
 	}
 	r.external = map[int64]*graph.Weight{}
-	for _, b := range root.tables(modelExternalBuffers) {
+	for _, b := range root.Tables(modelExternalBuffers) {
 		const largest = 1 << 40 // which keeps their sum in range
-		if size := b.long(externalLength); size < 0 || size > largest {
-			r.failf("an external buffer claims to hold %d bytes; export the model again", uint64(size))
+		if size := b.Long(externalLength); size < 0 || size > largest {
+			r.Failf("an external buffer claims to hold %d bytes; export the model again", uint64(size))
 		}
-		r.external[b.int(externalID)] = &graph.Weight{Bytes: b.long(externalLength), Load: func() ([]byte, error) {
+		r.external[b.Int(externalID)] = &graph.Weight{Bytes: b.Long(externalLength), Load: func() ([]byte, error) {
 			return nil, errors.New("its data is in an external file, which is not read")
 		}}
 	}
 }
 
 // contents returns a buffer's data. A file over 2 GB keeps it after the flatbuffer.
-func contents(buffer table) []byte {
-	if offset := buffer.long(bufferOffset); uint64(offset) > 1 {
-		return buffer.at(offset, buffer.long(bufferSize))
+func contents(buffer flat.Table) []byte {
+	if offset := buffer.Long(bufferOffset); uint64(offset) > 1 {
+		return buffer.At(offset, buffer.Long(bufferSize))
 	}
-	return buffer.bytes(bufferData)
+	return buffer.Bytes(bufferData)
 }
 
 // listUncalled adds the tensors of the subgraphs that subgraph 0 never reaches, such as other signatures.
 func (r *reader) listUncalled() {
 	m := &r.model
 	for i := range r.subgraphs {
-		if r.uses[i] == 0 && r.err == nil {
+		if r.uses[i] == 0 && r.Err == nil {
 			g := r.subgraph(int64(i))
 			m.Uncalled = append(m.Uncalled, &g)
 			for _, v := range g.Values() {
@@ -127,31 +133,31 @@ func (r *reader) listUncalled() {
 }
 
 // readPlan reads the offsets of the offline plan. As in the runtime, the last one counts.
-func (r *reader) readPlan(root table) {
-	for _, entry := range root.tables(modelMetadata) {
-		if entry.text(metadataName) != planName {
+func (r *reader) readPlan(root flat.Table) {
+	for _, entry := range root.Tables(modelMetadata) {
+		if entry.Text(metadataName) != planName {
 			continue
 		}
 		var words []byte
-		if w := pick(r, r.buffers, entry.int(metadataBuffer), "the offline plan", "buffer"); w != nil {
+		if w := pick(r, r.buffers, entry.Int(metadataBuffer), "the offline plan", "buffer"); w != nil {
 			words, _ = w.Load()
 		}
 		var tensors int64
 		for _, s := range r.subgraphs {
-			tensors += s.count(subgraphTensors, 4)
+			tensors += s.Count(subgraphTensors, 4)
 		}
-		r.spend(32 * tensors)
-		if r.err != nil || int64(len(words)) < 4*(planHeader+tensors) || int64(le.Uint32(words[8:])) != tensors {
-			r.failf("the %s metadata does not have one offset for each of the model's %d tensors; plan the original model again", planName, tensors)
+		r.Spend(32 * tensors)
+		if r.Err != nil || int64(len(words)) < 4*(planHeader+tensors) || int64(le.Uint32(words[8:])) != tensors {
+			r.Failf("the %s metadata does not have one offset for each of the model's %d tensors; plan the original model again", planName, tensors)
 			return
 		}
 		r.model.Offsets, words = map[string]int64{}, words[4*planHeader:]
 		for i, s := range r.subgraphs {
-			for j := range s.count(subgraphTensors, 4) {
+			for j := range s.Count(subgraphTensors, 4) {
 				if offset := int64(int32(le.Uint32(words))); offset >= 0 {
 					r.model.Offsets[key(int64(i), j)] = offset
 				} else if offset != unplanned {
-					r.failf("the %s metadata gives tensor %s the offset %d; plan the original model again", planName, key(int64(i), j), offset)
+					r.Failf("the %s metadata gives tensor %s the offset %d; plan the original model again", planName, key(int64(i), j), offset)
 				}
 				words = words[4:]
 			}
@@ -162,7 +168,7 @@ func (r *reader) readPlan(root table) {
 // pick returns list[i], and fails if there is none.
 func pick[T any](r *reader, list []T, i int64, who any, what string) (element T) {
 	if i < 0 || i >= int64(len(list)) {
-		r.failf("%v refers to %s %d, but there are only %d; export the model again", who, what, i, len(list))
+		r.Failf("%v refers to %s %d, but there are only %d; export the model again", who, what, i, len(list))
 		return element
 	}
 	return list[i]

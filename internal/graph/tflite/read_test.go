@@ -186,7 +186,7 @@ func TestWithPlan(t *testing.T) {
 	if !bytes.HasSuffix(out, []byte("zip")) || (len(out)-len(file))%dataAlignment != 0 {
 		t.Errorf("the old file is not aligned at the end of the new one")
 	}
-	if n := len(newFile(out).root().tables(modelMetadata)); n != 1 {
+	if n := len(newFile(out).Root().Tables(modelMetadata)); n != 1 {
 		t.Errorf("%d plans, want the new one alone", n)
 	}
 }

@@ -3,13 +3,14 @@ package tflite
 import (
 	"slices"
 
+	"github.com/memstat/memstat/internal/flat"
 	"github.com/memstat/memstat/internal/graph"
 )
 
 // A translation is a node on its way into the vocabulary.
 type translation struct {
 	*graph.Node
-	options table
+	options flat.Table
 	reader  *reader
 }
 
@@ -28,11 +29,11 @@ func set(name string, value any) step { return func(t translation) { t.Attrs[nam
 func flag(name string, slot int) step { return flagOr(name, slot, 0) }
 
 func flagOr(name string, slot int, def int64) step {
-	return func(t translation) { t.Attrs[name] = t.options.scalar(slot, 1, def) }
+	return func(t translation) { t.Attrs[name] = t.options.Scalar(slot, 1, def) }
 }
 
 func number(name string, slot int) step {
-	return func(t translation) { t.Attrs[name] = t.options.int(slot) }
+	return func(t translation) { t.Attrs[name] = t.options.Int(slot) }
 }
 
 // numbers gathers a window's sizes, which default to 1.
@@ -40,14 +41,14 @@ func numbers(name string, slots ...int) step {
 	return func(t translation) {
 		values := make([]int64, len(slots))
 		for i, slot := range slots {
-			values[i] = t.options.scalar(slot, 4, 1)
+			values[i] = t.options.Scalar(slot, 4, 1)
 		}
 		t.Attrs[name] = values
 	}
 }
 
 func list(name string, slot int) step {
-	return func(t translation) { t.Attrs[name] = t.options.ints(slot) }
+	return func(t translation) { t.Attrs[name] = t.options.Ints(slot) }
 }
 
 func clip(least, most float64) step { return all(set("min", least), set("max", most)) }
@@ -77,14 +78,14 @@ func outputType(name string) step {
 }
 
 func padding(t translation) {
-	if t.Attrs["auto_pad"] = "SAME_UPPER"; t.options.byte(0) != 0 {
+	if t.Attrs["auto_pad"] = "SAME_UPPER"; t.options.Byte(0) != 0 {
 		t.Attrs["auto_pad"] = "VALID"
 	}
 }
 
 // unlessActivated keeps shape arithmetic from mistaking a sum with a fused ReLU for a plain one.
 func unlessActivated(t translation) {
-	if t.options.byte(0) != 0 {
+	if t.options.Byte(0) != 0 {
 		t.Op = elementwise.op
 	}
 }
@@ -102,7 +103,7 @@ func newShape(t translation) {
 	if v := t.Input(1); v != nil && v.Type == graph.Int32 && (len(v.Declared) == 1 || v.Declared == nil) {
 		return
 	}
-	shape := t.options.ints(0)
+	shape := t.options.Ints(0)
 	if slices.Equal(shape, []int64{0}) { // how old converters wrote a scalar
 		shape = []int64{}
 	}
@@ -110,11 +111,11 @@ func newShape(t translation) {
 }
 
 // variableName tells which resource variable a handle stands for.
-func variableName(t translation) { t.Attrs["variable"] = t.options.text(0) + "/" + t.options.text(1) }
+func variableName(t translation) { t.Attrs["variable"] = t.options.Text(0) + "/" + t.options.Text(1) }
 
 // fullLSTM leaves out the basic kernel, which has other inputs.
 func fullLSTM(t translation) {
-	if t.options.byte(3) != 0 {
+	if t.options.Byte(3) != 0 {
 		t.Op = ""
 	}
 }
@@ -129,7 +130,7 @@ func inverseIndices(t translation) {
 // body adds the subgraph that an option names, fed by the node's inputs from first on.
 func body(slot, first int) step {
 	return func(t translation) {
-		b := &graph.Body{Graph: t.reader.subgraph(t.options.int(slot)), Again: graph.None}
+		b := &graph.Body{Graph: t.reader.subgraph(t.options.Int(slot)), Again: graph.None}
 		for i := range b.Inputs {
 			b.Feeds = append(b.Feeds, graph.Feed{From: first + i, Next: graph.None})
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/memstat/memstat/internal/flat"
 	"github.com/memstat/memstat/internal/graph"
 )
 
@@ -13,7 +14,7 @@ import (
 type scope struct {
 	*reader
 	index   int64
-	tensors []table
+	tensors []flat.Table
 	values  []*graph.Value
 	seen    map[*graph.Value]bool // as an input of the subgraph, or by an operator so far
 	ranked  bool                  // the converter marked which tensors have a rank
@@ -23,39 +24,39 @@ type scope struct {
 func (r *reader) subgraph(index int64) graph.Graph {
 	t := pick(r, r.subgraphs, index, "an operator", "subgraph")
 	if slices.Contains(r.calling, int(index)) {
-		r.failf("subgraph %d calls itself, so its memory has no bound; export the model without recursion", index)
+		r.Failf("subgraph %d calls itself, so its memory has no bound; export the model without recursion", index)
 	} else if len(r.calling) > graph.MaxNesting {
-		r.failf("subgraphs are nested more than %d deep", graph.MaxNesting)
+		r.Failf("subgraphs are nested more than %d deep", graph.MaxNesting)
 	}
-	if r.err != nil {
+	if r.Err != nil {
 		return graph.Graph{}
 	}
 	r.uses[index]++
 	r.calling = append(r.calling, int(index))
 	defer func() { r.calling = r.calling[:len(r.calling)-1] }()
 
-	s := &scope{reader: r, index: index, tensors: t.tables(subgraphTensors), seen: map[*graph.Value]bool{}}
+	s := &scope{reader: r, index: index, tensors: t.Tables(subgraphTensors), seen: map[*graph.Value]bool{}}
 	for i, tensor := range s.tensors {
 		s.values = append(s.values, s.value(int64(i), tensor))
 	}
 	who := fmt.Sprintf("subgraph %d", index)
-	g := graph.Graph{Name: t.text(subgraphName), Inputs: s.list(t.ints(subgraphInputs), who), Outputs: s.list(t.ints(subgraphOutputs), who)}
+	g := graph.Graph{Name: t.Text(subgraphName), Inputs: s.list(t.Ints(subgraphInputs), who), Outputs: s.list(t.Ints(subgraphOutputs), who)}
 	if slices.Contains(g.Inputs, nil) || slices.Contains(g.Outputs, nil) {
-		r.failf("%s has an input or output that is no tensor; export the model again", who)
+		r.Failf("%s has an input or output that is no tensor; export the model again", who)
 	}
 	for _, v := range g.Inputs {
 		s.seen[v] = true
 	}
-	for i, op := range t.tables(subgraphOperators) {
+	for i, op := range t.Tables(subgraphOperators) {
 		if r.nodes++; r.nodes > graph.MaxNodes {
-			r.failf("the model has more than %d operators", graph.MaxNodes)
+			r.Failf("the model has more than %d operators", graph.MaxNodes)
 		}
-		if r.err != nil {
+		if r.Err != nil {
 			break
 		}
 		g.Nodes = append(g.Nodes, s.node(int64(i), op))
 	}
-	if r.err != nil { // it may have gaps, which no caller should meet
+	if r.Err != nil { // it may have gaps, which no caller should meet
 		return graph.Graph{}
 	}
 	s.listLeaves(&g)
@@ -79,28 +80,28 @@ func (s *scope) listLeaves(g *graph.Graph) {
 	}
 }
 
-func (s *scope) value(index int64, t table) *graph.Value {
-	s.spend(64)
+func (s *scope) value(index int64, t flat.Table) *graph.Value {
+	s.Spend(64)
 	v := &graph.Value{Key: key(s.index, index), Declared: declared(t), Weight: s.weight(t, index)}
 	if use := s.uses[s.index]; use > 1 {
 		v.Key += "#" + strconv.Itoa(use)
 	}
-	v.Name = cmp.Or(t.text(tensorName), v.Key)
-	if number := t.byte(tensorType); number >= 0 && number < int64(len(dtypes)) {
+	v.Name = cmp.Or(t.Text(tensorName), v.Key)
+	if number := t.Byte(tensorType); number >= 0 && number < int64(len(dtypes)) {
 		v.Type = dtypes[number]
 	} else {
-		s.failf("tensor %q has element type %d, which is newer than this memstat", v.Name, number)
+		s.Failf("tensor %q has element type %d, which is newer than this memstat", v.Name, number)
 	}
 	if len(v.Declared) > graph.MaxRank {
-		s.failf("tensor %q has %d dimensions; the limit is %d", v.Name, len(v.Declared), graph.MaxRank)
+		s.Failf("tensor %q has %d dimensions; the limit is %d", v.Name, len(v.Declared), graph.MaxRank)
 	}
-	if t.byte(tensorIsVariable) != 0 {
+	if t.Byte(tensorIsVariable) != 0 {
 		v.Kind, v.Weight = graph.State, nil // stored data is only its first contents
 	}
-	s.ranked = s.ranked || t.byte(tensorHasRank) != 0
-	quantization := t.table(tensorQuantization)
-	quantization.count(quantZeroPoint, 8)
-	v.Scales = int(quantization.count(quantScale, 4))
+	s.ranked = s.ranked || t.Byte(tensorHasRank) != 0
+	quantization := t.Table(tensorQuantization)
+	quantization.Count(quantZeroPoint, 8)
+	v.Scales = int(quantization.Count(quantScale, 4))
 	return v
 }
 
@@ -108,21 +109,21 @@ func isFree(v *graph.Value) bool {
 	return slices.ContainsFunc(v.Declared, func(a graph.Axis) bool { return a.Free })
 }
 
-func declared(tensor table) []graph.Axis {
-	axes := graph.Fixed(tensor.ints(tensorShape)...)
-	signature := tensor.ints(tensorSignature)
+func declared(tensor flat.Table) []graph.Axis {
+	axes := graph.Fixed(tensor.Ints(tensorShape)...)
+	signature := tensor.Ints(tensorSignature)
 	for i := range axes {
 		axes[i].Free = axes[i].Size < 0 || len(signature) == len(axes) && signature[i] < 0
 	}
 	return axes
 }
 
-func (s *scope) weight(tensor table, index int64) (w *graph.Weight) {
-	if id := tensor.int(tensorExternalBuffer); id != 0 {
+func (s *scope) weight(tensor flat.Table, index int64) (w *graph.Weight) {
+	if id := tensor.Int(tensorExternalBuffer); id != 0 {
 		if w = s.external[id]; w == nil {
-			s.failf("tensor %s refers to external buffer %d, which the file does not list; export the model again", key(s.index, index), id)
+			s.Failf("tensor %s refers to external buffer %d, which the file does not list; export the model again", key(s.index, index), id)
 		}
-	} else if i := tensor.int(tensorBuffer); i != 0 || len(s.buffers) > 0 {
+	} else if i := tensor.Int(tensorBuffer); i != 0 || len(s.buffers) > 0 {
 		w = pick(s.reader, s.buffers, i, "tensor "+key(s.index, index), "buffer")
 	}
 	if w != nil && !s.counted[w] {
@@ -143,13 +144,13 @@ func (s *scope) list(indices []int64, who any) []*graph.Value {
 	return values
 }
 
-func (s *scope) node(index int64, op table) *graph.Node {
+func (s *scope) node(index int64, op flat.Table) *graph.Node {
 	who := "operator " + key(s.index, index)
-	code := pick(s.reader, s.codes, op.int(operatorCode), who, "operator code")
+	code := pick(s.reader, s.codes, op.Int(operatorCode), who, "operator code")
 	n := &graph.Node{Type: code.name, Op: code.op, Attrs: graph.Attrs{}}
-	outputs := op.ints(operatorOutputs)
-	n.Inputs, n.Outputs = s.list(op.ints(operatorInputs), who), s.list(outputs, who)
-	if s.err != nil {
+	outputs := op.Ints(operatorOutputs)
+	n.Inputs, n.Outputs = s.list(op.Ints(operatorInputs), who), s.list(outputs, who)
+	if s.Err != nil {
 		return n
 	}
 	if n.Label() == "" {
@@ -157,7 +158,7 @@ func (s *scope) node(index int64, op table) *graph.Node {
 	}
 	if code.custom {
 		n.Attrs = flexInts(customOptions(op))
-		s.spend(64 * int64(len(n.Attrs)))
+		s.Spend(64 * int64(len(n.Attrs)))
 	}
 	for _, v := range n.Inputs {
 		s.seen[v] = true
@@ -167,11 +168,11 @@ func (s *scope) node(index int64, op table) *graph.Node {
 			continue
 		}
 		if s.seen[v] {
-			s.failf("%s writes tensor %q, which was written or read before; export the model again", who, v.Name)
+			s.Failf("%s writes tensor %q, which was written or read before; export the model again", who, v.Name)
 		}
 		s.seen[v], v.Producer = true, n
 		// No shape is a scalar, unless the file says that the rank is unknown or could not have known it.
-		unknown := code.custom || s.ranked && s.tensors[outputs[i]].byte(tensorHasRank) == 0
+		unknown := code.custom || s.ranked && s.tensors[outputs[i]].Byte(tensorHasRank) == 0
 		if len(v.Declared) == 0 && unknown && n.Op != "" && v.Type != graph.Resource {
 			v.Declared = nil
 		}
@@ -179,18 +180,18 @@ func (s *scope) node(index int64, op table) *graph.Node {
 			s.guessed = cmp.Or(s.guessed, v)
 		}
 	}
-	t := translation{n, op.table(operatorOptions), s.reader}
-	if op.field(operatorOptions2) != 0 {
-		t.options = op.table(operatorOptions2)
+	t := translation{n, op.Table(operatorOptions), s.reader}
+	if op.Field(operatorOptions2) != 0 {
+		t.options = op.Table(operatorOptions2)
 	}
 	all(code.steps...)(t)
 	n.Attrs[positionAttr] = []int64{s.index, index}
 	return n
 }
 
-func customOptions(op table) []byte {
-	if offset := op.long(operatorLargeOffset); uint64(offset) > 1 {
-		return op.at(offset, op.long(operatorLargeSize))
+func customOptions(op flat.Table) []byte {
+	if offset := op.Long(operatorLargeOffset); uint64(offset) > 1 {
+		return op.At(offset, op.Long(operatorLargeSize))
 	}
-	return op.bytes(operatorCustomOptions)
+	return op.Bytes(operatorCustomOptions)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	flatbuffers "github.com/google/flatbuffers/go"
+	"github.com/memstat/memstat/internal/flat"
 )
 
 // dataAlignment is what the schema asks of a buffer's data.
@@ -22,19 +23,19 @@ const controlEdgesName = "model_control_dependencies"
 // whole, so everything is kept, whether or not this package knows what it means.
 func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]byte, error) {
 	old := newFile(data)
-	root := old.root()
-	for slot := modelSlots; slot < root.slots(); slot++ {
-		if root.field(slot) != 0 {
+	root := old.Root()
+	for slot := modelSlots; slot < root.Slots(); slot++ {
+		if root.Field(slot) != 0 {
 			return nil, fmt.Errorf("the model has a field (%d) that is newer than this memstat, and would be lost", slot)
 		}
 	}
 	words := planWords(root, offsets)
-	size := int64(len(data)+len(words)) + 4*(root.count(modelBuffers, 4)+root.count(modelMetadata, 4)) + 1024
+	size := int64(len(data)+len(words)) + 4*(root.Count(modelBuffers, 4)+root.Count(modelMetadata, 4)) + 1024
 	if size > math.MaxInt32 {
-		old.failf("a plan cannot be added to a file of 2 GB or more")
+		old.Failf("a plan cannot be added to a file of 2 GB or more")
 	}
-	if old.err != nil {
-		return nil, old.err
+	if old.Err != nil {
+		return nil, old.Err
 	}
 	w := writer{Builder: flatbuffers.NewBuilder(int(size))}
 	w.start = w.aligned(data) - 4
@@ -44,21 +45,21 @@ func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]by
 	out = out[:shift+len(data)] // an archive of label files may be appended, and is found from the end
 
 	moveOutside(root, out[shift:], uint64(shift))
-	for i, subgraph := range root.tables(modelSubgraphs) {
+	for i, subgraph := range root.Tables(modelSubgraphs) {
 		permute(subgraph, out[shift:], orders[i])
 	}
-	return out, old.err
+	return out, old.Err
 }
 
-func planWords(root table, offsets map[string]int64) []byte {
+func planWords(root flat.Table, offsets map[string]int64) []byte {
 	words := make([]byte, 4*planHeader)
-	for i, subgraph := range root.tables(modelSubgraphs) {
-		for j := range subgraph.count(subgraphTensors, 4) {
+	for i, subgraph := range root.Tables(modelSubgraphs) {
+		for j := range subgraph.Count(subgraphTensors, 4) {
 			offset, planned := offsets[key(int64(i), j)]
 			if !planned {
 				offset = unplanned
 			} else if offset > math.MaxInt32 {
-				root.failf("tensor %s would lie at offset %d, but an offline plan ends at 2 GB", key(int64(i), j), offset)
+				root.Failf("tensor %s would lie at offset %d, but an offline plan ends at 2 GB", key(int64(i), j), offset)
 			}
 			words = le.AppendUint32(words, uint32(offset))
 		}
@@ -83,14 +84,14 @@ func (w writer) aligned(data []byte) ref {
 	return w.CreateByteVector(data)
 }
 
-func (w writer) model(root table, words []byte, reordered bool) ref {
+func (w writer) model(root flat.Table, words []byte, reordered bool) ref {
 	var buffers, metadata []ref
-	for _, b := range root.tables(modelBuffers) {
-		buffers = append(buffers, w.kept(b.pos))
+	for _, b := range root.Tables(modelBuffers) {
+		buffers = append(buffers, w.kept(b.Pos))
 	}
-	for _, m := range root.tables(modelMetadata) {
-		if name := m.text(metadataName); name != planName && (name != controlEdgesName || !reordered) {
-			metadata = append(metadata, w.kept(m.pos))
+	for _, m := range root.Tables(modelMetadata) {
+		if name := m.Text(metadataName); name != planName && (name != controlEdgesName || !reordered) {
+			metadata = append(metadata, w.kept(m.Pos))
 		}
 	}
 	if len(buffers) == 0 { // buffer 0 must be the empty one
@@ -108,9 +109,9 @@ func (w writer) model(root table, words []byte, reordered bool) ref {
 
 	fields := [modelSlots]ref{modelBuffers: w.CreateVectorOfTables(buffers), modelMetadata: w.CreateVectorOfTables(metadata)}
 	w.StartObject(modelSlots)
-	w.PrependUint32Slot(modelVersion, uint32(root.int(modelVersion)), 0)
+	w.PrependUint32Slot(modelVersion, uint32(root.Int(modelVersion)), 0)
 	for slot := modelVersion + 1; slot < modelSlots; slot++ {
-		if start, _ := root.vector(slot, 1); fields[slot] == 0 && start != 0 {
+		if start, _ := root.Vector(slot, 1); fields[slot] == 0 && start != 0 {
 			fields[slot] = w.kept(start - 4)
 		}
 		w.PrependUOffsetTSlot(slot, fields[slot], 0)
@@ -119,34 +120,34 @@ func (w writer) model(root table, words []byte, reordered bool) ref {
 }
 
 // moveOutside mends, in the copy of the old file, the positions that count from the start of the whole file.
-func moveOutside(root table, copied []byte, shift uint64) {
-	move := func(t table, slot int) {
-		if offset := uint64(t.long(slot)); offset > 1 {
-			le.PutUint64(copied[t.field(slot):], offset+shift)
+func moveOutside(root flat.Table, copied []byte, shift uint64) {
+	move := func(t flat.Table, slot int) {
+		if offset := uint64(t.Long(slot)); offset > 1 {
+			le.PutUint64(copied[t.Field(slot):], offset+shift)
 		}
 	}
-	for _, b := range root.tables(modelBuffers) {
+	for _, b := range root.Tables(modelBuffers) {
 		move(b, bufferOffset)
 	}
-	for _, subgraph := range root.tables(modelSubgraphs) {
-		for _, op := range subgraph.tables(subgraphOperators) {
+	for _, subgraph := range root.Tables(modelSubgraphs) {
+		for _, op := range subgraph.Tables(subgraphOperators) {
 			move(op, operatorLargeOffset)
 		}
 	}
 }
 
 // permute rewrites a subgraph's list of operators in the copy of the old file.
-func permute(subgraph table, copied []byte, order []int) {
-	operators := subgraph.tables(subgraphOperators)
+func permute(subgraph flat.Table, copied []byte, order []int) {
+	operators := subgraph.Tables(subgraphOperators)
 	if len(order) == 0 || len(order) != len(operators) || slices.Max(order) >= len(operators) {
 		if len(order) > 0 {
-			subgraph.failf("an order of %d operators does not suit a subgraph of %d", len(order), len(operators))
+			subgraph.Failf("an order of %d operators does not suit a subgraph of %d", len(order), len(operators))
 		}
 		return
 	}
-	start, _ := subgraph.vector(subgraphOperators, 4)
+	start, _ := subgraph.Vector(subgraphOperators, 4)
 	for i, from := range order {
 		at := start + 4*int64(i)
-		le.PutUint32(copied[at:], uint32(operators[from].pos-at))
+		le.PutUint32(copied[at:], uint32(operators[from].Pos-at))
 	}
 }

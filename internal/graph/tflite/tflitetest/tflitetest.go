@@ -3,10 +3,8 @@ package tflitetest
 
 import (
 	"encoding/binary"
-	"maps"
-	"slices"
 
-	flatbuffers "github.com/google/flatbuffers/go"
+	"github.com/memstat/memstat/internal/flat/flattest"
 )
 
 // Element types, as the schema numbers them.
@@ -50,8 +48,8 @@ type Operator struct {
 	CustomOptions   []byte
 }
 
-// Table holds fields by slot: int8, int32, int64, bool, string, []byte, []int32, Table or []Table.
-type Table map[int]any
+// Table holds fields by slot.
+type Table = flattest.Table
 
 // Floats returns a float32 tensor with no data.
 func Floats(shape ...int32) Tensor { return Tensor{Shape: shape} }
@@ -101,61 +99,10 @@ func (m Model) Bytes() []byte {
 		metadata = []Table{{0: "OfflineMemoryAllocation", 1: int32(len(buffers))}}
 		buffers = append(buffers, Table{0: words(append([]int32{1, 0, int32(len(m.Plan))}, m.Plan...))})
 	}
-	b := flatbuffers.NewBuilder(0)
-	b.FinishWithFileIdentifier(build(b, Table{0: int32(3), 1: codes, 2: subgraphs, 4: buffers, 6: metadata}), []byte("TFL3"))
-	return b.FinishedBytes()
+	return flattest.File("TFL3", Table{0: int32(3), 1: codes, 2: subgraphs, 4: buffers, 6: metadata})
 }
 
 func words(values []int32) []byte {
 	data, _ := binary.Append(nil, binary.LittleEndian, values)
 	return data
-}
-
-func build(b *flatbuffers.Builder, t Table) flatbuffers.UOffsetT {
-	slots := slices.Sorted(maps.Keys(t))
-	refs := map[int]flatbuffers.UOffsetT{}
-	for _, slot := range slots {
-		refs[slot] = buildPart(b, t[slot])
-	}
-	b.StartObject(slices.Max(append(slots, 0)) + 1)
-	for _, slot := range slots {
-		switch v := t[slot].(type) {
-		case bool:
-			b.PrependBoolSlot(slot, v, false)
-		case int8:
-			b.PrependInt8Slot(slot, v, 0)
-		case int32:
-			b.PrependInt32Slot(slot, v, 0)
-		case int64:
-			b.PrependInt64Slot(slot, v, 0)
-		default:
-			b.PrependUOffsetTSlot(slot, refs[slot], 0)
-		}
-	}
-	return b.EndObject()
-}
-
-// buildPart writes a field that lies outside its table.
-func buildPart(b *flatbuffers.Builder, field any) flatbuffers.UOffsetT {
-	switch v := field.(type) {
-	case string:
-		return b.CreateString(v)
-	case []byte:
-		return b.CreateByteVector(v)
-	case []int32:
-		b.StartVector(4, len(v), 4)
-		for _, n := range slices.Backward(v) {
-			b.PrependInt32(n)
-		}
-		return b.EndVector(len(v))
-	case Table:
-		return build(b, v)
-	case []Table:
-		refs := make([]flatbuffers.UOffsetT, len(v))
-		for i, t := range v {
-			refs[i] = build(b, t)
-		}
-		return b.CreateVectorOfTables(refs)
-	}
-	return 0
 }
