@@ -43,6 +43,11 @@ type Model struct {
 	IRVersion int64 // of an ONNX file
 	Opset     int64 // the version of ONNX's default operator set
 
+	// AttributeBytes are the weights that lie in nodes' attributes or options, and so are no value's.
+	AttributeBytes int64
+
+	EntrySubgraph int // which of a TFLite file's subgraphs Graph is
+
 	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others
 	Offsets  map[string]int64 // the file's own plan, by value key; nil if it has none
 }
@@ -175,7 +180,7 @@ func Fixed(sizes ...int64) []Axis {
 // Weight is stored data. Values that share storage share one Weight.
 type Weight struct {
 	Bytes int64
-	// External says that an ONNX model keeps the data in a file of its own.
+	// External says that the data lies outside the model proper: in a file of its own, or after a TFLite flatbuffer.
 	External bool
 	// Overridable says that an ONNX model also lists the weight as an input, so that a caller may replace it.
 	Overridable bool

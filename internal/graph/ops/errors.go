@@ -35,7 +35,7 @@ func (e *UnboundError) Error() string {
 	case len(e.Dims) == 1:
 		what = fmt.Sprintf("dimension %q has no value", e.Dims[0])
 	case len(e.Dims) > 1:
-		what = fmt.Sprintf("dimensions %s have no value", quoted(e.Dims))
+		what = fmt.Sprintf("dimensions %s have no value", graph.Quoted(e.Dims))
 	}
 	return fmt.Sprintf("input %q has shape %s: %s", e.Input, e.Shape, what)
 }
@@ -85,20 +85,7 @@ func (e *nodeError) Error() string {
 		}
 	}
 	if len(out) > 0 {
-		place += ", making " + quoted(out)
+		place += ", making " + graph.Quoted(out)
 	}
 	return place + ": " + e.err.Error()
-}
-
-// quoted lists names for a message.
-func quoted(names []string) string {
-	const most = 12
-	var parts []string
-	for _, name := range names[:min(len(names), most)] {
-		parts = append(parts, fmt.Sprintf("%q", name))
-	}
-	if len(names) > most {
-		parts = append(parts, fmt.Sprintf("and %d more", len(names)-most))
-	}
-	return strings.Join(parts, ", ")
 }

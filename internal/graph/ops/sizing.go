@@ -72,7 +72,7 @@ func newSizing(g *graph.Graph, o Options) (*sizing, error) {
 		if len(names) == 0 {
 			return nil, fmt.Errorf("the model has no dimension %q, nor any other with a name; give a whole input shape instead", name)
 		} else if !slices.Contains(names, name) {
-			return nil, fmt.Errorf("the model has no dimension %q; it has %s", name, quoted(names))
+			return nil, fmt.Errorf("the model has no dimension %q; it has %s", name, graph.Quoted(names))
 		}
 		s.dims[name] = o.Dims[name]
 	}
@@ -117,7 +117,7 @@ func (s *sizing) override(g *graph.Graph, sources []*graph.Value, o ShapeOverrid
 	for _, v := range sources {
 		names = append(names, v.Name)
 	}
-	return fmt.Errorf("no tensor matches %q; the inputs are %s", o.Tensor, cmp.Or(quoted(names), "none"))
+	return fmt.Errorf("no tensor matches %q; the inputs are %s", o.Tensor, cmp.Or(graph.Quoted(names), "none"))
 }
 
 func (s *sizing) symbol(name string, size int64) dim.Expr {

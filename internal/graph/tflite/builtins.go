@@ -82,7 +82,7 @@ var builtins = map[string]equivalent{
 	"BROADCAST_TO":   as("Expand"),
 	"FILL":           as("Expand", inputs(1, 0)),
 	"TILE":           as("Tile"),
-	"CONCATENATION":  as("Concat", number("axis", 0)),
+	"CONCATENATION":  as("Concat", number("axis", 0), flag("fused_activation", 1)),
 	"PACK":           as("Stack", number("axis", 1)),
 	"UNPACK":         as("Unstack", number("axis", 1)),
 	"SPLIT":          as("Split", inputs(1, gap, 0)),

@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/flat"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/trace"
@@ -21,14 +21,18 @@ func newFile(data []byte) *flat.File { return flat.NewFile("TFLite", data) }
 // Sniff reports whether data starts as a TFLite file does.
 func Sniff(data []byte) bool { return len(data) >= 8 && string(data[4:8]) == identifier }
 
-// Read translates a TFLite file. The model's weights refer to data.
-func Read(data []byte) (*graph.Model, error) {
+// Read translates a TFLite file, as it runs from subgraph 0. The model's weights refer to data.
+func Read(data []byte) (*graph.Model, error) { return ReadEntry(data, "") }
+
+// ReadEntry is [Read] for the signature with the given name, if one is given.
+func ReadEntry(data []byte, entry string) (*graph.Model, error) {
 	defer stages.BeginNamed("tflite", "::read").End()
 	if !Sniff(data) {
 		return nil, errors.New("not a TFLite file, or a truncated one: it lacks the identifier " + identifier)
 	}
 	r := &reader{File: newFile(data), counted: map[*graph.Weight]bool{}}
-	if r.read(r.Root()); r.Err != nil {
+	r.read(r.Root(), entry)
+	if r.Err != nil {
 		return nil, r.Err
 	}
 	return &r.model, nil
@@ -49,39 +53,45 @@ type reader struct {
 	guessed   *graph.Value // the first output with a free dimension and no rule to settle it
 }
 
-func (r *reader) read(root flat.Table) {
+func (r *reader) read(root flat.Table, entry string) {
 	r.codes = opcodes(root.Tables(modelOperatorCodes))
 	r.readBuffers(root)
 	r.subgraphs = root.Tables(modelSubgraphs)
 	r.uses = make([]int, len(r.subgraphs))
-	touchRest(root)
+	root.Bytes(modelDescription) // so that a file cut short in it is noticed
 	if len(r.subgraphs) == 0 {
 		r.Failf("the TFLite file has no subgraph; export the model again")
 		return
 	}
-	g := r.subgraph(0)
+	first := r.chooseSubgraph(readSignatures(root), entry)
+	g := r.subgraph(first)
 	m := &r.model
 	m.Format, m.Graph, m.SourceNodes, m.StoredShapes = graph.TFLite, &g, len(g.Nodes), true
+	m.EntrySubgraph = int(first)
 	r.listUncalled()
 	g.Others = append(g.Others, r.variables...)
 	r.readPlan(root)
-	for _, v := range g.Inputs {
-		if isFree(v) {
-			m.Notes = append(m.Notes, fmt.Sprintf("Input %q has free dimensions; it keeps the file's stored shape unless it is given another.", v.Name))
-		}
-	}
-	if v := r.guessed; v != nil {
-		m.Notes = append(m.Notes, fmt.Sprintf("There is no shape rule for %s, so its output %q keeps the stored shape, though a dimension is free. Give it a shape if it can be larger.", v.Producer.Type, v.Name))
+	r.noteShapes()
+	if m.AttributeBytes > 0 {
+		m.StoredBytes += m.AttributeBytes
+		r.notef("The weights include %s in the options of custom operators.", bytesize.Full(m.AttributeBytes))
 	}
 }
 
-// touchRest visits the parts that say nothing of memory, so that a file cut short in them is noticed.
-func touchRest(root flat.Table) {
-	root.Bytes(modelDescription)
-	for _, signature := range root.Tables(modelSignatures) {
-		for _, tensor := range slices.Concat(signature.Tables(0), signature.Tables(1)) {
-			tensor.Bytes(0)
+func (r *reader) notef(format string, args ...any) {
+	r.model.Notes = append(r.model.Notes, fmt.Sprintf(format, args...))
+}
+
+// noteShapes names the tensors whose stored shapes are only defaults.
+func (r *reader) noteShapes() {
+	for _, v := range r.model.Graph.Inputs {
+		if isFree(v) {
+			r.notef("Input %q has free dimensions; it keeps the file's stored shape unless it is given another.", v.Name)
 		}
+	}
+	if v := r.guessed; v != nil {
+		r.notef("There is no shape rule for %s, so its output %q keeps the stored shape, though a dimension is free. "+
+			"Give it a shape if it can be larger.", v.Producer.Type, v.Name)
 	}
 }
 
@@ -89,7 +99,11 @@ func (r *reader) readBuffers(root flat.Table) {
 	for _, b := range root.Tables(modelBuffers) {
 		var w *graph.Weight
 		if data := contents(b); len(data) > 0 {
-			w = &graph.Weight{Bytes: int64(len(data)), Load: func() ([]byte, error) { return data, nil }}
+			w = &graph.Weight{
+				Bytes:    int64(len(data)),
+				Load:     func() ([]byte, error) { return data, nil },
+				External: b.Count(bufferData, 1) == 0,
+			}
 		}
 		r.buffers = append(r.buffers, w)
 	}
@@ -99,9 +113,11 @@ func (r *reader) readBuffers(root flat.Table) {
 		if size := b.Long(externalLength); size < 0 || size > largest {
 			r.Failf("an external buffer claims to hold %d bytes; export the model again", uint64(size))
 		}
-		r.external[b.Int(externalID)] = &graph.Weight{Bytes: b.Long(externalLength), Load: func() ([]byte, error) {
-			return nil, errors.New("its data is in an external file, which is not read")
-		}}
+		r.external[b.Int(externalID)] = &graph.Weight{
+			Bytes:    b.Long(externalLength),
+			Load:     func() ([]byte, error) { return nil, errors.New("its data is in an external file, which is not read") },
+			External: true,
+		}
 	}
 }
 
@@ -113,7 +129,7 @@ func contents(buffer flat.Table) []byte {
 	return buffer.Bytes(bufferData)
 }
 
-// listUncalled adds the tensors of the subgraphs that subgraph 0 never reaches, such as other signatures.
+// listUncalled adds the tensors of the subgraphs that the entry never reaches, such as other signatures.
 func (r *reader) listUncalled() {
 	m := &r.model
 	for i := range r.subgraphs {
@@ -128,7 +144,8 @@ func (r *reader) listUncalled() {
 		}
 	}
 	if len(m.Uncalled) > 0 {
-		m.Notes = append(m.Notes, fmt.Sprintf("The figures are for running subgraph 0. The tensors of %d other subgraphs, which it does not call, are only listed.", len(m.Uncalled)))
+		r.notef("The figures are for running subgraph %d. The tensors of %d other subgraphs, which it does not call, "+
+			"are only listed.", m.EntrySubgraph, len(m.Uncalled))
 	}
 }
 
@@ -140,26 +157,35 @@ func (r *reader) readPlan(root flat.Table) {
 		}
 		var words []byte
 		if w := pick(r, r.buffers, entry.Int(metadataBuffer), "the offline plan", "buffer"); w != nil {
-			words, _ = w.Load()
+			words, _ = w.Load() // it is in this file
 		}
-		var tensors int64
-		for _, s := range r.subgraphs {
-			tensors += s.Count(subgraphTensors, 4)
-		}
-		r.Spend(32 * tensors)
-		if r.Err != nil || int64(len(words)) < 4*(planHeader+tensors) || int64(le.Uint32(words[8:])) != tensors {
-			r.Failf("the %s metadata does not have one offset for each of the model's %d tensors; plan the original model again", planName, tensors)
-			return
-		}
-		r.model.Offsets, words = map[string]int64{}, words[4*planHeader:]
-		for i, s := range r.subgraphs {
-			for j := range s.Count(subgraphTensors, 4) {
-				if offset := int64(int32(le.Uint32(words))); offset >= 0 {
-					r.model.Offsets[key(int64(i), j)] = offset
-				} else if offset != unplanned {
-					r.Failf("the %s metadata gives tensor %s the offset %d; plan the original model again", planName, key(int64(i), j), offset)
-				}
-				words = words[4:]
+		r.readOffsets(words)
+	}
+}
+
+// readOffsets reads a plan's header, and then an offset for each tensor of each subgraph.
+func (r *reader) readOffsets(words []byte) {
+	const remedy = "; plan the original model again"
+	var tensors int64
+	for _, s := range r.subgraphs {
+		tensors += s.Count(subgraphTensors, 4)
+	}
+	r.Spend(32 * tensors)
+	isWhole := int64(len(words)) >= 4*(planHeader+tensors) && int64(le.Uint32(words[8:])) == tensors
+	if r.Err != nil || !isWhole {
+		r.Failf("the %s metadata does not have one offset for each of the model's %d tensors"+remedy, planName, tensors)
+		return
+	}
+	r.model.Offsets = map[string]int64{}
+	words = words[4*planHeader:]
+	for i, s := range r.subgraphs {
+		for j := range s.Count(subgraphTensors, 4) {
+			offset := int64(int32(le.Uint32(words)))
+			words = words[4:]
+			if offset >= 0 {
+				r.model.Offsets[key(int64(i), j)] = offset
+			} else if offset != unplanned {
+				r.Failf("the %s metadata gives tensor %s the offset %d"+remedy, planName, key(int64(i), j), offset)
 			}
 		}
 	}

@@ -57,7 +57,7 @@ const (
 	operatorCustomOptions
 	_
 	_
-	_
+	operatorIntermediates
 	operatorLargeOffset
 	operatorLargeSize
 	_
@@ -69,6 +69,8 @@ const (
 	bufferData, bufferOffset, bufferSize = 0, 1, 2
 	externalID, externalLength           = 0, 3
 	metadataName, metadataBuffer         = 0, 1
+	signatureInputs, signatureOutputs    = 0, 1
+	signatureKey, signatureSubgraph      = 2, 4
 	quantScale, quantZeroPoint           = 2, 3
 )
 

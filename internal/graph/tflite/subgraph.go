@@ -157,9 +157,9 @@ func (s *scope) node(index int64, op flat.Table) *graph.Node {
 		n.Name = n.Type + "_" + key(s.index, index)
 	}
 	if code.custom {
-		n.Attrs = flexInts(customOptions(op))
-		s.Spend(64 * int64(len(n.Attrs)))
+		s.readCustomOptions(n, op)
 	}
+	s.markOddities(n, op, code)
 	for _, v := range n.Inputs {
 		s.seen[v] = true
 	}
@@ -187,6 +187,37 @@ func (s *scope) node(index int64, op flat.Table) *graph.Node {
 	all(code.steps...)(t)
 	n.Attrs[positionAttr] = []int64{s.index, index}
 	return n
+}
+
+// leastWeights is the size from which custom options are taken for weights or compiled code, as those of an
+// Edge TPU operator are. Mere settings, such as those of the signal and Flex operators, take a few hundred bytes.
+const leastWeights = 1024
+
+func (s *scope) readCustomOptions(n *graph.Node, op flat.Table) {
+	options := customOptions(op)
+	n.Attrs = flexInts(options)
+	s.Spend(64 * int64(len(n.Attrs)))
+	if len(options) >= leastWeights && s.uses[s.index] == 1 {
+		s.model.AttributeBytes += int64(len(options))
+	}
+}
+
+// The attributes that mark what the vocabulary does not say, but a runtime may refuse. Each is 1 or absent.
+const (
+	StrayOptionsAttr  = "stray_custom_options" // a builtin operator has custom options, even empty ones
+	IntermediatesAttr = "sized_intermediates"  // one of its intermediate tensors is not empty
+)
+
+func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
+	if !code.custom && op.Field(operatorCustomOptions) != 0 {
+		n.Attrs[StrayOptionsAttr] = int64(1)
+	}
+	isEmpty := func(a graph.Axis) bool { return a.Size == 0 }
+	for _, v := range s.list(op.Ints(operatorIntermediates), n) {
+		if v != nil && !slices.ContainsFunc(v.Declared, isEmpty) {
+			n.Attrs[IntermediatesAttr] = int64(1)
+		}
+	}
 }
 
 func customOptions(op flat.Table) []byte {

@@ -3,6 +3,8 @@ package tflitetest
 
 import (
 	"encoding/binary"
+	"math"
+	"slices"
 
 	"github.com/memstat/memstat/internal/flat/flattest"
 )
@@ -19,8 +21,9 @@ const (
 
 // Model is a file's contents.
 type Model struct {
-	Subgraphs []Subgraph
-	Plan      []int32 // an offline offset for each tensor, if any
+	Subgraphs  []Subgraph
+	Plan       []int32  // an offline offset for each tensor, if any
+	Signatures []string // a name for each of the first subgraphs
 }
 
 // Subgraph refers to its tensors by index.
@@ -37,6 +40,9 @@ type Tensor struct {
 	Data             []byte
 	Outside          [2]int64 // an offset and a size
 	Variable         bool
+	Scales           []float32 // of its quantisation
+	ZeroPoint        int64
+	Axis             int32 // along which the scales run, if there are several
 }
 
 // Operator has builtin options, or a custom name and options.
@@ -44,6 +50,7 @@ type Operator struct {
 	Code            int32
 	Inputs, Outputs []int32
 	Options         Table
+	OptionsType     int8 // in the schema's union; memstat goes by Code, but a real interpreter needs it
 	Name            string
 	CustomOptions   []byte
 }
@@ -86,11 +93,11 @@ func (m Model) Bytes() []byte {
 	for _, s := range m.Subgraphs {
 		var tensors, operators []Table
 		for _, t := range s.Tensors {
-			tensors = append(tensors, Table{0: t.Shape, 1: t.Type, 2: int32(len(buffers)), 5: t.Variable, 7: t.Signature})
+			tensors = append(tensors, t.table(len(buffers)))
 			buffers = append(buffers, Table{0: t.Data, 1: t.Outside[0], 2: t.Outside[1]})
 		}
 		for _, o := range s.Operators {
-			operators = append(operators, Table{0: int32(len(codes)), 1: o.Inputs, 2: o.Outputs, 4: o.Options, 5: o.CustomOptions})
+			operators = append(operators, o.table(len(codes)))
 			codes = append(codes, Table{0: int8(min(o.Code, 127)), 1: o.Name, 3: o.Code})
 		}
 		subgraphs = append(subgraphs, Table{0: tensors, 1: s.Inputs, 2: s.Outputs, 3: operators})
@@ -99,7 +106,31 @@ func (m Model) Bytes() []byte {
 		metadata = []Table{{0: "OfflineMemoryAllocation", 1: int32(len(buffers))}}
 		buffers = append(buffers, Table{0: words(append([]int32{1, 0, int32(len(m.Plan))}, m.Plan...))})
 	}
-	return flattest.File("TFL3", Table{0: int32(3), 1: codes, 2: subgraphs, 4: buffers, 6: metadata})
+	var signatures []Table
+	for i, name := range m.Signatures {
+		signatures = append(signatures, Table{2: name, 4: int32(i)})
+	}
+	return flattest.File("TFL3", Table{0: int32(3), 1: codes, 2: subgraphs, 4: buffers, 6: metadata, 7: signatures})
+}
+
+func (t Tensor) table(buffer int) Table {
+	table := Table{0: t.Shape, 1: t.Type, 2: int32(buffer), 5: t.Variable, 7: t.Signature}
+	if t.Scales != nil {
+		scales := make([]int32, len(t.Scales))
+		for i, scale := range t.Scales {
+			scales[i] = int32(math.Float32bits(scale))
+		}
+		table[4] = Table{2: scales, 3: slices.Repeat([]int64{t.ZeroPoint}, len(scales)), 6: t.Axis}
+	}
+	return table
+}
+
+func (o Operator) table(code int) Table {
+	table := Table{0: int32(code), 1: o.Inputs, 2: o.Outputs, 3: o.OptionsType, 4: o.Options}
+	if o.CustomOptions != nil { // TFLite Micro refuses even empty ones on a builtin operator
+		table[5] = o.CustomOptions
+	}
+	return table
 }
 
 func words(values []int32) []byte {
