@@ -1,0 +1,132 @@
+package lead
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+)
+
+func view(_ *graph.Node, position int, x, y tensor) (Permit, bool) {
+	return Permit{InPlace: true}, position == 0 && x.bytes() == y.bytes()
+}
+
+// elementwise allows any input that is not broadcast. An output of wider elements gains on its input all the way.
+func elementwise(_ *graph.Node, _ int, x, y tensor) (Permit, bool) {
+	withoutLeadingOnes := func(shape []int64) []int64 {
+		for len(shape) > 0 && shape[0] == 1 {
+			shape = shape[1:]
+		}
+		return shape
+	}
+	permit := Permit{InPlace: x.width == y.width, Lead: (y.elements() - 1) * max(y.width-x.width, 0)}
+	return permit, slices.Equal(withoutLeadingOnes(x.shape), withoutLeadingOnes(y.shape))
+}
+
+// rowByRow is the permit of a kernel that makes each row of the output from the same row of the input.
+// A whole row of output must end before its row of input begins, and the first or the last row comes closest.
+func rowByRow(rows int64, x, y tensor) Permit {
+	return Permit{Lead: max(y.bytes()/rows, y.bytes()-x.bytes()+x.bytes()/rows)}
+}
+
+// fullyConnected: the outer loop is over batches, in reference/fully_connected.h and integer_ops/fully_connected.h.
+func fullyConnected(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+	weights := n.Input(1)
+	if position != 0 || weights == nil || len(weights.Declared) != 2 {
+		return Permit{}, false
+	}
+	rows := y.elements() / y.rowLength()
+	return rowByRow(rows, x, y), rows*weights.Declared[1].Size == x.elements()
+}
+
+// softmax: the outer loop is over rows, in reference/softmax.h.
+func softmax(_ *graph.Node, position int, x, y tensor) (Permit, bool) {
+	return rowByRow(y.elements()/y.rowLength(), x, y), position == 0 && slices.Equal(x.shape, y.shape)
+}
+
+// pad: PadImpl in reference/pad.h fills the output in order, with the next element of input or with padding.
+// The last element of input has the most padding before it.
+func pad(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+	paddings := constantInts(n.Input(1))
+	if position != 0 || len(x.shape) != len(y.shape) || len(paddings) != 2*len(x.shape) {
+		return Permit{}, false
+	}
+	lead := y.bytes() - x.bytes()
+	for axis, size := range x.shape {
+		before, after := paddings[2*axis], paddings[2*axis+1]
+		if before < 0 || after < 0 || before+size+after != y.shape[axis] {
+			return Permit{}, false
+		}
+		lead -= after * y.bytesFrom(axis+1)
+	}
+	return Permit{Lead: lead}, true
+}
+
+// concatenation: reference/concatenation.h fills the output in order, with one memcpy from each input in turn.
+// The two ends of a memcpy may not overlap, and the input's last block comes closest.
+func concatenation(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+	axis := int(graph.Attr(n, "axis", int64(0)))
+	if axis < 0 {
+		axis += len(y.shape)
+	}
+	if axis < 0 || axis >= len(y.shape) || len(n.Inputs) > mostConcatenated {
+		return Permit{}, false
+	}
+	var all, after int64 // the bytes that one turn takes from all the inputs, and from those after x
+	for i, v := range n.Inputs {
+		part := stored(v)
+		fits := part.width == y.width && len(part.shape) == len(y.shape) &&
+			slices.Equal(part.shape[:axis], y.shape[:axis]) && slices.Equal(part.shape[axis+1:], y.shape[axis+1:])
+		if !fits {
+			return Permit{}, false
+		}
+		all += part.bytesFrom(axis)
+		if i > position {
+			after += part.bytesFrom(axis)
+		}
+	}
+	lastWriteEnd := y.bytes() - after
+	lastReadStart := x.bytes() - x.bytesFrom(axis)
+	return Permit{Lead: lastWriteEnd - lastReadStart}, all == y.bytesFrom(axis)
+}
+
+// mostConcatenated is kMaxInputNum in micro/kernels/concatenation.cc.
+const mostConcatenated = 10
+
+// slice: reference/slice.h and strided_slice.h fill the output in order. With positive strides, they never read an
+// element that lies earlier in the input than its place in the output. But they may memcpy a whole row.
+func slice(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+	lists := 2 // begin, and size or end
+	if n.Type == "STRIDED_SLICE" {
+		lists++
+	}
+	if position != 0 || len(n.Inputs) != 1+lists || len(x.shape) == 0 || x.width != y.width {
+		return Permit{}, false
+	}
+	for _, list := range n.Inputs[1:] {
+		if len(constantInts(list)) != len(x.shape) {
+			return Permit{}, false
+		}
+	}
+	forward := slices.Min(constantInts(n.Inputs[1])) >= 0
+	if n.Type == "STRIDED_SLICE" {
+		forward = slices.Min(constantInts(n.Inputs[3])) > 0
+	}
+	return Permit{Lead: min(x.rowLength(), y.elements()) * x.width}, forward
+}
+
+// constantInts returns the contents of a short stored list of int32, or nil.
+func constantInts(v *graph.Value) []int64 {
+	if v == nil || v.Weight == nil || v.Type != graph.Int32 || v.Weight.Bytes > 4*2*graph.MaxRank {
+		return nil
+	}
+	data, err := v.Weight.Load()
+	if err != nil || int64(len(data)) != stored(v).bytes() {
+		return nil
+	}
+	var values []int64
+	for word := range slices.Chunk(data, 4) {
+		values = append(values, int64(int32(binary.LittleEndian.Uint32(word))))
+	}
+	return values
+}
