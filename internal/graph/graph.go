@@ -50,6 +50,13 @@ type Model struct {
 
 	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others
 	Offsets  map[string]int64 // the file's own plan, by value key; nil if it has none
+	Record   PlanRecord
+}
+
+// A PlanRecord is what a file says that its plan relies on. The zero value is a plan that holds for any kernels.
+type PlanRecord struct {
+	Kernels string `json:"kernels"`          // the kernel library that it was made for
+	Sharing string `json:"sharing,omitzero"` // "in-place" or "overlap", if an output may share bytes with an input
 }
 
 // Graph is a list of nodes, each after the nodes whose outputs it reads.

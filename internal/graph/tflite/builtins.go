@@ -100,8 +100,8 @@ var builtins = map[string]equivalent{
 	"MATRIX_DIAG":      as("Diagonal"),
 	"RFFT2D":           as("RealFFT2D"),
 
-	"RESIZE_BILINEAR":         as("Resize", resizing, set("mode", "linear")),
-	"RESIZE_NEAREST_NEIGHBOR": as("Resize", resizing),
+	"RESIZE_BILINEAR":         as("Resize", resizing, set("mode", "linear"), sampling(2, 3)),
+	"RESIZE_NEAREST_NEIGHBOR": as("Resize", resizing, sampling(0, 1)),
 	"DEPTH_TO_SPACE":          as("DepthToSpace", nhwc, number("blocksize", 0)),
 	"SPACE_TO_DEPTH":          as("SpaceToDepth", nhwc, number("blocksize", 0)),
 	"BATCH_TO_SPACE_ND":       as("BatchToSpace"),

@@ -3,6 +3,7 @@ package tflite
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -149,17 +150,22 @@ func (r *reader) listUncalled() {
 	}
 }
 
-// readPlan reads the offsets of the offline plan. As in the runtime, the last one counts.
+// readPlan reads the offline plan and its record. As in the runtime, the last one counts.
 func (r *reader) readPlan(root flat.Table) {
 	for _, entry := range root.Tables(modelMetadata) {
-		if entry.Text(metadataName) != planName {
+		name := entry.Text(metadataName)
+		if name != planName && name != recordName {
 			continue
 		}
-		var words []byte
+		var data []byte
 		if w := pick(r, r.buffers, entry.Int(metadataBuffer), "the offline plan", "buffer"); w != nil {
-			words, _ = w.Load() // it is in this file
+			data, _ = w.Load() // it is in this file
 		}
-		r.readOffsets(words)
+		if name == planName {
+			r.readOffsets(data)
+		} else if len(data) > longestRecord || json.Unmarshal(data, &r.model.Record) != nil {
+			r.Failf("the %s metadata is damaged; plan the original model again", recordName)
+		}
 	}
 }
 

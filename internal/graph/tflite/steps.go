@@ -51,6 +51,11 @@ func list(name string, slot int) step {
 	return func(t translation) { t.Attrs[name] = t.options.Ints(slot) }
 }
 
+// sampling says which pixels a resize reads.
+func sampling(alignCorners, halfPixel int) step {
+	return all(flag("align_corners", alignCorners), flag("half_pixel_centers", halfPixel))
+}
+
 func clip(least, most float64) step { return all(set("min", least), set("max", most)) }
 
 // directions names the recurrent weights and the state of each direction of a layer.

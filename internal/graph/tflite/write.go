@@ -1,12 +1,14 @@
 package tflite
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 	"github.com/memstat/memstat/internal/flat"
+	"github.com/memstat/memstat/internal/graph"
 )
 
 // dataAlignment is what the schema asks of a buffer's data.
@@ -16,12 +18,29 @@ const dataAlignment = 16
 // the runtime keeps all operators with side effects in order, which is safe.
 const controlEdgesName = "model_control_dependencies"
 
-// WithPlan returns a copy of a file that [Read] accepts, with offsets, by tensor key, as its offline plan.
-// orders gives the new order of the operators of some subgraphs, as their present indices.
+// recordName is metadata of our own, which the runtime ignores. It holds a [graph.PlanRecord] as JSON.
+const (
+	recordName    = "memstat_plan"
+	longestRecord = 1024
+)
+
+// A Plan is what is added to a file.
+type Plan struct {
+	Offsets map[string]int64 // by tensor key; the runtime places the other tensors
+	Orders  map[int][]int    // for some subgraphs, the present indices of their operators in a new order
+	Record  graph.PlanRecord
+}
+
+// WithPlan is [Plan.AddTo] for a plan with no record.
+func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]byte, error) {
+	return Plan{Offsets: offsets, Orders: orders}.AddTo(data)
+}
+
+// AddTo returns a copy of a file that [Read] accepts, with this plan in place of any that it had.
 //
 // Only the root table is built anew. It points into the old file, which follows it
 // whole, so everything is kept, whether or not this package knows what it means.
-func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]byte, error) {
+func (p Plan) AddTo(data []byte) ([]byte, error) {
 	old := newFile(data)
 	root := old.Root()
 	for slot := modelSlots; slot < root.Slots(); slot++ {
@@ -29,8 +48,10 @@ func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]by
 			return nil, fmt.Errorf("the model has a field (%d) that is newer than this memstat, and would be lost", slot)
 		}
 	}
-	words := planWords(root, offsets)
-	size := int64(len(data)+len(words)) + 4*(root.Count(modelBuffers, 4)+root.Count(modelMetadata, 4)) + 1024
+	words := planWords(root, p.Offsets)
+	const newTables = 1024 // more than the root and the new metadata take
+	references := root.Count(modelBuffers, 4) + root.Count(modelMetadata, 4)
+	size := int64(len(data)+len(words)) + 4*references + newTables
 	if size > math.MaxInt32 {
 		old.Failf("a plan cannot be added to a file of 2 GB or more")
 	}
@@ -39,14 +60,15 @@ func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]by
 	}
 	w := writer{Builder: flatbuffers.NewBuilder(int(size))}
 	w.start = w.aligned(data) - 4
-	w.FinishWithFileIdentifier(w.model(root, words, len(orders) > 0), []byte(identifier))
+	w.FinishWithFileIdentifier(w.model(root, words, p), []byte(identifier))
 	out := w.FinishedBytes()
 	shift := len(out) - int(w.start)
 	out = out[:shift+len(data)] // an archive of label files may be appended, and is found from the end
 
 	moveOutside(root, out[shift:], uint64(shift))
+	moveArchive(out[shift:], uint64(shift))
 	for i, subgraph := range root.Tables(modelSubgraphs) {
-		permute(subgraph, out[shift:], orders[i])
+		permute(subgraph, out[shift:], p.Orders[i])
 	}
 	return out, old.Err
 }
@@ -84,13 +106,16 @@ func (w writer) aligned(data []byte) ref {
 	return w.CreateByteVector(data)
 }
 
-func (w writer) model(root flat.Table, words []byte, reordered bool) ref {
+// model builds the root table. words is the offline plan as the runtime reads it.
+func (w writer) model(root flat.Table, words []byte, p Plan) ref {
 	var buffers, metadata []ref
 	for _, b := range root.Tables(modelBuffers) {
 		buffers = append(buffers, w.kept(b.Pos))
 	}
 	for _, m := range root.Tables(modelMetadata) {
-		if name := m.Text(metadataName); name != planName && (name != controlEdgesName || !reordered) {
+		name := m.Text(metadataName)
+		outdated := name == planName || name == recordName || name == controlEdgesName && len(p.Orders) > 0
+		if !outdated {
 			metadata = append(metadata, w.kept(m.Pos))
 		}
 	}
@@ -98,16 +123,25 @@ func (w writer) model(root flat.Table, words []byte, reordered bool) ref {
 		w.StartObject(0)
 		buffers = append(buffers, w.EndObject())
 	}
-	name, plan := w.CreateString(planName), w.aligned(words)
-	w.StartObject(bufferData + 1)
-	w.PrependUOffsetTSlot(bufferData, plan, 0)
-	buffers = append(buffers, w.EndObject())
-	w.StartObject(metadataBuffer + 1)
-	w.PrependUOffsetTSlot(metadataName, name, 0)
-	w.PrependUint32Slot(metadataBuffer, uint32(len(buffers)-1), 0)
-	metadata = append(metadata, w.EndObject())
+	add := func(name string, contents []byte) {
+		text, data := w.CreateString(name), w.aligned(contents)
+		w.StartObject(bufferData + 1)
+		w.PrependUOffsetTSlot(bufferData, data, 0)
+		buffers = append(buffers, w.EndObject())
+		w.StartObject(metadataBuffer + 1)
+		w.PrependUOffsetTSlot(metadataName, text, 0)
+		w.PrependUint32Slot(metadataBuffer, uint32(len(buffers)-1), 0)
+		metadata = append(metadata, w.EndObject())
+	}
+	if p.Record != (graph.PlanRecord{}) {
+		record, _ := json.Marshal(p.Record) // strings cannot fail
+		add(recordName, record)
+	}
+	add(planName, words)
 
-	fields := [modelSlots]ref{modelBuffers: w.CreateVectorOfTables(buffers), modelMetadata: w.CreateVectorOfTables(metadata)}
+	var fields [modelSlots]ref
+	fields[modelBuffers] = w.CreateVectorOfTables(buffers)
+	fields[modelMetadata] = w.CreateVectorOfTables(metadata)
 	w.StartObject(modelSlots)
 	w.PrependUint32Slot(modelVersion, uint32(root.Int(modelVersion)), 0)
 	for slot := modelVersion + 1; slot < modelSlots; slot++ {
@@ -139,10 +173,11 @@ func moveOutside(root flat.Table, copied []byte, shift uint64) {
 // permute rewrites a subgraph's list of operators in the copy of the old file.
 func permute(subgraph flat.Table, copied []byte, order []int) {
 	operators := subgraph.Tables(subgraphOperators)
-	if len(order) == 0 || len(order) != len(operators) || slices.Max(order) >= len(operators) {
-		if len(order) > 0 {
-			subgraph.Failf("an order of %d operators does not suit a subgraph of %d", len(order), len(operators))
-		}
+	if len(order) == 0 {
+		return
+	}
+	if len(order) != len(operators) || slices.Max(order) >= len(operators) {
+		subgraph.Failf("an order of %d operators does not suit a subgraph of %d", len(order), len(operators))
 		return
 	}
 	start, _ := subgraph.Vector(subgraphOperators, 4)
