@@ -25,6 +25,7 @@ type Format string
 const (
 	ONNX      Format = "onnx"
 	TFLite    Format = "tflite"
+	PTE       Format = "executorch"
 	IR        Format = "openvino"
 	ExecGraph Format = "openvino-exec"
 )
@@ -51,6 +52,9 @@ type Model struct {
 	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others
 	Offsets  map[string]int64 // the file's own plan, by value key; nil if it has none
 	Record   PlanRecord
+
+	// Native is the reader's own account of a file that says more than a graph can, for its runtime's target.
+	Native any
 }
 
 // A PlanRecord is what a file says that its plan relies on. The zero value is a plan that holds for any kernels.

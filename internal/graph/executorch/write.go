@@ -1,0 +1,202 @@
+package executorch
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/memstat/memstat/internal/flat"
+)
+
+var le = binary.LittleEndian
+
+// allocationVTable describes the tables that are added: its own length, theirs, the places of three fields, and padding.
+var allocationVTable = []uint16{10, 16, 4, 8, 12, 0}
+
+// A Copy is a file with another plan. It differs from the original in a few numbers, and in tables that are added
+// at the end of the flatbuffer, so it keeps whatever else the file holds.
+type Copy struct {
+	file    *File
+	patches []patch
+	added   []byte // after the original flatbuffer
+	vtable  int64  // the position of allocationVTable, once it is added
+	err     error
+}
+
+// A patch replaces some bytes of the original.
+type patch struct {
+	at   int64
+	data []byte
+}
+
+// NewCopy returns a copy with no changes yet.
+func (f *File) NewCopy() *Copy { return &Copy{file: f} }
+
+func (c *Copy) put32(at int64, value uint32) {
+	c.patches = append(c.patches, patch{at, le.AppendUint32(nil, value)})
+}
+
+func (c *Copy) put64(at, value int64) {
+	c.patches = append(c.patches, patch{at, le.AppendUint64(nil, uint64(value))})
+}
+
+// own fails if the part at a position also serves something else, which a change to it would harm.
+func (c *Copy) own(at int64) {
+	if c.file.owners[at] > 1 {
+		c.err = errors.New("the file shares one record between tensors or methods that need different plans; " +
+			"export the model again")
+	}
+}
+
+// Resize sets the size of a memory.
+func (c *Copy) Resize(m *Memory, size int64) {
+	c.own(m.sizeAt)
+	c.put64(m.sizeAt, size)
+}
+
+// Move sets the offset of a planned tensor.
+func (c *Copy) Move(t *Tensor, offset int64) {
+	if offset == t.Offset {
+		return
+	}
+	a := t.allocation
+	c.own(a.reference)
+	low, high := uint32(offset), uint32(offset>>32)
+	// A flatbuffer leaves out a field that is zero, so there may be nothing to overwrite.
+	if c.file.owners[a.table] > 1 || a.low == 0 && low != 0 || a.high == 0 && high != 0 {
+		c.put32(a.reference, uint32(c.addAllocation(uint32(t.Memory), low, high)-a.reference))
+		return
+	}
+	if a.low != 0 {
+		c.put32(a.low, low)
+	}
+	if a.high != 0 {
+		c.put32(a.high, high)
+	}
+}
+
+// addAllocation adds a table with all of its fields, and returns its position.
+func (c *Copy) addAllocation(memory, low, high uint32) int64 {
+	if c.vtable == 0 {
+		c.vtable = RoundUp(c.file.programSize, 4)
+		c.added = make([]byte, c.vtable-c.file.programSize)
+		for _, entry := range allocationVTable {
+			c.added = le.AppendUint16(c.added, entry)
+		}
+	}
+	table := c.programSize()
+	for _, field := range []uint32{uint32(table - c.vtable), memory, low, high} {
+		c.added = le.AppendUint32(c.added, field)
+	}
+	return table
+}
+
+func (c *Copy) programSize() int64 { return c.file.programSize + int64(len(c.added)) }
+
+// Reorder puts the instructions of a chain without jumps in a new order, given as their present indices.
+func (c *Copy) Reorder(chain *Chain, order []int) {
+	c.permute(chain.instructions, order)
+	if len(chain.stackTraces.tables) == len(order) {
+		c.permute(chain.stackTraces, order)
+	}
+}
+
+func (c *Copy) permute(vector references, order []int) {
+	c.own(vector.start)
+	for i, from := range order {
+		at := vector.start + flat.OffsetWidth*int64(i)
+		if vector.tables[from] <= at { // a reference can only point forwards
+			c.err = errors.New("the file's instructions lie within their own list; export the model again")
+		}
+		c.put32(at, uint32(vector.tables[from]-at))
+	}
+}
+
+// Finish ends the changes, and reports whether the copy can be written.
+func (c *Copy) Finish() error {
+	if len(c.added) > 0 && c.programSize() > math.MaxInt32 {
+		return errors.New("a flatbuffer cannot grow beyond 2 GB; export the model with its weights in segments")
+	}
+	if c.file.extended {
+		c.put64(programSizeAt, c.programSize())
+		c.put64(segmentBaseAt, c.segmentBase())
+	}
+	slices.SortStableFunc(c.patches, func(a, b patch) int { return cmp.Compare(a.at, b.at) })
+	var end int64
+	for _, p := range c.patches {
+		if p.at < end || p.at+int64(len(p.data)) > c.file.programSize {
+			return fmt.Errorf("the file is damaged: its records overlap at offset %d; copy or export it again", p.at)
+		}
+		end = p.at + int64(len(p.data))
+	}
+	return c.err
+}
+
+// segmentBase returns where the copy's segments start. They move as one block, and only if the program needs the room.
+func (c *Copy) segmentBase() int64 {
+	base := c.file.segmentBase
+	if base == 0 || c.programSize() <= base {
+		return base
+	}
+	return base + RoundUp(c.programSize()-base, c.file.segmentAlign)
+}
+
+// Stream writes a finished copy, reading the original through a small buffer.
+func (c *Copy) Stream(w io.Writer, original io.ReaderAt) error {
+	out := &splicer{w: w, original: original, buffer: make([]byte, 256<<10)}
+	out.copy(0, c.file.programSize, c.patches)
+	out.write(c.added)
+	rest := c.file.programSize
+	if c.file.segmentBase != 0 && len(c.added) > 0 {
+		rest = min(c.file.segmentBase, c.file.size)
+		out.zeros(c.segmentBase() - c.programSize())
+	}
+	out.copy(rest, c.file.size, nil)
+	return out.err
+}
+
+// A splicer writes parts of a file, and new bytes between them. It stops at the first error.
+type splicer struct {
+	w        io.Writer
+	original io.ReaderAt
+	buffer   []byte
+	err      error
+}
+
+func (s *splicer) write(data []byte) {
+	if s.err == nil {
+		_, s.err = s.w.Write(data)
+	}
+}
+
+func (s *splicer) zeros(n int64) {
+	clear(s.buffer)
+	for ; n > 0; n -= int64(len(s.buffer)) {
+		s.write(s.buffer[:min(n, int64(len(s.buffer)))])
+	}
+}
+
+// copy writes the bytes [start, end) of the original, with patches that are in order and do not overlap.
+func (s *splicer) copy(start, end int64, patches []patch) {
+	for start < end && s.err == nil {
+		chunk := s.buffer[:min(end-start, int64(len(s.buffer)))]
+		if n, err := s.original.ReadAt(chunk, start); n < len(chunk) {
+			s.err = fmt.Errorf("reading the original again: %w", err)
+			return
+		}
+		for len(patches) > 0 && patches[0].at < start+int64(len(chunk)) {
+			p := patches[0]
+			copy(chunk[max(p.at-start, 0):], p.data[max(start-p.at, 0):])
+			if p.at+int64(len(p.data)) > start+int64(len(chunk)) {
+				break // the rest of it is in the next chunk
+			}
+			patches = patches[1:]
+		}
+		s.write(chunk)
+		start += int64(len(chunk))
+	}
+}
