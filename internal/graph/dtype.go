@@ -43,6 +43,7 @@ const (
 	NF4
 	Resource // a handle to state; it takes no memory of its own
 	Sequence // a list, optional or variant, whose size the graph does not give
+	Map      // an entry of a map
 
 	numDTypes
 )
@@ -95,6 +96,7 @@ var dtypes = [numDTypes]struct {
 	NF4:            {"nf4", 4, float},
 	Resource:       {"resource", 0, other},
 	Sequence:       {"sequence", -1, other},
+	Map:            {"map", -1, other},
 }
 
 // DTypeOf returns the type with the given number, or Undefined.
@@ -116,9 +118,23 @@ func (t DType) IsInteger() bool { return dtypes[t].class == integer }
 // IsFloat reports whether t is a real floating-point type.
 func (t DType) IsFloat() bool { return dtypes[t].class == float }
 
+// What an element of no fixed width is taken to need, as a C++ runtime on a 64-bit machine holds it.
+const (
+	StringBytes   = 64 // a std::string of 32 bytes, and as much text
+	MapEntryBytes = 80 // the heap block of a std::map's node, with a short string as its key
+)
+
+// Estimated reports whether Bytes can only estimate the size of t's elements.
+func (t DType) Estimated() bool { return t == String || t == Map }
+
 // Bytes returns the size of so many packed elements.
 func (t DType) Bytes(elements dim.Expr) dim.Expr {
-	if t.Bits()%8 == 0 {
+	switch {
+	case t == String:
+		return elements.Times(StringBytes)
+	case t == Map:
+		return elements.Times(MapEntryBytes)
+	case t.Bits()%8 == 0:
 		return elements.Times(t.Bits() / 8)
 	}
 	return elements.Times(t.Bits()).CeilDiv(dim.Of(8))

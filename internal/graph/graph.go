@@ -49,6 +49,11 @@ type Model struct {
 
 	EntrySubgraph int // which of a TFLite file's subgraphs Graph is
 
+	// ConstantBytes are the weights in ONNX's Constant nodes, which StoredBytes leaves out.
+	ConstantBytes int64
+	// RuntimeOptions are the settings that an IR asks its runtime for, such as KV_CACHE_PRECISION.
+	RuntimeOptions map[string]string
+
 	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others
 	Offsets  map[string]int64 // the file's own plan, by value key; nil if it has none
 	Record   PlanRecord
@@ -167,6 +172,13 @@ type Value struct {
 	Producer *Node
 	Weight   *Weight // the stored contents, if any
 	Scales   int     // how many quantisation scales the file attaches to it
+
+	// Estimated is set by inference if the size rests on an assumption, such as the length of a string.
+	Estimated bool
+	// Sequence marks a value that the file declares as a sequence. Its first axis counts the items.
+	Sequence bool
+	// AsInput is what the file declares of an input for which this constant is only the default, or nil.
+	AsInput *Value
 }
 
 // Bytes returns the size of the value's contents.
@@ -177,6 +189,11 @@ type Axis struct {
 	Size int64  // -1 if the file gives none
 	Name string // a name, or a formula of names
 	Free bool   // Size is only a default
+
+	// Min and Max limit an axis that has no size. A Max of 0 is no limit.
+	Min, Max int64
+	// Assumed marks the length of a sequence or a map, which no file gives.
+	Assumed bool
 }
 
 // Fixed returns the declaration of a shape; a negative size is a dimension with no value.

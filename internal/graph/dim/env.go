@@ -27,6 +27,7 @@ type term struct {
 	name    string
 	args    []Expr
 	f       func(int64) int64
+	limit   *Expr // an upper bound beyond what the arguments give; see Shape.Holding
 }
 
 // Env holds the symbols of one compilation, their sizes, and the answers given about them.
@@ -66,10 +67,7 @@ func (env *Env) Between(lo, hi Expr) Expr {
 func (env *Env) Derived(n int64) Expr { return env.intern(between, Of(n), Of(n)) }
 
 func (env *Env) intern(k kind, args ...Expr) Expr {
-	key := append(make([]byte, 0, 64), byte(k))
-	for _, a := range args {
-		key = binary.AppendVarint(binary.AppendVarint(key, a.n), int64(a.id()))
-	}
+	key := appendKey(make([]byte, 0, 64), k, args)
 	t := env.byKey[string(key)]
 	if t == nil {
 		t = env.add(&term{kind: k, args: slices.Clone(args)}).t
@@ -78,8 +76,18 @@ func (env *Env) intern(k kind, args ...Expr) Expr {
 	return Expr{1, t}
 }
 
+func appendKey(key []byte, k kind, args []Expr) []byte {
+	key = append(key, byte(k))
+	for _, a := range args {
+		key = binary.AppendVarint(key, a.n)
+		key = binary.AppendVarint(key, int64(a.id()))
+	}
+	return key
+}
+
 func (env *Env) add(t *term) Expr {
-	t.env, t.id = env, len(env.terms)
+	t.env = env
+	t.id = len(env.terms)
 	switch t.kind {
 	case between:
 		t.natural = t.args[0].natural()
@@ -136,6 +144,29 @@ func (b Binding) Sizes(s Shape) []int64 {
 	return sizes
 }
 
+// Elements returns the most elements that a tensor of shape s has. That can be
+// less than the product of its Sizes. Unlike [Shape.Elements], it adds nothing to the Env.
+func (b Binding) Elements(s Shape) int64 {
+	most := int64(1)
+	for _, e := range s {
+		most = mul(most, b.Range(e).Hi)
+	}
+	if b.Exact(s) {
+		return most
+	}
+	coefficient := int64(1)
+	var factors []Expr
+	for _, e := range s {
+		coefficient = mul(coefficient, e.n)
+		factors = append(factors, e.factors()...)
+	}
+	slices.SortFunc(factors, byTerm)
+	if t := factors[0].t.env.byKey[string(appendKey(nil, product, factors))]; t != nil && t.id < len(b) {
+		return min(most, b.Range(Expr{coefficient, t}).Hi)
+	}
+	return most
+}
+
 // Exact reports whether each dimension of s has one value, whatever the data.
 func (b Binding) Exact(s Shape) bool {
 	return !slices.ContainsFunc(s, func(e Expr) bool { return !b.Range(e).Exact() })
@@ -163,6 +194,9 @@ func (b Binding) eval(t *term) Range {
 	}
 	for _, a := range t.args[1:] {
 		r = combine[t.kind](r, b.Range(a))
+	}
+	if t.limit != nil {
+		r = combine[least](r, b.Range(*t.limit))
 	}
 	return r
 }

@@ -27,6 +27,30 @@ func (s Shape) Elements() Expr {
 	return n
 }
 
+// Holding returns s for a tensor that is known to have so many elements. If several of its sizes
+// depend on data, they cannot all be at their largest at once, and Elements of the result knows that.
+func (s Shape) Holding(elements Expr) Shape {
+	all := s.Elements()
+	if all == elements || all.Exact() || !Less(elements.Most(), all.Most()) {
+		return s
+	}
+	inexact := func(e Expr) bool { return !e.Exact() }
+	unbounded := func(e Expr) bool { return !e.Bounded() }
+	if slices.ContainsFunc(s, unbounded) {
+		return s
+	}
+	// The limit belongs to the product of all the factors. One new factor makes that product this tensor's own.
+	env := all.t.env
+	at := slices.IndexFunc(s, inexact)
+	limit := elements.Most().Div(Of(s.With(at, One).Elements().n))
+	s = s.With(at, env.add(&term{kind: between, args: []Expr{s[at], s[at]}}))
+	if own := s.Elements().t; own != nil {
+		own.limit = &limit
+		env.own[own.id] = env.own.eval(own)
+	}
+	return s
+}
+
 // Static reports whether every dimension is a constant.
 func (s Shape) Static() bool {
 	return !slices.ContainsFunc(s, func(e Expr) bool { return e.t != nil })

@@ -6,7 +6,8 @@ import (
 )
 
 func init() {
-	define(ops.Kernels{"Constant": constant, "ConstantOfShape": constantOfShape, "Shape": shape, "Size": size, "Range": sequence})
+	define(ops.Kernels{"Constant": constant, "ConstantOfShape": constantOfShape, "Range": sequence})
+	define(ops.Kernels{"Shape": shape, "Size": size})
 }
 
 // fillWith repeats a stored value to fill the output.
@@ -47,7 +48,12 @@ func shape(c *ops.Context) {
 func size(c *ops.Context) { setInts(c, int64(input(c, 0).Len())) }
 
 func sequence(c *ops.Context) {
-	start, delta, out := counted(c, numbers(c, 0), 1), counted(c, numbers(c, 2), 1), numeric(c, c.Out[0])
+	start := counted(c, numbers(c, 0), 1)
+	delta := graph.Tensor{Type: graph.Uint8, Data: []byte{1}}
+	if c.Has(2) {
+		delta = counted(c, numbers(c, 2), 1)
+	}
+	out := numeric(c, c.Out[0])
 	for i := range out.Len() {
 		if out.Type.IsInteger() {
 			out.SetInt(i, start.Int(0)+int64(i)*delta.Int(0))

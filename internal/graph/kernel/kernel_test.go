@@ -27,7 +27,9 @@ type call struct {
 func nodeCalls(t testing.TB) (calls []call) {
 	for _, tc := range onnxtest.NodeCases(t) {
 		g := tc.Model.Graph
-		if len(g.Nodes) != 1 || Builtin[g.Nodes[0].Op] == nil {
+		// These cases align the corners of a length that is not rounded. onnxruntime rounds it, as the kernel does.
+		unrounded := strings.Contains(tc.Name, "downsample_scales") && strings.HasSuffix(tc.Name, "align_corners")
+		if len(g.Nodes) != 1 || Builtin[g.Nodes[0].Op] == nil || unrounded {
 			continue
 		}
 		pick := func(values, of []*graph.Value, tensors []graph.Tensor) []graph.Tensor {
@@ -40,7 +42,9 @@ func nodeCalls(t testing.TB) (calls []call) {
 			return picked
 		}
 		n := g.Nodes[0]
-		calls = append(calls, call{tc.Name, n, pick(n.Inputs, g.Inputs, tc.Inputs), pick(n.Outputs, g.Outputs, tc.Outputs)})
+		in := pick(n.Inputs, g.Inputs, tc.Inputs)
+		want := pick(n.Outputs, g.Outputs, tc.Outputs)
+		calls = append(calls, call{tc.Name, n, in, want})
 	}
 	return calls
 }

@@ -20,7 +20,7 @@ var coordinates = map[string]func(x, in, out, scale float64) float64{
 	"half_pixel":           func(x, _, _, scale float64) float64 { return (x+0.5)/scale - 0.5 },
 	"tf_half_pixel_for_nn": func(x, _, _, scale float64) float64 { return (x + 0.5) / scale },
 	"asymmetric":           func(x, _, _, scale float64) float64 { return x / scale },
-	"align_corners":        func(x, in, _, scale float64) float64 { return x * (in - 1) / max(in*scale-1, 1) },
+	"align_corners":        func(x, in, out, _ float64) float64 { return x * (in - 1) / max(out-1, 1) },
 	"half_pixel_symmetric": func(x, in, out, scale float64) float64 { return (in-out/scale)/2 + (x+0.5)/scale - 0.5 },
 	"pytorch_half_pixel": func(x, _, out, scale float64) float64 {
 		return ((x+0.5)/scale - 0.5) * float64(truth(out > 1))
@@ -39,13 +39,17 @@ func resize(c *ops.Context) {
 	c.Need(len(x.Shape) == len(out.Shape) && len(x.Data) > 0, "cannot resize %v to %v", x.Shape, out.Shape)
 	only(c, "keep_aspect_ratio_policy", "stretch")
 	supports(c, !c.Flag("antialias", false), "antialiasing is not implemented")
-	supports(c, !slices.ContainsFunc(slices.Concat(c.Ints("pads_begin"), c.Ints("pads_end")), func(n int64) bool { return n != 0 }), "padding is not implemented")
-	toInput, strides := option(c, "coordinate_transformation_mode", "half_pixel", coordinates), dense(x.Shape).strides
+	for _, n := range slices.Concat(c.Ints("pads_begin"), c.Ints("pads_end")) {
+		supports(c, n == 0, "padding is not implemented")
+	}
+	toInput := option(c, "coordinate_transformation_mode", "half_pixel", coordinates)
+	strides := dense(x.Shape).strides
 	samples := make([][][]sample, len(x.Shape)) // by axis and place
 	for axis, scale := range scalesOf(c) {
 		in, n := x.Shape[axis], out.Shape[axis]
 		for i := range n {
-			samples[axis] = append(samples[axis], samplesAt(c, toInput(float64(i), float64(in), float64(n), scale), in, strides[axis]))
+			from := toInput(float64(i), float64(in), float64(n), scale)
+			samples[axis] = append(samples[axis], samplesAt(c, from, in, strides[axis]))
 		}
 	}
 	index := make([]int64, len(out.Shape))

@@ -52,7 +52,8 @@ func (r *reader) loop(n *graph.Node) {
 	for len(n.Inputs) < 2 {
 		n.Inputs = append(n.Inputs, nil)
 	}
-	b, carried := n.Bodies[0], len(n.Inputs)-2
+	b := n.Bodies[0]
+	carried := len(n.Inputs) - 2
 	if !r.fits(n, b, len(b.Inputs) == len(n.Inputs) && len(b.Outputs) > max(carried, len(n.Outputs))) {
 		return
 	}
@@ -61,9 +62,8 @@ func (r *reader) loop(n *graph.Node) {
 	if n.Inputs[1] != nil {
 		b.Feeds[1].From = 1
 	}
-	if n.Inputs[1] != nil || n.Inputs[0] == nil { // with a trip count alone, the condition is ignored
-		b.Again = 0
-	}
+	// With a trip count alone, the specification ignores the body's condition, but onnxruntime obeys it.
+	b.Again = 0
 	for i := range carried {
 		b.Feeds = append(b.Feeds, graph.Feed{From: 2 + i, Next: 1 + i})
 	}
@@ -80,15 +80,18 @@ func (r *reader) scan(n *graph.Node) {
 	if !r.bodies(n, "body") {
 		return
 	}
-	b, sliced := n.Bodies[0], graph.Attr(n, "num_scan_inputs", int64(0))
+	b := n.Bodies[0]
+	sliced := graph.Attr(n, "num_scan_inputs", int64(0))
 	carried := len(n.Inputs) - int(sliced)
-	if !r.fits(n, b, sliced > 0 && carried >= 0 && len(b.Inputs) == len(n.Inputs) && len(b.Outputs) >= max(carried, len(n.Outputs))) {
+	inputsFit := sliced > 0 && carried >= 0 && len(b.Inputs) == len(n.Inputs)
+	if !r.fits(n, b, inputsFit && len(b.Outputs) >= max(carried, len(n.Outputs))) {
 		return
 	}
 	for i := range n.Inputs {
 		b.Feeds = append(b.Feeds, graph.Feed{From: 2 + i, Next: i})
 		if i >= carried {
-			b.Feeds[i].Next, b.Feeds[i].Slice = graph.None, slicing(n, "scan_input", i-carried)
+			b.Feeds[i].Next = graph.None
+			b.Feeds[i].Slice = slicing(n, "scan_input", i-carried)
 		}
 	}
 	for i := range n.Outputs {
@@ -97,7 +100,38 @@ func (r *reader) scan(n *graph.Node) {
 			b.Yields[i].Stack = slicing(n, "scan_output", i-carried)
 		}
 	}
-	n.Inputs, n.Attrs = slices.Insert(n.Inputs, 0, nil, nil), nil
+	n.Inputs = slices.Insert(n.Inputs, 0, nil, nil)
+	n.Attrs = nil
+}
+
+// sequenceMap restates SequenceMap as a loop over the items of its sequences. Its other inputs go in whole.
+func (r *reader) sequenceMap(n *graph.Node) {
+	if !r.bodies(n, "body") {
+		return
+	}
+	b := n.Bodies[0]
+	if !r.fits(n, b, n.Input(0) != nil && len(b.Inputs) == len(n.Inputs) && len(b.Outputs) == len(n.Outputs)) {
+		return
+	}
+	for i, v := range n.Inputs {
+		feed := graph.Feed{From: 2 + i, Next: graph.None}
+		if i == 0 || isSequence(v) {
+			feed.Slice = &graph.Slicing{}
+		}
+		b.Feeds = append(b.Feeds, feed)
+	}
+	for i := range n.Outputs {
+		b.Yields = append(b.Yields, graph.Yield{From: i, Stack: &graph.Slicing{}})
+	}
+	n.Inputs = slices.Insert(n.Inputs, 0, nil, nil)
+}
+
+var sequenceMakers = []string{
+	"SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceMap", "SplitToSequence",
+}
+
+func isSequence(v *graph.Value) bool {
+	return v != nil && (v.Sequence || v.Producer != nil && slices.Contains(sequenceMakers, v.Producer.Type))
 }
 
 // slicing returns how a Scan cuts or joins its i'th tensor of one side.
@@ -136,5 +170,7 @@ func (r *reader) batchedScan(n *graph.Node) {
 	inner.Inputs, inner.Outputs = slices.Clone(b.Inputs), slices.Clone(b.Outputs)
 	r.scan(inner)
 	r.produce(inner)
-	n.Inputs, n.Attrs, n.Bodies = slices.Insert(n.Inputs[1:], 0, nil, nil), nil, []*graph.Body{b}
+	n.Inputs = slices.Insert(n.Inputs[1:], 0, nil, nil)
+	n.Attrs = nil
+	n.Bodies = []*graph.Body{b}
 }

@@ -43,7 +43,8 @@ func (r *reader) function(message []byte) {
 			r.opset(f.data, &fn.opset)
 		}
 	}
-	fn.name, r.functions[id] = id.name, fn
+	fn.name = id.name
+	r.functions[id] = fn
 }
 
 // call appends the nodes of fn in place of the node n that calls it.
@@ -83,11 +84,19 @@ func (r *reader) callScope(n *graph.Node, fn *function, attrs []attribute) (s *s
 		s.names[name] = n.Input(i)
 	}
 	for i, v := range n.Outputs {
-		if from, bound := s.names[fn.outputs[i]]; v != nil && bound {
-			copies = append(copies, &graph.Node{Op: "Identity", Type: "Identity", Inputs: []*graph.Value{from}, Outputs: []*graph.Value{v}})
-		} else if v != nil {
-			s.names[fn.outputs[i]], s.results[v] = v, true
+		if v == nil {
+			continue
 		}
+		from, bound := s.names[fn.outputs[i]]
+		if !bound {
+			s.names[fn.outputs[i]] = v
+			s.results[v] = true
+			continue
+		}
+		identity := &graph.Node{Op: "Identity", Type: "Identity"}
+		identity.Inputs = []*graph.Value{from}
+		identity.Outputs = []*graph.Value{v}
+		copies = append(copies, identity)
 	}
 	for _, message := range fn.defaults {
 		a, _ := r.attribute(message, s)

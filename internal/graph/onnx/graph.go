@@ -1,6 +1,10 @@
 package onnx
 
 import (
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/memstat/memstat/internal/graph"
 )
 
@@ -37,7 +41,8 @@ func (r *reader) define(s *scope, name string, v *graph.Value) *graph.Value {
 		r.failf("tensor %q is defined twice; export the model again", s.prefix+name)
 	}
 	v.Name = s.prefix + name
-	if v.Key = v.Name; s != r.top {
+	v.Key = v.Name
+	if s != r.top {
 		v.Key = r.uniqueKey(v.Name)
 	}
 	r.charge(0, valueCost+len(v.Name))
@@ -53,11 +58,14 @@ const valueCost = 160
 // graph translates a GraphProto, and returns how many nodes the file gives it.
 func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
 	g := &graph.Graph{Name: string(r.get(message, graphName).data)}
-	nodes, outputs := r.all(message, graphNode), r.all(message, graphOutput)
-	if r.charge(len(nodes), 0); r.err != nil {
+	nodes := r.all(message, graphNode)
+	outputs := r.all(message, graphOutput)
+	r.charge(len(nodes), 0)
+	if r.err != nil {
 		return g, 0
 	}
-	s.names, s.unread = make(map[string]*graph.Value, len(nodes)), map[*graph.Value]bool{}
+	s.names = make(map[string]*graph.Value, len(nodes))
+	s.unread = map[*graph.Value]bool{}
 	var weights []*graph.Value
 	for f := range r.fields(message) {
 		if f.num == graphInitializer || f.num == graphSparseInitializer {
@@ -66,15 +74,18 @@ func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
 	}
 	for _, info := range r.all(message, graphInput) {
 		name := string(r.get(info, infoName).data)
-		if v := s.names[name]; v == nil || v.Weight == nil { // old files list their weights as inputs too
-			v = r.define(s, name, &graph.Value{Kind: graph.Input})
-			v.Type, v.Declared = r.valueType(r.get(info, infoType).data)
-			g.Inputs = append(g.Inputs, v)
-		} else {
-			v.Weight.Overridable = r.irVersion >= firstOverridableIR
+		input := &graph.Value{Kind: graph.Input}
+		r.declare(input, info)
+		switch v := s.names[name]; {
+		case v == nil || v.Weight == nil:
+			g.Inputs = append(g.Inputs, r.define(s, name, input))
+		case s == r.top && r.irVersion >= firstOverridableIR:
+			v.Weight.Overridable = true
+			v.AsInput = input
 		}
 	}
-	g.Nodes = r.nodeList(make([]*graph.Node, 0, len(nodes)), nodes, append(r.all(message, graphValueInfo), outputs...), s)
+	infos := append(r.all(message, graphValueInfo), outputs...)
+	g.Nodes = r.nodeList(make([]*graph.Node, 0, len(nodes)), nodes, infos, s)
 	for _, info := range outputs {
 		name := r.get(info, infoName).data
 		v := r.read(s, name)
@@ -112,10 +123,9 @@ func (r *reader) nodeList(list []*graph.Node, nodes, infos [][]byte, s *scope) [
 		}
 	}
 	for _, info := range infos {
-		if v := s.names[string(r.get(info, infoName).data)]; v != nil && v.Kind == graph.Activation && v.Producer == nil {
-			if t, shape := r.valueType(r.get(info, infoType).data); shape != nil || v.Declared == nil {
-				v.Type, v.Declared = t, shape
-			}
+		v := s.names[string(r.get(info, infoName).data)]
+		if v != nil && v.Kind == graph.Activation && v.Producer == nil {
+			r.declare(v, info)
 		}
 	}
 	for _, message := range nodes {
@@ -124,24 +134,53 @@ func (r *reader) nodeList(list []*graph.Node, nodes, infos [][]byte, s *scope) [
 	return list
 }
 
-// valueType translates a TypeProto. An optional tensor is taken to be present.
-func (r *reader) valueType(message []byte) (t graph.DType, shape []graph.Axis) {
-	if optional := r.get(message, typeOptional); optional.num != 0 {
-		message = r.get(optional.data, typeElement).data
+// declare gives v what a ValueInfoProto states, unless that would take away a shape.
+func (r *reader) declare(v *graph.Value, info []byte) {
+	// An optional counts as present, and a sequence as its items stacked.
+	message := r.merged(info, infoType)
+	if optional := r.merged(message, typeOptional); optional != nil {
+		message = r.merged(optional, typeElement)
 	}
+	if sequence := r.merged(message, typeSequence); sequence != nil {
+		v.Sequence = true
+		message = r.merged(sequence, typeElement)
+	}
+	if entries := r.merged(message, typeMap); entries != nil {
+		r.mapValues[v], _ = r.valueType(r.merged(entries, mapValue))
+	}
+	t, shape := r.valueType(message)
+	if v.Sequence && shape != nil {
+		shape = slices.Insert(shape, 0, assumedLength)
+	}
+	if shape != nil || v.Declared == nil {
+		v.Type, v.Declared = t, shape
+	}
+}
+
+// assumedLength is the axis that counts the items of a sequence or the entries of a map.
+var assumedLength = graph.Axis{Size: -1, Assumed: true}
+
+// valueType translates a TypeProto.
+func (r *reader) valueType(message []byte) (t graph.DType, shape []graph.Axis) {
+	var kind protowire.Number // of several, the last holds
 	for f := range r.fields(message) {
-		switch f.num {
-		case typeTensor, typeSparse:
-			t = elementType(r.get(f.data, typeElement).scalar)
-			if stated := r.get(f.data, typeShape); stated.num != 0 {
-				shape = r.axes(stated.data)
-			}
-		case typeDenotation:
-		default:
-			t, shape = graph.Sequence, []graph.Axis{}
+		if f.num != typeDenotation {
+			kind = f.num
 		}
 	}
-	return t, shape
+	switch kind {
+	case 0:
+		return graph.Undefined, nil
+	case typeTensor, typeSparse:
+		tensor := r.merged(message, kind)
+		if stated := r.merged(tensor, typeShape); stated != nil {
+			shape = r.axes(stated)
+		}
+		return elementType(r.get(tensor, typeElement).scalar), shape
+	case typeMap:
+		return graph.Map, []graph.Axis{assumedLength}
+	}
+	return graph.Sequence, []graph.Axis{}
 }
 
 // placeholders are what exporters write in place of a name. Axes that share one need not be equal.

@@ -44,11 +44,13 @@ func (r *reader) node(list []*graph.Node, message []byte, s *scope) []*graph.Nod
 		}
 	}
 	r.charge(0, len(n.Name)+8*(len(n.Inputs)+len(n.Outputs)))
-	if n.Type = id.name; dangling != nil {
+	n.Type = id.name
+	if dangling != nil {
 		r.failf("%v reads %q, which no input, initializer or node defines; export the model again", n, dangling)
 	}
 	// Exporters ship a function for an operator that older runtimes lack. The operator is what runs.
-	if n.Op = operatorOf(id.domain, id.name); n.Op == "" && r.functions[id] != nil {
+	n.Op = operatorOf(id.domain, id.name)
+	if n.Op == "" && r.functions[id] != nil {
 		return r.call(list, n, r.functions[id], attrs)
 	}
 	r.setAttributes(n, attrs)
@@ -58,6 +60,10 @@ func (r *reader) node(list []*graph.Node, message []byte, s *scope) []*graph.Nod
 	if len(n.Bodies) > 0 && n.Bodies[0].Skipped {
 		r.unplanned[n.Type] = true
 	}
+	if n.Op == "ml.DictVectorizer" {
+		set(n, "dtype", int64(r.mapValues[n.Input(0)]))
+	}
+	r.countTables(n, id.domain)
 	r.produce(n)
 	return append(list, n)
 }
@@ -121,7 +127,15 @@ func set(n *graph.Node, name string, value any) {
 
 // fieldOfType gives the field that holds an attribute of each AttributeType.
 var fieldOfType = map[uint64]protowire.Number{
-	1: attrFloat, 2: attrInt, 3: attrString, 4: attrTensor, 5: attrGraph, 6: attrFloats, 7: attrInts, 8: attrStrings, 11: attrSparse,
+	1:  attrFloat,
+	2:  attrInt,
+	3:  attrString,
+	4:  attrTensor,
+	5:  attrGraph,
+	6:  attrFloats,
+	7:  attrInts,
+	8:  attrStrings,
+	11: attrSparse,
 }
 
 // attributeValue returns what an attribute holds, or nil if that is of a kind that no rule needs.
@@ -159,22 +173,30 @@ func (r *reader) attributeValue(a attribute) any {
 	case attrInts:
 		return ints
 	case attrFloat:
-		return append(floats, 0)[0]
+		return last(floats)
 	case attrFloats:
 		return floats
 	case attrString:
-		return append(texts, "")[0]
+		return last(texts)
 	case attrStrings:
 		return texts
 	case attrTensor:
-		return r.tensor(one.data)
+		return r.tensor(r.merged(a.message, attrTensor))
 	case attrSparse:
-		v, _ := r.sparse(one.data)
+		v, _ := r.sparse(r.merged(a.message, attrSparse))
 		return v
 	case attrGraph:
 		g := &graph.Graph{}
-		r.nested(func() { g, _ = r.graph(one.data, a.scope.inner()) })
+		r.nested(func() { g, _ = r.graph(r.merged(a.message, attrGraph), a.scope.inner()) })
 		return g
 	}
 	return nil
+}
+
+// last returns the value that holds for a single field that was written any number of times.
+func last[T any](values []T) (value T) {
+	if len(values) > 0 {
+		value = values[len(values)-1]
+	}
+	return value
 }

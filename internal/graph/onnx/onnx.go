@@ -37,7 +37,8 @@ func Sniff(data []byte) bool {
 		case f.num == modelIRVersion:
 			// The version is small, and strings follow it. A lone tensor starts with two numbers.
 			_, next, n := protowire.ConsumeTag(data[min(2, len(data)):])
-			return f.wire == protowire.VarintType && f.scalar < 100 && (n < 0 || next == protowire.BytesType || hasGraph)
+			small := f.wire == protowire.VarintType && f.scalar < 100
+			return small && (n < 0 || next == protowire.BytesType || hasGraph)
 		case f.num > modelFunction+1:
 			return false
 		}
@@ -54,8 +55,11 @@ type reader struct {
 	top       *scope
 	innerKeys map[string]int // how often each key was wanted outside the top scope
 	words     map[string]string
-	files     map[string]bool // of external data
-	stored    int64
+	files     map[string]bool              // of external data
+	stored    int64                        // bytes of initializers, and of tables in attributes
+	tables    int64                        // bytes of those tables
+	mapValues map[*graph.Value]graph.DType // the type of each declared map's values
+	constants int64                        // bytes in Constant nodes
 	irVersion int64
 	unsorted  bool
 	unplanned map[string]bool // operators whose subgraphs are left out
@@ -70,9 +74,19 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 	defer chain.Skip()
 
 	chain.Next("Header")
-	r := &reader{dir: dir, functions: map[functionID]*function{}, innerKeys: map[string]int{}, words: map[string]string{}, files: map[string]bool{}, unplanned: map[string]bool{}}
-	r.top = &scope{}
-	r.visited, r.copied = -passes*len(data), -copies*len(data)
+	r := &reader{
+		dir:       dir,
+		functions: map[functionID]*function{},
+		top:       &scope{},
+		innerKeys: map[string]int{},
+		words:     map[string]string{},
+		files:     map[string]bool{},
+		unplanned: map[string]bool{},
+		mapValues: map[*graph.Value]graph.DType{},
+	}
+	// The limits are on what comes on top of the work that the file's own length explains.
+	r.visited = -passes * len(data)
+	r.copied = -copies * len(data)
 	message := r.header(data)
 
 	chain.Next("Translate")
@@ -86,11 +100,21 @@ func Read(data []byte, dir string) (*graph.Model, error) {
 			return nil, err
 		}
 	}
-	m := &graph.Model{Format: graph.ONNX, Name: g.Name, Graph: g, SourceNodes: count, StoredBytes: r.stored, Files: slices.Sorted(maps.Keys(r.files))}
-	m.IRVersion = r.irVersion
-	m.Opset = r.top.opset
+	m := &graph.Model{
+		Format:         graph.ONNX,
+		Name:           g.Name,
+		Graph:          g,
+		SourceNodes:    count,
+		IRVersion:      r.irVersion,
+		Opset:          r.top.opset,
+		StoredBytes:    r.stored,
+		ConstantBytes:  r.constants,
+		AttributeBytes: r.tables,
+		Files:          slices.Sorted(maps.Keys(r.files)),
+	}
 	for _, op := range slices.Sorted(maps.Keys(r.unplanned)) {
-		m.Notes = append(m.Notes, "There is no rule for how "+op+" runs its subgraphs, so the tensors inside them are not counted.")
+		note := "There is no rule for how " + op + " runs its subgraphs, so the tensors inside them are not counted."
+		m.Notes = append(m.Notes, note)
 	}
 	return m, nil
 }
@@ -107,8 +131,6 @@ func (r *reader) header(data []byte) (message []byte) {
 		case modelIRVersion:
 			r.irVersion = int64(f.scalar)
 			versioned = versioned || f.scalar < 3
-		case modelGraph:
-			message = f.data
 		case modelOpset:
 			versioned = true
 			r.opset(f.data, &r.top.opset)
@@ -116,6 +138,7 @@ func (r *reader) header(data []byte) (message []byte) {
 			r.function(f.data)
 		}
 	}
+	message = r.merged(data, modelGraph)
 	if message == nil || !versioned {
 		r.failf("%w", errTruncated)
 	}
@@ -159,17 +182,23 @@ func (r *reader) uniqueKey(name string) string {
 
 // charge counts nodes, and the bytes copied for them, against the limits.
 func (r *reader) charge(nodes, bytes int) {
-	if r.nodes += nodes; r.nodes > graph.MaxNodes {
+	r.nodes += nodes
+	r.copied += bytes
+	const expanded = "once its functions are expanded, the model has more than the limit of "
+	switch {
+	case r.nodes > graph.MaxNodes:
 		r.failf("the model has more than %d nodes, which is the limit", graph.MaxNodes)
-	}
-	if r.copied += bytes; r.copied > maxCopied || r.visited > maxRevisited {
-		r.failf("once its functions are expanded, the model has more than the limit of %d bytes of names and attributes, or of %d fields", maxCopied, maxRevisited)
+	case r.copied > maxCopied:
+		r.failf(expanded+"%d bytes of names and attributes", maxCopied)
+	case r.visited > maxRevisited:
+		r.failf(expanded+"%d fields", maxRevisited)
 	}
 }
 
 // nested runs f one level deeper in bodies and functions.
 func (r *reader) nested(f func()) {
-	if r.depth++; r.depth > graph.MaxNesting {
+	r.depth++
+	if r.depth > graph.MaxNesting {
 		r.failf("subgraphs and functions are nested more than %d deep, which is the limit", graph.MaxNesting)
 	} else {
 		f()

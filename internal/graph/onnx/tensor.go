@@ -30,13 +30,19 @@ func (r *reader) initializer(f field, s *scope) *graph.Value {
 		v = r.tensor(f.data)
 		stored = v.Weight.Bytes
 	}
-	if r.stored += stored; r.stored < 0 {
-		r.failf("the size of the weights up to %q overflows 64 bits; export the model again", v.Name)
-	}
+	r.store(stored, v.Name)
 	delete(s.unread, s.names[v.Name]) // of two with one name, runtimes use the last
 	delete(s.names, v.Name)
 	s.unread[v] = true
 	return r.define(s, v.Name, v)
+}
+
+// store counts the bytes of a weight.
+func (r *reader) store(size int64, name string) {
+	r.stored += size
+	if r.stored < 0 {
+		r.failf("the size of the weights up to %q overflows 64 bits; export the model again", name)
+	}
 }
 
 // tensor translates a TensorProto without touching its elements.
@@ -64,11 +70,17 @@ func (r *reader) tensor(message []byte) *graph.Value {
 			}
 		}
 	}
-	if v.Key, v.Type = v.Name, elementType(number); v.Type == graph.Undefined {
+	v.Key = v.Name
+	v.Type = elementType(number)
+	if v.Type == graph.Undefined {
 		r.failf("constant %q has element type %d, which this memstat does not know", v.Name, number)
 	}
-	t, size, dir := v.Type, r.setDims(v, dims), r.dir
-	v.Weight = &graph.Weight{Bytes: max(size, text), Load: func() ([]byte, error) { return load(message, t, size, dir) }}
+	size := r.setDims(v, dims)
+	t, dir := v.Type, r.dir // copies, so that the weight does not keep the reader alive
+	v.Weight = &graph.Weight{
+		Bytes: max(size, text),
+		Load:  func() ([]byte, error) { return load(message, t, size, dir) },
+	}
 	v.Weight.External = external
 	return v
 }
@@ -79,7 +91,8 @@ func (r *reader) setDims(v *graph.Value, dims []int64) int64 {
 	v.Declared = graph.Fixed(dims...)
 	elements := dim.One
 	for _, n := range dims {
-		if elements = elements.Times(n); n < 0 {
+		elements = elements.Times(n)
+		if n < 0 {
 			r.failf("constant %q has a negative size; export the model again", v.Name)
 		}
 	}
@@ -203,9 +216,13 @@ func (r *reader) sparse(message []byte) (*graph.Value, int64) {
 			dims = r.appendInts(dims, f)
 		}
 	}
-	values, indices := r.tensor(r.get(message, sparseValues).data), r.tensor(r.get(message, sparseIndices).data)
+	values := r.tensor(r.merged(message, sparseValues))
+	indices := r.tensor(r.merged(message, sparseIndices))
 	v := &graph.Value{Key: values.Name, Name: values.Name, Kind: graph.Constant, Type: values.Type}
-	v.Weight = &graph.Weight{Bytes: r.setDims(v, dims), Load: func() ([]byte, error) { return densify(values, indices, dims) }}
+	v.Weight = &graph.Weight{
+		Bytes: r.setDims(v, dims),
+		Load:  func() ([]byte, error) { return densify(values, indices, dims) },
+	}
 	return v, dim.Of(values.Weight.Bytes).Plus(indices.Weight.Bytes).Peek().Hi
 }
 
@@ -228,7 +245,8 @@ func densify(values, indices *graph.Value, dims []int64) ([]byte, error) {
 	if at.Len() != x.Len()*len(dims) {
 		return nil, errors.New("its sparse indices and values differ in number; export the model again")
 	}
-	data, width := make([]byte, dense.Bytes()), int(x.Type.Bits()/8)
+	data := make([]byte, dense.Bytes())
+	width := int(x.Type.Bits() / 8)
 	for i := range x.Len() {
 		var position int64
 		for axis, size := range dims {
@@ -256,7 +274,11 @@ func (r *reader) constant(n *graph.Node) {
 		return
 	}
 	v := n.Outputs[0]
-	v.Type, v.Declared, v.Weight, n.Attrs = stored.Type, stored.Declared, stored.Weight, nil
+	v.Type = stored.Type
+	v.Declared = stored.Declared
+	v.Weight = stored.Weight
+	n.Attrs = nil
+	r.constants = dim.Of(r.constants).Plus(v.Weight.Bytes).Peek().Hi
 }
 
 // constantOf returns an attribute as a tensor.

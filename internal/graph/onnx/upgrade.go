@@ -43,6 +43,8 @@ func (r *reader) upgrade(n *graph.Node, opset int64) {
 		r.branches(n)
 	case "Loop":
 		r.loop(n)
+	case "SequenceMap":
+		r.sequenceMap(n)
 	case "Scan":
 		if opset < 9 {
 			r.batchedScan(n)

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -39,6 +40,7 @@ const (
 
 	infoName, infoType                     = 1, 2
 	typeTensor, typeSparse, typeOptional   = 1, 8, 9
+	typeSequence, typeMap, mapValue        = 4, 5, 2
 	typeElement, typeShape, typeDenotation = 1, 2, 6
 	shapeDim, dimValue, dimParam           = 1, 1, 2
 )
@@ -84,7 +86,8 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 				return
 			}
 			d.visited++
-			if message = message[n:]; !yield(f) {
+			message = message[n:]
+			if !yield(f) {
 				return
 			}
 		}
@@ -123,13 +126,29 @@ func (d *decoder) get(message []byte, num protowire.Number) (found field) {
 	return found
 }
 
+// merged returns a message field that does not repeat, or nil if it is absent.
+// If it is written several times, protobuf merges the parts, which is to join their bytes.
+func (d *decoder) merged(message []byte, num protowire.Number) []byte {
+	switch parts := d.all(message, num); len(parts) {
+	case 0:
+		return nil
+	case 1:
+		return parts[0]
+	default:
+		joined := bytes.Join(parts, nil)
+		d.visited += len(joined) // so that nested copies meet the limit on work
+		return joined
+	}
+}
+
 // all returns the messages of a repeated field.
 func (d *decoder) all(message []byte, num protowire.Number) (list [][]byte) {
 	for f := range d.fields(message) {
 		if f.num != num {
 			continue
 		}
-		if list = append(list, f.data); len(list) > 4*graph.MaxNodes {
+		list = append(list, f.data)
+		if len(list) > 4*graph.MaxNodes {
 			d.failf("a graph lists more than %d nodes or tensors, which is the limit", 4*graph.MaxNodes)
 		}
 	}
@@ -147,7 +166,8 @@ func (d *decoder) appendInts(ints []int64, f field) []int64 {
 			d.damaged(n)
 			break
 		}
-		ints, b = append(ints, int64(v)), b[n:]
+		ints = append(ints, int64(v))
+		b = b[n:]
 	}
 	return ints
 }

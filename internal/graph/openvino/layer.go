@@ -54,7 +54,8 @@ func (l *layer) marked(name string) bool {
 func (l *layer) set(name string, value any) {
 	switch v := value.(type) {
 	case bool:
-		if value = int64(0); v {
+		value = int64(0)
+		if v {
 			value = int64(1)
 		}
 	case int:
@@ -144,24 +145,36 @@ func split(list string) []string {
 	return strings.Split(list, ",")
 }
 
-// axes returns a declared shape. A dimension that is -1, ? or a range has no size.
+// axes returns a declared shape, or nil if even its rank is free.
 func (l *layer) axes(dims []string) []graph.Axis {
 	if len(dims) > graph.MaxRank {
 		l.failf("it has a shape of %d dimensions, and the limit is %d", len(dims), graph.MaxRank)
 		return nil
 	}
-	sizes := make([]int64, len(dims))
+	axes := make([]graph.Axis, len(dims))
 	for i, text := range dims {
-		switch text = strings.TrimSpace(text); {
-		case text == "...":
+		text = strings.TrimSpace(text)
+		if text == "..." {
 			return nil
-		case text == "?" || strings.Contains(text, ".."):
-			sizes[i] = -1
-		default:
-			sizes[i] = l.parseInt("dimension", text)
 		}
+		axes[i] = l.axis(text)
 	}
-	return graph.Fixed(sizes...)
+	return axes
+}
+
+// axis reads a dimension: a size, -1 or ? for any size, or a range such as 1..512 with either end left open.
+func (l *layer) axis(text string) graph.Axis {
+	size := func(text string) int64 {
+		if text == "" || text == "?" {
+			return -1
+		}
+		return max(l.parseInt("dimension", text), -1)
+	}
+	low, high, isRange := strings.Cut(text, "..")
+	if !isRange {
+		return graph.Axis{Size: size(text)}
+	}
+	return graph.Axis{Size: -1, Min: max(size(low), 0), Max: max(size(high), 0)}
 }
 
 // describe gives output 0 the shape and type that two attributes state, where they do.

@@ -20,7 +20,8 @@ var reading = trace.NewDomain("Reader_LT")
 
 // Sniff reports whether data starts as OpenVINO's XML does.
 func Sniff(data []byte) bool {
-	d := xml.NewDecoder(bytes.NewReader(data[:min(len(data), 64<<10)]))
+	head, _ := escapeIllegal(data[:min(len(data), 64<<10)])
+	d := xml.NewDecoder(bytes.NewReader(head))
 	for {
 		token, err := d.RawToken()
 		switch t := token.(type) {
@@ -47,23 +48,32 @@ func Read(data []byte, binPath string) (*graph.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if net.name != "net" || net.child("layers").child("layer") == nil {
+	first := net.child("layers").child("layer")
+	if net.name != "net" || first == nil {
 		return nil, errors.New("the XML is not an OpenVINO model: it has no <net> with layers")
 	}
 
 	stages.Next("ConstructNodes")
-	r := reader{Model: &graph.Model{Format: graph.IR, Name: net.attr("name"), Files: []string{binPath}}, bin: binPath, weights: map[span]*graph.Weight{}}
+	m := &graph.Model{
+		Format:         graph.IR,
+		Name:           net.attr("name"),
+		Files:          []string{binPath},
+		RuntimeOptions: runtimeOptions(net),
+	}
+	r := reader{Model: m, bin: binPath, weights: map[span]*graph.Weight{}}
 	build := (*layer).translate
-	if _, ok := net.child("layers").child("layer").child("data").lookup("execOrder"); ok {
+	if _, ok := first.child("data").lookup("execOrder"); ok {
 		r.Format, r.StoredShapes, build = graph.ExecGraph, true, (*layer).translateCompiled
 	} else if version := net.attr("version"); version != "10" && version != "11" {
-		return nil, fmt.Errorf("the model is in IR version %q, and only 10 and 11 can be read; %s with OpenVINO 2020 or later", version, remedy)
+		const advice = remedy + " with OpenVINO 2020 or later"
+		return nil, fmt.Errorf("the model is in IR version %q, and only 10 and 11 can be read; %s", version, advice)
 	}
 	top, err := r.network(net, "", build)
 	if err != nil {
 		return nil, err
 	}
-	r.Graph, r.SourceNodes = &top.Graph, len(top.layers)
+	r.Graph = &top.Graph
+	r.SourceNodes = len(top.layers)
 	top.Others = append(top.Others, r.state...)
 
 	stages.Next("Sort")
@@ -74,6 +84,26 @@ func Read(data []byte, binPath string) (*graph.Model, error) {
 		return nil, err
 	}
 	return r.Model, nil
+}
+
+// runtimeOptions returns the entries of rt_info/runtime_options. OpenVINO writes
+// an entry as an element of its own name, or as an <info> with the name in an attribute.
+func runtimeOptions(net *element) map[string]string {
+	name := func(e *element) string { return cmp.Or(e.attr("name"), e.name) }
+	info := net.child("rt_info")
+	if info == nil {
+		return nil
+	}
+	options := map[string]string{}
+	for _, group := range info.children {
+		if name(group) != "runtime_options" {
+			continue
+		}
+		for _, option := range group.children {
+			options[name(option)] = option.attr("value")
+		}
+	}
+	return options
 }
 
 // reader holds what all the networks of a file share.
@@ -98,14 +128,17 @@ type port struct{ layer, id string }
 
 // network reads the layers and edges of e. Build gives each layer its place in the graph.
 func (r *reader) network(e *element, prefix string, build func(*layer)) (*network, error) {
-	net := &network{Graph: graph.Graph{Name: e.attr("name")}, layers: map[string]*layer{}, ports: map[port]*graph.Value{}, prefix: prefix}
+	net := &network{layers: map[string]*layer{}, ports: map[port]*graph.Value{}, prefix: prefix}
+	net.Name = e.attr("name")
 	var layers []*layer
 	for e := range e.child("layers").all("layer") {
 		if r.layers++; r.layers > graph.MaxNodes {
 			return nil, fmt.Errorf("the model has more than %d layers, which is the limit", graph.MaxNodes)
 		}
-		l := &layer{reader: r, net: net, xml: e, data: e.child("data"), id: e.attr("id"), Node: &graph.Node{Name: e.attr("name"), Type: e.attr("type")}}
-		if l.declare(); l.err != nil {
+		node := &graph.Node{Name: e.attr("name"), Type: e.attr("type")}
+		l := &layer{Node: node, reader: r, net: net, xml: e, data: e.child("data"), id: e.attr("id")}
+		l.declare()
+		if l.err != nil {
 			return nil, l.err
 		}
 		layers = append(layers, l)
@@ -115,7 +148,8 @@ func (r *reader) network(e *element, prefix string, build func(*layer)) (*networ
 		return nil, err
 	}
 	for _, l := range layers {
-		if l.connect(sources); l.err == nil {
+		l.connect(sources)
+		if l.err == nil {
 			build(l)
 		}
 		if l.err != nil {
@@ -160,19 +194,26 @@ func (l *layer) declare() {
 		if l.net.ports[p] != nil {
 			l.failf("it has two output ports with the id %q", p.id)
 		}
-		v := &graph.Value{Key: l.net.key(p), Name: tensorName(e.attr("names")), Type: elementType(e.attr("precision")), Declared: l.axes(e.dims)}
+		v := &graph.Value{
+			Key:      l.net.key(p),
+			Name:     tensorName(e.attr("names")),
+			Type:     elementType(e.attr("precision")),
+			Declared: l.axes(e.dims),
+		}
 		if v.Name == "" && len(l.Outputs) > 0 {
 			v.Name = fmt.Sprintf("%s.%d", l.Node.Name, len(l.Outputs))
 		}
 		v.Name = cmp.Or(v.Name, l.Node.Name, v.Key)
-		l.net.ports[p], l.Outputs = v, append(l.Outputs, v)
+		l.net.ports[p] = v
+		l.Outputs = append(l.Outputs, v)
 	}
 }
 
 // connect gives the layer its inputs, in the order of their port ids.
 func (l *layer) connect(sources map[port]*graph.Value) {
 	ports := slices.Collect(l.xml.child("input").all("port"))
-	slices.SortStableFunc(ports, func(a, b *element) int { return cmp.Compare(l.number(a, "id", 0), l.number(b, "id", 0)) })
+	id := func(e *element) int64 { return l.number(e, "id", 0) }
+	slices.SortStableFunc(ports, func(a, b *element) int { return cmp.Compare(id(a), id(b)) })
 	for _, e := range ports {
 		v := sources[port{l.id, e.attr("id")}]
 		if v == nil {

@@ -27,8 +27,10 @@ func gelu(l *layer) {
 	}
 }
 
+// broadcast picks the operator for the mode. Version 1 saves the explicit mode as none.
 func broadcast(l *layer) {
-	if mode := l.text("mode"); mode == "explicit" || mode == "pdpd" {
+	switch l.text("mode") {
+	case "explicit", "none", "pdpd":
 		l.Op = "BroadcastInDim"
 	}
 }
@@ -76,7 +78,8 @@ func reduce(l *layer) {
 }
 
 func topK(l *layer) {
-	if l.set("largest", l.text("mode") != "min"); l.text("sort") == "index" {
+	l.set("largest", l.text("mode") != "min")
+	if l.text("sort") == "index" {
 		l.set("variant", "sorting by index")
 	}
 }
@@ -139,7 +142,8 @@ func interpolate(l *layer) {
 	default:
 		l.pick(0, none, none, 1, 2)
 	}
-	if slices.ContainsFunc(slices.Concat(l.ints("pads_begin"), l.ints("pads_end")), func(n int64) bool { return n != 0 }) {
+	padding := slices.Concat(l.ints("pads_begin"), l.ints("pads_end"))
+	if slices.ContainsFunc(padding, func(n int64) bool { return n != 0 }) {
 		lists("pads_begin", "pads_end")(l)
 		l.set("variant", "padding")
 	}

@@ -68,6 +68,8 @@ var layerTypes = map[string]translation{
 	"Split":                 to("Split", order(0, graph.None, 1)),
 	"Squeeze":               to("Squeeze", with("lenient", true)),
 	"StridedSlice":          to("StridedSlice", masks("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")),
+	"Tile":                  to("Tile", with("lenient", true)),
+	"Unsqueeze":             to("Unsqueeze", with("lenient", true)),
 	"Unique":                to("Unique", flags("sorted"), dtypes("index_element_type:index_type", "count_element_type:count_type")),
 	"VariadicSplit":         to("Split", order(0, 2, 1)),
 
@@ -170,7 +172,7 @@ var verbatim = []graph.Op{
 	"GatherTree", "Greater", "HardSigmoid", "Identity", "Inverse", "IsFinite", "IsNaN", "LSTMCell", "LSTMSequence", "Less",
 	"Log", "Mish", "NotEqual", "RNNCell", "RNNSequence", "Reverse", "Roll", "ScatterUpdate", "Selu", "ShuffleChannels",
 	"Sigmoid", "Sign", "Sin", "Sinh", "SliceScatter", "SpaceToBatch", "SparseFillEmptyRows", "Sqrt", "SquaredDifference",
-	"Swish", "Tan", "Tanh", "Tile", "Transpose", "Unsqueeze", "Xor",
+	"Swish", "Tan", "Tanh", "Transpose", "Xor",
 }
 
 // anyCase is layerTypes by lower-case name. OpenVINO ignores case, and its versions differ in it.

@@ -31,6 +31,7 @@ func parse(data []byte) (*element, error) {
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("the XML has %d bytes; the limit is %d", len(data), maxBytes)
 	}
+	data, escaped := escapeIllegal(data)
 	d := xml.NewDecoder(bytes.NewReader(data))
 	open := []*element{{}}
 	var text []byte
@@ -42,12 +43,18 @@ func parse(data []byte) (*element, error) {
 		top := open[len(open)-1]
 		switch t := token.(type) {
 		case xml.StartElement:
-			if count++; count > maxElements {
+			count++
+			if count > maxElements {
 				return nil, fmt.Errorf("the XML has more than %d elements, which is the limit", maxElements)
-			} else if len(open) > maxDepth {
+			}
+			if len(open) > maxDepth {
 				return nil, fmt.Errorf("the XML is nested more than %d deep, which is the limit", maxDepth)
 			}
-			open, text = append(open, &element{name: t.Name.Local, attrs: t.Attr}), text[:0]
+			if escaped {
+				restoreIllegal(t.Attr)
+			}
+			open = append(open, &element{name: t.Name.Local, attrs: t.Attr})
+			text = text[:0]
 		case xml.CharData:
 			if top.name == "dim" {
 				text = append(text, t...)
@@ -55,11 +62,14 @@ func parse(data []byte) (*element, error) {
 		case xml.EndElement:
 			if t.Name.Local != top.name {
 				line, _ := d.InputPos()
-				return nil, fmt.Errorf("the XML is damaged: on line %d, </%s> closes <%s>; %s", line, t.Name.Local, top.name, remedy)
+				fault := fmt.Sprintf("on line %d, </%s> closes <%s>", line, t.Name.Local, top.name)
+				return nil, fmt.Errorf("the XML is damaged: %s; %s", fault, remedy)
 			}
-			if open = open[:len(open)-1]; len(open) == 1 {
+			open = open[:len(open)-1]
+			if len(open) == 1 {
 				return top, nil
-			} else if parent := open[len(open)-1]; top.name == "dim" {
+			}
+			if parent := open[len(open)-1]; top.name == "dim" {
 				parent.dims = append(parent.dims, string(text))
 			} else {
 				parent.children = append(parent.children, top)

@@ -73,7 +73,7 @@ func (c *Context) contents(v *graph.Value) contents {
 	case v.Weight != nil:
 		stored, err := v.Load()
 		if err != nil {
-			c.Failf("a shape depends on %w", beyondUs{err})
+			c.Failf("a shape depends on %w", unsupported{err})
 		}
 		x.Tensor = stored
 	case from != nil:
@@ -95,7 +95,8 @@ func (c *Context) contents(v *graph.Value) contents {
 
 func (c *Context) within(count, limit int, what string) {
 	if count > limit {
-		panic(failure{beyondUs{fmt.Errorf("shapes are computed from more than %d %s, which is the limit", limit, what)}})
+		err := fmt.Errorf("shapes are computed from more than %d %s, which is the limit", limit, what)
+		panic(failure{unsupported{err}})
 	}
 }
 
@@ -124,7 +125,9 @@ func (c *Context) compute(v *graph.Value, x contents) contents {
 		}
 		return x
 	case rule.Fold != nil && v.Type.IsInteger():
-		if x.exprs = rule.Fold(c); x.exprs != nil {
+		c.chargeWork(v)
+		x.exprs = rule.Fold(c)
+		if x.exprs != nil {
 			c.Need(len(x.exprs) == x.Len(), "%q should have %d elements, not %d", v.Name, x.Len(), len(x.exprs))
 			return x
 		}
@@ -145,7 +148,8 @@ func (c *Context) runKernel(v *graph.Value, x contents, moves []int) contents {
 	if kernel == nil {
 		return x
 	}
-	k := Context{Node: c.Node, In: make([]graph.Tensor, len(c.Node.Inputs)), Scratch: func(n int) []byte { return make([]byte, n) }}
+	allocate := func(n int) []byte { return make([]byte, n) }
+	k := Context{Node: c.Node, In: make([]graph.Tensor, len(c.Node.Inputs)), Scratch: allocate}
 	table := dim.Shape{dim.Zero} // a kernel's own padding is index 0
 	derived := false
 	for i, in := range c.Node.Inputs {
@@ -179,6 +183,7 @@ func (c *Context) runKernel(v *graph.Value, x contents, moves []int) contents {
 		}
 		k.Out = append(k.Out, t)
 	}
+	c.chargeWork(v)
 	kernel(&k)
 	result := k.Out[slices.Index(c.Node.Outputs, v)]
 	if moves == nil {

@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -22,9 +21,10 @@ func (c *Context) body(i int) *graph.Body {
 	c.Need(i < len(c.Node.Bodies), "body %d is missing", i)
 	b := c.Node.Bodies[i]
 	outside := func(output int) bool { return output < graph.None || output >= len(b.Outputs) }
-	bad := len(b.Feeds) != len(b.Inputs) || outside(b.Again) || slices.Contains(b.Inputs, nil) || slices.Contains(b.Outputs, nil) ||
-		slices.ContainsFunc(b.Feeds, func(f graph.Feed) bool { return outside(f.Next) }) ||
-		slices.ContainsFunc(b.Yields, func(y graph.Yield) bool { return y.From < 0 || outside(y.From) })
+	absent := slices.Contains(b.Inputs, nil) || slices.Contains(b.Outputs, nil)
+	badFeed := slices.ContainsFunc(b.Feeds, func(f graph.Feed) bool { return outside(f.Next) })
+	badYield := slices.ContainsFunc(b.Yields, func(y graph.Yield) bool { return y.From < 0 || outside(y.From) })
+	bad := len(b.Feeds) != len(b.Inputs) || outside(b.Again) || absent || badFeed || badYield
 	c.Need(!bad, "the inputs and outputs of body %d do not match the node's", i)
 	b.Skipped = false
 	return b
@@ -33,11 +33,13 @@ func (c *Context) body(i int) *graph.Body {
 // feed gives a body's inputs the shapes of its first iteration.
 func (c *Context) feed(b *graph.Body) {
 	for i, f := range b.Feeds {
-		v, known := b.Inputs[i], facts{shaped: true, fromData: true}
+		v := b.Inputs[i]
+		known := facts{shaped: true, fromData: true}
 		v.Kind = graph.Input
 		v.Shape, _ = c.inf.declared(v)
 		if from := c.Node.Input(f.From); from != nil && !f.Counter {
 			outer := c.inf.facts[from.ID]
+			known.doubts = outer.doubts
 			if known.resized = outer.resized; !c.inf.model.StoredShapes || outer.resized {
 				v.Type, v.Shape = from.Type, c.piece(c.stacked(from), f.Slice)
 			}
@@ -78,15 +80,12 @@ func (c *Context) yielded(b *graph.Body, i int) *graph.Value {
 
 // truth returns 1 or 0 for a condition that constants and sizes settle, and else a size that may be either.
 func (c *Context) truth(v *graph.Value) dim.Expr {
-	result := c.UpTo(dim.One)
 	if !c.inf.facts[v.ID].fromData {
-		_ = c.Do(func(*Context) { // what cannot be computed is simply not known
-			if x := c.contents(v).exprs; len(x) == 1 {
-				result = x[0]
-			}
-		})
+		if value, ok := c.scalar(v); ok {
+			return value
+		}
 	}
-	return result
+	return c.UpTo(dim.One)
 }
 
 func call(c *Context) { c.takeBody(c.body(0)) }
@@ -99,14 +98,17 @@ func (c *Context) takeBody(b *graph.Body) {
 		if v := c.yielded(b, i); out != nil {
 			c.Set(i, v.Type, v.Shape...)
 			known := &c.inf.facts[out.ID]
-			known.copyOf, known.fromData = v, c.inf.facts[v.ID].fromData
+			known.copyOf = v
+			known.fromData = c.inf.facts[v.ID].fromData
+			known.doubts |= c.inf.facts[v.ID].doubts
 		}
 	}
 }
 
 func branch(c *Context) {
 	c.Need(len(c.Node.Bodies) == 2, "it needs two branches")
-	bodies, condition := []*graph.Body{c.body(0), c.body(1)}, c.truth(c.input(0))
+	bodies := []*graph.Body{c.body(0), c.body(1)}
+	condition := c.truth(c.input(0))
 	if !c.inf.model.StoredShapes { // such a runtime allocates both branches
 		bodies[0].Skipped, bodies[1].Skipped = dim.Equal(condition, dim.Zero), differ(condition, dim.Zero)
 	}
@@ -119,10 +121,11 @@ func branch(c *Context) {
 		// A branch whose shapes clash at these sizes cannot be the one that runs.
 		err := c.Do(func(*Context) { c.takeBody(b) })
 		_, unknown := errors.AsType[*UnknownShapeError](err)
-		if _, beyond := errors.AsType[beyondUs](err); unknown || beyond {
+		if _, limit := errors.AsType[unsupported](err); unknown || limit {
 			panic(failure{err})
 		} else if err != nil {
-			failed, b.Skipped = cmp.Or(failed, err), true
+			failed = cmp.Or(failed, err)
+			b.Skipped = true
 		} else {
 			taken = append(taken, b)
 		}
@@ -133,7 +136,7 @@ func branch(c *Context) {
 	case len(taken) == 2:
 		c.mergeBranches(taken[0], taken[1])
 	case failed != nil:
-		c.inf.notes = append(c.inf.notes, fmt.Sprintf("One branch of %v cannot run at these sizes and is left out: %v.", c.Node, failed))
+		c.inf.notef("One branch of %v cannot run at these sizes and is left out: %v.", c.Node, failed)
 	}
 }
 
@@ -141,7 +144,8 @@ func (c *Context) mergeBranches(then, otherwise *graph.Body) {
 	for _, out := range c.Node.Outputs {
 		if out != nil {
 			known := &c.inf.facts[out.ID]
-			known.copyOf, known.fromData = nil, true
+			known.copyOf = nil
+			known.fromData = true
 		}
 	}
 	for i := range c.Node.Outputs {
@@ -153,7 +157,8 @@ func (c *Context) mergeBranches(then, otherwise *graph.Body) {
 		if slices.Equal(second, noItems) && len(first) > 1 {
 			second = first.With(0, dim.Zero)
 		}
-		if c.inf.model.Format == graph.IR && len(first)+len(second) == 1 { // OpenVINO joins a scalar and a vector as vectors
+		// OpenVINO joins a scalar and a vector as vectors.
+		if c.inf.model.Format == graph.IR && len(first)+len(second) == 1 {
 			first, second = dim.Shape{first.Elements()}, dim.Shape{second.Elements()}
 		}
 		c.Set(i, a.Type, c.eitherShape(first, second)...)

@@ -99,8 +99,11 @@ func TestONNXCorpus(t *testing.T) {
 	for _, name := range corpus.Glob(t, "onnx/*.onnx") {
 		t.Run(path.Base(name), func(t *testing.T) {
 			m, truth := readCorpusModel(t, name), corpus.ReadTruth(t, name)
-			if m.SourceNodes != truth.Nodes || m.StoredBytes != truth.WeightBytes {
-				t.Errorf("%d nodes and %d bytes of weights, want %d and %d", m.SourceNodes, m.StoredBytes, truth.Nodes, truth.WeightBytes)
+			if m.SourceNodes != truth.Nodes {
+				t.Errorf("%d nodes, want %d", m.SourceNodes, truth.Nodes)
+			}
+			if m.StoredBytes != truth.WeightBytes {
+				t.Errorf("%d bytes of weights, want %d", m.StoredBytes, truth.WeightBytes)
 			}
 			for _, run := range truth.Runs {
 				static := mustInfer(t, m, ops.Options{Dims: run.Dims, Static: true})
@@ -129,7 +132,7 @@ func inferCase(c onnxtest.Case, constants bool) (*ops.Inferred, error) {
 	for i, v := range m.Graph.Inputs {
 		if x := c.Inputs[i]; x.Type.Bits() > 0 && constants {
 			*v = *graph.Stored(v.Name, x)
-		} else if x.Type.Bits() > 0 {
+		} else if x.Type != graph.Sequence {
 			v.Declared = graph.Fixed(x.Shape...)
 		}
 	}
@@ -137,9 +140,9 @@ func inferCase(c onnxtest.Case, constants bool) (*ops.Inferred, error) {
 	return ops.Infer(&m, ops.Options{Kernels: kernel.Builtin})
 }
 
-// unsized matches the cases that may be refused: they take or make strings, sequences of
-// unknown size or decoded images, or use operators for training or classical machine learning.
-var unsized = regexp.MustCompile(`it is a string|it is a sequence|ImageDecoder node|^test_(ai_onnx_ml|adagrad|adam|(nesterov_)?momentum)`)
+// unsized matches the cases that may be refused: they take sequences whose items have no stated sizes,
+// or wrong ones as in the two loops, or they decode images or use operators for training.
+var unsized = regexp.MustCompile(`no value|ImageDecoder node|^test_(loop1[36]_seq|adagrad|adam|(nesterov_)?momentum)`)
 
 func TestONNXNodeCases(t *testing.T) {
 	got := map[string]int{}
@@ -150,7 +153,8 @@ func TestONNXNodeCases(t *testing.T) {
 		}
 		switch inferred, err := inferCase(c, true); {
 		case err != nil:
-			if got["refused"]++; !unsized.MatchString(c.Name + ": " + err.Error()) {
+			got["refused"]++
+			if !unsized.MatchString(c.Name + ": " + err.Error()) {
 				t.Errorf("%s: %v", c.Name, err)
 			}
 		case matchCase(t, c, inferred):
@@ -165,7 +169,7 @@ func TestONNXNodeCases(t *testing.T) {
 }
 
 // nodeCaseCounts are the figures in docs/operators.md.
-var nodeCaseCounts = map[string]int{"exact": 1586, "bounded": 15, "refused": 66}
+var nodeCaseCounts = map[string]int{"exact": 1608, "bounded": 26, "refused": 33}
 
 // matchCase compares the outputs that are tensors, and reports whether all are exact.
 func matchCase(t *testing.T, c onnxtest.Case, inferred *ops.Inferred) bool {
@@ -174,7 +178,8 @@ func matchCase(t *testing.T, c onnxtest.Case, inferred *ops.Inferred) bool {
 	for i, v := range inferred.Graph.Outputs {
 		if want := c.Outputs[i]; want.Type != graph.Sequence {
 			exact, err := compare(inferred.Env.Binding(), v, want.Type.String(), want.Shape)
-			if all = all && exact; err != nil {
+			all = all && exact
+			if err != nil {
 				t.Errorf("%s: %v", c.Name, err)
 			}
 		}

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
@@ -66,6 +67,9 @@ func (c *Context) reshaped(i int, shape dim.Shape) *graph.Value {
 
 // withLast returns s, which has an axis, with its last size replaced.
 func withLast(s dim.Shape, size dim.Expr) dim.Shape { return s.With(len(s)-1, size) }
+
+// withAxis returns s with one more axis at its end.
+func withAxis(s dim.Shape, size dim.Expr) dim.Shape { return append(slices.Clip(s), size) }
 
 // lastSize returns the size of the last axis of input i.
 func (c *Context) lastSize(i int) dim.Expr {

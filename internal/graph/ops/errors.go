@@ -15,10 +15,10 @@ var (
 	errNoRule = fmt.Errorf("%w: no rule", errNoSize)
 )
 
-// beyondUs marks a failure that is no clash of shapes, so that it does not rule a branch out.
-type beyondUs struct{ error }
+// unsupported marks a failure that is memstat's limit and no clash of shapes, so that it does not rule a branch out.
+type unsupported struct{ error }
 
-func (e beyondUs) Unwrap() error { return e.error }
+func (e unsupported) Unwrap() error { return e.error }
 
 // UnboundError says that the sizes of a model's inputs or state are not all known.
 type UnboundError struct {
@@ -26,6 +26,7 @@ type UnboundError struct {
 	Shape string   // as the file declares it
 	Dims  []string // every named dimension with no value
 	// Shapes holds every input that needs a whole shape, as NAME=1x3x?x?, with ? where a size is missing.
+	// Where the model limits a missing size, the upper end stands in its place.
 	Shapes []string
 }
 

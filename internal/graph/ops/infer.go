@@ -50,9 +50,27 @@ type inference struct {
 	facts   []facts // by value ID
 	notes   []string
 
-	depth, elements int // of computed contents
-	visits          int // of nodes, which loops repeat
+	growing map[*graph.Body]bool // the loops whose carried sizes were found to grow in each iteration
+
+	depth, elements int   // of computed contents
+	work            int64 // the operations that computed them
+	visits          int   // of nodes, which loops repeat
 }
+
+// notef adds a note for the report, once, however often a loop's body is inferred.
+func (inf *inference) notef(format string, args ...any) {
+	const most = 100
+	if note := fmt.Sprintf(format, args...); len(inf.notes) < most && !slices.Contains(inf.notes, note) {
+		inf.notes = append(inf.notes, note)
+	}
+}
+
+// Each level of loops whose shapes change infers its body two or three times. These limits
+// on the visits to nodes allow three such levels of any size, and a dozen small ones.
+const (
+	visitsPerValue = 30
+	spareVisits    = 50_000
+)
 
 // facts is what inference knows of a value beyond its fields.
 type facts struct {
@@ -60,6 +78,7 @@ type facts struct {
 	fromData bool         // its contents depend on the contents of an input
 	resized  bool         // it follows from an input that was given another shape than the file's
 	copyOf   *graph.Value // it has this value's contents
+	doubts   doubts
 	contents *contents
 	items    []dim.Shape // of a sequence in which they differ
 }
@@ -68,6 +87,7 @@ type facts struct {
 func Infer(m *graph.Model, o Options) (*Inferred, error) {
 	g, count := m.Graph.Clone()
 	inf := &inference{model: m, kernels: o.Kernels, facts: make([]facts, count)}
+	inf.growing = map[*graph.Body]bool{}
 	var err error
 	if inf.sizing, err = newSizing(g, o); err != nil {
 		return nil, err
@@ -78,7 +98,8 @@ func Infer(m *graph.Model, o Options) (*Inferred, error) {
 	if err := inf.graph(g); err != nil {
 		return nil, err
 	}
-	return &Inferred{Graph: g, NumValues: count, Env: inf.env, Dims: inf.dims, Notes: inf.notes, facts: inf.facts}, nil
+	notes := append(inf.notes, inf.markEstimates(g)...)
+	return &Inferred{Graph: g, NumValues: count, Env: inf.env, Dims: inf.dims, Notes: notes, facts: inf.facts}, nil
 }
 
 // sources shapes the inputs and the state, and reports all that lack a size at once.
@@ -89,11 +110,17 @@ func (inf *inference) sources(g *graph.Graph) error {
 	var unbound UnboundError
 	for _, v := range sourcesOf(g) {
 		f := &inf.facts[v.ID]
-		f.shaped, f.fromData = true, true
-		if v.Shape, f.resized = inf.sourceShape(v, &unbound); unbound.Input == "" {
-			if err := checkSize(v); err != nil {
-				return fmt.Errorf("input %q: %w", v.Name, err)
-			}
+		f.shaped = true
+		f.fromData = true
+		v.Shape, f.resized = inf.sourceShape(v, &unbound)
+		if unbound.Input != "" {
+			continue
+		}
+		if hasAssumedAxis(v) && inf.overrides[v] == nil {
+			f.doubts = assumedLength
+		}
+		if err := cmp.Or(checkSize(v), checkLimits(v)); err != nil {
+			return fmt.Errorf("input %q: %w", v.Name, err)
 		}
 	}
 	if unbound.Input != "" {
@@ -123,7 +150,8 @@ func (inf *inference) leaves(values []*graph.Value) error {
 			v.Kind = graph.Unused
 		}
 		shape, ok := inf.declared(v)
-		if v.Shape = shape; !ok && v.Kind != graph.Unused {
+		v.Shape = shape
+		if !ok && v.Kind != graph.Unused {
 			return fmt.Errorf("the file gives no shape for %q; export the model again", v.Name)
 		}
 		if v.Type.Bits() > 0 {
@@ -139,8 +167,10 @@ func (inf *inference) leaves(values []*graph.Value) error {
 var nodePhases = trace.NewDomain("Graph_LT")
 
 func (inf *inference) node(n *graph.Node) error {
-	if inf.visits++; inf.visits > 2*graph.MaxNodes {
-		return beyondUs{fmt.Errorf("%v: loops that change shapes are nested too deeply to follow", n)}
+	inf.visits++
+	if inf.visits > visitsPerValue*len(inf.facts)+spareVisits {
+		const refusal = "%v: loops that change shapes are nested too deeply to follow; give the carried tensors shapes"
+		return unsupported{fmt.Errorf(refusal, n)}
 	}
 	defer nodePhases.BeginNamed(cmp.Or(string(n.Op), n.Type), "::infer").End()
 	reads := n.Reads()
@@ -158,6 +188,7 @@ func (inf *inference) node(n *graph.Node) error {
 		}
 		f := inf.facts[v.ID]
 		from.resized = from.resized || f.resized
+		from.doubts |= f.doubts & passedOn(n.Op, i)
 		from.fromData = from.fromData || f.fromData && usesContents(n.Op, i)
 	}
 	for _, v := range n.Outputs {
@@ -244,10 +275,13 @@ func (inf *inference) settle(n *graph.Node, v *graph.Value, why error) error {
 			return &UnknownShapeError{Tensor: v.Name, Reason: inf.reason(n, why, f.resized), Shape: template(v.Shape)}
 		}
 		v.Shape = shape
+		if hasAssumedAxis(v) {
+			f.doubts |= assumedLength
+		}
 	}
 	if in := n.Input(0); v.Type == graph.Undefined && why != nil && in != nil {
 		v.Type = in.Type
-		inf.notes = append(inf.notes, fmt.Sprintf("The file gives no type for %q; it is taken to be %v, like the node's first input.", v.Name, v.Type))
+		inf.notef("The file gives no type for %q; it is taken to be %v, like the node's first input.", v.Name, v.Type)
 	}
 	f.shaped = true
 	if err := checkSize(v); err != nil {
@@ -256,18 +290,26 @@ func (inf *inference) settle(n *graph.Node, v *graph.Value, why error) error {
 	return nil
 }
 
+// tighten lowers the bounds in v's shape to the given sizes, which also replace any that were only assumed.
 func (inf *inference) tighten(v *graph.Value, given []int64) error {
-	if len(given) != len(v.Shape) {
-		return fmt.Errorf("output %q has shape %v, so it cannot be given the shape %v", v.Name, v.Shape, dim.ShapeOf(given...))
+	wanted := dim.ShapeOf(given...)
+	if len(wanted) != len(v.Shape) {
+		return fmt.Errorf("output %q has shape %v, so it cannot be given the shape %v", v.Name, v.Shape, wanted)
 	}
+	f := &inf.facts[v.ID]
 	for i, e := range v.Shape {
-		size := dim.Of(given[i])
-		if !e.Exact() {
-			v.Shape = v.Shape.With(i, inf.env.Between(dim.Zero, dim.Min(e, size)))
-		} else if !dim.Equal(e, size) {
-			return fmt.Errorf("output %q has shape %v whatever the data, so it cannot be given the shape %v", v.Name, v.Shape, dim.ShapeOf(given...))
+		switch {
+		case e.Exact() && !dim.Equal(e, wanted[i]):
+			const clash = "output %q has shape %v whatever the data, so it cannot be given the shape %v"
+			return fmt.Errorf(clash, v.Name, v.Shape, wanted)
+		case e.Exact():
+		case f.doubts&assumedLength != 0:
+			v.Shape = v.Shape.With(i, inf.env.Between(dim.Zero, wanted[i]))
+		default:
+			v.Shape = v.Shape.With(i, inf.env.Between(dim.Zero, dim.Min(e, wanted[i])))
 		}
 	}
+	f.doubts = 0
 	return nil
 }
 
@@ -278,7 +320,7 @@ func unbounded(s dim.Shape) bool {
 func (inf *inference) reason(n *graph.Node, why error, resized bool) string {
 	switch {
 	case inf.model.Format == graph.ExecGraph:
-		return "an execution graph has only the fixed sizes that it was compiled with; the model itself gives others, and bounds"
+		return "an execution graph has only the fixed sizes that it was compiled with; the model itself gives others"
 	case why == nil:
 		return "it depends on data and has no upper bound"
 	case why != errNoRule:
@@ -296,12 +338,25 @@ func checkSize(v *graph.Value) error {
 		return fmt.Errorf("it has %d dimensions; the limit is %d", len(v.Shape), graph.MaxRank)
 	case v.Type == graph.Undefined:
 		return errors.New("its element type is missing or newer than this memstat")
-	case v.Type.Bits() < 0:
-		return beyondUs{fmt.Errorf("it is a %v, whose size no model file gives; export the model without %[1]v operators", v.Type)}
+	case v.Type == graph.Sequence:
+		return unsupported{errors.New("it is a sequence of no stated type and size; export the model without it")}
 	case slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return dim.Less(e, dim.Zero) }):
 		return fmt.Errorf("its shape %v has a negative size; check the input sizes", v.Shape)
 	case !v.Bytes().Bounded() || slices.ContainsFunc(v.Shape, func(e dim.Expr) bool { return !e.Bounded() }):
 		return fmt.Errorf("the size of %v%v overflows 64 bits; check the input sizes", v.Type, v.Shape)
+	}
+	return nil
+}
+
+// checkLimits holds an input's sizes to the ranges that the file declares.
+func checkLimits(v *graph.Value) error {
+	for i, a := range v.Declared {
+		switch size := v.Shape[i]; {
+		case a.Max > 0 && dim.Less(dim.Of(a.Max), size):
+			return fmt.Errorf("axis %d has size %v, but the model takes at most %d", i, size, a.Max)
+		case a.Min > 0 && dim.Less(size, dim.Of(a.Min)):
+			return fmt.Errorf("axis %d has size %v, but the model takes at least %d", i, size, a.Min)
+		}
 	}
 	return nil
 }

@@ -10,22 +10,38 @@ import (
 
 func loop(c *Context) {
 	b := c.body(0)
-	most := dim.Of(dim.Inf)
+	count := dim.Of(dim.Inf)
 	if c.Has(0) {
-		if count := c.Size("", 0); !dim.Less(count, dim.Zero) { // a negative count means no limit
-			most = dim.Max(count, dim.Zero)
+		if given := c.Size("", 0); !dim.Less(given, dim.Zero) { // a negative count means no limit
+			count = dim.Max(given, dim.Zero)
 		}
 	}
 	for _, f := range b.Feeds {
 		if f.Slice != nil {
-			most = dim.Min(most, c.pieces(c.Shape(f.From), f.Slice))
+			count = dim.Min(count, c.pieces(c.stacked(c.input(f.From)), f.Slice))
 		}
 	}
-	steady := c.iterate(b, most)
-	if !most.Bounded() || c.mayStopEarly(b) {
-		most = c.UpTo(most)
+	c.runBody(b, count, nil)
+	trips := c.trips(b, count)
+	steady := c.widen(b, trips)
+	c.collect(b, trips, steady)
+}
+
+// trips returns how often a Loop runs its body, which has been inferred, if its count and slices allow so many.
+func (c *Context) trips(b *graph.Body, count dim.Expr) dim.Expr {
+	trips := count
+	if b.Again != graph.None {
+		trips = dim.Min(count, loopBody{c, b}.trips(b.Outputs[b.Again], false, maxConditionDepth))
 	}
-	c.collect(b, most, steady)
+	// With a count alone, ONNX's specification ignores the body's condition, and onnxruntime obeys it.
+	countAlone := c.inf.model.Format == graph.ONNX && !c.Has(1) && count.Bounded()
+	switch {
+	case !trips.Bounded(), c.Has(1) && !differ(c.truth(c.input(1)), dim.Zero):
+		return c.UpTo(trips)
+	case countAlone && !dim.Equal(trips, count):
+		return c.Between(trips, count)
+	}
+	return trips
 }
 
 // pieces returns how many iterations a sliced input lasts.
@@ -34,7 +50,8 @@ func (c *Context) pieces(whole dim.Shape, s *graph.Slicing) dim.Expr {
 	if s.Span != nil {
 		var ends [2]dim.Expr
 		for i, at := range s.Span {
-			if ends[i] = dim.Of(int64(at)); at < 0 {
+			ends[i] = dim.Of(int64(at))
+			if at < 0 {
 				ends[i] = ends[i].Add(length)
 			}
 		}
@@ -45,34 +62,18 @@ func (c *Context) pieces(whole dim.Shape, s *graph.Slicing) dim.Expr {
 
 func while(c *Context) {
 	condition, b := c.body(0), c.body(1)
-	c.iterate(b, dim.Of(dim.Inf))
+	c.runBody(b, dim.Of(dim.Inf), nil)
+	c.widen(b, dim.Of(dim.Inf))
 	c.feed(condition)
 	for i, v := range condition.Inputs {
 		if i < len(b.Inputs) && !c.inf.model.StoredShapes {
 			v.Shape = b.Inputs[i].Shape
 		}
-		c.inf.facts[v.ID].copyOf, c.inf.facts[v.ID].fromData = nil, true
+		c.inf.facts[v.ID].copyOf = nil
+		c.inf.facts[v.ID].fromData = true
 	}
 	c.infer(condition)
 	c.collect(b, c.UpTo(dim.Of(dim.Inf)), nil)
-}
-
-// mayStopEarly reports whether a Loop's condition can be false.
-func (c *Context) mayStopEarly(b *graph.Body) bool {
-	if c.Has(1) && !differ(c.truth(c.input(1)), dim.Zero) {
-		return true
-	}
-	if b.Again == graph.None {
-		return false
-	}
-	again := b.Outputs[b.Again]
-	for again.Producer != nil && again.Producer.Op == "Identity" {
-		again = again.Producer.Inputs[0]
-	}
-	if i := slices.Index(b.Inputs, again); i >= 0 && b.Feeds[i].Next == b.Again && (b.Feeds[i].From == 1 || b.Feeds[i].From == graph.None) {
-		return false // it only hands the first condition on
-	}
-	return !differ(c.truth(again), dim.Zero)
 }
 
 // growth is an axis of a carried value that an iteration changes.
@@ -92,16 +93,16 @@ func (g growth) limit(linear bool, most dim.Expr) dim.Expr {
 	return g.first.Add(dim.Max(g.step(), dim.Zero).Mul(dim.Max(most.Plus(-1), dim.Zero))).Most()
 }
 
-// iterate infers a loop's body with shapes that cover every iteration. A carried size may settle after the
-// first one, or grow by a bounded amount; anything else has to be given. It returns the axes whose step is fixed.
-func (c *Context) iterate(b *graph.Body, most dim.Expr) []growth {
-	c.runBody(b, most, nil)
+// widen infers a loop's body again, if need be, with shapes that cover every iteration. A carried size may settle after
+// the first one, or grow by a bounded amount; anything else has to be given. It returns the axes whose step is fixed.
+func (c *Context) widen(b *graph.Body, most dim.Expr) []growth {
 	// An empty sequence takes its rank from the items that the body adds.
 	start := map[int]dim.Shape{}
 	for i, f := range b.Feeds {
 		if f.Next != graph.None && slices.Equal(b.Inputs[i].Shape, noItems) {
 			if next := c.stacked(b.Outputs[f.Next]); len(next) > 1 {
-				start[i], b.Inputs[i].Shape = next.With(0, dim.Zero), next.With(0, dim.Zero)
+				start[i] = next.With(0, dim.Zero)
+				b.Inputs[i].Shape = start[i]
 			}
 		}
 	}
@@ -117,8 +118,9 @@ func (c *Context) iterate(b *graph.Body, most dim.Expr) []growth {
 		return nil
 	}
 	for _, linear := range []bool{false, true} {
-		if linear && !most.Bounded() {
-			break
+		// A loop within a loop is inferred many times. Once it is known to grow, it skips the guess that it settles.
+		if linear && !most.Bounded() || !linear && c.inf.growing[b] {
+			continue
 		}
 		shapes := maps.Clone(start)
 		c.feed(b)
@@ -130,6 +132,7 @@ func (c *Context) iterate(b *graph.Body, most dim.Expr) []growth {
 		}
 		c.runBody(b, most, shapes)
 		if steady, ok := covered(changes, c.changes(b), linear, most); ok {
+			c.inf.growing[b] = linear
 			return steady
 		}
 	}
@@ -177,7 +180,8 @@ func (c *Context) runBody(b *graph.Body, most dim.Expr, shapes map[int]dim.Shape
 }
 
 func (c *Context) failUnsettled(v *graph.Value) {
-	panic(failure{&UnknownShapeError{Tensor: v.Name, Reason: "it changes from one iteration to the next, with no upper bound"}})
+	const reason = "it changes from one iteration to the next, with no upper bound"
+	panic(failure{&UnknownShapeError{Tensor: v.Name, Reason: reason}})
 }
 
 // changes compares each carried value with what the body makes of it.
@@ -210,23 +214,36 @@ func (c *Context) collect(b *graph.Body, trips dim.Expr, steady []growth) {
 		v := c.yielded(b, i)
 		shape := c.stacked(v)
 		switch y := b.Yields[i]; {
-		case y.Stack == nil: // after no iteration at all, it is the first value
-			if at := slices.IndexFunc(b.Feeds, func(f graph.Feed) bool { return f.Next == y.From }); at >= 0 && len(shape) == len(b.Inputs[at].Shape) {
-				shape = c.eitherShape(shape, b.Inputs[at].Shape)
-				for _, g := range steady {
-					if g.input == at {
-						shape[g.axis] = g.first.Add(g.step().Mul(trips))
-					}
-				}
-			}
+		case y.Stack == nil:
+			shape = c.lastShape(b, y.From, trips, steady)
 		case y.Stack.Part == 0:
-			shape = slices.Insert(slices.Clone(shape), c.Axis(int64(y.Stack.Axis), len(shape)+1), trips)
+			axis := c.Axis(int64(y.Stack.Axis), len(shape)+1)
+			shape = slices.Insert(slices.Clone(shape), axis, trips)
 		default:
 			axis := c.Axis(int64(y.Stack.Axis), len(shape))
 			shape = shape.With(axis, shape[axis].Mul(trips))
 		}
-		if c.Set(i, v.Type, shape...); out != nil {
+		c.Set(i, v.Type, shape...)
+		if out != nil {
 			c.inf.facts[out.ID].fromData = true
+			c.inf.facts[out.ID].doubts |= c.inf.facts[v.ID].doubts
 		}
 	}
+}
+
+// lastShape returns the shape of a body's output when the loop ends. If that is carried,
+// it may also be the first value, which is the result of no iteration at all.
+func (c *Context) lastShape(b *graph.Body, output int, trips dim.Expr, steady []growth) dim.Shape {
+	shape := c.stacked(b.Outputs[output])
+	input := slices.IndexFunc(b.Feeds, func(f graph.Feed) bool { return f.Next == output })
+	if input < 0 || len(shape) != len(b.Inputs[input].Shape) {
+		return shape
+	}
+	shape = c.eitherShape(shape, b.Inputs[input].Shape)
+	for _, g := range steady {
+		if g.input == input {
+			shape[g.axis] = g.first.Add(g.step().Mul(trips))
+		}
+	}
+	return shape
 }

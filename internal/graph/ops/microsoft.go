@@ -12,9 +12,11 @@ func init() {
 	nhwc := graph.Attrs{"layout": "NHWC", "kernel_layout": "OHWI"}
 
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite},
-		"ms.BiasAdd", "ms.BiasGelu", "ms.FastGelu", "ms.QuickGelu", "ms.ScaledSiLU", "ms.QLinearLeakyRelu", "ms.QLinearSigmoid")
+		"ms.BiasAdd", "ms.BiasGelu", "ms.FastGelu", "ms.QuickGelu", "ms.ScaledSiLU")
+	define(Rule{Infer: sameAsInput, Storage: MayOverwrite}, "ms.QLinearLeakyRelu", "ms.QLinearSigmoid")
 	define(Rule{Infer: sameAsInput},
-		"ms.BiasSoftmax", "ms.GatedAdd", "ms.GatedRMSNorm", "ms.GroupNorm", "ms.Inverse", "ms.MoE", "ms.QMoE", "ms.QLinearSoftmax")
+		"ms.BiasSoftmax", "ms.QLinearSoftmax", "ms.GatedAdd", "ms.GatedRMSNorm", "ms.GroupNorm", "ms.Inverse")
+	define(Rule{Infer: sameAsInput}, "ms.MoE", "ms.QMoE")
 	define(Rule{Infer: func(c *Context) { c.Like(c.Shape(1)...) }}, "ms.NGramRepeatBlock")
 	// These were in the default domain on trial, and old image models still have them.
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite}, "Affine", "ImageScaler", "ParametricSoftplus", "ScaledTanh")
@@ -29,8 +31,6 @@ func init() {
 	define(Rule{Infer: like("Gather", nil, 0, 1)}, "ms.TorchEmbedding")
 	define(Rule{Infer: gatherBlockQuantized}, "ms.GatherBlockQuantized")
 	define(Rule{Infer: like("LSTM", nil, 0)}, "ms.DynamicQuantizeLSTM")
-	define(Rule{Infer: withoutStateOptions("LinearAttention")}, "ms.LinearAttention")
-	define(Rule{Infer: withoutStateOptions("CausalConvWithState")}, "ms.CausalConvWithState")
 
 	define(Rule{Infer: like("MatMul", nil, 0, 1)}, "ms.DynamicQuantizeMatMul", "ms.GemmFastGelu")
 	define(Rule{Infer: typed(like("MatMul", nil, 0, 1), ofInput(2, graph.Float32))}, "ms.MatMulIntegerToFloat")
@@ -41,7 +41,7 @@ func init() {
 	define(Rule{Infer: packedProjections("N")}, "ms.MatMulNBitsMlp")
 	define(Rule{Infer: packedProjections("Nq", "Nkv", "Nkv")}, "ms.MatMulNBitsQkv")
 	define(Rule{Infer: gemm}, "ms.FusedGemm")
-	define(Rule{Infer: typed(gemm, func(c *Context) graph.DType { return c.TypeAttr("dtype", graph.Float32) })}, "ms.GemmFloat8")
+	define(Rule{Infer: typed(gemm, dtypeOrFloat)}, "ms.GemmFloat8")
 	define(Rule{Infer: typed(like("Gemm", nil, 0, 3), ofInput(8, graph.Float32))}, "ms.QGemm")
 	define(Rule{Infer: like("Gemm", graph.Attrs{"transB": int64(1)}, 0, 1)}, "ms.CDist")
 
@@ -63,8 +63,12 @@ func init() {
 	define(Rule{Infer: toBlocks}, "ms.nchwc.ReorderInput")
 	define(Rule{Infer: fromBlocks}, "ms.nchwc.ReorderOutput")
 	define(Rule{Infer: like("Conv", nil, 0, 1)}, "ms.nchwc.Conv")
-	define(Rule{Infer: func(c *Context) { c.as("Tile", graph.Attrs{"repeats": c.Ints("scales")}, c.input(0)) }}, "ms.nchwc.Upsample")
+	define(Rule{Infer: upsampleBlocks}, "ms.nchwc.Upsample")
 }
+
+func dtypeOrFloat(c *Context) graph.DType { return c.TypeAttr("dtype", graph.Float32) }
+
+func upsampleBlocks(c *Context) { c.as("Tile", graph.Attrs{"repeats": c.Ints("scales")}, c.input(0)) }
 
 // inEitherLayout is like for an operator with the attribute channels_last.
 func inEitherLayout(op graph.Op, inputs ...int) func(*Context) {
@@ -74,17 +78,6 @@ func inEitherLayout(op graph.Op, inputs ...int) func(*Context) {
 			attrs = graph.Attrs{"layout": "NHWC"}
 		}
 		like(op, attrs, inputs...)(c)
-	}
-}
-
-// withoutStateOptions is the standard operator's rule, which holds while the state has the standard layout.
-func withoutStateOptions(op graph.Op) func(*Context) {
-	return func(c *Context) {
-		for _, name := range []string{"state_window", "state_length", "state_channels_last", "channels_last", "input_channels"} {
-			c.Need(!c.Flag(name, false), "%w: there is no rule for its attribute %s", errNoSize, name)
-		}
-		c.Need(c.Int("ndim", 1) == 1, "%w: there is no rule for more than one spatial axis", errNoSize)
-		c.as(op, nil, c.Node.Inputs...)
 	}
 }
 

@@ -107,8 +107,8 @@ var patterns = map[string]struct {
 	}, "f[6,4]", "f[9,4]"},
 	"sequence as an input": {[]Part{
 		Message(11, Message(1, "list"), Message(2, Message[Part](4))), Node("SequenceLength", "list", "y"),
-	}, `input "list": it is a sequence`, ""},
-	"strings": {[]Part{Node("Cast", "x", "y", "to", graph.String)}, `output "y": it is a string`, ""},
+	}, `input "list" has shape unknown`, ""},
+	"strings": {[]Part{Node("Cast", "x", "y", "to", graph.String)}, "string[6,4]", "string[9,4]"},
 }
 
 func TestExportedPatterns(t *testing.T) {

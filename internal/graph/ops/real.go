@@ -75,7 +75,8 @@ func (c *Context) curves(v *graph.Value, steps int) []curve {
 	case other != nil && from.Kind == graph.Constant && p.Op != "Sub" && p.Op != "Div":
 		from, other = other, from
 	}
-	if step == nil || len(p.Inputs) > 2 || other != nil && other.Kind != graph.Constant || from.Shape.Elements() != v.Shape.Elements() {
+	byConstant := len(p.Inputs) <= 2 && (other == nil || other.Kind == graph.Constant)
+	if step == nil || !byConstant || from.Shape.Elements() != v.Shape.Elements() {
 		return nil
 	}
 	return c.applyStep(c.curves(from, steps-1), step, other, v.Type == graph.Float32)
@@ -121,13 +122,17 @@ func foldCast(c *Context) []dim.Expr {
 	return sizes
 }
 
-// realSteps counts the numbers of a Range whose arguments are real. For a result of integers, they are cut to those first.
+// realSteps counts the numbers of a Range whose arguments are real. If its result is integers, they are cut first.
 func realSteps(c *Context, result graph.DType) dim.Expr {
 	cut := func(x float64) float64 { return x }
 	if result.IsInteger() {
 		cut = math.Trunc
 	}
-	start, delta := cut(c.Real("", 0)), cut(c.Real("", 2))
+	start := cut(c.Real("", 0))
+	delta := 1.0
+	if c.Has(2) {
+		delta = cut(c.Real("", 2))
+	}
 	c.Need(delta != 0, "the step is 0")
 	count := func(limit float64) float64 { return max(0, math.Ceil((cut(limit)-start)/delta)) }
 	if c.inf != nil && delta > 0 && c.input(1).Kind != graph.Constant {

@@ -10,8 +10,8 @@ import (
 func init() {
 	define(Rule{Infer: constant}, "Constant")
 	define(Rule{Infer: constantOfShape}, "ConstantOfShape")
-	define(Rule{Infer: shapeOf, Fold: func(c *Context) []dim.Expr { return append([]dim.Expr{}, ShapeRange(c)...) }}, "Shape")
-	define(Rule{Infer: sizeOf, Fold: func(c *Context) []dim.Expr { return []dim.Expr{c.Shape(0).Elements()} }}, "Size")
+	define(Rule{Infer: shapeOf, Fold: foldShape}, "Shape")
+	define(Rule{Infer: sizeOf, Fold: foldSize}, "Size")
 	define(Rule{Infer: numberRange}, "Range")
 	define(Rule{Infer: sameAsInput, Storage: View}, "Identity")
 	define(Rule{Infer: dropout, Storage: View}, "Dropout")
@@ -78,11 +78,16 @@ func shapeOf(c *Context) {
 	c.Set(0, c.TypeAttr("dtype", graph.Int64), dim.Of(int64(len(ShapeRange(c)))))
 }
 
+// foldShape never returns nil, which would mean that it failed: a scalar has an empty list of sizes.
+func foldShape(c *Context) []dim.Expr { return append([]dim.Expr{}, ShapeRange(c)...) }
+
+func foldSize(c *Context) []dim.Expr { return []dim.Expr{c.Shape(0).Elements()} }
+
 func sizeOf(c *Context) { c.Set(0, c.TypeAttr("dtype", graph.Int64)) }
 
 func numberRange(c *Context) {
 	t := c.TypeAttr("dtype", c.Type(0))
-	if c.Type(0).IsInteger() && c.Type(1).IsInteger() && c.Type(2).IsInteger() {
+	if c.Type(0).IsInteger() && c.Type(1).IsInteger() && c.typeOr(2, graph.Int64).IsInteger() {
 		c.Set(0, t, c.steps(c.Size("", 0), c.Size("", 1), c.KnownInt("", 2, 1)))
 		return
 	}
@@ -136,29 +141,34 @@ func (c *Context) derived(n int64) dim.Expr {
 
 func dropout(c *Context) {
 	sameAsInput(c)
-	if c.Set(1, graph.Bool, c.Shape(0)...); c.Flag("mask_like_input", false) {
-		c.Set(1, c.Type(0), c.Shape(0)...)
+	mask := graph.Bool
+	if c.Flag("mask_like_input", false) {
+		mask = c.Type(0)
 	}
+	c.Set(1, mask, c.Shape(0)...)
 }
 
 func reshape(c *Context) {
-	in, out := c.Shape(0), slices.Clone(c.Sizes("shape", 1))
+	in := c.Shape(0)
+	out := slices.Clone(c.Sizes("shape", 1))
 	c.Need(len(out) <= graph.MaxRank, "it is given %d sizes; the limit is %d", len(out), graph.MaxRank)
-	free, copyZeros := -1, !c.Flag("allowzero", false)
+	copyZeros := !c.Flag("allowzero", false)
+	free := graph.None
 	for i, e := range out {
 		switch {
 		case !e.Exact():
 			out[i] = dim.Max(e, dim.Zero)
 		case dim.Less(e, dim.Zero):
 			c.Need(free < 0 && dim.Equal(e, dim.Of(-1)), "the new shape may have one size of -1, and no other below 0")
-			free, out[i] = i, dim.One
+			free = i
+			out[i] = dim.One
 		case copyZeros && i < len(in) && e != in[i] && dim.Equal(e, dim.Zero):
 			out[i] = in[i]
 		}
 	}
-	total, known := in.Elements(), out.Elements()
+	total := in.Elements()
 	if free >= 0 {
-		if dim.Equal(known, dim.Zero) {
+		if known := out.Elements(); dim.Equal(known, dim.Zero) {
 			out[free] = freeSizeOfEmpty(in, out)
 		} else {
 			out[free] = total.Div(known)
@@ -167,7 +177,7 @@ func reshape(c *Context) {
 	if !dim.MayEqual(total, out.Elements()) {
 		c.Failf("%v elements cannot take the shape %v", total, c.Sizes("shape", 1))
 	}
-	c.Like(out...)
+	c.Like(out.Holding(total)...)
 }
 
 // freeSizeOfEmpty settles -1 for a tensor with no elements as runtimes do, by leaving out the zeros.
@@ -186,30 +196,42 @@ func flatten(c *Context) {
 	c.Like(s[:axis].Elements(), s[axis:].Elements())
 }
 
+// squeeze drops the given axes, or else all of size 1. With the attribute lenient, it keeps a given axis that is longer.
 func squeeze(c *Context) {
-	s, axes := c.Shape(0), c.Known("axes", 1)
-	drop := c.AxisSet(axes, len(s))
+	s := c.Shape(0)
+	axes := c.Known("axes", 1)
+	named := c.AxisSet(axes, len(s))
+	// Only an axis that is named, and strictly so, is sure to go whatever the data.
+	strict := len(axes) > 0 && !c.Flag("lenient", false)
 	var out dim.Shape
 	for i, e := range s {
-		switch {
-		case drop[i] && dim.MayEqual(e, dim.One), len(axes) == 0 && dim.Equal(e, dim.One):
-		case drop[i] && !c.Flag("lenient", false):
-			c.Failf("axis %d has size %v, not 1", i, e)
-		default:
+		candidate := named[i] || len(axes) == 0
+		if !candidate || !dim.MayEqual(e, dim.One) {
+			c.Need(!candidate || !strict, "axis %d has size %v, not 1", i, e)
+			out = append(out, e)
+		} else if len(axes) == 0 && !e.Exact() {
+			c.doubt(unsureRank)
 			out = append(out, e)
 		}
 	}
 	c.Like(out...)
 }
 
+// unsqueeze adds axes of size 1. With the attribute lenient, an axis that is named twice is added once.
 func unsqueeze(c *Context) {
-	s, axes := c.Shape(0), c.Known("axes", 1)
+	s := c.Shape(0)
+	axes := c.Known("axes", 1)
+	if c.Flag("lenient", false) {
+		axes = slices.Compact(slices.Sorted(slices.Values(axes)))
+	}
 	out := make(dim.Shape, len(s)+len(axes))
 	for i, added := range c.AxisSet(axes, len(out)) {
-		if out[i] = dim.One; !added {
-			c.Need(len(s) > 0, "an axis is repeated")
-			out[i], s = s[0], s[1:]
+		if added {
+			out[i] = dim.One
+			continue
 		}
+		c.Need(len(s) > 0, "an axis is repeated")
+		out[i], s = s[0], s[1:]
 	}
 	c.Like(out...)
 }
@@ -222,7 +244,8 @@ func Permutation(c *Context) []int {
 	}
 	perm := make([]int, rank)
 	for i := range perm {
-		if perm[i] = rank - 1 - i; len(given) != 0 {
+		perm[i] = rank - 1 - i
+		if len(given) != 0 {
 			perm[i] = c.Axis(given[i], rank)
 		}
 	}
@@ -240,15 +263,22 @@ func transpose(c *Context) {
 
 func expand(c *Context) { c.Like(c.Broadcast(c.Shape(0), c.sizes("shape", 1))...) }
 
-// tile pads the shorter of the shape and the repeats with ones.
+// tile pads the shorter of the shape and the repeats with ones. With the attribute lenient, a negative repeat is 0.
 func tile(c *Context) {
-	out, other := c.Shape(0), c.sizes("repeats", 1)
-	if len(other) > len(out) {
-		out, other = other, out
+	repeats := slices.Clone(c.sizes("repeats", 1))
+	if c.Flag("lenient", false) {
+		for i, e := range repeats {
+			repeats[i] = dim.Max(e, dim.Zero)
+		}
 	}
-	for i, e := range other {
-		at := len(out) - len(other) + i
-		out = out.With(at, out[at].Mul(e))
+	longer, shorter := c.Shape(0), repeats
+	if len(shorter) > len(longer) {
+		longer, shorter = shorter, longer
+	}
+	out := slices.Clone(longer)
+	for i, e := range shorter {
+		at := len(out) - len(shorter) + i
+		out[at] = out[at].Mul(e)
 	}
 	c.Like(out...)
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
@@ -28,6 +28,7 @@ type sizing struct {
 	dims      map[string]int64 // given, or settled by an override
 	given     map[string]int64
 	names     map[string]bool // of the sources' axes
+	unset     map[string]bool // those of the names that were found to have no value
 	overrides map[*graph.Value][]int64
 }
 
@@ -42,9 +43,17 @@ func sourcesOf(g *graph.Graph) []*graph.Value {
 	return sources
 }
 
-// DimNames returns the names of the dimensions of m's inputs and state, in order of first use.
+// DimNames returns the names of the dimensions of g's inputs, state and defaults, in order of first use.
 // A name that is a formula is followed by the names in it.
 func DimNames(g *graph.Graph) []string {
+	values := sourcesOf(g)
+	for _, v := range defaultsOf(g) {
+		values = append(values, v.AsInput)
+	}
+	return dimNames(values)
+}
+
+func dimNames(values []*graph.Value) []string {
 	var names []string
 	seen := map[string]bool{"": true}
 	add := func(name string) (dim.Expr, error) {
@@ -54,7 +63,7 @@ func DimNames(g *graph.Graph) []string {
 		}
 		return dim.One, nil
 	}
-	for _, v := range sourcesOf(g) {
+	for _, v := range values {
 		for _, a := range v.Declared {
 			if !seen[a.Name] {
 				add(a.Name)
@@ -66,26 +75,29 @@ func DimNames(g *graph.Graph) []string {
 }
 
 func newSizing(g *graph.Graph, o Options) (*sizing, error) {
-	s := &sizing{env: dim.NewEnv(), static: o.Static, given: o.Dims, dims: map[string]int64{}, names: map[string]bool{}, overrides: map[*graph.Value][]int64{}}
-	names := DimNames(g)
-	for _, name := range slices.Sorted(maps.Keys(o.Dims)) {
-		if len(names) == 0 {
-			return nil, fmt.Errorf("the model has no dimension %q, nor any other with a name; give a whole input shape instead", name)
-		} else if !slices.Contains(names, name) {
-			return nil, fmt.Errorf("the model has no dimension %q; it has %s", name, graph.Quoted(names))
-		}
-		s.dims[name] = o.Dims[name]
+	s := &sizing{
+		env:       dim.NewEnv(),
+		static:    o.Static,
+		given:     o.Dims,
+		dims:      map[string]int64{},
+		names:     map[string]bool{},
+		unset:     map[string]bool{},
+		overrides: map[*graph.Value][]int64{},
 	}
+	if err := checkDims(g, o.Dims); err != nil {
+		return nil, err
+	}
+	maps.Copy(s.dims, o.Dims)
+	replaceDefaults(g, o)
 	sources := sourcesOf(g)
-	for _, o := range o.Shapes {
-		if err := s.override(g, sources, o); err != nil {
-			return nil, err
-		}
+	if err := s.override(g, sources, o.Shapes); err != nil {
+		return nil, err
 	}
 	for _, v := range sources {
 		given, overridden := s.overrides[v]
 		if overridden && v.Declared != nil && len(given) != len(v.Declared) {
-			return nil, fmt.Errorf("input %q has shape %s, so it needs %d sizes, not %d", v.Name, describe(v.Declared), len(v.Declared), len(given))
+			const clash = "input %q has shape %s, so it needs %d sizes, not %d"
+			return nil, fmt.Errorf(clash, v.Name, describe(v.Declared), len(v.Declared), len(given))
 		}
 		for i, a := range v.Declared {
 			s.names[a.Name] = true
@@ -97,27 +109,52 @@ func newSizing(g *graph.Graph, o Options) (*sizing, error) {
 	return s, nil
 }
 
-func (s *sizing) override(g *graph.Graph, sources []*graph.Value, o ShapeOverride) error {
-	pattern, err := regexp.Compile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(o.Tensor), `\*`, ".*") + "$")
-	if err != nil || len(o.Shape) > graph.MaxRank || slices.ContainsFunc(o.Shape, func(n int64) bool { return n < 0 }) {
-		return fmt.Errorf("cannot give %q the shape %v: it takes a name and up to %d sizes, none negative", o.Tensor, o.Shape, graph.MaxRank)
-	}
-	apply := func(values []*graph.Value) (found bool) {
-		for _, v := range values {
-			if v.Weight == nil && (pattern.MatchString(v.Name) || pattern.MatchString(v.Key)) {
-				s.overrides[v], found = o.Shape, true
-			}
-		}
-		return found
-	}
-	if apply(sources) || apply(g.Values()) {
+// checkDims refuses a dimension that the model does not have.
+func checkDims(g *graph.Graph, dims map[string]int64) error {
+	if len(dims) == 0 {
 		return nil
 	}
-	var names []string
-	for _, v := range sources {
-		names = append(names, v.Name)
+	names := DimNames(g)
+	unknown := maps.Clone(dims)
+	for _, name := range names {
+		delete(unknown, name)
 	}
-	return fmt.Errorf("no tensor matches %q; the inputs are %s", o.Tensor, cmp.Or(graph.Quoted(names), "none"))
+	if len(unknown) == 0 {
+		return nil
+	}
+	first := slices.Min(slices.Collect(maps.Keys(unknown)))
+	if len(names) == 0 {
+		const advice = "give a whole input shape instead"
+		return fmt.Errorf("the model has no dimension %q, nor any other with a name; %s", first, advice)
+	}
+	return fmt.Errorf("the model has no dimension %q; it has %s", first, graph.Quoted(names))
+}
+
+// override records the shape that each override gives to the tensors that it matches.
+func (s *sizing) override(g *graph.Graph, sources []*graph.Value, overrides []ShapeOverride) error {
+	outside := indexNames(sources)
+	all := sync.OnceValue(func() nameIndex { return indexNames(g.Values()) })
+	for _, o := range overrides {
+		if len(o.Shape) > graph.MaxRank || slices.ContainsFunc(o.Shape, func(n int64) bool { return n < 0 }) {
+			const refusal = "cannot give %q the shape %v: it takes a name and up to %d sizes, none negative"
+			return fmt.Errorf(refusal, o.Tensor, o.Shape, graph.MaxRank)
+		}
+		found := outside.match(o.Tensor)
+		if found == nil {
+			found = slices.DeleteFunc(all().match(o.Tensor), func(v *graph.Value) bool { return v.Weight != nil })
+		}
+		if len(found) == 0 {
+			var names []string
+			for _, v := range sources {
+				names = append(names, v.Name)
+			}
+			return fmt.Errorf("no tensor matches %q; the inputs are %s", o.Tensor, cmp.Or(graph.Quoted(names), "none"))
+		}
+		for _, v := range found {
+			s.overrides[v] = o.Shape
+		}
+	}
+	return nil
 }
 
 func (s *sizing) symbol(name string, size int64) dim.Expr {
@@ -156,14 +193,22 @@ func (s *sizing) declared(v *graph.Value) (dim.Shape, bool) {
 	shape := make(dim.Shape, len(v.Declared))
 	for i, a := range v.Declared {
 		var unset []string
-		if shape[i] = dim.Of(a.Size); a.Size < 0 {
-			if shape[i], unset = s.named(a.Name); unset != nil {
-				return nil, false
-			}
+		switch {
+		case a.Size >= 0:
+			shape[i] = dim.Of(a.Size)
+		case a.Assumed:
+			shape[i] = s.assumedLength()
+		default:
+			shape[i], unset = s.named(a.Name)
+		}
+		if unset != nil {
+			return nil, false
 		}
 	}
 	return shape, v.Declared != nil
 }
+
+func (s *sizing) assumedLength() dim.Expr { return s.env.Between(dim.Zero, dim.Of(assumedItems)) }
 
 // sourceShape returns the shape of an input or state, and whether it differs from sizes
 // that the file states. What has no value is added to unbound.
@@ -172,10 +217,12 @@ func (s *sizing) sourceShape(v *graph.Value, unbound *UnboundError) (shape dim.S
 	if overridden && v.Declared == nil {
 		return dim.ShapeOf(given...), false
 	}
-	complete, nameless := v.Declared != nil, v.Declared == nil
+	nameless := v.Declared == nil // some size can be given only as part of a whole shape
+	complete := !nameless
 	hint := make([]string, len(v.Declared))
 	for i, a := range v.Declared {
-		size, unset := dim.Of(a.Size), []string(nil)
+		size := dim.Of(a.Size)
+		var unset []string
 		_, isDim := s.given[a.Name]
 		_, hasValue := s.dims[a.Name]
 		switch {
@@ -185,17 +232,20 @@ func (s *sizing) sourceShape(v *graph.Value, unbound *UnboundError) (shape dim.S
 			size = s.symbol(v.Key+"["+strconv.Itoa(i)+"]", given[i])
 		case a.Name != "" && (a.Size < 0 || hasValue):
 			size, unset = s.named(a.Name)
+		case a.Assumed:
+			size = s.assumedLength()
 		case a.Size < 0:
-			complete, nameless = false, true
+			complete = false
+			nameless = true
 		}
 		for _, name := range unset {
-			if complete = false; !slices.Contains(unbound.Dims, name) {
+			complete = false
+			if !s.unset[name] {
+				s.unset[name] = true
 				unbound.Dims = append(unbound.Dims, name)
 			}
 		}
-		if hint[i] = size.String(); unset != nil || size.Peek().Hi < 0 {
-			hint[i] = "?"
-		}
+		hint[i] = hintFor(a, size, unset == nil)
 		shape = append(shape, size)
 		resized = resized || a.Size >= 0 && !dim.Equal(size, dim.Of(a.Size))
 	}
@@ -203,9 +253,23 @@ func (s *sizing) sourceShape(v *graph.Value, unbound *UnboundError) (shape dim.S
 		unbound.Shapes = append(unbound.Shapes, v.Name+"="+cmp.Or(strings.Join(hint, "x"), "?"))
 	}
 	if !complete && unbound.Input == "" {
-		unbound.Input, unbound.Shape = cmp.Or(v.Name, v.Key), describe(v.Declared)
+		unbound.Input = cmp.Or(v.Name, v.Key)
+		unbound.Shape = describe(v.Declared)
 	}
 	return shape, resized
+}
+
+// hintFor returns what stands for an axis in a suggested shape: its size, or an end of its range, or ?.
+func hintFor(a graph.Axis, size dim.Expr, set bool) string {
+	switch n := size.Peek().Hi; {
+	case set && n >= 0:
+		return strconv.FormatInt(n, 10)
+	case a.Max > 0:
+		return strconv.FormatInt(a.Max, 10)
+	case a.Min > 1:
+		return strconv.FormatInt(a.Min, 10)
+	}
+	return "?"
 }
 
 func describe(axes []graph.Axis) string {
@@ -214,8 +278,13 @@ func describe(axes []graph.Axis) string {
 	}
 	parts := make([]string, len(axes))
 	for i, a := range axes {
-		if parts[i] = cmp.Or(a.Name, "?"); a.Size >= 0 {
+		switch {
+		case a.Size >= 0:
 			parts[i] = strconv.FormatInt(a.Size, 10)
+		case a.Max > 0:
+			parts[i] = fmt.Sprintf("%d..%d", a.Min, a.Max)
+		default:
+			parts[i] = cmp.Or(a.Name, "?")
 		}
 	}
 	return "[" + strings.Join(parts, ",") + "]"

@@ -71,7 +71,13 @@ func windows(c *Context, kernel dim.Shape, size func(c *Context, axis int, w *Wi
 	}
 	all := make([]Window, len(spatial))
 	for i, in := range spatial {
-		w := Window{Kernel: sizes[i], Stride: item(c.Ints("strides"), i, 1), Dilation: item(c.Ints("dilations"), i, 1), In: in, Before: dim.Of(item(pads, i, 0))}
+		w := Window{
+			Kernel:   sizes[i],
+			Stride:   item(c.Ints("strides"), i, 1),
+			Dilation: item(c.Ints("dilations"), i, 1),
+			In:       in,
+			Before:   dim.Of(item(pads, i, 0)),
+		}
 		c.Need(min(w.Kernel, w.Stride, w.Dilation) > 0, "its kernel, strides and dilations must be positive")
 		size(c, i, &w, dim.Of(item(pads, len(spatial)+i, 0)))
 		all[i] = w
@@ -95,6 +101,9 @@ func slide(c *Context, axis int, w *Window, after dim.Expr) {
 		w.Out = w.In.CeilDiv(stride)
 		total := dim.Max(w.Out.Plus(-1).Mul(stride).Add(w.extent()).Sub(w.In), dim.Zero)
 		w.Before = half(total, c.Text("auto_pad", "") == "SAME_LOWER")
+		if c.Flag("keep_last_window", false) { // OpenVINO rounds up even here, which adds a window if the stride skips
+			w.Out = w.In.Add(total).Sub(w.extent()).CeilDiv(stride).Plus(1)
+		}
 		return
 	}
 	room := w.In.Add(w.Before).Add(after).Sub(w.extent())

@@ -50,7 +50,9 @@ func NodeCases(t testing.TB) []Case {
 				}
 				return list
 			}
-			cases = append(cases, Case{path.Base(dir), m, tensors("input", m.Graph.Inputs), tensors("output", m.Graph.Outputs)})
+			inputs := tensors("input", m.Graph.Inputs)
+			outputs := tensors("output", m.Graph.Outputs)
+			cases = append(cases, Case{path.Base(dir), m, inputs, outputs})
 		}
 	}
 	return cases
@@ -59,7 +61,7 @@ func NodeCases(t testing.TB) []Case {
 // tensorFor reads the file that holds a value, if that is a TensorProto.
 func tensorFor(declared *graph.Value, data []byte) graph.Tensor {
 	v, err := onnx.ReadTensor(data)
-	if err != nil || declared.Type == graph.Sequence {
+	if err != nil || declared.Sequence || declared.Type == graph.Sequence {
 		return graph.Tensor{Type: graph.Sequence}
 	}
 	x, err := v.Load()

@@ -1,0 +1,162 @@
+package ops
+
+import (
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+)
+
+// A scripted "while i < n" is exported as a Loop with no useful trip count, whose body counts and compares.
+// This file finds the number of iterations from such a condition.
+
+// progression is an integer that is first in iteration 0, and changes by step in each.
+type progression struct{ first, step dim.Expr }
+
+// maxConditionDepth is far more nodes than exporters put between a counter and a condition.
+const maxConditionDepth = 8
+
+// loopBody is a body that has been inferred, with its owner.
+type loopBody struct {
+	*Context
+	*graph.Body
+}
+
+// trips returns how many iterations run until the condition v is false, or with negated, until it is true.
+// It is dim.Inf if that never happens, and a range from 1 if data decides.
+func (l loopBody) trips(v *graph.Value, negated bool, depth int) dim.Expr {
+	never := dim.Of(dim.Inf)
+	v = beforeCopies(v)
+	if !negated && l.isOwnCondition(v) {
+		return never
+	}
+	switch truth := l.truth(v); {
+	case truth.Exact() && dim.Equal(truth, dim.Zero) == negated:
+		return never
+	case truth.Exact():
+		return dim.One
+	}
+	if n := v.Producer; n != nil && depth > 0 && slices.Contains(l.Nodes, n) {
+		switch {
+		case n.Op == "Not":
+			return l.trips(n.Inputs[0], !negated, depth-1)
+		case len(n.Inputs) != 2:
+		case n.Op == "And" && !negated, n.Op == "Or" && negated:
+			return dim.Min(l.trips(n.Inputs[0], negated, depth-1), l.trips(n.Inputs[1], negated, depth-1))
+		default:
+			if count, ok := l.tripsOfComparison(n, negated); ok {
+				return count
+			}
+		}
+	}
+	return l.Between(dim.One, never)
+}
+
+// isOwnCondition reports whether v is the input that hands the last condition on, which is true while the body runs.
+func (l loopBody) isOwnCondition(v *graph.Value) bool {
+	i := slices.Index(l.Inputs, v)
+	if i < 0 {
+		return false
+	}
+	f := l.Feeds[i]
+	return f.Next == l.Again && (f.From == 1 || f.From == graph.None)
+}
+
+// orderings say of a comparison of a with b that it holds while sign × (b - a) + slack is positive.
+var orderings = map[graph.Op]struct{ sign, slack int64 }{
+	"Less":           {1, 0},
+	"LessOrEqual":    {1, 1},
+	"Greater":        {-1, 0},
+	"GreaterOrEqual": {-1, 1},
+}
+
+func (l loopBody) tripsOfComparison(n *graph.Node, negated bool) (dim.Expr, bool) {
+	order, ordered := orderings[n.Op]
+	if !ordered {
+		return dim.Zero, false
+	}
+	a, knownA := l.progressionOf(n.Inputs[0], nil, maxConditionDepth)
+	b, knownB := l.progressionOf(n.Inputs[1], nil, maxConditionDepth)
+	if !knownA || !knownB {
+		return dim.Zero, false
+	}
+	if negated {
+		order.sign, order.slack = -order.sign, 1-order.slack
+	}
+	gap := b.first.Sub(a.first).Times(order.sign).Plus(order.slack)
+	closing := a.step.Sub(b.step).Times(order.sign)
+	if !dim.Less(dim.Zero, closing) {
+		return dim.Zero, false
+	}
+	// The iteration that finds the gap closed has already run.
+	return clamp(gap, dim.Zero, dim.Of(dim.Inf)).CeilDiv(closing).Plus(1), true
+}
+
+// progressionOf follows an integer back to the loop's counters and to what is the same in every iteration.
+// While it looks for the step of a carried input, that input counts as 0, 1, 2, ..., and no other may appear.
+func (l loopBody) progressionOf(v, carried *graph.Value, depth int) (progression, bool) {
+	v = beforeCopies(v)
+	if depth == 0 || !v.Type.IsInteger() || v.Shape.Elements() != dim.One {
+		return progression{}, false
+	}
+	if v == carried {
+		return progression{dim.Zero, dim.One}, true
+	}
+	i := slices.Index(l.Inputs, v)
+	if i >= 0 && carried == nil && l.Feeds[i].Counter {
+		return progression{dim.Zero, dim.One}, true
+	}
+	if i >= 0 && carried == nil && l.Feeds[i].Next != graph.None {
+		return l.progressionOfCarried(v, l.Feeds[i], depth-1)
+	}
+	n := v.Producer
+	inBody := i >= 0 || n != nil && slices.Contains(l.Nodes, n)
+	if !inBody || !l.inf.facts[v.ID].fromData {
+		value, ok := l.scalar(v)
+		return progression{first: value}, ok
+	}
+	if n == nil || n.Op != "Add" && n.Op != "Sub" || len(n.Inputs) != 2 {
+		return progression{}, false
+	}
+	a, knownA := l.progressionOf(n.Inputs[0], carried, depth-1)
+	b, knownB := l.progressionOf(n.Inputs[1], carried, depth-1)
+	if n.Op == "Sub" {
+		b = progression{b.first.Times(-1), b.step.Times(-1)}
+	}
+	return progression{a.first.Add(b.first), a.step.Add(b.step)}, knownA && knownB
+}
+
+// progressionOfCarried recognises an input to which each iteration adds the same amount.
+func (l loopBody) progressionOfCarried(v *graph.Value, f graph.Feed, depth int) (progression, bool) {
+	from := l.Node.Input(f.From)
+	next, ok := l.progressionOf(l.Outputs[f.Next], v, depth)
+	if !ok || from == nil || next.step != dim.One {
+		return progression{}, false
+	}
+	first, ok := l.scalar(from)
+	return progression{first: first, step: next.first}, ok
+}
+
+// scalar returns the one element of v, if that is an integer with bounds.
+func (c *Context) scalar(v *graph.Value) (value dim.Expr, ok bool) {
+	_ = c.Do(func(*Context) { // what cannot be computed is simply not known
+		if x := c.contents(v).exprs; len(x) == 1 {
+			value = x[0]
+			ok = value.Exact() || value.Bounded() && value.Times(-1).Bounded()
+		}
+	})
+	return value, ok
+}
+
+// beforeCopies follows v back through the nodes that keep its one element as it is.
+func beforeCopies(v *graph.Value) *graph.Value {
+	for n := v.Producer; n != nil && n.Input(0) != nil && v == n.Outputs[0]; n = v.Producer {
+		from := n.Inputs[0]
+		widens := n.Op == "Cast" && (from.Type == v.Type || from.Type.IsInteger() && v.Type == graph.Int64)
+		if rules[n.Op].Storage != View && !widens {
+			break
+		}
+		v = from
+	}
+	return v
+}
