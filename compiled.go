@@ -2,47 +2,54 @@ package memstat
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
-	"slices"
 
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/dump"
 	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/report"
 	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/memplan"
-	"github.com/memstat/memstat/stats"
 )
 
 // Compiled is a model planned for one target, at one set of sizes at a time.
 // Its methods are not safe for concurrent use.
 type Compiled struct {
 	model   *Model
-	options Options
-	how     target.Options
+	options Options // with their defaults filled in
 
+	now    *sized  // the present sizes
+	runner *runner // nil until the first Run
+	closed bool
+}
+
+// sized is a compiled model at one set of sizes. Changing them makes another, so an error leaves this one as it was.
+type sized struct {
+	how     target.Options  // with the dimensions
 	program *target.Program // for a lifetime list, nil until a report needs it
-	dims    map[string]int64
 	binding dim.Binding
 
-	memory *target.Memory // nil until a report needs it
-	held   int64          // the most that replayed requests have made one stream hold
-	runner *runner        // nil until the first Run
-	closed bool
+	memory *target.Memory  // nil until a report needs it
+	held   int64           // the most that replayed requests have made one stream hold
+	before *target.Process // the process that has served those requests
 }
 
 // Compile plans the model. It allocates no tensor memory, so any size of model will do.
 func (m *Model) Compile(o Options) (*Compiled, error) {
-	how, err := o.settle(m.format())
+	return m.CompileContext(context.Background(), o)
+}
+
+// CompileContext is [Model.Compile] that gives up, with the context's error, when ctx ends.
+func (m *Model) CompileContext(ctx context.Context, o Options) (*Compiled, error) {
+	how, err := o.settle(m)
 	if err != nil {
 		return nil, err
 	}
-	c := &Compiled{model: m, options: o, how: how}
-	if err := c.bind(o.Dims); err != nil {
+	c := &Compiled{model: m, options: o}
+	c.now, err = c.resize(ctx, &sized{how: how}, o.Dims)
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -51,101 +58,72 @@ func (m *Model) Compile(o Options) (*Compiled, error) {
 // Bind changes the named dimensions, and starts again with empty managers. It compiles again only
 // where a decision rested on the old sizes. After an error the model keeps the sizes that it had.
 func (c *Compiled) Bind(dims map[string]int64) error {
-	err := c.bind(dims)
-	if err == nil {
-		c.memory, c.held = nil, 0
+	next, err := c.resize(context.Background(), c.now, dims)
+	if err != nil {
+		return err
 	}
-	return err
+	c.now = next
+	return nil
 }
 
 // Replay is Bind for the next request to a server: the managers keep what they hold, and grow as they must.
 func (c *Compiled) Replay(dims map[string]int64) error {
-	before, err := c.build(true)
+	served, process, err := c.serve(c.now, true)
 	if err != nil {
 		return err
 	}
-	if err := c.bind(dims); err != nil {
+	next, err := c.resize(context.Background(), c.now, dims)
+	if err != nil {
 		return err
 	}
-	c.held = before.Activations.RuntimeBytes
-	return c.memory.Predict(c.program, c.binding)
+	next.memory = c.now.memory
+	next.held = served.Activations.RuntimeBytes
+	next.before = process
+	c.now = next
+	return next.memory.Predict(next.program, next.binding)
 }
 
-func (c *Compiled) bind(changes map[string]int64) error {
+// resize returns the model with some dimensions changed, holding nothing.
+func (c *Compiled) resize(ctx context.Context, from *sized, changes map[string]int64) (*sized, error) {
 	dims := map[string]int64{}
-	maps.Copy(dims, c.dims)
+	maps.Copy(dims, from.how.Sizes.Dims)
 	maps.Copy(dims, changes)
 	if err := checkDims(dims); err != nil {
-		return err
+		return nil, err
 	}
+	next := &sized{how: from.how, program: from.program}
+	next.how.Sizes.Dims = dims
 	if c.model.list != nil {
-		if len(dims) > 0 || len(c.options.Shapes) > 0 {
-			return errors.New("a lifetime list has no dimensions or shapes to set")
-		}
-		if c.options.Reorder {
-			return errors.New("a lifetime list has no nodes to reorder; open the model itself")
-		}
-		return nil
+		return next, checkListOptions(next.how)
 	}
-	if c.program != nil && len(dims) == len(c.dims) && (!c.options.Static && !c.options.Reorder || maps.Equal(dims, c.dims)) {
-		if binding, ok := c.program.Env.Bind(dims); ok {
-			c.dims, c.binding = dims, binding
-			return nil
+	if from.mayRebind(dims) {
+		var holds bool
+		next.binding, holds = from.program.Env.Bind(dims)
+		if holds {
+			return next, nil
 		}
 	}
-	how := c.how
-	how.Sizes.Dims = dims
-	program, err := target.Compile(c.model.graph, how)
-	if err != nil {
-		return err
-	}
-	c.program, c.dims, c.binding = program, dims, program.Env.Binding()
-	return nil
-}
-
-// Report returns the figures at the present sizes.
-func (c *Compiled) Report() (*stats.Report, error) { return c.build(false) }
-
-// Totals is a quicker Report with the same totals, but with no search for the best plan, no tensors and no advice.
-func (c *Compiled) Totals() (*stats.Report, error) { return c.build(true) }
-
-// maxReported keeps the report of a lifetime list within 2 GiB.
-const maxReported = 1_200_000
-
-func (c *Compiled) build(quick bool) (*stats.Report, error) {
-	if c.program == nil {
-		if n := len(c.model.list.Regions); n > maxReported {
-			return nil, fmt.Errorf("a report takes at most %d buffers, and the list has %d; memstat plan takes more", maxReported, n)
-		}
-		c.program = target.FromList(c.model.list, c.how)
-	}
-	if c.memory == nil {
-		memory := target.NewMemory(c.options.Streams, c.options.Sockets,
-			target.MemoryOptions{Allocator: memplan.Counting, Best: c.options.Planner == "best", Statistics: true})
-		if err := memory.Predict(c.program, c.binding); err != nil {
-			return nil, err
-		}
-		c.memory = memory
-	}
-	in := report.Input(c.header(), c.program, c.binding, c.memory, quick)
-	in.HeldBytes = c.held
-	r, err := stats.Build(in)
+	program, err := c.model.compile(ctx, next.how)
 	if err != nil {
 		return nil, err
 	}
-	r.Extras = report.Extras(c.program, c.binding, r.Activations.RuntimeBytes)
-	return r, nil
+	next.program = program
+	next.binding = program.Env.Binding()
+	return next, nil
 }
 
-func (c *Compiled) header() stats.Header {
-	h := stats.Header{Model: c.model.Name(), File: c.model.path, Format: string(c.model.format()),
-		Target: c.how.Target.Name, Planner: c.options.Planner, Dims: map[string]int64{}}
-	if c.model.graph != nil {
-		maps.Copy(h.Dims, c.program.Dims)
-		maps.Copy(h.Dims, c.dims)
-		h.Notes = slices.Concat(c.model.graph.Notes, c.program.Notes)
+// mayRebind reports whether the program can stay for these dimensions, should its decisions hold there.
+func (s *sized) mayRebind(dims map[string]int64) bool {
+	old := s.how.Sizes.Dims
+	if s.program == nil || len(dims) != len(old) {
+		return false
 	}
-	return h
+	madeForTheseSizes := s.how.Sizes.Static || s.how.Reorder
+	return !madeForTheseSizes || maps.Equal(dims, old)
+}
+
+func (m *Model) compile(ctx context.Context, how target.Options) (*target.Program, error) {
+	return target.Compile(ctx, m.graph, how)
 }
 
 // Close writes the statistics and counters that the debug configuration asks for. After
@@ -155,9 +133,10 @@ func (c *Compiled) Close() error {
 		return nil
 	}
 	c.closed = true
-	err := c.measured().dumpStatistics()
+	err := c.dumpStatistics()
 	if c.runner != nil {
-		err, c.runner = errors.Join(err, c.runner.Close()), nil
+		err = errors.Join(err, c.runner.Close())
+		c.runner = nil
 	}
 	return err
 }
@@ -167,7 +146,7 @@ func (c *Compiled) dumpStatistics() error {
 	if config.StatisticsLevel == debugcaps.LevelOff {
 		return nil
 	}
-	r, err := c.build(config.StatisticsLevel == debugcaps.LevelSummary)
+	r, err := c.report(c.measured(), config.StatisticsLevel == debugcaps.LevelSummary)
 	if err != nil {
 		return err
 	}

@@ -1,40 +1,58 @@
 package memstat_test
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/memstat/memstat/internal/target/all"
 )
 
 const module = "github.com/memstat/memstat"
 
+// These stand in mayImport for the reader of any format, and for the folder of any runtime.
+const (
+	aReader  = "a reader"
+	aRuntime = "a runtime"
+)
+
+var readers = []string{"onnx", "openvino", "tflite", "executorch"}
+
 // mayImport gives the direction of every import. It is transitive, and any package may import those in anywhere.
 var mayImport = map[string][]string{
-	"memplan/pack":            {},
-	"memplan":                 {"memplan/pack"},
-	"memplan/lifetimes":       {"memplan/pack"},
-	"stats":                   {"memplan"},
-	"dump":                    {"stats", "internal/page"},
-	"internal/numa":           {"memplan"},
-	"internal/graph":          {"internal/graph/dim"},
-	"internal/npy":            {"internal/graph"},
-	"internal/graph/onnx":     {"internal/graph"},
-	"internal/graph/openvino": {"internal/graph"},
-	"internal/graph/tflite":   {"internal/graph"},
-	"internal/graph/ops":      {"internal/graph"},
-	"internal/graph/kernel":   {"internal/graph/ops"},
-	"internal/graph/pass":     {"internal/graph/kernel"},
-	"internal/target":         {"internal/graph/tflite", "internal/graph/pass", "internal/reorder", "memplan", "memplan/lifetimes"},
-	"internal/engine":         {"internal/target", "internal/numa"},
-	"internal/report":         {"internal/target", "stats"},
-	".": {"internal/source", "internal/graph/onnx", "internal/graph/openvino", "internal/graph/tflite",
-		"internal/engine", "internal/npy", "internal/report", "dump"},
-	"query":       {"stats"},
+	"memplan":               {"memplan/pack"},
+	"memplan/lifetimes":     {"memplan/pack"},
+	"stats":                 {"memplan"},
+	"dump":                  {"stats", "internal/page"},
+	"query":                 {"stats"},
+	"graph":                 {aReader},
+	"internal/numa":         {"memplan"},
+	"internal/graph":        {"internal/graph/dim"},
+	"internal/npy":          {"internal/graph"},
+	"internal/graph/op":     {"internal/graph"},
+	aReader:                 {"internal/graph/op"},
+	"internal/graph/ops":    {"internal/graph/op"},
+	"internal/graph/kernel": {"internal/graph/ops"},
+	"internal/graph/pass":   {"internal/graph/kernel"},
+	"internal/target":       {"internal/graph/pass", "internal/reorder", "memplan/lifetimes", "stats"},
+	aRuntime:                {"internal/target", aReader},
+	"internal/target/all":   {aRuntime},
+	"internal/engine":       {"internal/target", "internal/numa"},
+	"internal/report":       {"internal/target"},
+	".": {
+		"internal/source", "internal/target/all", "internal/engine", "internal/npy", "internal/report",
+		"dump", "graph",
+	},
 	"cmd/memstat": {".", "query"},
 }
 
-var anywhere = []string{"trace", "debugcaps", "internal/atomicfile", "internal/bytesize", "internal/flat", "internal/sheet"}
+var anywhere = []string{
+	"trace", "debugcaps", "internal/atomicfile", "internal/bytesize", "internal/flat", "internal/sheet",
+}
 
 // standardOnly are the packages that a runtime can embed without taking on another module.
 var standardOnly = []string{"memplan", "memplan/pack", "stats", "trace", "debugcaps"}
@@ -43,27 +61,91 @@ func reaches(from, to string) bool {
 	return slices.ContainsFunc(mayImport[from], func(next string) bool { return next == to || reaches(next, to) })
 }
 
-func TestImportDirections(t *testing.T) {
-	const format = `{{if not .Standard}}{{.ImportPath}}{{range .Deps}} {{.}}{{end}}{{end}}`
+// roleOf returns a package's key in mayImport, and the folder within which it may import anything.
+func roleOf(path string) (role, folder string) {
+	parts := strings.Split(path, "/")
+	if len(parts) < 3 {
+		return path, path
+	}
+	folder = strings.Join(parts[:3], "/")
+	switch {
+	case parts[1] == "target" && parts[2] != "all":
+		return aRuntime, folder
+	case parts[1] == "graph" && slices.Contains(readers, parts[2]):
+		return aReader, folder
+	}
+	return path, path
+}
+
+func mayImportDirectly(from, to string) bool {
+	fromRole, fromFolder := roleOf(from)
+	toRole, toFolder := roleOf(to)
+	switch {
+	case fromFolder == toFolder || slices.Contains(anywhere, to):
+		return true
+	case toRole == aRuntime:
+		return from == "internal/target/all"
+	}
+	return reaches(fromRole, toRole)
+}
+
+// listPackages returns, for each of the command's own packages, the paths in one field of go list.
+func listPackages(t *testing.T, field string) map[string][]string {
+	t.Helper()
+	format := `{{.ImportPath}}{{range .` + field + `}} {{.}}{{end}}`
 	out, err := exec.Command("go", "list", "-deps", "-f", format, "./cmd/memstat").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	local := func(path string) (string, bool) {
-		rest, ok := strings.CutPrefix(path, module)
-		return strings.TrimPrefix("."+rest, "./"), ok
-	}
+	packages := map[string][]string{}
 	for line := range strings.Lines(string(out)) {
 		paths := strings.Fields(line)
-		from, ours := local(paths[0])
-		for _, path := range paths[1:] {
-			to, within := local(path)
-			host, _, _ := strings.Cut(path, "/")
-			switch {
-			case ours && within && !reaches(from, to) && !slices.Contains(anywhere, to):
+		if from, ours := local(paths[0]); ours {
+			packages[from] = paths[1:]
+		}
+	}
+	return packages
+}
+
+func local(path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, module)
+	return strings.TrimPrefix("."+rest, "./"), ok
+}
+
+func TestImportDirections(t *testing.T) {
+	for from, imports := range listPackages(t, "Imports") {
+		for _, path := range imports {
+			if to, ours := local(path); ours && !mayImportDirectly(from, to) {
 				t.Errorf("%s may not import %s", from, to)
-			case ours && !within && strings.Contains(host, ".") && slices.Contains(standardOnly, from):
+			}
+		}
+	}
+}
+
+func TestEmbeddedPackagesNeedNoOtherModule(t *testing.T) {
+	dependencies := listPackages(t, "Deps")
+	for _, from := range standardOnly {
+		for _, path := range dependencies[from] {
+			host, _, _ := strings.Cut(path, "/")
+			if _, ours := local(path); !ours && strings.Contains(host, ".") {
 				t.Errorf("%s may import only the standard library, not %s", from, path)
+			}
+		}
+	}
+}
+
+func TestNoPackageAsksWhichRuntimeItIs(t *testing.T) {
+	names := strings.Join(all.Names(nil), "|")
+	asks := regexp.MustCompile(`(==|!=|case|Lookup\() ?"(` + names + `)"`)
+	for folder := range listPackages(t, "Imports") {
+		files, _ := filepath.Glob(filepath.Join(folder, "*.go"))
+		for _, file := range files {
+			source, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if found := asks.Find(source); found != nil && !strings.HasSuffix(file, "_test.go") {
+				t.Errorf("%s has %s; make that a field of target.Runtime", file, found)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,14 +20,19 @@ import (
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/source"
+	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/lifetimes"
+	"github.com/memstat/memstat/stats"
 	"github.com/memstat/memstat/trace"
 )
 
 // Model is an open model file. It is safe for concurrent use.
 type Model struct {
 	path  string
+	entry string // as the caller named it
 	file  *source.File
+	data  []byte          // of the model itself, which may be a part of the file
+	bytes int64           // of all its files
 	graph *graph.Model    // nil for a lifetime list
 	list  *lifetimes.List // nil for a model
 }
@@ -40,7 +46,7 @@ type reader struct {
 // readers are in the order of how surely they know their own files.
 var readers = []reader{
 	{tflite.Sniff, []string{".tflite", ".lite"}, func(m *Model, data []byte) (err error) {
-		m.graph, err = tflite.Read(data)
+		m.graph, err = tflite.ReadEntry(data, m.entry)
 		return err
 	}},
 	{openvino.Sniff, []string{".xml"}, func(m *Model, data []byte) (err error) {
@@ -64,21 +70,26 @@ var reading = trace.NewDomain("Reader_LT")
 
 // Open reads a file, and tells its format by its contents. Weights are mapped, not read.
 // Errors here and in other methods do not repeat the path.
-func Open(path string) (*Model, error) {
+func Open(path string) (*Model, error) { return OpenEntry(path, "") }
+
+// OpenEntry is [Open] for one of several things in a file or a folder: a TFLite signature, an
+// ExecuTorch method, or a model. With no entry it takes the obvious one, or else lists them.
+func OpenEntry(path, entry string) (*Model, error) {
 	defer reading.BeginNamed("Open").End()
 	file, err := source.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{path: path, file: file}
+	m := &Model{path: path, entry: entry, file: file, data: file.Data}
 	if err := m.read(); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	m.bytes = m.fileBytes()
 	return m, nil
 }
 
 func (m *Model) read() error {
-	data := m.file.Data
+	data := m.data
 	if err := source.Impostor(data); err != nil {
 		return err
 	}
@@ -120,9 +131,37 @@ func (m *Model) Name() string {
 	return cmp.Or(m.graph.Name, stem)
 }
 
+// Format returns the kind of file, as reports name it: "onnx" or "tflite", for instance.
+func (m *Model) Format() string { return string(m.format()) }
+
+func (m *Model) header() stats.Header {
+	return stats.Header{Model: m.Name(), File: m.path, Format: string(m.format()), Dims: map[string]int64{}}
+}
+
+// fileBytes returns the size of the model's files together. For those that are missing it counts the weights in them.
+func (m *Model) fileBytes() int64 {
+	if m.graph == nil || len(m.graph.Files) == 0 {
+		return int64(len(m.data))
+	}
+	var present, stated int64
+	for _, path := range m.graph.Files {
+		if info, err := os.Stat(path); err == nil {
+			present += info.Size()
+		}
+	}
+	counted := map[*graph.Weight]bool{nil: true}
+	for _, v := range m.graph.Graph.Values() {
+		if !counted[v.Weight] && v.Weight.External {
+			counted[v.Weight] = true
+			stated = target.Sum(stated, v.Weight.Bytes)
+		}
+	}
+	return target.Sum(int64(len(m.data)), max(present, stated))
+}
+
 func (m *Model) format() graph.Format {
 	if m.graph == nil {
-		return "lifetimes"
+		return graph.Lifetimes
 	}
 	return m.graph.Format
 }

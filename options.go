@@ -14,12 +14,15 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/all"
 )
 
 // Options say how to compile a model. The zero value plans it as its usual runtime does.
 type Options struct {
-	// Target is "plain", "openvino" or "tflm". The default depends on the file's format.
+	// Target names one of [Targets]. The default depends on the file's format.
 	Target string
+	// Settings holds values for the target's settings, by name. The others keep their defaults.
+	Settings map[string]string
 	// Planner is "runtime", the default, or "best" to put memstat's planners in the managers.
 	Planner string
 
@@ -67,29 +70,101 @@ const (
 	maxSockets = 256
 )
 
-var precisions = map[string]graph.DType{"": graph.Undefined, "f32": graph.Float32, "f16": graph.Float16, "bf16": graph.BFloat16}
+var precisions = map[string]graph.DType{
+	"": graph.Undefined, "f32": graph.Float32, "f16": graph.Float16, "bf16": graph.BFloat16,
+}
 
-// settle checks the options, fills in their defaults, and returns what the target needs of them.
-func (o *Options) settle(format graph.Format) (target.Options, error) {
-	o.Planner, o.Streams, o.Sockets = cmp.Or(strings.ToLower(o.Planner), "runtime"), cmp.Or(o.Streams, 1), cmp.Or(o.Sockets, 1)
-	t, err := target.Lookup(o.Target, format)
-	precision, known := precisions[strings.ToLower(o.Precision)]
-	switch {
-	case err != nil:
-	case o.Planner != "runtime" && o.Planner != "best":
-		err = fmt.Errorf("unknown planner %q; choose runtime or best", o.Planner)
-	case !known:
-		err = fmt.Errorf("unknown precision %q; choose f32, f16 or bf16", o.Precision)
-	case o.Streams < 1 || o.Streams > maxStreams || o.Sockets < 1 || o.Sockets > maxSockets:
-		err = fmt.Errorf("cannot have %d streams on %d sockets; use 1 to %d streams and 1 to %d sockets", o.Streams, o.Sockets, maxStreams, maxSockets)
-	case o.Debug == nil:
-		o.Debug, err = debugcaps.FromEnv()
-	default:
-		err = o.Debug.Check()
+var planners = map[string]target.Planner{"runtime": target.RuntimePlanner, "best": target.BestPlanner}
+
+// settle checks the options for a model, fills in their defaults, and returns what the runtime needs of them.
+// It is the one place that checks them.
+func (o *Options) settle(m *Model) (target.Options, error) {
+	o.Planner = cmp.Or(strings.ToLower(o.Planner), "runtime")
+	o.Precision = strings.ToLower(o.Precision)
+	o.Streams = cmp.Or(o.Streams, 1)
+	o.Sockets = cmp.Or(o.Sockets, 1)
+	if err := cmp.Or(o.checkValues(), o.settleDebug()); err != nil {
+		return target.Options{}, err
 	}
-	sizes := ops.Options{Static: o.Static, Shapes: overrides(o.Shapes)}
-	return target.Options{Target: t, Sizes: sizes, Precision: precision, DisablePasses: slices.Clone(o.DisablePasses),
-		Reorder: o.Reorder, SharedKV: o.SharedKV, Debug: o.Debug}, err
+	runtime, err := all.Lookup(o.Target, m.format())
+	if err != nil {
+		return target.Options{}, err
+	}
+	how := target.Options{
+		Runtime:   runtime,
+		Given:     map[string]string{},
+		Sizes:     ops.Options{Static: o.Static, Shapes: overrides(o.Shapes)},
+		Precision: precisions[o.Precision],
+		Reorder:   o.Reorder,
+		SharedKV:  o.SharedKV,
+		Debug:     o.Debug,
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Settings)) {
+		how.Given[strings.ToLower(name)] = o.Settings[name]
+	}
+	for _, name := range o.DisablePasses {
+		how.DisablePasses = append(how.DisablePasses, strings.ToLower(name))
+	}
+	if _, err := runtime.Settle(how.Given, m.graph); err != nil || m.graph == nil {
+		return how, err
+	}
+	return how, checkPasses(how)
+}
+
+func (o *Options) checkValues() error {
+	if _, known := planners[o.Planner]; !known {
+		return fmt.Errorf("unknown planner %q; choose runtime or best", o.Planner)
+	}
+	if _, known := precisions[o.Precision]; !known {
+		return fmt.Errorf("unknown precision %q; choose f32, f16 or bf16", o.Precision)
+	}
+	if o.Streams < 1 || o.Streams > maxStreams || o.Sockets < 1 || o.Sockets > maxSockets {
+		return fmt.Errorf("cannot have %d streams on %d sockets; use 1 to %d streams and 1 to %d sockets",
+			o.Streams, o.Sockets, maxStreams, maxSockets)
+	}
+	return nil
+}
+
+func (o *Options) settleDebug() (err error) {
+	if o.Debug != nil {
+		return o.Debug.Check()
+	}
+	o.Debug, err = debugcaps.FromEnv()
+	return err
+}
+
+// checkPasses refuses to change what the runtime's passes do, where it has no such passes.
+func checkPasses(how target.Options) error {
+	runtime := how.Runtime
+	if how.Precision != graph.Undefined && !runtime.Precisions {
+		others := all.Names(func(r *target.Runtime) bool { return r.Precisions })
+		return fmt.Errorf("the %s target cannot change precision; use the %s target", runtime.Name, target.Or(others))
+	}
+	for _, name := range how.DisablePasses {
+		if runtime.Passes == nil {
+			return noPasses(runtime)
+		}
+		if !slices.Contains(runtime.Passes, name) {
+			return fmt.Errorf("unknown pass %q; the passes are %s", name, strings.Join(runtime.Passes, ", "))
+		}
+	}
+	return nil
+}
+
+func noPasses(runtime *target.Runtime) error {
+	others := all.Names(func(r *target.Runtime) bool { return r.Passes != nil })
+	return fmt.Errorf("the %s target has no passes; use the %s target", runtime.Name, target.Or(others))
+}
+
+// checkListOptions refuses the options that need a graph.
+func checkListOptions(how target.Options) error {
+	if len(how.Sizes.Dims) > 0 || len(how.Sizes.Shapes) > 0 {
+		return errors.New("a lifetime list has no dimensions or shapes to set")
+	}
+	if how.Reorder {
+		return errors.New("a lifetime list has no nodes to reorder; open the model itself")
+	}
+	return nil
 }
 
 func overrides(shapes []Shape) (list []ops.ShapeOverride) {

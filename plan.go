@@ -2,11 +2,11 @@ package memstat
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"strconv"
 
+	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -24,13 +24,17 @@ type Plan struct {
 func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 	list, accuracy := c.lifetimes()
 	if o.Align == 0 {
-		o.Align = c.how.Target.Align
+		var err error
+		if o.Align, err = c.alignment(ctx); err != nil {
+			return nil, err
+		}
 	}
 	found, err := pack.Solve(ctx, list.Regions, o)
 	if err != nil {
 		return nil, list.Explain(err)
 	}
-	summary := planSummary(c.header(), len(list.Regions), found, o)
+	summary := target.SummarizePlan(len(list.Regions), found, o)
+	summary.Header = c.header(c.now)
 	summary.Accuracy = accuracy
 	if len(list.Regions) <= maxCompared {
 		r, err := c.Totals()
@@ -42,13 +46,17 @@ func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 	return &Plan{Summary: summary, List: list, Offsets: found.Offsets}, nil
 }
 
-func planSummary(header stats.Header, regions int, found pack.Plan, o pack.Options) *stats.Plan {
-	summary := &stats.Plan{Header: header, Regions: regions, LowerBoundBytes: found.Bound, BestBytes: found.Size,
-		Optimal: found.Status == pack.Optimal, Infeasible: found.Status == pack.Infeasible}
-	if o.Capacity != nil {
-		summary.Budget = &stats.Budget{AllowedBytes: *o.Capacity, ExcessBytes: max(found.Size-*o.Capacity, 0)}
+// alignment returns that of the runtime's first pool.
+func (c *Compiled) alignment(ctx context.Context) (int64, error) {
+	program := c.now.program
+	if program == nil { // a long list need not become a program for this
+		var err error
+		program, err = target.FromList(context.WithoutCancel(ctx), &lifetimes.List{}, c.now.how)
+		if err != nil {
+			return 0, err
+		}
 	}
-	return summary
+	return program.Pools[0].Align, nil
 }
 
 // maxCompared is the most regions for which a plan's summary gives the runtime's size too.
@@ -63,11 +71,12 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 	list, accuracy := &lifetimes.List{}, stats.Exact
 	producers := lifetimes.Column{Name: "node"}
 	taken := map[string]bool{"": true}
-	for i, r := range c.program.Regions {
+	for i, r := range c.now.program.Regions {
 		id, node := r.Name, ""
 		if len(r.Members) > 0 {
 			v := r.Members[0].Value
-			if id = v.Key; v.Producer != nil {
+			id = v.Key
+			if v.Producer != nil {
 				node = v.Producer.Label()
 			}
 		}
@@ -75,12 +84,12 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 			id += "#" + strconv.Itoa(i)
 		}
 		taken[id] = true
-		size := c.binding.Range(r.Size)
-		if !size.Exact() {
+		if !c.now.binding.Range(r.Size).Exact() {
 			accuracy = stats.UpperBound
 		}
-		list.IDs, producers.Cells = append(list.IDs, id), append(producers.Cells, node)
-		list.Regions = append(list.Regions, r.ToPlan(size.Hi))
+		list.IDs = append(list.IDs, id)
+		producers.Cells = append(producers.Cells, node)
+		list.Regions = append(list.Regions, r.Sized(c.now.binding, target.BestPlanner))
 	}
 	if c.options.Reorder { // lower is then the step of that node in the new order
 		list.Extra = slices.Insert(list.Extra, 0, producers)
@@ -90,31 +99,3 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 
 // WriteCSV writes the regions with their offsets. A lifetime list keeps its own columns.
 func (p *Plan) WriteCSV(w io.Writer) error { return lifetimes.Write(w, p.List, p.Offsets) }
-
-// Verify checks the plan that the file holds against a capacity, which may be [pack.NoCapacity].
-// An invalid plan is a verdict, not an error.
-func (m *Model) Verify(capacity int64) (*stats.Verdict, error) {
-	if m.graph != nil && m.graph.Offsets != nil {
-		return m.verifyTFLite(capacity)
-	}
-	if m.list == nil {
-		return nil, errors.New("the file holds no plan; make one with memstat plan")
-	}
-	return m.verify(m.list, capacity)
-}
-
-func (m *Model) verify(list *lifetimes.List, capacity int64) (*stats.Verdict, error) {
-	size, err := list.Verify(capacity)
-	if _, invalid := errors.AsType[*pack.Violation](err); err != nil && !invalid {
-		return nil, err
-	}
-	verdict := &stats.Verdict{Header: stats.Header{Model: m.Name(), File: m.path, Format: string(m.format()), Dims: map[string]int64{}},
-		Valid: err == nil, Regions: len(list.Regions), LowerBoundBytes: pack.LowerBound(list.Regions).Bytes, ArenaBytes: size}
-	if err != nil {
-		verdict.Fault = err.Error()
-	}
-	if capacity != pack.NoCapacity {
-		verdict.Budget = &stats.Budget{AllowedBytes: capacity, ExcessBytes: max(size-capacity, 0)}
-	}
-	return verdict, nil
-}

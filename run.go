@@ -10,10 +10,8 @@ import (
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/engine"
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/numa"
 	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -47,58 +45,61 @@ type UnsoundError = engine.UnsoundError
 type runner struct {
 	*engine.Engine
 	predicted *target.Memory
-	counted   target.MemoryOptions
-	program   *target.Program // what predicted was last given
-	binding   dim.Binding
-	parts     []stats.Figure
-	dims      map[string]int64 // of the first stream's last request
+	latest    *sized         // what predicted was last given
+	parts     []stats.Figure // of the total that it came to
+	first     *sized         // the sizes of the first stream's last request
 }
 
 // Run executes the requests on real memory from the managers, and returns what was held beside what was predicted.
 // Streams take the requests in turn, and keep their memory for later calls. Requests are drawn on another goroutine,
 // which Run waits for. The collector, which may be nil, gets the responses in order; like the requests,
 // it may not call c's methods. The first error ends the run.
-func (c *Compiled) Run(ctx context.Context, requests iter.Seq[Request], collector func(Response) error) (*stats.Run, error) {
+func (c *Compiled) Run(
+	ctx context.Context, requests iter.Seq[Request], collector func(Response) error,
+) (*stats.Run, error) {
 	if err := c.start(); err != nil {
 		return nil, err
 	}
 	result := &stats.Run{Streams: c.options.Streams}
-	prepared := func(yield func(engine.Request, error) bool) {
-		index := 0
-		for r := range requests {
-			request, err := c.prepare(r)
-			if result.Dry = r.Dry; err == nil && index%result.Streams == 0 {
-				c.runner.dims = c.dims
-			}
-			if index++; !yield(request, err) {
-				return
-			}
-		}
-	}
-	err := c.runner.Run(ctx, prepared, func(r engine.Response) error {
-		response := Response{Index: r.Index, Outputs: map[string]Tensor{}}
-		result.Requests, result.Outputs = r.Index+1, nil
-		for i, x := range r.Outputs {
-			v := r.Values[i]
-			response.Outputs[v.Name] = exported(x)
-			result.Outputs = append(result.Outputs, stats.Tensor{ID: v.Key, Name: v.Name, DType: x.Type.String(), Shape: x.Shape,
-				Bytes: x.Bytes(), Exact: r.Exact[i], Kind: stats.KindOutput, Producer: -1, LastReader: -1})
-		}
+	collect := func(r engine.Response) error {
+		result.Requests = r.Index + 1
+		result.Outputs = describeOutputs(r)
 		if collector == nil {
 			return nil
 		}
-		return collector(response)
-	})
+		return collector(exportResponse(r))
+	}
+	if err := c.runner.Run(ctx, c.prepareEach(ctx, requests, result), collect); err != nil {
+		return nil, err
+	}
+	held, err := c.report(c.measured(), true)
 	if err != nil {
 		return nil, err
 	}
-	held, err := c.measured().Totals()
-	if err != nil {
-		return nil, err
-	}
-	result.Header, result.Predicted, result.Held = c.header(), c.runner.parts, held.Parts
+	result.Header = c.header(c.now)
+	result.Predicted = c.runner.parts
+	result.Held = held.Parts
 	result.PeakResidentBytes = engine.PeakResidentBytes()
 	return result, nil
+}
+
+func describeOutputs(r engine.Response) (outputs []stats.Tensor) {
+	for i, x := range r.Outputs {
+		outputs = append(outputs, stats.Tensor{
+			ID: r.Values[i].Key, Name: r.Values[i].Name, Kind: stats.KindOutput,
+			DType: x.Type.String(), Shape: x.Shape, Bytes: x.Bytes(), Exact: r.Exact[i],
+			Producer: -1, LastReader: -1,
+		})
+	}
+	return outputs
+}
+
+func exportResponse(r engine.Response) Response {
+	response := Response{Index: r.Index, Outputs: map[string]Tensor{}}
+	for i, x := range r.Outputs {
+		response.Outputs[r.Values[i].Name] = exported(x)
+	}
+	return response
 }
 
 // start makes the engine on the machine's own sockets, unless the options ask for several.
@@ -111,107 +112,136 @@ func (c *Compiled) start() error {
 	case c.runner != nil:
 		return nil
 	}
-	topology, best := numa.System(), c.options.Planner == "best"
+	topology := numa.System()
 	if sockets := c.options.Sockets; sockets > 1 && sockets != len(topology) {
 		topology = nil
 		for node := range sockets {
 			topology = append(topology, []int{node})
 		}
 	}
-	e, err := engine.New(engine.Options{Streams: c.options.Streams, Topology: topology, Allocator: numa.Allocator,
-		Best: best, Backends: engine.Backends, Debug: c.options.Debug})
+	e, err := engine.New(engine.Options{
+		Streams:   c.options.Streams,
+		Topology:  topology,
+		Allocator: numa.Allocator,
+		Planner:   planners[c.options.Planner],
+		Backends:  engine.Backends,
+		Debug:     c.options.Debug,
+	})
 	if err != nil {
 		return err
 	}
-	counted := target.MemoryOptions{Allocator: memplan.Counting, Best: best, Statistics: true}
-	c.runner = &runner{Engine: e, counted: counted, predicted: target.NewMemory(c.options.Streams, len(topology), counted)}
+	c.runner = &runner{Engine: e, predicted: c.countedMemory(len(topology))}
 	return nil
 }
 
-// prepare gives the model a request's sizes, and checks its inputs against them. After an error the model keeps the sizes that it had.
-func (c *Compiled) prepare(r Request) (engine.Request, error) {
-	next := *c
-	if err := next.resizeFor(r); err != nil {
+// prepareEach turns the caller's requests into the engine's, and notes in the result whether they are dry.
+func (c *Compiled) prepareEach(
+	ctx context.Context, requests iter.Seq[Request], result *stats.Run,
+) iter.Seq2[engine.Request, error] {
+	return func(yield func(engine.Request, error) bool) {
+		index := 0
+		for r := range requests {
+			result.Dry = r.Dry
+			request, err := c.prepare(ctx, r)
+			if err == nil && index%c.options.Streams == 0 {
+				c.runner.first = c.now
+			}
+			if !yield(request, err) {
+				return
+			}
+			index++
+		}
+	}
+}
+
+// prepare gives the model a request's sizes, and checks its inputs against them.
+// After an error the model keeps the sizes that it had.
+func (c *Compiled) prepare(ctx context.Context, r Request) (engine.Request, error) {
+	next, err := c.sizesFor(ctx, r)
+	if err != nil {
 		return engine.Request{}, err
 	}
 	inputs, err := next.checkInputs(r.Inputs)
-	if err == nil {
-		err = next.predict(r.Dry)
-	}
 	if err != nil {
 		return engine.Request{}, err
 	}
-	c.how, c.program, c.dims, c.binding, c.memory, c.held = next.how, next.program, next.dims, next.binding, next.memory, next.held
-	return engine.Request{Program: c.program, Binding: c.binding, Inputs: inputs, Seed: r.Seed, Dry: r.Dry}, nil
+	if err := c.predict(next, r.Dry); err != nil {
+		return engine.Request{}, err
+	}
+	c.now = next
+	return engine.Request{Program: next.program, Binding: next.binding, Inputs: inputs, Seed: r.Seed, Dry: r.Dry}, nil
 }
 
-// resizeFor changes nothing if the request has the present sizes.
-func (c *Compiled) resizeFor(r Request) error {
-	if _, err := c.checkInputs(r.Inputs); err == nil && len(r.Dims) == 0 {
-		return nil
+// sizesFor returns the model at a request's sizes.
+func (c *Compiled) sizesFor(ctx context.Context, r Request) (*sized, error) {
+	if _, err := c.now.checkInputs(r.Inputs); err == nil && len(r.Dims) == 0 {
+		return c.now, nil
 	}
 	dims, shapes, err := c.model.SizesOf(r.Inputs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	maps.Copy(dims, r.Dims)
-	if err := c.Bind(dims); err != nil {
-		return err
+	next, err := c.resize(ctx, c.now, dims)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := c.checkInputs(r.Inputs); err == nil || len(shapes) == 0 {
-		return nil
+	if _, err := next.checkInputs(r.Inputs); err == nil || len(shapes) == 0 {
+		return next, nil
 	}
-	c.program, c.how.Sizes.Shapes = nil, overrides(slices.Concat(c.options.Shapes, shapes))
-	return c.Bind(dims)
+	// Some free size has no name, so it takes a new program.
+	reshaped := &sized{how: next.how}
+	reshaped.how.Sizes.Shapes = overrides(slices.Concat(c.options.Shapes, shapes))
+	return c.resize(ctx, reshaped, nil)
 }
 
 // predict replays new sizes on the counted memory, and refuses those that the machine cannot hold.
-func (c *Compiled) predict(dry bool) error {
+func (c *Compiled) predict(s *sized, dry bool) error {
 	r := c.runner
-	if r.program == c.program && slices.Equal(r.binding, c.binding) {
+	if r.latest != nil && r.latest.program == s.program && slices.Equal(r.latest.binding, s.binding) {
 		return nil
 	}
-	if err := r.predicted.Predict(c.program, c.binding); err != nil {
+	if err := r.predicted.Predict(s.program, s.binding); err != nil {
 		return err
 	}
-	forecast := *c
-	forecast.memory = r.predicted
-	totals, err := forecast.Totals()
+	totals, err := c.report(s.on(r.predicted), true)
 	if err != nil {
 		return err
 	}
 	needed := totals.TotalBytes - totals.Weights.InPlaceBytes
-	for i, part := range totals.Parts {
-		if part.Name != stats.PartActivations {
-			continue
-		}
-		if r.parts != nil && c.options.Streams > 1 { // not every stream gets every size
-			totals.Parts[i].Accuracy = stats.UpperBound
-		}
-		if dry {
-			needed = part.Bytes
-		}
+	if dry {
+		needed = totals.Part(stats.PartActivations).Bytes
 	}
 	if memory := engine.MachineBytes(); memory > 0 && needed > memory {
-		r.predicted, r.program = target.NewMemory(len(r.predicted.Streams), len(r.predicted.Caches), r.counted), nil
-		return fmt.Errorf("running it takes %s, but this machine has %s; use smaller sizes or fewer streams", bytesize.Format(needed), bytesize.Format(memory))
+		r.predicted = c.countedMemory(len(r.predicted.Caches))
+		r.latest = nil
+		return fmt.Errorf("running it takes %s, but this machine has %s; use smaller sizes or fewer streams",
+			bytesize.Format(needed), bytesize.Format(memory))
 	}
-	r.program, r.binding, r.parts = c.program, c.binding, totals.Parts
+	if r.parts != nil && c.options.Streams > 1 { // not every stream gets every size
+		at := slices.Index(totals.Parts, totals.Part(stats.PartActivations))
+		totals.Parts[at].Accuracy = max(totals.Parts[at].Accuracy, stats.UpperBound)
+	}
+	r.latest = s
+	r.parts = totals.Parts
 	return nil
 }
 
-// measured returns c with the engine's memory in place of the counted one, or c itself if nothing has run.
-func (c *Compiled) measured() *Compiled {
+// on returns the same sizes on other memory, which must be holding them.
+func (s *sized) on(memory *target.Memory) *sized {
+	return &sized{how: s.how, program: s.program, binding: s.binding, memory: memory}
+}
+
+// measured returns the sizes of the engine's memory, on that memory, or the present ones if nothing has run.
+func (c *Compiled) measured() *sized {
 	if c.runner == nil {
-		return c
+		return c.now
 	}
 	program, binding := c.runner.Held()
 	if program == nil {
-		return c
+		return c.now
 	}
-	held := *c
-	held.program, held.binding, held.dims, held.memory, held.held = program, binding, c.runner.dims, c.runner.Memory, 0
-	return &held
+	return &sized{how: c.runner.first.how, program: program, binding: binding, memory: c.runner.Memory}
 }
 
 // Release frees the activations' memory that [Compiled.Run] took; the next request takes what it needs again.
@@ -224,10 +254,8 @@ func (c *Compiled) Release() error {
 		return err
 	}
 	for _, s := range c.runner.predicted.Streams {
-		if s.Control != nil {
-			s.Control.Release()
-		}
+		s.Release()
 	}
-	c.runner.program = nil
+	c.runner.latest = nil
 	return nil
 }

@@ -86,16 +86,16 @@ func inputNamed(g *graph.Graph, name string) (*graph.Value, error) {
 	return nil, fmt.Errorf("the model has no input %q; it has %q", name, names)
 }
 
-// checkInputs makes sure that the inputs are the model's, at its present sizes.
-func (c *Compiled) checkInputs(inputs map[string]Tensor) (map[string]graph.Tensor, error) {
+// checkInputs makes sure that the inputs are the model's, at these sizes.
+func (s *sized) checkInputs(inputs map[string]Tensor) (map[string]graph.Tensor, error) {
 	checked := map[string]graph.Tensor{}
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		v, err := inputNamed(c.program.Graph, name)
+		v, err := inputNamed(s.program.Graph, name)
 		if err != nil {
 			return nil, err
 		}
 		x, err := inputs[name].internal()
-		switch shape := c.binding.Sizes(v.Shape); {
+		switch shape := s.binding.Sizes(v.Shape); {
 		case err != nil:
 			return nil, fmt.Errorf("input %q: %w", name, err)
 		case x.Type != v.Type:

@@ -21,6 +21,9 @@ type Options struct {
 	// Unit is the number of bytes that sizes in an arena are rounded up to a
 	// multiple of. The default is OpenVINO's 32; TFLite Micro has 16.
 	Unit int64
+	// Arena names a control that is one arena, as most runtimes have. Statistics then give
+	// the static manager this name, and leave out the others while they are empty.
+	Arena string
 	// Statistics records what [Inspect] needs. Without it nothing is recorded.
 	Statistics bool
 }

@@ -4,6 +4,7 @@ package memplan
 // fields of the managers and changes none.
 
 import (
+	"cmp"
 	"errors"
 	"math"
 
@@ -21,7 +22,7 @@ const (
 // A Snapshot is the state of a control at one moment.
 type Snapshot struct {
 	ID       string
-	Managers []ManagerSnapshot // static, dynamic and IO, even when they are empty
+	Managers []ManagerSnapshot // static, dynamic and IO, even when they are empty; but see [Options.Arena]
 }
 
 // Statistics are the figures of one manager, as OpenVINO defines them.
@@ -43,6 +44,8 @@ type ManagerSnapshot struct {
 	Statistics
 	Blocks  []int64     // the size of each block
 	Regions []Placement // in the order of insertion
+	// Planned says that the blocks have the size of a plan, which has rounded its regions already.
+	Planned bool
 }
 
 // A Placement says where a region lies. Until the control is solved, Block and At are 0.
@@ -80,12 +83,16 @@ func Inspect(c *Control) (Snapshot, error) {
 		switch m := m.(type) {
 		case *staticManager:
 			s = inspectStatic(m)
+			s.Name = cmp.Or(c.options.Arena, s.Name)
 		case *setsManager:
 			s = inspectSets(m)
 		case *repackManager:
 			s = inspectRepack(m)
 		case *ioManager:
 			s = inspectIO(m)
+		}
+		if c.options.Arena != "" && !s.Planned && len(s.Regions) == 0 {
+			continue
 		}
 		if err := summarize(&s); err != nil {
 			return Snapshot{}, err
@@ -96,7 +103,8 @@ func Inspect(c *Control) (Snapshot, error) {
 }
 
 func unplaced(name string, entries []*entry, blocks int) ManagerSnapshot {
-	s := ManagerSnapshot{Statistics{Name: name}, make([]int64, blocks), make([]Placement, len(entries))}
+	s := ManagerSnapshot{Blocks: make([]int64, blocks), Regions: make([]Placement, len(entries))}
+	s.Name = name
 	for i, e := range entries {
 		s.Regions[i] = Placement{Region: e.Region, ID: e.id, Bytes: max(e.Size, 0), HeldUntil: e.End}
 	}
@@ -105,6 +113,7 @@ func unplaced(name string, entries []*entry, blocks int) ManagerSnapshot {
 
 func inspectStatic(m *staticManager) ManagerSnapshot {
 	s := unplaced(StaticManager, m.entries, 1)
+	s.Planned = true
 	s.Blocks[0] = m.size
 	for i, w := range m.windows {
 		s.Regions[i].At = w.offset

@@ -88,7 +88,10 @@ func addPoint(s *stats.Sweep, r *stats.Report) {
 			s.Notes = append(s.Notes, note)
 		}
 	}
-	s.Points = append(s.Points, stats.Point{Dims: r.Dims, Activations: *r.Activations, KVCache: r.KVCache, TotalBytes: r.TotalBytes, TotalAccuracy: r.TotalAccuracy})
+	s.Points = append(s.Points, stats.Point{
+		Dims: r.Dims, RAM: r.RAM, Activations: *r.Activations, KVCache: r.KVCache,
+		TotalBytes: r.TotalBytes, TotalAccuracy: r.TotalAccuracy,
+	})
 }
 
 func pointError(dims map[string]int64, err error) error {

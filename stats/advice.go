@@ -2,7 +2,6 @@ package stats
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/memstat/memstat/internal/bytesize"
 )
@@ -22,10 +21,14 @@ func (r *Report) advise() (advice []string) {
 func advisePlanner(r *Report) string {
 	a := r.Activations
 	switch saved := a.RuntimeBytes - a.BestBytes; {
+	case saved > 0 && r.OwnPlanOnly:
+		return fmt.Sprintf("The runtime's planner holds %s more than the best plan, and it takes no other plan.", bytesize.Format(saved))
 	case saved > 0:
 		return fmt.Sprintf("The best plan would save %s, %s of the activations.", bytesize.Format(saved), bytesize.Percent(saved, a.RuntimeBytes))
 	case a.Optimal:
 		return "No planner can do better with these lifetimes: the runtime's plan is optimal."
+	case r.OwnPlanOnly:
+		return ""
 	default:
 		return fmt.Sprintf("A longer search could save at most %s.", bytesize.Format(a.RuntimeBytes-a.LowerBoundBytes))
 	}
@@ -53,14 +56,9 @@ func adviseKVCache(r *Report) string {
 }
 
 func adviseWeights(r *Report) string {
-	var weights int64
-	for _, part := range r.Parts {
-		if slices.Contains([]string{PartWeights, PartCache}, part.Name) {
-			weights += part.Bytes
-		}
-	}
+	weights := r.Part(PartWeights).Bytes + r.Part(PartCache).Bytes
 	// A microcontroller keeps its weights in flash, where they do not compete with the arena.
-	if r.Target == "tflm" || weights <= r.TotalBytes-r.TotalBytes/10 {
+	if r.InFlash || weights <= r.TotalBytes-r.TotalBytes/10 {
 		return ""
 	}
 	return fmt.Sprintf("Weights are %s of the total, so narrower weights would save more than any plan.", bytesize.Percent(weights, r.TotalBytes))

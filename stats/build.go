@@ -3,7 +3,6 @@ package stats
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -16,15 +15,21 @@ type Input struct {
 	Header
 	Memory // every stream's blocks must have been resized to hold Needs
 
-	Nodes           Nodes
-	Weights         Weights
-	Alignment       int64    // every region is rounded up to it; 0 means 1
-	StateBytes      int64    // of one stream, outside Needs
-	HeldBytes       int64    // the most that one stream held before its managers were last replaced
-	CacheAccuracy   Accuracy // of the weights caches
-	ScratchAccuracy Accuracy // of the scratchpads
-	Extras          []Figure
-	KVCache         *KVCache
+	Nodes               Nodes
+	Weights             Weights
+	Alignment           int64    // every region is rounded up to it; 0 means 1
+	Pools               []Pool   // with their names and alignments, if the runtime plans several apart
+	InFlash             bool     // the model's file is not in RAM
+	OwnPlanOnly         bool     // the runtime cannot be made to follow a better plan
+	StateBytes          int64    // of one stream, outside Needs
+	HeldBytes           int64    // the most that one stream held before its managers were last replaced
+	WeightsAccuracy     Accuracy // of those used in place
+	CacheAccuracy       Accuracy // of the weights caches
+	ActivationsAccuracy Accuracy // beyond that of each need's size
+	StateAccuracy       Accuracy
+	ScratchAccuracy     Accuracy // of the scratchpads
+	Extras              []Figure
+	KVCache             *KVCache
 
 	Needs   []Need // of one stream
 	Steps   []Step
@@ -42,6 +47,8 @@ type Need struct {
 	Accuracy    Accuracy
 	Tensors     []int // indices in Input.Tensors; none for a kernel's scratch
 
+	Pool int // an index in Input.Pools
+
 	// ID is the region's number in the stream's control, counting on through any later
 	// controls. It is Unmanaged for a buffer that the request owns.
 	ID int
@@ -58,11 +65,11 @@ var ErrTooLarge = errors.New("the memory needed adds up to 8 EiB or more")
 // Inspect reports on memory that is used without any graph. The regions are the
 // first stream's, under the names that they were inserted with.
 func Inspect(model string, memory Memory) (*Report, error) {
-	_, _, layouts, err := memory.read()
+	_, _, snapshots, err := memory.read()
 	if err != nil {
 		return nil, err
 	}
-	places, _ := placements(layouts[0], 1)
+	places, _ := placements(snapshots[0], 1)
 	in := Input{Header: Header{Model: model}, Memory: memory}
 	for id, p := range places {
 		region := pack.Region{Start: p.Start, End: p.End, Size: min(p.Bytes, p.room), Align: p.Align, Fixed: p.Fixed, Offset: p.Offset}
@@ -73,40 +80,67 @@ func Inspect(model string, memory Memory) (*Report, error) {
 
 // Build reads the managers and derives every figure of a report.
 func Build(in Input) (*Report, error) {
-	streams, caches, layouts, err := in.read()
+	streams, caches, snapshots, err := in.read()
 	if err != nil {
 		return nil, err
 	}
 	r := &Report{Header: in.Header, Nodes: in.Nodes, Weights: in.Weights, Extras: in.Extras, KVCache: in.KVCache,
 		Streams: streams, WeightsCache: caches, Steps: in.Steps, Tensors: in.Tensors,
-		Activations: &Activations{Alignment: max(in.Alignment, 1)}}
+		InFlash: in.InFlash, OwnPlanOnly: in.OwnPlanOnly, Pools: in.pools(),
+		Activations: &Activations{Alignment: max(in.Alignment, 1), Accuracy: in.ActivationsAccuracy}}
 	r.ownHeader()
 	for i := range r.Tensors {
 		if r.Tensors[i].Shape == nil {
 			r.Tensors[i].Shape = []int64{} // a scalar's shape is [] in JSON, not null
 		}
 	}
-	if err := cmp.Or(r.layOut(in.Needs, layouts[0]), r.CheckValid()); err != nil {
+	if err := r.placeRegions(in.Needs, snapshots[0]); err != nil {
 		return nil, err
 	}
-	r.Activations.RuntimeBytes = max(r.Activations.RuntimeBytes, in.HeldBytes)
+	r.stackBlocks()
+	if err := r.CheckValid(); err != nil {
+		return nil, err
+	}
+	r.keepHeld(in.HeldBytes)
 	// Streams differ only if they have run different requests; each then counts at its own size.
 	held, state := r.Activations.RuntimeBytes, in.StateBytes
 	for i := 1; i < len(streams); i++ {
-		beyondFirst := managed(layouts[i], r.Activations.Alignment) - managed(layouts[0], r.Activations.Alignment)
+		beyondFirst := managed(snapshots[i], r.Activations.Alignment) - managed(snapshots[0], r.Activations.Alignment)
 		held = add(held, addUnsigned(0, uint64(r.Activations.RuntimeBytes)+uint64(beyondFirst)))
 		state = add(state, in.StateBytes)
 	}
 	r.setParts(
-		Figure{PartWeights, in.Weights.InPlaceBytes, Exact},
+		Figure{PartWeights, in.Weights.InPlaceBytes, in.WeightsAccuracy},
 		Figure{PartCache, r.cacheBytes(), in.CacheAccuracy},
 		Figure{PartActivations, held, r.Activations.Accuracy},
 		Figure{PartScratch, r.scratchBytes(), in.ScratchAccuracy},
-		Figure{PartState, state, Exact})
+		Figure{PartState, state, in.StateAccuracy})
 	if r.TotalBytes == math.MaxInt64 {
 		return nil, ErrTooLarge
 	}
-	return r, r.analyse(in.Needs, in.Quick)
+	err = r.analyse(&in)
+	if len(r.Pools) == 1 { // it would only repeat the activations
+		r.Pools = nil
+	}
+	return r, err
+}
+
+// pools returns the pools that a report starts from: at least one, each with an alignment.
+func (in *Input) pools() []Pool {
+	pools := make([]Pool, max(len(in.Pools), 1))
+	copy(pools, in.Pools)
+	for i, p := range pools {
+		pools[i] = Pool{Control: p.Control, Name: p.Name, Alignment: max(cmp.Or(p.Alignment, in.Alignment), 1)}
+	}
+	return pools
+}
+
+// keepHeld raises the runtime's figure to what earlier requests left it holding. The last pool takes the difference.
+func (r *Report) keepHeld(held int64) {
+	if more := held - r.Activations.RuntimeBytes; more > 0 {
+		r.Activations.RuntimeBytes = held
+		r.Pools[len(r.Pools)-1].RuntimeBytes += more
+	}
 }
 
 // ownHeader keeps the report from sharing what its maker may change.
@@ -115,38 +149,4 @@ func (r *Report) ownHeader() {
 	if r.Dims = maps.Clone(r.Dims); r.Dims == nil {
 		r.Dims = map[string]int64{}
 	}
-}
-
-// analyse finds the bound, the best plan and the peak.
-func (r *Report) analyse(needs []Need, quick bool) error {
-	regions := make([]pack.Region, len(needs))
-	for i, n := range needs {
-		regions[i] = n.Region
-		regions[i].End, regions[i].Size = r.Regions[i].End, r.Regions[i].Bytes
-	}
-	if err := pack.Check(regions); err != nil {
-		return err
-	}
-	a, peak := r.Activations, pack.LowerBound(regions)
-	a.LowerBoundBytes, a.BestBytes, a.Optimal = peak.Bytes, a.RuntimeBytes, peak.Bytes == a.RuntimeBytes
-	if quick {
-		return nil
-	}
-	if !a.Optimal {
-		plan, err := pack.Best(regions)
-		if err != nil {
-			return fmt.Errorf("finding the best plan: %w", err)
-		}
-		if plan.Size <= a.RuntimeBytes {
-			a.BestBytes, a.Optimal = plan.Size, plan.Status == pack.Optimal
-			for i, offset := range plan.Offsets {
-				r.Regions[i].BestOffset = offset
-			}
-		}
-	}
-	if peak.Bytes > 0 {
-		r.Peak = r.peakAt(peak.Step)
-		r.Advice = r.advise()
-	}
-	return nil
 }

@@ -22,23 +22,23 @@ type StreamMemory struct {
 	Scratchpads []memplan.Block // by NUMA node
 }
 
-// read returns the records of all streams and caches, and each stream's layout: at least one, if empty.
-func (m Memory) read() (streams []Stream, caches []Cache, layouts [][]memplan.Snapshot, err error) {
+// read returns the records of all streams and caches, and each stream's snapshots: at least one stream's, if empty.
+func (m Memory) read() (streams []Stream, caches []Cache, snapshots [][]memplan.Snapshot, err error) {
 	streams, caches = make([]Stream, len(m.Streams)), make([]Cache, len(m.Caches))
-	layouts = make([][]memplan.Snapshot, max(1, len(m.Streams)))
-	snapshots := map[*memplan.Control]memplan.Snapshot{} // one control may stand for many streams
+	snapshots = make([][]memplan.Snapshot, max(1, len(m.Streams)))
+	seen := map[*memplan.Control]memplan.Snapshot{} // one control may stand for many streams
 	for i, s := range m.Streams {
 		streams[i] = Stream{Graph: s.Graph, Controls: []Control{}, Scratchpads: []Scratchpad{}}
 		for _, c := range s.Controls {
-			snapshot, seen := snapshots[c]
-			if !seen {
+			snapshot, known := seen[c]
+			if !known {
 				if snapshot, err = memplan.Inspect(c); err != nil {
 					return nil, nil, nil, fmt.Errorf("stream %d: %w", i, err)
 				}
-				snapshots[c] = snapshot
+				seen[c] = snapshot
 			}
-			streams[i].Controls = append(streams[i].Controls, controlRecord(snapshot))
-			layouts[i] = append(layouts[i], snapshot)
+			streams[i].Controls = addRecords(streams[i].Controls, snapshot)
+			snapshots[i] = append(snapshots[i], snapshot)
 		}
 		for id, pad := range s.Scratchpads {
 			streams[i].Scratchpads = append(streams[i].Scratchpads, Scratchpad{id, uint64(pad.Size())})
@@ -51,16 +51,20 @@ func (m Memory) read() (streams []Stream, caches []Cache, layouts [][]memplan.Sn
 		}
 		caches[socket] = Cache{socket, uint64(snapshot.TotalSize), uint64(snapshot.Objects)}
 	}
-	return streams, caches, layouts, nil
+	return streams, caches, snapshots, nil
 }
 
-func controlRecord(s memplan.Snapshot) Control {
-	c := Control{ID: s.ID}
+// addRecords lists a control's managers. A single arena joins the control before it, if that has its id.
+func addRecords(controls []Control, s memplan.Snapshot) []Control {
+	if len(controls) == 0 || controls[len(controls)-1].ID != s.ID || len(s.Managers) > 1 {
+		controls = append(controls, Control{ID: s.ID})
+	}
+	c := &controls[len(controls)-1]
 	for _, m := range s.Managers {
 		c.Managers = append(c.Managers, Manager{m.Name, uint64(m.TotalRegions), uint64(m.UniqueBlocks),
 			uint64(m.TotalSize), uint64(m.OptimalSize), uint64(m.MaxRegionSize)})
 	}
-	return c
+	return controls
 }
 
 // FromRecords returns the report of a dump, whose total is the sum of its records.

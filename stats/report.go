@@ -9,6 +9,15 @@ import (
 // OpenVINO dump has only the managers' records: no bound, peak, regions or tensors.
 type Report struct {
 	Header
+	// These are nil, which means unknown, in a dump and in a report that an earlier release saved.
+	RAM       *RAM   `json:"ram,omitempty"`
+	Loads     *bool  `json:"loads,omitempty"`      // false if the runtime would reject the model; the first note says why
+	FileBytes *int64 `json:"file_bytes,omitempty"` // the model's files together, whether or not the weights are present
+	*Options
+
+	InFlash     bool `json:"in_flash,omitempty"`      // the model's file is not in RAM
+	OwnPlanOnly bool `json:"own_plan_only,omitempty"` // the runtime cannot be made to follow a better plan
+
 	TotalBytes    int64    `json:"total_bytes"`
 	TotalAccuracy Accuracy `json:"total_accuracy"`
 	Parts         []Figure `json:"parts"`            // add up to the total, over all streams and sockets
@@ -26,6 +35,7 @@ type Report struct {
 
 	// The rest describes one stream.
 	Peak    *Peak    `json:"peak,omitempty"`
+	Pools   []Pool   `json:"pools,omitempty"` // if there are several
 	Blocks  []Block  `json:"blocks,omitempty"`
 	Regions []Region `json:"regions,omitempty"`
 	Steps   []Step   `json:"steps,omitempty"`
@@ -53,8 +63,18 @@ type Budget struct {
 
 // SetBudget records a limit on the total, and reports whether the total is within it.
 func (r *Report) SetBudget(allowed int64) bool {
-	r.Budget = &Budget{AllowedBytes: allowed, ExcessBytes: max(0, r.TotalBytes-allowed)}
-	return r.Budget.ExcessBytes == 0
+	r.Budget = NewBudget(allowed, r.TotalBytes)
+	return !r.Budget.Exceeded()
+}
+
+// Part returns the part of the total that has this name. One that the report lacks has no bytes.
+func (r *Report) Part(name string) Figure {
+	for _, part := range r.Parts {
+		if part.Name == name {
+			return part
+		}
+	}
+	return Figure{Name: name}
 }
 
 // Nodes counts a model's nodes.
@@ -125,12 +145,26 @@ type Cache struct {
 	Objects uint64 `json:"objects"`
 }
 
+// A Pool is memory that is planned by itself. The activations' figures are the sums of their pools'.
+type Pool struct {
+	Control         string `json:"control"`
+	Name            string `json:"name"` // of its record; empty for buffers that no planner places
+	Alignment       int64  `json:"alignment"`
+	LowerBoundBytes int64  `json:"lower_bound_bytes"`
+	RuntimeBytes    int64  `json:"runtime_bytes"`
+	BestBytes       int64  `json:"best_bytes"`
+	Optimal         bool   `json:"optimal"`
+	Offset          int64  `json:"offset"`      // in the runtime's plan, with the pools laid end to end
+	BestOffset      int64  `json:"best_offset"` // in the best plan, likewise
+}
+
 // A Block is memory that regions share.
 type Block struct {
-	Manager string `json:"manager"` // empty for a buffer that the request owns
-	Offset  int64  `json:"offset"`  // with all blocks laid end to end
-	Bytes   int64  `json:"bytes"`   // rounded up to the alignment
-	Regions int    `json:"regions"` // how many use it
+	Manager string `json:"manager"`        // empty for a buffer that the request owns
+	Offset  int64  `json:"offset"`         // with all blocks laid end to end
+	Bytes   int64  `json:"bytes"`          // rounded up to the alignment
+	Regions int    `json:"regions"`        // how many use it
+	Pool    int    `json:"pool,omitempty"` // index in Report.Pools
 }
 
 // A Region is bytes needed over the steps [Start, End).

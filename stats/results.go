@@ -28,6 +28,7 @@ type Plateau struct {
 // A Point is the headline figures of one report.
 type Point struct {
 	Dims          map[string]int64 `json:"dims"`
+	RAM           *RAM             `json:"ram,omitempty"`
 	Activations   Activations      `json:"activations"`
 	KVCache       *KVCache         `json:"kv_cache,omitempty"`
 	TotalBytes    int64            `json:"total_bytes"`
@@ -85,6 +86,9 @@ type Plan struct {
 	Optimal         bool     `json:"optimal"`
 	Budget          *Budget  `json:"capacity,omitempty"`
 	Infeasible      bool     `json:"infeasible,omitempty"` // proved not to fit the capacity
+	// RAM is that of a copy of the model with the plan inside, and RAMBudget a gate on its limit.
+	RAM       *RAM    `json:"ram,omitempty"`
+	RAMBudget *Budget `json:"ram_budget,omitempty"`
 }
 
 // A Verdict says whether a plan is valid.

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/target"
 )
 
 // setter is a flag whose text a function reads.
@@ -25,20 +26,48 @@ func (setter) Type() string            { return "NAME" } // unless the usage has
 
 // choice adds a flag that takes one of a few words, and completes them in a shell.
 func choice(cmd *cobra.Command, value *string, name, usage string, words ...string) {
-	list := strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
 	cmd.Flags().Var(setter(func(text string) error {
-		if *value = strings.ToLower(text); !slices.Contains(words, *value) {
-			return errors.New("choose " + list)
+		*value = strings.ToLower(text)
+		if !slices.Contains(words, *value) {
+			return errors.New("choose " + target.Or(words))
 		}
 		return nil
-	}), name, usage+": "+list)
+	}), name, usage+": "+target.Or(words))
+	complete(cmd, name, words)
+}
+
+// word is choice for an option of the library, which checks it.
+func word(cmd *cobra.Command, value *string, name, usage string, words ...string) {
+	cmd.Flags().Var(setter(func(text string) error {
+		*value = text
+		return nil
+	}), name, usage+": "+target.Or(words))
 	complete(cmd, name, words)
 }
 
 // complete offers words for a flag in a shell.
 func complete(cmd *cobra.Command, name string, words []string) {
-	// This fails only for a flag that is missing or has been registered.
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+	completeWith(cmd, name, func() []string { return words })
+}
+
+// completeWith offers words that depend on the flags before this one.
+func completeWith(cmd *cobra.Command, name string, words func() []string) {
+	offer := func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return words(), cobra.ShellCompDirectiveNoFileComp
+	}
+	_ = cmd.RegisterFlagCompletionFunc(name, offer) // it fails only for a flag that is missing or has been registered
+}
+
+// countFlag adds a flag for a number of things. It stays 0, which the library takes for its default, unless it is given.
+func countFlag(cmd *cobra.Command, value *int, name, usage string) {
+	cmd.Flags().Var(setter(func(text string) error {
+		n, err := strconv.ParseInt(text, 0, 32)
+		if err != nil || n < 1 {
+			return errors.New("it must be a whole number, at least 1")
+		}
+		*value = int(n)
+		return nil
+	}), name, usage)
 }
 
 // sizeFlag adds a flag for a number of bytes, which stays nil unless it is given.

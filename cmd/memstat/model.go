@@ -15,7 +15,7 @@ import (
 
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/debugcaps"
-	"github.com/memstat/memstat/internal/graph/pass"
+	"github.com/memstat/memstat/internal/target/all"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -26,6 +26,7 @@ type modelFlags struct {
 	dims     map[string]string // their formulas
 	shapes   []shapeFlag
 	kv       string
+	entry    string
 	compiled bool // some model has been, so there will be a dump if one is wanted
 }
 
@@ -38,16 +39,53 @@ func (a *app) addModelFlags(cmd *cobra.Command) {
 		m.shapes = append(m.shapes, shape)
 		return err
 	}), "shape", "set a shape, as `TENSOR=1x3x8x8`; * matches any text (repeatable)")
-	choice(cmd, &o.Target, "target", "the runtime to predict", "plain", "openvino", "tflm")
-	choice(cmd, &o.Planner, "planner", "the planner in the managers", "runtime", "best")
+	word(cmd, &o.Target, "target", "the runtime to predict", all.Names(nil)...)
+	a.addSetFlag(cmd)
+	a.addEntryFlag(cmd)
+	word(cmd, &o.Planner, "planner", "the planner in the managers", "runtime", "best")
 	f.BoolVar(&o.Static, "static", false, "fix the sizes before compiling")
-	f.IntVar(&o.Streams, "streams", 1, "run `N` requests at once")
-	f.IntVar(&o.Sockets, "sockets", 1, "keep a weights cache on each of `N` CPU sockets")
-	choice(cmd, &o.Precision, "precision", "the type to compute in", "f32", "f16", "bf16")
+	countFlag(cmd, &o.Streams, "streams", "run `N` requests at once (default 1)")
+	countFlag(cmd, &o.Sockets, "sockets", "keep a weights cache on each of `N` CPU sockets (default 1)")
+	word(cmd, &o.Precision, "precision", "the type to compute in", "f32", "f16", "bf16")
 	choice(cmd, &m.kv, "kv", "a KV cache's past and present buffers", "separate", "shared")
 	f.BoolVar(&o.Reorder, "reorder", false, "search for an order of the nodes with a lower peak")
 	f.StringSliceVar(&o.DisablePasses, "disable-pass", nil, "leave out the pass called `NAME` (repeatable; see memstat passes)")
-	complete(cmd, "disable-pass", pass.Names())
+	var passes []string
+	for _, r := range all.Runtimes {
+		passes = append(passes, r.Passes...)
+	}
+	slices.Sort(passes)
+	complete(cmd, "disable-pass", slices.Compact(passes))
+}
+
+func (a *app) addEntryFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&a.model.entry, "entry", "", "take the signature, method or model called `NAME`")
+}
+
+// addSetFlag adds --set, which completes the settings of the target, or of all if none is named.
+func (a *app) addSetFlag(cmd *cobra.Command) {
+	o := &a.model.options
+	o.Settings = map[string]string{}
+	cmd.Flags().Var(setter(func(text string) error {
+		name, value, err := cutSetting(text, "arena=off")
+		o.Settings[strings.ToLower(strings.TrimSpace(name))] = value
+		return err
+	}), "set", "change a setting of the target, as `NAME=VALUE` (repeatable; see memstat targets)")
+	completeWith(cmd, "set", func() (words []string) {
+		for _, r := range all.Runtimes {
+			if o.Target != "" && !strings.EqualFold(o.Target, r.Name) {
+				continue
+			}
+			for _, s := range r.Settings {
+				words = append(words, s.Name+"="+s.Default(nil))
+				for _, value := range s.Values() {
+					words = append(words, s.Name+"="+value)
+				}
+			}
+		}
+		slices.Sort(words)
+		return slices.Compact(words)
+	})
 }
 
 func (m *modelFlags) setDim(text string) error {
@@ -78,7 +116,7 @@ type session struct {
 
 // withModel opens a file for work, and puts its name in front of any error.
 func (a *app) withModel(path string, work func(*session) error) error {
-	model, err := memstat.Open(path)
+	model, err := memstat.OpenEntry(path, a.model.entry)
 	if err != nil && isSaved(path) {
 		return fmt.Errorf("%s: this is a saved report or a dump, not a model: use memstat show or memstat diff", path)
 	} else if err != nil {
@@ -130,9 +168,6 @@ func fileError(path string, err error) error {
 // resize gives some dimensions values in place of the flags', and works out the formulas again.
 // A replay keeps what the managers hold.
 func (s *session) resize(values map[string]int64, replay bool) error {
-	if s.options.Streams < 1 || s.options.Sockets < 1 {
-		return errors.New("--streams and --sockets must be at least 1")
-	}
 	for name, value := range values {
 		s.formulas[name] = strconv.FormatInt(value, 10)
 	}

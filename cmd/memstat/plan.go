@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/memplan/pack"
@@ -30,10 +31,13 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
   memstat plan model.onnx --dim batch=1 -o plan.csv --time-limit 1m
   memstat plan model.tflite -o planned.tflite --reorder`,
 	}
-	var options pack.Options
+	var options memstat.FileOptions
 	limit := 10 * time.Second
 	f := cmd.Flags()
-	f.StringVarP(&a.planPath, "output", "o", "", "write the plan to `FILE`: a CSV, or a .tflite model with the plan inside")
+	f.StringVarP(&a.planPath, "output", "o", "", "write the plan to `FILE`: a CSV, or a copy of the model with the plan inside")
+	f.BoolVar(&options.InPlace, "in-place", false, "in a copy, let a result take the bytes of an input that dies at its node")
+	f.BoolVar(&options.Overlap, "overlap", false, "as --in-place, and let a result grow into its input; needs --set kernels=")
+	sizeFlag(cmd, &options.RAM, "ram", "stop once the copy's RAM limit is within `SIZE`, and exit with 1 if it never is")
 	sizeFlag(cmd, &options.Capacity, "capacity", "stop at the first plan within `SIZE`, and exit with 1 if none is found")
 	f.Var(setter(func(text string) (err error) {
 		limit, err = parseDuration(text)
@@ -60,7 +64,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 }
 
 // search plans until ctx ends or Ctrl-C comes, and shows its progress.
-func (a *app) search(ctx context.Context, s *session, options pack.Options) (plan found, interrupted bool, err error) {
+func (a *app) search(ctx context.Context, s *session, options memstat.FileOptions) (plan found, interrupted bool, err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	line := a.progress(0)
@@ -79,16 +83,27 @@ type found struct {
 	write   func(io.Writer) error
 }
 
+// copyFormats holds, for each extension that asks for a copy of the model, the format that the model must have.
+var copyFormats = map[string]string{".tflite": "tflite"}
+
 // find makes the kind of plan that the output's name asks for.
-func (a *app) find(ctx context.Context, s *session, options pack.Options) (found, error) {
-	if strings.EqualFold(filepath.Ext(a.planPath), ".tflite") {
-		plan, err := s.PlanTFLite(ctx, options)
+func (a *app) find(ctx context.Context, s *session, options memstat.FileOptions) (found, error) {
+	extension := strings.ToLower(filepath.Ext(a.planPath))
+	if format, isCopy := copyFormats[extension]; isCopy {
+		if got := s.model.Format(); got != format {
+			return found{}, fmt.Errorf("only a %s model can be written to a %s file, and this one is %s; write its plan to a CSV file",
+				format, extension, got)
+		}
+		plan, err := s.PlanFile(ctx, options)
 		if err != nil {
 			return found{}, err
 		}
-		return found{plan.Summary, plan.WriteTFLite}, nil
+		return found{plan.Summary, plan.WriteModel}, nil
 	}
-	plan, err := s.Plan(ctx, options)
+	if options.InPlace || options.Overlap || options.RAM != nil {
+		return found{}, errors.New("--in-place, --overlap and --ram are for a plan inside a copy of the model: add -o with its extension")
+	}
+	plan, err := s.Plan(ctx, options.Options)
 	if err != nil {
 		return found{}, err
 	}
@@ -104,6 +119,9 @@ func (a *app) deliver(plan found, interrupted bool) error {
 		if summary.Infeasible {
 			verdict = overBy("no plan can fit the capacity", summary.BestBytes, b)
 		}
+	}
+	if summary.RAMBudget.Exceeded() {
+		verdict = cmp.Or[error](verdict, overBy("no plan was found within the RAM", summary.RAM.LimitBytes, summary.RAMBudget))
 	}
 	if interrupted {
 		a.warn("interrupted: keeping the best plan so far")
@@ -143,9 +161,11 @@ PLAN is a CSV with the columns id,lower,upper,size,offset, or a TFLite model wit
 	}
 	capacity := new(pack.NoCapacity)
 	sizeFlag(cmd, &capacity, "capacity", "the arena's `SIZE`")
+	a.addSetFlag(cmd)
+	a.addEntryFlag(cmd)
 	return a.command(cmd, func(_ *cobra.Command, files []string) error {
 		return a.withModel(files[0], func(s *session) error {
-			verdict, err := s.model.Verify(*capacity)
+			verdict, err := s.model.VerifyWith(s.options.Settings, *capacity)
 			if err != nil {
 				return err
 			}

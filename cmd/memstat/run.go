@@ -49,7 +49,7 @@ func (a *app) runCommand() *cobra.Command {
 		case r.dry && r.outputDir != "":
 			return usageError{cmd, errors.New("a dry run computes no outputs: leave out --dry or --output-dir")}
 		}
-		r.requests = cmp.Or(r.requests, a.model.options.Streams)
+		r.requests = cmp.Or(r.requests, a.model.options.Streams, 1)
 		inputs, err := r.readInputs()
 		if err = cmp.Or(err, a.protect(slices.Collect(maps.Values(r.inputs))...)); err != nil {
 			return err

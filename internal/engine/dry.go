@@ -9,8 +9,8 @@ import (
 	"github.com/memstat/memstat/internal/graph/ops"
 )
 
-// A rehearsal is one dry pass through the graph: nodes check the tags of what they read, and tag what they write.
-type rehearsal struct {
+// A dryRun is one pass through the graph: nodes check the tags of what they read, and tag what they write.
+type dryRun struct {
 	*stream
 	*tagger
 	ctx     context.Context
@@ -30,7 +30,7 @@ func (e *UnsoundError) Error() string {
 	return fmt.Sprintf("the plan is unsound: tensor %q %s", e.Tensor, e.Fault)
 }
 
-func (s *stream) rehearse(ctx context.Context, j *job) error {
+func (s *stream) runDry(ctx context.Context, j *job) error {
 	defer inference.On(s.lane).BeginNamed("island0_Dry").End()
 	tensors, scratch := slices.Clone(s.tensors), map[int][]*graph.Value{}
 	for i, region := range j.Program.Regions {
@@ -44,7 +44,7 @@ func (s *stream) rehearse(ctx context.Context, j *job) error {
 			tensors = append(tensors, graph.Tensor{Data: s.memory.Blocks[i].Bytes()[:s.binding.Range(region.Size).Hi]})
 		}
 	}
-	r := &rehearsal{stream: s, tagger: newTagger(tensors), ctx: ctx, scratch: scratch}
+	r := &dryRun{stream: s, tagger: newTagger(tensors), ctx: ctx, scratch: scratch}
 	g := j.Program.Graph
 	for ; r.branch == 0 || r.branch == 1 && r.forked; r.branch++ {
 		r.forget()
@@ -60,7 +60,7 @@ func (s *stream) rehearse(ctx context.Context, j *job) error {
 	return r.err
 }
 
-func (r *rehearsal) graph(g *graph.Graph) {
+func (r *dryRun) graph(g *graph.Graph) {
 	for _, n := range g.Nodes {
 		if r.err == nil {
 			r.err = context.Cause(r.ctx)
@@ -79,7 +79,7 @@ func (r *rehearsal) graph(g *graph.Graph) {
 }
 
 // node tags n's outputs and scratch, then makes sure that this spoilt neither them nor an input that a kernel would still be reading.
-func (r *rehearsal) node(n *graph.Node) {
+func (r *dryRun) node(n *graph.Node) {
 	kept := r.alreadyThere(n)
 	for _, out := range n.Outputs {
 		r.writeAround(n, out, kept)
@@ -94,7 +94,7 @@ func (r *rehearsal) node(n *graph.Node) {
 }
 
 // bodies runs one branch of an If, and any other node's bodies twice, so that what a loop needs again must last.
-func (r *rehearsal) bodies(n *graph.Node) {
+func (r *dryRun) bodies(n *graph.Node) {
 	bodies, rounds := slices.DeleteFunc(slices.Clone(n.Bodies), func(b *graph.Body) bool { return b.Skipped }), 1
 	if n.Op == graph.If && len(bodies) == 2 {
 		bodies, r.forked = bodies[r.branch:][:1], true
@@ -117,7 +117,7 @@ func (r *rehearsal) bodies(n *graph.Node) {
 const maxRepeatedDepth = 4
 
 // alreadyThere returns, in order, the bytes of n's inputs that lie just where it would copy them.
-func (r *rehearsal) alreadyThere(n *graph.Node) []span {
+func (r *dryRun) alreadyThere(n *graph.Node) []span {
 	switch in := n.Input(0); {
 	case in == nil || len(n.Outputs) == 0:
 	case n.Op == "Split":
@@ -132,7 +132,7 @@ func (r *rehearsal) alreadyThere(n *graph.Node) []span {
 }
 
 // piecesInPlace returns the pieces that lie at their places in a whole that is the pieces end to end.
-func (r *rehearsal) piecesInPlace(pieces []*graph.Value, whole *graph.Value) (found []span) {
+func (r *dryRun) piecesInPlace(pieces []*graph.Value, whole *graph.Value) (found []span) {
 	start, all := r.spanOf(whole).start, r.shaped(whole).Shape
 	// Pieces are contiguous only if every axis before the one that they cut has size 1.
 	inner := slices.IndexFunc(all, func(size int64) bool { return size != 1 }) + 1
@@ -151,12 +151,12 @@ func (r *rehearsal) piecesInPlace(pieces []*graph.Value, whole *graph.Value) (fo
 }
 
 // mayOverwrite reports whether n's result takes the very bytes of an input, which n reads only element by element.
-func (r *rehearsal) mayOverwrite(n *graph.Node, in *graph.Value) bool {
+func (r *dryRun) mayOverwrite(n *graph.Node, in *graph.Value) bool {
 	if out := n.Outputs[0]; out == nil || r.spanOf(out) != r.spanOf(in) || out.Type.Bits() != in.Type.Bits() {
 		return false
 	}
 	if r.program.Model.Format == graph.ExecGraph { // its parts are only names
-		return ops.Lookup(n.Op).Storage != ops.Fresh || n.Input(int(graph.Attr(n, "sum", int64(graph.None)))) == in
+		return ops.Lookup(n.Op).Storage != ops.Fresh || n.Addend() == in
 	}
 	return !slices.ContainsFunc(partsOf(n), func(part *graph.Node) bool {
 		return ops.Lookup(part.Op).Storage == ops.Fresh && slices.ContainsFunc(part.Inputs, func(v *graph.Value) bool { return v != nil && r.spanOf(v) == r.spanOf(in) })

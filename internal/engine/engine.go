@@ -28,7 +28,7 @@ type Options struct {
 	Streams   int
 	Topology  numa.Topology
 	Allocator memplan.Allocator
-	Best      bool      // use the best planners, not the runtime's
+	Planner   target.Planner
 	Backends  []Backend // in order of preference
 	Debug     *debugcaps.Config
 }
@@ -75,7 +75,12 @@ func New(o Options) (*Engine, error) {
 	for i := range o.Streams {
 		socket, turn := i%len(o.Topology), i/len(o.Topology)
 		nodes := o.Topology[socket]
-		memory := target.NewStream(target.MemoryOptions{Allocator: o.Allocator, Best: o.Best, Statistics: true, Nodes: o.Topology.Nodes(), Node: nodes[turn%len(nodes)]})
+		memory := target.NewStream(target.MemoryOptions{
+			Allocator: o.Allocator,
+			Planner:   o.Planner,
+			Nodes:     o.Topology.Nodes(),
+			Node:      nodes[turn%len(nodes)],
+		})
 		e.Memory.Streams = append(e.Memory.Streams, memory)
 		e.streams = append(e.streams, &stream{id: i, memory: memory, cache: e.Memory.Caches[socket], debug: o.Debug})
 	}
@@ -226,9 +231,8 @@ func (e *Engine) Release() error {
 	}
 	defer e.running.Unlock()
 	for _, s := range e.streams {
-		if s.tensors = nil; s.program != nil {
-			s.memory.Control.Release()
-		}
+		s.tensors = nil
+		s.memory.Release()
 	}
 	return nil
 }

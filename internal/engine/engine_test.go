@@ -24,6 +24,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/numa"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/all"
 	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/trace"
 )
@@ -39,13 +40,13 @@ func must(t testing.TB, err error) {
 func request(t testing.TB, targetName string, parts ...x.Part) Request {
 	t.Helper()
 	m := x.Read(t, x.Model(17, parts...))
-	how, err := target.Lookup(targetName, m.Format)
+	how, err := all.Lookup(targetName, m.Format)
 	must(t, err)
 	dims := map[string]int64{}
 	for _, name := range ops.DimNames(m.Graph) {
 		dims[name] = 100
 	}
-	p, err := target.Compile(m, target.Options{Target: how, Sizes: ops.Options{Dims: dims}, Debug: &debugcaps.Config{}})
+	p, err := target.Compile(t.Context(), m, target.Options{Runtime: how, Sizes: ops.Options{Dims: dims}, Debug: &debugcaps.Config{}})
 	must(t, err)
 	return Request{Program: p, Binding: p.Env.Binding()}
 }

@@ -15,6 +15,7 @@ import (
 	x "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/all"
 )
 
 // motifs are what the passes look for, and near misses. Each makes Y from A and B, all of shape
@@ -137,8 +138,8 @@ func FuzzPassesKeepResults(f *testing.F) {
 		m, sizes := x.Read(t, c.model()), ops.Options{Dims: map[string]int64{"n": 1 + c.Int64N(2)}, Static: c.IntN(4) > 0}
 		t.Log(strings.Join(c.text, "\n"))
 		run := func(name string, dry bool) (results []string) {
-			how, _ := target.Lookup(name, m.Format)
-			p, err := target.Compile(m, target.Options{Target: how, Sizes: sizes, Debug: &debugcaps.Config{}})
+			how, _ := all.Lookup(name, m.Format)
+			p, err := target.Compile(t.Context(), m, target.Options{Runtime: how, Sizes: sizes, Debug: &debugcaps.Config{}})
 			must(t, err)
 			must(t, graph.Check(p.Graph))
 			must(t, newEngine(t, Options{Backends: []Backend{quantizer{}}}).Run(context.Background(), repeated(Request{Program: p, Binding: p.Env.Binding(), Dry: dry}, 1), func(r Response) error {
@@ -159,8 +160,8 @@ func FuzzPassesKeepResults(f *testing.F) {
 func TestPassesKeepEachOperator(t *testing.T) {
 	for _, c := range x.NodeCases(t) {
 		run := func(name string, r Request) (outputs []graph.Tensor, compiled bool, err error) {
-			how, _ := target.Lookup(name, c.Model.Format)
-			if r.Program, err = target.Compile(c.Model, target.Options{Target: how, Debug: &debugcaps.Config{}}); err != nil {
+			how, _ := all.Lookup(name, c.Model.Format)
+			if r.Program, err = target.Compile(t.Context(), c.Model, target.Options{Runtime: how, Debug: &debugcaps.Config{}}); err != nil {
 				return nil, false, err
 			}
 			r.Binding = r.Program.Env.Binding()

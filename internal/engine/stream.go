@@ -44,7 +44,7 @@ func (s *stream) run(ctx context.Context, j *job) error {
 	}
 	work := s.compute
 	if j.Dry {
-		work = s.rehearse
+		work = s.runDry
 	}
 	if err := work(ctx, j); err != nil {
 		return err

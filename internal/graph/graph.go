@@ -28,18 +28,21 @@ const (
 	PTE       Format = "executorch"
 	IR        Format = "openvino"
 	ExecGraph Format = "openvino-exec"
+	Lifetimes Format = "lifetimes" // a list of buffers, with no graph
 )
+
+// StoresShapes reports whether such a file states the shape of every tensor, so that a runtime need infer none.
+func (f Format) StoresShapes() bool { return f == TFLite || f == PTE || f == ExecGraph }
 
 // Model is a model file as it was read. Nothing changes it afterwards.
 type Model struct {
-	Format       Format
-	Name         string
-	Graph        *Graph
-	SourceNodes  int      // top-level nodes as the file counts them
-	StoredBytes  int64    // weights as the file stores them
-	StoredShapes bool     // the runtime uses the declared shapes, so they hold until an input is resized
-	Files        []string // the other files that hold its weights, which may be missing
-	Notes        []string // what a report should say about the file
+	Format      Format
+	Name        string
+	Graph       *Graph
+	SourceNodes int      // top-level nodes as the file counts them
+	StoredBytes int64    // weights as the file stores them
+	Files       []string // the other files that hold its weights, which may be missing
+	Notes       []string // what a report should say about the file
 
 	IRVersion int64 // of an ONNX file
 	Opset     int64 // the version of ONNX's default operator set

@@ -8,7 +8,6 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -19,11 +18,22 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 		Memory:     stats.Memory{Caches: memory.Caches},
 		Nodes:      stats.Nodes{Compiled: p.CompiledNodes()},
 		Weights:    stats.Weights{InPlaceBytes: b.Range(p.InPlace).Hi},
-		Alignment:  p.Target.Align,
+		Alignment:  p.Pools[0].Align,
 		StateBytes: b.Range(p.State).Hi,
 		KVCache:    kvCache(p, b),
 		Needs:      needs(p, b, memory.Streams[0]),
 		Quick:      quick,
+
+		InFlash:     p.Runtime.InFlash,
+		OwnPlanOnly: !p.Runtime.FollowsPlans,
+
+		WeightsAccuracy:     p.Accuracy.Weights,
+		CacheAccuracy:       p.Accuracy.Cache,
+		ActivationsAccuracy: p.Accuracy.Activations,
+		StateAccuracy:       p.Accuracy.State,
+	}
+	for _, pool := range p.Pools {
+		in.Pools = append(in.Pools, stats.Pool{Control: pool.ControlID(), Name: pool.Record, Alignment: pool.Align})
 	}
 	if p.Model != nil {
 		in.Nodes.Source, in.Weights.StoredBytes = p.Model.SourceNodes, p.Model.StoredBytes
@@ -31,11 +41,9 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 	if p.Scratch != dim.Zero {
 		in.ScratchAccuracy = stats.Estimate
 	}
-	if p.CacheEstimated {
-		in.CacheAccuracy = stats.Estimate
-	}
+	name := cmp.Or(p.Graph.Name, header.Model)
 	for _, s := range memory.Streams {
-		in.Streams = append(in.Streams, stats.StreamMemory{Graph: cmp.Or(p.Graph.Name, header.Model), Controls: []*memplan.Control{s.Control}, Scratchpads: s.Scratchpads})
+		in.Streams = append(in.Streams, stats.StreamMemory{Graph: name, Controls: s.Controls, Scratchpads: s.Scratchpads})
 	}
 	switch {
 	case quick:
@@ -47,29 +55,16 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 	return in
 }
 
-// Extras returns the target's own estimates for an arena of the given size.
-func Extras(p *target.Program, b dim.Binding, arena int64) []stats.Figure {
-	var figures []stats.Figure
-	for _, e := range p.Extras {
-		figures = append(figures, stats.Figure{Name: e.Name, Bytes: e.Bytes(b, arena), Accuracy: stats.Estimate})
-	}
-	return figures
-}
-
 func needs(p *target.Program, b dim.Binding, stream *target.Stream) []stats.Need {
 	all := make([]stats.Need, len(p.Regions))
-	managed := 0
 	for i := range p.Regions {
 		r := &p.Regions[i]
-		size := b.Range(r.Size)
-		need := stats.Need{Region: r.ToPlan(size.Hi), Name: r.Label(), ID: managed}
-		if !size.Exact() {
+		need := stats.Need{Region: r.Sized(b, target.BestPlanner), Name: r.Label(), Pool: r.Pool, ID: stream.IDs[i]}
+		if !b.Range(r.Size).Exact() {
 			need.Accuracy = stats.UpperBound
 		}
-		if r.Unmanaged {
-			need.ID, need.Held = stats.Unmanaged, stream.Blocks[i].Size()
-		} else {
-			managed++
+		if need.ID == stats.Unmanaged {
+			need.Held = stream.Blocks[i].Size()
 		}
 		all[i] = need
 	}

@@ -1,12 +1,14 @@
 package target
 
 import (
+	"cmp"
+
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/memplan"
-	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
 )
 
 // Program is a compiled model: what runs at each step, and the memory that it needs.
@@ -14,32 +16,53 @@ import (
 // Nothing changes it once it is compiled, so streams share it.
 type Program struct {
 	Options
+	Settings     Settings     // every setting of the runtime, as used
 	Model        *graph.Model // nil for a lifetime list
-	ops.Inferred              // Graph is as the target left it
+	ops.Inferred              // Graph is as the runtime left it
+	Lowered      Lowered
 	// Values are the model's tensors as inferred, whether or not a pass removed them, then any that passes made.
 	Values []*graph.Value
 
 	// Steps holds the node at each step. A step that only stands for an input, a constant or
 	// an output has a node that is in no graph. Where nodes share a step, it has the innermost.
 	Steps      []*graph.Node
+	Pools      []Pool // at least one
 	Regions    []Region
 	SyncPoints []int
-	// Requests are what TFLite Micro gives its planner: Regions, before those that the file overlaps are joined.
-	Requests []Region
-	Pinned   bool // the file's plan knows more than its graph shows, so it may not be changed
-	ordering
 
 	InPlace dim.Expr // bytes of weights that are used where they lie
 	Cached  []Cached // the objects in each socket's weights cache
-	Scratch dim.Expr // the scratchpad's size, outside the arena; an estimate
+	Scratch dim.Expr // the scratchpad's size, outside the pools; an estimate
 	State   dim.Expr // bytes that one stream keeps between calls, outside the regions
-	Extras  []Extra
 	KV      []KVPair
+
+	// Accuracy says how far each part of the total can be trusted, beyond any bounds on its sizes.
+	// A part is exact only if a recorded test shows it for this runtime.
+	Accuracy struct{ Weights, Cache, Activations, State stats.Accuracy }
+	// Rejected says, in a sentence that names the node, why the runtime would not load the model. It is "" if it would.
+	Rejected string
+	// KeepOrder says, in a sentence, why the nodes may not be reordered. It is "" if they may.
+	KeepOrder string
 
 	Passes *Passes // only with MeasurePasses
 
-	CacheEstimated bool // the objects' sizes are modelled, not known
+	orders Orders
+	graphs []nested
 }
+
+// A Pool is memory that is planned by itself, with its own alignment and rule.
+type Pool struct {
+	Control string // the id under which reports list it; the default is "main"
+	// Record names a pool that is one arena. A pool with no name has the three managers of a [memplan.Control].
+	Record string
+	Align  int64 // sizes in it are rounded up to this
+	// Pack is the runtime's planner, which gets the pool's regions in the program's order.
+	// If it is nil, the pool has no record, and each region is Unmanaged.
+	Pack pack.Rule
+}
+
+// ControlID returns the id under which reports list the pool.
+func (p Pool) ControlID() string { return cmp.Or(p.Control, "main") }
 
 // Region is memory that one or more values use over the steps [Start, End).
 type Region struct {
@@ -47,15 +70,16 @@ type Region struct {
 	Start, End int
 	Size       dim.Expr
 	Members    []Member
+	Pool       int // an index in Program.Pools
 
 	Kind      memplan.Kind
 	Dynamic   bool // it is sized at run time, not when the model is compiled
-	Unmanaged bool // the request owns it, and no manager sees it
+	Unmanaged bool // it is a buffer by itself, which no manager sees
 
 	Align   int64
-	Fixed   bool // the file fixes its Offset
+	Fixed   bool // the runtime puts it at Offset
 	Offset  int64
-	Movable bool // only the runtime heeds Offset; a new plan may put it elsewhere
+	Movable bool // although it is Fixed, a new plan may put it elsewhere
 }
 
 // Member is a value's place in its region.
@@ -72,23 +96,6 @@ type Cached struct {
 	Value *graph.Value
 }
 
-// Extra is an estimate that a target shows beside the total.
-type Extra struct {
-	Name string
-	// Bytes returns it, given the size of the arena.
-	Bytes func(b dim.Binding, arena int64) int64
-}
-
-// FromList returns the program whose regions are the rows of a lifetime list.
-func FromList(list *lifetimes.List, o Options) *Program {
-	p := &Program{Options: o, Inferred: ops.Inferred{Graph: &graph.Graph{}, Env: dim.NewEnv()}}
-	p.Regions = make([]Region, len(list.Regions))
-	for i, r := range list.Regions {
-		p.Regions[i] = Region{Name: list.IDs[i], Start: r.Start, End: r.End, Size: dim.Of(r.Size), Align: r.Align, Fixed: r.Fixed, Offset: r.Offset}
-	}
-	return p
-}
-
 // Label returns the region's name, or else its first member's.
 func (r *Region) Label() string {
 	if r.Name == "" && len(r.Members) > 0 {
@@ -97,20 +104,38 @@ func (r *Region) Label() string {
 	return r.Name
 }
 
-// ToPlan returns the region at the given size as a new plan sees it: free to move if it is Movable.
-func (r *Region) ToPlan(size int64) pack.Region {
-	return pack.Region{Start: r.Start, End: r.End, Size: size, Align: r.Align, Fixed: r.Fixed && !r.Movable, Offset: r.Offset}
+// A Planner is whose plan a region is placed by.
+type Planner uint8
+
+// The planners.
+const (
+	RuntimePlanner Planner = iota // it keeps every Fixed region at its offset
+	BestPlanner                   // it moves those that are Movable
+)
+
+// Sized returns the region at the sizes b, not rounded, as a planner sees it.
+func (r *Region) Sized(b dim.Binding, planner Planner) pack.Region {
+	sized := pack.Region{Start: r.Start, End: r.End, Size: b.Range(r.Size).Hi, Align: r.Align, Offset: r.Offset}
+	sized.Fixed = r.Fixed && (planner == RuntimePlanner || !r.Movable)
+	return sized
 }
 
-// Packable returns regions at the sizes b, rounded up to the target's alignment.
+// Packable returns regions as the runtime's planner sees them, with sizes rounded up to their pools' alignments.
 func (p *Program) Packable(regions []Region, b dim.Binding) []pack.Region {
 	packable := make([]pack.Region, len(regions))
-	for i, r := range regions {
-		size := dim.Of(b.Range(r.Size).Hi).CeilDiv(dim.Of(p.Target.Align)).Times(p.Target.Align)
-		packable[i] = pack.Region{Start: r.Start, End: r.End, Size: b.Range(size).Hi, Align: r.Align, Fixed: r.Fixed, Offset: r.Offset}
+	for i := range regions {
+		sized := regions[i].Sized(b, RuntimePlanner)
+		sized.Size = RoundUp(sized.Size, p.Pools[regions[i].Pool].Align)
+		packable[i] = sized
 	}
 	return packable
 }
+
+// RoundUp rounds a size up to a multiple of the unit, and stops at the largest int64.
+func RoundUp(size, unit int64) int64 { return Sum(size, (unit-size%unit)%unit) }
+
+// Peak returns the most bytes that are live at one step, at the sizes that p was compiled for.
+func (p *Program) Peak() int64 { return pack.LowerBound(p.Packable(p.Regions, p.Env.Binding())).Bytes }
 
 // CompiledNodes counts the top-level nodes that depend on an input or on state.
 func (p *Program) CompiledNodes() int {

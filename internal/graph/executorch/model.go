@@ -24,7 +24,7 @@ func Read(data []byte, entry, weights string) (*graph.Model, error) {
 	if err := file.choose(entry); err != nil {
 		return nil, err
 	}
-	model := &graph.Model{Format: graph.PTE, Graph: &graph.Graph{}, StoredShapes: true, Native: file}
+	model := &graph.Model{Format: graph.PTE, Graph: &graph.Graph{}, Native: file}
 	model.StoredBytes = file.DelegateBytes
 	t := &translation{model: model, weights: map[weightKey]*graph.Weight{}}
 	for _, m := range file.Entries {

@@ -8,6 +8,7 @@ import (
 )
 
 func conditional(l *layer) {
+	l.set("scalar_as_vector", true) // where one branch gives a scalar and the other a vector
 	l.body("then_body", "then_port_map", 0)
 	l.body("else_body", "else_port_map", 0)
 }

@@ -105,7 +105,7 @@ func (d *draft) read(t *testing.T) *graph.Model {
 
 func infer(t *testing.T, m *graph.Model, shapes ...ops.ShapeOverride) *graph.Graph {
 	t.Helper()
-	inferred, err := ops.Infer(m, ops.Options{Shapes: shapes, Kernels: kernel.Builtin})
+	inferred, err := ops.Infer(m, ops.Options{Shapes: shapes, Kernels: kernel.Builtin, StoredShapes: m.Format.StoresShapes()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -127,7 +127,7 @@ func (l *layer) pad(v *graph.Value, layout string) {
 func fusedSum(l *layer) {
 	last := len(l.Inputs) - 1
 	if last >= 2 && l.has(3, 1) && l.Inputs[last].Weight == nil && slices.Equal(l.Inputs[last].Declared, l.Outputs[0].Declared) {
-		l.set("sum", last)
+		l.set(graph.AttrAddend, last)
 	}
 }
 

@@ -57,7 +57,7 @@ func TestUnusableExecutionGraphs(t *testing.T) {
 	} {
 		m, err := Read([]byte(strings.Replace(text, tt.old, tt.new, 1)), "")
 		if err == nil {
-			_, err = ops.Infer(m, ops.Options{})
+			_, err = ops.Infer(m, ops.Options{StoredShapes: true})
 		}
 		if !strings.Contains(fmt.Sprint(err), tt.want) {
 			t.Errorf("with %s, got %v, want %s", tt.new, err, tt.want)

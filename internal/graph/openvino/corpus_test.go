@@ -39,6 +39,7 @@ func forgetShapes(m *graph.Model) {
 func tensorsOf(t *testing.T, m *graph.Model, o ops.Options) map[string]corpus.Tensor {
 	t.Helper()
 	o.Kernels = kernel.Builtin
+	o.StoredShapes = m.Format.StoresShapes()
 	inferred, err := ops.Infer(m, o)
 	if err != nil {
 		t.Fatal(err)
@@ -85,7 +86,7 @@ func TestCorpus(t *testing.T) {
 func TestCorpusExecutionGraphs(t *testing.T) {
 	for _, name := range corpus.Glob(t, "openvino/*.exec.xml.gz") {
 		t.Run(filepath.Base(name), func(t *testing.T) {
-			inferred, err := ops.Infer(open(t, corpus.File(t, name)), ops.Options{})
+			inferred, err := ops.Infer(open(t, corpus.File(t, name)), ops.Options{StoredShapes: true})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -63,7 +63,8 @@ func Read(data []byte, binPath string) (*graph.Model, error) {
 	r := reader{Model: m, bin: binPath, weights: map[span]*graph.Weight{}}
 	build := (*layer).translate
 	if _, ok := first.child("data").lookup("execOrder"); ok {
-		r.Format, r.StoredShapes, build = graph.ExecGraph, true, (*layer).translateCompiled
+		r.Format = graph.ExecGraph
+		build = (*layer).translateCompiled
 	} else if version := net.attr("version"); version != "10" && version != "11" {
 		const advice = remedy + " with OpenVINO 2020 or later"
 		return nil, fmt.Errorf("the model is in IR version %q, and only 10 and 11 can be read; %s", version, advice)

@@ -66,6 +66,7 @@ func constant(l *layer) {
 	if r.weights[s] == nil {
 		path := r.bin
 		r.weights[s] = l.weight(s.size, func() ([]byte, error) { return s.read(path) })
+		r.weights[s].External = true
 	}
 	v := l.describe("shape", "element_type")
 	v.Weight, l.net.Others = r.weights[s], append(l.net.Others, v)

@@ -40,7 +40,7 @@ func (c *Context) feed(b *graph.Body) {
 		if from := c.Node.Input(f.From); from != nil && !f.Counter {
 			outer := c.inf.facts[from.ID]
 			known.doubts = outer.doubts
-			if known.resized = outer.resized; !c.inf.model.StoredShapes || outer.resized {
+			if known.resized = outer.resized; !c.inf.storedShapes || outer.resized {
 				v.Type, v.Shape = from.Type, c.piece(c.stacked(from), f.Slice)
 			}
 			if f.Next == graph.None && f.Slice == nil && c.items(from) == nil {
@@ -109,7 +109,7 @@ func branch(c *Context) {
 	c.Need(len(c.Node.Bodies) == 2, "it needs two branches")
 	bodies := []*graph.Body{c.body(0), c.body(1)}
 	condition := c.truth(c.input(0))
-	if !c.inf.model.StoredShapes { // such a runtime allocates both branches
+	if !c.inf.storedShapes { // such a runtime allocates both branches
 		bodies[0].Skipped, bodies[1].Skipped = dim.Equal(condition, dim.Zero), differ(condition, dim.Zero)
 	}
 	var taken []*graph.Body
@@ -157,8 +157,7 @@ func (c *Context) mergeBranches(then, otherwise *graph.Body) {
 		if slices.Equal(second, noItems) && len(first) > 1 {
 			second = first.With(0, dim.Zero)
 		}
-		// OpenVINO joins a scalar and a vector as vectors.
-		if c.inf.model.Format == graph.IR && len(first)+len(second) == 1 {
+		if c.Flag("scalar_as_vector", false) && len(first)+len(second) == 1 {
 			first, second = dim.Shape{first.Elements()}, dim.Shape{second.Elements()}
 		}
 		c.Set(i, a.Type, c.eitherShape(first, second)...)

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,10 @@ type Options struct {
 	Shapes  []ShapeOverride // a later one wins
 	Static  bool            // make sizes constants, not symbols
 	Kernels Kernels         // they compute the contents that shapes need
+	// StoredShapes takes the shapes that the file declares in place of the rules', until an input is resized.
+	StoredShapes bool
+	// Done, if set, ends inference with an error when it is closed.
+	Done <-chan struct{}
 }
 
 // Inferred is a clone of a model's graph in which every value has its kind, type and shape.
@@ -49,6 +54,9 @@ type inference struct {
 	kernels Kernels
 	facts   []facts // by value ID
 	notes   []string
+
+	storedShapes bool
+	done         <-chan struct{}
 
 	growing map[*graph.Body]bool // the loops whose carried sizes were found to grow in each iteration
 
@@ -88,6 +96,8 @@ func Infer(m *graph.Model, o Options) (*Inferred, error) {
 	g, count := m.Graph.Clone()
 	inf := &inference{model: m, kernels: o.Kernels, facts: make([]facts, count)}
 	inf.growing = map[*graph.Body]bool{}
+	inf.storedShapes = o.StoredShapes
+	inf.done = o.Done
 	var err error
 	if inf.sizing, err = newSizing(g, o); err != nil {
 		return nil, err
@@ -131,6 +141,11 @@ func (inf *inference) sources(g *graph.Graph) error {
 
 func (inf *inference) graph(g *graph.Graph) error {
 	for _, n := range g.Nodes {
+		select {
+		case <-inf.done:
+			return context.Canceled
+		default:
+		}
 		if err := inf.node(n); err != nil {
 			return err
 		}
@@ -224,7 +239,7 @@ func (inf *inference) node(n *graph.Node) error {
 // Those in an IR were inferred by its runtime, so they make up for a missing weights file.
 func (inf *inference) trustsFile(n *graph.Node, failure error) bool {
 	if inf.model.Format != graph.IR || !errors.Is(failure, fs.ErrNotExist) {
-		return inf.model.StoredShapes
+		return inf.storedShapes
 	}
 	return !slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool {
 		_, stated := inf.declared(v)
@@ -248,7 +263,7 @@ func (inf *inference) keepsStoredShapes(n *graph.Node, from facts) bool {
 	free := func(v *graph.Value) bool {
 		return v != nil && (v.Declared == nil || slices.ContainsFunc(v.Declared, func(a graph.Axis) bool { return a.Free }))
 	}
-	return inf.model.StoredShapes && !from.resized && n.Bodies == nil && !slices.ContainsFunc(n.Outputs, free)
+	return inf.storedShapes && !from.resized && n.Bodies == nil && !slices.ContainsFunc(n.Outputs, free)
 }
 
 // settle gives an output its final shape: the rule's, tightened by the user, or

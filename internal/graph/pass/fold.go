@@ -8,6 +8,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/ops"
 )
 
@@ -24,12 +25,14 @@ type Fold struct {
 	Time  time.Duration
 }
 
-func (f Folds) add(op graph.Op, took time.Duration) { f[op] = Fold{f[op].Calls + 1, f[op].Time + took} }
+func (f Folds) add(name graph.Op, took time.Duration) {
+	f[name] = Fold{f[name].Calls + 1, f[name].Time + took}
+}
 
-// foldConstants takes the nodes that compute constants out of the graph. One that
+// FoldConstants takes the nodes that compute constants out of the graph. One that
 // cannot be folded stays, but is still constant: the runtime computes it once.
-func foldConstants(u *Unit) error {
-	for g := range graphs(u.Graph) {
+func (u *Unit) FoldConstants() error {
+	for g := range Graphs(u.Graph) {
 		kept := make([]*graph.Node, 0, len(g.Nodes))
 		for _, n := range g.Nodes {
 			folded, err := u.fold(n)
@@ -48,27 +51,28 @@ func foldConstants(u *Unit) error {
 
 func hasVariableArgument(n *graph.Node) bool {
 	arguments := n.Reads()
-	if len(arguments) > 1 && !is(n, "Range") && n.Bodies == nil {
+	if len(arguments) > 1 && !Is(n, op.Range) && n.Bodies == nil {
 		arguments = arguments[1:]
 	}
-	return !allConstant(arguments)
+	return !AllConstant(arguments)
 }
 
-func allConstant(values []*graph.Value) bool {
-	return !slices.ContainsFunc(values, func(v *graph.Value) bool { return v != nil && !constant(v) })
+// AllConstant reports whether each of the values is a constant or is absent.
+func AllConstant(values []*graph.Value) bool {
+	return !slices.ContainsFunc(values, func(v *graph.Value) bool { return v != nil && !IsConstant(v) })
 }
 
 func (u *Unit) fold(n *graph.Node) (bool, error) {
 	rule := ops.Lookup(n.Op)
 	switch {
-	case n.Op == "Constant":
+	case n.Op == op.Constant:
 		return true, nil
 	case rule.Varies || n.Bodies != nil || len(n.Reads()) == 0:
 		return false, nil
-	case !allConstant(n.Inputs):
+	case !AllConstant(n.Inputs):
 		return u.foldShape(n), nil
 	}
-	for v := range present(n.Outputs) {
+	for v := range Present(n.Outputs) {
 		if v.Kind == graph.Activation {
 			v.Kind = graph.Constant
 		}
@@ -84,47 +88,49 @@ func (u *Unit) fold(n *graph.Node) (bool, error) {
 
 // foldShape folds a node whose result follows from the fixed dimensions of its inputs.
 func (u *Unit) foldShape(n *graph.Node) bool {
-	v := result(n)
-	if v == nil || v.Kind != graph.Activation || !v.Type.IsInteger() || !isSmall(v) {
+	v := Result(n)
+	if v == nil || v.Kind != graph.Activation || !v.Type.IsInteger() || !IsSmall(v) {
 		return false
 	}
 	numbers, ok := u.Settled(v)
-	if fold := ops.Lookup(n.Op).Fold; is(n, "Shape", "Size") {
+	if fold := ops.Lookup(n.Op).Fold; Is(n, op.Shape, op.Size) {
 		var sizes dim.Shape
 		if err := (&ops.Context{Node: n}).Do(func(c *ops.Context) { sizes = fold(c) }); err == nil && sizes.Static() {
 			numbers, ok = sizes.Ints()
 		}
 	}
-	x := blank(v)
+	x := Blank(v)
 	if !ok || len(numbers) != x.Len() {
 		return false
 	}
 	for i, number := range numbers {
 		x.SetInt(i, number)
 	}
-	store(v, x)
+	Store(v, x)
 	return true
 }
 
-func isSmall(v *graph.Value) bool {
+// IsSmall reports whether v has a fixed size that folding may read or compute.
+func IsSmall(v *graph.Value) bool {
 	size, fixed := v.Bytes().Const()
 	return fixed && size <= maxFoldedBytes && v.Shape.Static() && v.Type.Numeric()
 }
 
-func blank(v *graph.Value) graph.Tensor {
+// Blank returns a tensor of zeros with the type and fixed shape of v.
+func Blank(v *graph.Value) graph.Tensor {
 	shape, _ := v.Shape.Ints()
 	return graph.NewTensor(v.Type, shape...)
 }
 
-// store makes v a constant that holds x.
-func store(v *graph.Value, x graph.Tensor) {
+// Store makes v a constant that holds x.
+func Store(v *graph.Value, x graph.Tensor) {
 	stored := graph.Stored(v.Name, x)
 	v.Kind, v.Declared, v.Weight = graph.Constant, stored.Declared, stored.Weight
 }
 
 // smallOperands returns the context in which a kernel computes n, if all its tensors are small and at hand.
 func smallOperands(n *graph.Node) (*ops.Context, bool) {
-	large := func(v *graph.Value) bool { return v != nil && !isSmall(v) }
+	large := func(v *graph.Value) bool { return v != nil && !IsSmall(v) }
 	if slices.ContainsFunc(n.Inputs, large) || slices.ContainsFunc(n.Outputs, large) {
 		return nil, false
 	}
@@ -147,12 +153,12 @@ func smallOperands(n *graph.Node) (*ops.Context, bool) {
 // compute tries the library's kernel, then the built-in one. A kernel
 // reports that it changed nothing by failing with [errors.ErrUnsupported].
 func (u *Unit) compute(c *ops.Context) (bool, error) {
-	op := c.Node.Op
-	took, err := call(c, u.Library[op])
+	name := c.Node.Op
+	took, err := call(c, u.Library[name])
 	if err == nil {
-		u.LibraryFolds.add(op, took)
-	} else if took, err = call(c, u.Builtin[op]); u.Builtin[op] != nil {
-		u.BuiltinFolds.add(op, took)
+		u.LibraryFolds.add(name, took)
+	} else if took, err = call(c, u.Builtin[name]); u.Builtin[name] != nil {
+		u.BuiltinFolds.add(name, took)
 	}
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
@@ -164,7 +170,7 @@ func (u *Unit) compute(c *ops.Context) (bool, error) {
 	}
 	for i, v := range c.Node.Outputs {
 		if v != nil {
-			store(v, c.Out[i])
+			Store(v, c.Out[i])
 		}
 	}
 	return true, nil
@@ -177,7 +183,7 @@ func call(c *ops.Context, k ops.Kernel) (time.Duration, error) {
 	c.Out = make([]graph.Tensor, len(c.Node.Outputs))
 	for i, v := range c.Node.Outputs {
 		if v != nil {
-			c.Out[i] = blank(v)
+			c.Out[i] = Blank(v)
 		}
 	}
 	start := time.Now()

@@ -26,7 +26,7 @@ func mustRead(t *testing.T, data []byte) *graph.Model {
 
 // infer returns every tensor by key, with the inputs at the given shapes.
 func infer(m *graph.Model, inputs map[string][]int64) (map[string]corpus.Tensor, error) {
-	o := ops.Options{Kernels: kernel.Builtin}
+	o := ops.Options{Kernels: kernel.Builtin, StoredShapes: m.Format.StoresShapes()}
 	for _, key := range slices.Sorted(maps.Keys(inputs)) {
 		o.Shapes = append(o.Shapes, ops.ShapeOverride{Tensor: key, Shape: inputs[key]})
 	}
@@ -62,7 +62,7 @@ func TestCorpus(t *testing.T) {
 			for _, run := range truth.Runs {
 				checkTensors(t, m, run)
 			}
-			m.StoredShapes = false // now the rules must find the same shapes
+			m.Format = "" // which stores no shapes, so now the rules must find the same shapes
 			for _, run := range truth.Runs {
 				checkTensors(t, m, run, cmpopts.IgnoreFields(corpus.Tensor{}, "DType", "Bytes"))
 			}

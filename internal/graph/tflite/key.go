@@ -8,23 +8,13 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 )
 
-// positionAttr is the attribute that holds a node's place in the file: its subgraph and its index there.
-const positionAttr = "position"
-
 func key(subgraph, index int64) string {
 	return strconv.FormatInt(subgraph, 10) + ":" + strconv.FormatInt(index, 10)
 }
 
-// Original returns the key of the file's tensor that a value stands for. A subgraph is
-// read once for each operator that calls it, and later copies have keys such as 1:5#2.
-func Original(key string) string {
-	original, _, _ := strings.Cut(key, "#")
-	return original
-}
-
 // Index returns the index of a tensor in its subgraph.
 func Index(key string) int {
-	_, digits, _ := strings.Cut(Original(key), ":")
+	_, digits, _ := strings.Cut(graph.Original(key), ":")
 	index, _ := strconv.Atoi(digits)
 	return index
 }
@@ -37,14 +27,6 @@ func CompareKeys(a, b string) int {
 	return cmp.Or(number(subgraphA, subgraphB), number(indexA, indexB))
 }
 
-// Position returns the subgraph of a node that was read from a TFLite file, and its index there.
-func Position(n *graph.Node) (subgraph, index int, ok bool) {
-	if at := graph.Attr[[]int64](n, positionAttr, nil); len(at) == 2 {
-		return int(at[0]), int(at[1]), true
-	}
-	return 0, 0, false
-}
-
 // Variable returns the name of the resource variable that a node makes a handle to, reads or assigns.
 // It is "" for any other node, and where the handle comes from outside the subgraph.
 func Variable(n *graph.Node) string {
@@ -55,4 +37,15 @@ func Variable(n *graph.Node) string {
 		return ""
 	}
 	return graph.Attr(n, "variable", "")
+}
+
+// markTouches says which resource variable a node reads or assigns. Making a handle to one touches nothing.
+func markTouches(n *graph.Node) {
+	switch name := Variable(n); {
+	case name == "":
+	case n.Type == "VAR_HANDLE":
+		n.Attrs[graph.AttrTouches] = []string{}
+	default:
+		n.Attrs[graph.AttrTouches] = []string{"resource " + name}
+	}
 }

@@ -67,7 +67,7 @@ func (r *reader) read(root flat.Table, entry string) {
 	first := r.chooseSubgraph(readSignatures(root), entry)
 	g := r.subgraph(first)
 	m := &r.model
-	m.Format, m.Graph, m.SourceNodes, m.StoredShapes = graph.TFLite, &g, len(g.Nodes), true
+	m.Format, m.Graph, m.SourceNodes = graph.TFLite, &g, len(g.Nodes)
 	m.EntrySubgraph = int(first)
 	r.listUncalled()
 	g.Others = append(g.Others, r.variables...)
@@ -138,7 +138,7 @@ func (r *reader) listUncalled() {
 			g := r.subgraph(int64(i))
 			m.Uncalled = append(m.Uncalled, &g)
 			for _, v := range g.Values() {
-				if v.Kind != graph.State && Original(v.Key) == v.Key {
+				if v.Kind != graph.State && graph.Original(v.Key) == v.Key {
 					m.Graph.Others = append(m.Graph.Others, v)
 				}
 			}

@@ -185,7 +185,8 @@ func (s *scope) node(index int64, op flat.Table) *graph.Node {
 		t.options = op.Table(operatorOptions2)
 	}
 	all(code.steps...)(t)
-	n.Attrs[positionAttr] = []int64{s.index, index}
+	n.Attrs[graph.AttrPosition] = []int64{s.index, index}
+	markTouches(n)
 	return n
 }
 

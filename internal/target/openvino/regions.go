@@ -1,0 +1,150 @@
+package openvino
+
+import (
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/pass"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/openvino/transform"
+	"github.com/memstat/memstat/memplan"
+)
+
+// makeRegions numbers the steps as the plugin does, and makes a region of each cluster of values that share storage.
+func makeRegions(p *target.Program, u *transform.Unit) {
+	s := &scheduler{Program: p, unit: u, region: make([]int, p.NumValues), member: make([]bool, p.NumValues)}
+	s.Regions = make([]target.Region, 0, len(p.Graph.Nodes)+len(p.Graph.Inputs))
+	s.number(p.Graph, 0)
+	slices.Sort(s.SyncPoints)
+	s.SyncPoints = slices.Compact(s.SyncPoints)
+	s.separateState()
+}
+
+// A scheduler numbers the steps, and finds when each region is live.
+type scheduler struct {
+	*target.Program
+	unit   *transform.Unit
+	region []int         // by the ID of a cluster's base, counted from 1
+	member []bool        // by value ID
+	state  []*graph.Node // those that read or assign it
+}
+
+// touch makes v's region live at a step, and returns it. Constants and variables have none.
+func (s *scheduler) touch(v *graph.Value, step int) *target.Region {
+	if v == nil || v.Kind == graph.Constant || v.Kind == graph.Unused {
+		return &target.Region{}
+	}
+	place := s.unit.Place(v)
+	if base := place.Base; base.Kind == graph.State && base.Producer == nil { // a TFLite variable, which nodes update where it lies
+		if !s.member[base.ID] {
+			s.member[base.ID], s.State = true, s.State.Add(base.Bytes())
+		}
+		return &target.Region{}
+	}
+	if s.region[place.Base.ID] == 0 {
+		s.Regions = append(s.Regions, target.Region{Start: step, Size: place.Base.Bytes()})
+		s.region[place.Base.ID] = len(s.Regions)
+	}
+	r := &s.Regions[s.region[place.Base.ID]-1]
+	r.Start, r.End = min(r.Start, step), max(r.End, step+1)
+	if !s.member[v.ID] {
+		s.member[v.ID] = true
+		r.Members = append(r.Members, target.Member{Value: v, Offset: place.Offset, Why: place.Why})
+		if r.Dynamic = r.Dynamic || !v.Shape.Static(); r.Dynamic && v.Bytes() != r.Size {
+			r.Size = dim.Max(r.Size, v.Bytes()) // two bounds on one size may differ
+		}
+	}
+	return r
+}
+
+func (s *scheduler) touchAll(values []*graph.Value, steps ...int) {
+	for _, v := range values {
+		for _, step := range steps {
+			s.touch(v, step)
+		}
+	}
+}
+
+// number gives the steps of g their indices from first on, and returns the last.
+func (s *scheduler) number(g *graph.Graph, first int) int {
+	at := first
+	for _, step := range s.unit.Steps(g) {
+		switch v := step.Value; {
+		case step.Node != nil:
+			at = s.node(step.Node, at)
+		case step.Output:
+			s.name(at, &graph.Node{Name: v.Name, Type: "Output", Inputs: []*graph.Value{v}})
+			r := s.touch(v, at)
+			r.Kind = withKind(r.Kind, memplan.Output)
+			r.Unmanaged = r.Unmanaged || g == s.Graph && !v.Shape.Static() && s.unit.Place(v).Base == v && v.Kind == graph.Activation
+		case v.Kind == graph.Constant:
+			s.name(at, &graph.Node{Name: v.Name, Type: "Const"})
+		default:
+			s.name(at, &graph.Node{Name: v.Name, Type: "Input", Outputs: []*graph.Value{v}})
+			r := s.touch(v, at)
+			r.Kind = withKind(r.Kind, memplan.Input)
+		}
+		at++
+	}
+	return max(first, at-1)
+}
+
+func withKind(was, also memplan.Kind) memplan.Kind {
+	if was == memplan.Variable || was == also {
+		return also
+	}
+	return memplan.InputOutput
+}
+
+// name says which node a step stands for. A node that runs wins over one that only stands for a value.
+func (s *scheduler) name(step int, n *graph.Node) {
+	if step == len(s.Steps) {
+		s.Steps = append(s.Steps, n)
+	} else if n.Op != "" {
+		s.Steps[step] = n
+	}
+}
+
+// node numbers n from its entry on, and returns its exit. Each body starts on the last index of the one before.
+func (s *scheduler) node(n *graph.Node, entry int) int {
+	s.name(entry, n)
+	n.Entry, n.Exit = entry, entry
+	for _, b := range n.Bodies {
+		if !b.Skipped {
+			n.Exit = s.number(&b.Graph, n.Exit)
+		}
+	}
+	for _, b := range n.Bodies {
+		s.touchAll(b.Inputs, n.Entry)
+		s.touchAll(b.Outputs, n.Exit)
+	}
+	s.touchAll(n.Inputs, n.Entry)
+	s.touchAll(n.Outputs, n.Exit)
+	if n.Bodies != nil && n.Op != graph.If { // a loop uses all these in every iteration
+		s.touchAll(n.Reads(), n.Exit)
+		s.touchAll(n.Outputs, n.Entry)
+		for _, b := range n.Bodies {
+			s.touchAll(b.Inputs, n.Exit)
+		}
+	}
+	if pass.TouchesState(n) {
+		s.state = append(s.state, n)
+	}
+	if isSyncPoint(n) {
+		s.SyncPoints = append(s.SyncPoints, n.Entry)
+	}
+	return n.Exit
+}
+
+// isSyncPoint reports whether the shapes after n cannot be worked out before the nodes up to it have run.
+func isSyncPoint(n *graph.Node) bool {
+	dynamic := func(v *graph.Value) bool { return v != nil && !v.Shape.Static() }
+	if !slices.ContainsFunc(n.Outputs, dynamic) {
+		return false
+	}
+	fromData := func(v *graph.Value) bool { return dynamic(v) && !v.Shape.Elements().Peek().Exact() }
+	return n.ReadsValues || n.Addend() != nil || n.Op == op.ReadValue || n.Bodies != nil ||
+		slices.ContainsFunc(n.Outputs, fromData) && !slices.ContainsFunc(n.Inputs, fromData)
+}

@@ -1,0 +1,185 @@
+package tflm
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan/pack"
+)
+
+// microAlign is the alignment of every buffer in TFLite Micro's arena.
+const microAlign = 16
+
+// never is the step of a tensor that nothing writes. TFLite Micro plans it all the same, from before the inputs on.
+const never = -1
+
+// lower follows TFLite Micro's AllocationInfoBuilder. Its steps are that class's
+// allocation scopes: one for the inputs of each subgraph, and one for each operator.
+func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
+	p := &interpreter{Program: program}
+	p.Pools = []target.Pool{{Align: microAlign, Pack: pack.TFLiteMicro}}
+	p.Arrange()
+	m := &micro{interpreter: p, native: p.Model.Format == graph.TFLite, request: map[string]int{}, members: make([]bool, p.NumValues)}
+	m.walk(p.Graph, &graph.Node{Name: "(inputs)", Type: "Input"})
+	for _, v := range p.Values {
+		if !m.members[v.ID] {
+			m.touch(v, never)
+		}
+	}
+	m.sortRequests()
+	m.renumber()
+	p.CountWeights()
+	if m.native {
+		p.Cached = nil // nothing is folded: constants are computed in the arena, on every call
+	} else {
+		p.Notes = append(p.Notes, "The graph is planned as written, with no kernel scratch. Converting it to TFLite will fuse some nodes away.")
+	}
+	p.Regions = p.requests
+	p.applyOfflinePlan()
+	p.estimateTail()
+	return p, nil
+}
+
+type micro struct {
+	*interpreter
+	native  bool           // the model is a TFLite file
+	request map[string]int // by the key of the file's tensor
+	members []bool         // by value ID
+	scratch []scratchRequest
+}
+
+type scratchRequest struct {
+	target.Region
+	subgraph int
+}
+
+func (m *micro) now() int { return len(m.Steps) - 1 }
+
+func (m *micro) walk(g *graph.Graph, owner *graph.Node) {
+	m.Steps = append(m.Steps, owner)
+	m.touchAll(g.Inputs)
+	for _, n := range g.Nodes {
+		m.Steps = append(m.Steps, n)
+		n.Entry = m.now()
+		m.touchAll(n.Outputs)
+		for _, b := range n.Bodies {
+			if !b.Skipped {
+				m.walk(&b.Graph, n)
+			}
+		}
+		n.Exit = m.now()
+		m.touchAll(n.Reads())
+		m.touchAll(n.Outputs)
+		m.requestScratch(n)
+	}
+	m.touchAll(g.Outputs)
+}
+
+func (m *micro) touchAll(values []*graph.Value) {
+	for _, v := range values {
+		if v != nil {
+			m.touch(v, m.now())
+		}
+	}
+}
+
+// touch makes v live at a step. A subgraph that is called twice has one
+// set of tensors, which live from the first call to the last.
+func (m *micro) touch(v *graph.Value, step int) {
+	if !m.inArena(v) {
+		return
+	}
+	key := v.Key
+	if m.native {
+		key = graph.Original(key)
+	}
+	i, known := m.request[key]
+	if !known {
+		i, m.request[key] = len(m.requests), len(m.requests)
+		m.requests = append(m.requests, target.Region{Start: step, End: step + 1})
+	}
+	r := &m.requests[i]
+	r.End = max(r.End, step+1)
+	if v.Kind == graph.Unused || v.Kind == graph.State && v.Producer == nil {
+		r.Start = never
+	}
+	if !m.members[v.ID] {
+		m.members[v.ID] = true
+		r.Members, r.Size = append(r.Members, target.Member{Value: v}), dim.Max(r.Size, microBytes(v))
+	}
+}
+
+func (m *micro) inArena(v *graph.Value) bool {
+	switch {
+	case !m.native:
+		return v.Kind == graph.Input || v.Kind == graph.Activation || v.Kind == graph.State && v.Producer != nil
+	case v.Kind == graph.State:
+		_, planned := m.Model.Offsets[graph.Original(v.Key)]
+		return planned
+	case v.Producer != nil && v.Producer.Type == "VAR_HANDLE": // it points into the kernel's own data
+		return false
+	}
+	return v.Weight == nil && v.Type.Bits() >= 0 && microBytes(v) != dim.Zero
+}
+
+// microBytes returns a tensor's size in the arena, where no type is packed and a handle is an int32.
+func microBytes(v *graph.Value) dim.Expr {
+	if v.Type == graph.Resource {
+		return shapeOf(v).Elements().Times(4)
+	}
+	return shapeOf(v).Elements().Times(max(v.Type.Bits()/8, 1))
+}
+
+func (m *micro) requestScratch(n *graph.Node) {
+	subgraph, index, native := n.Position()
+	kernel := microKernels[n.Type]
+	if !native || kernel.scratch == nil {
+		return
+	}
+	for i, size := range kernel.scratch(operands{n}) {
+		name := "scratch " + strconv.Itoa(i) + " of operator " + strconv.Itoa(subgraph) + ":" + strconv.Itoa(index)
+		if at, again := m.request[name]; again {
+			r := &m.scratch[at]
+			r.End, r.Size = n.Exit+1, dim.Max(r.Size, size)
+			continue
+		}
+		m.request[name] = len(m.scratch)
+		m.scratch = append(m.scratch, scratchRequest{target.Region{Name: name, Start: n.Entry, End: n.Exit + 1, Size: dim.Max(size, dim.Zero)}, subgraph})
+	}
+}
+
+// sortRequests puts the requests in the runtime's order, which breaks its planner's ties.
+func (m *micro) sortRequests() {
+	if m.native {
+		slices.SortFunc(m.requests, func(a, b target.Region) int {
+			return tflite.CompareKeys(graph.Original(a.Members[0].Value.Key), graph.Original(b.Members[0].Value.Key))
+		})
+	}
+	slices.SortStableFunc(m.scratch, func(a, b scratchRequest) int { return cmp.Compare(a.subgraph, b.subgraph) })
+	for _, s := range m.scratch {
+		m.requests = append(m.requests, s.Region)
+	}
+}
+
+// renumber makes the first operator step 0, unless some tensor dies before it. The
+// scopes before that change no plan, and a peak there would have no node to name.
+func (m *micro) renumber() {
+	first := min(1, m.now())
+	for _, r := range m.requests {
+		first = min(first, r.End-1)
+	}
+	m.Steps = slices.Insert(m.Steps, 0, &graph.Node{Name: "(never written)", Type: "Input"})[first-never:]
+	for i := range m.requests {
+		r := &m.requests[i]
+		r.Start, r.End = max(r.Start-first, 0), r.End-first
+	}
+	for n := range m.Graph.AllNodes() {
+		n.Entry, n.Exit = n.Entry-first, n.Exit-first
+	}
+}

@@ -1,0 +1,57 @@
+// Package tflm models the arena of TFLite Micro, and writes plans that it follows.
+package tflm
+
+import (
+	"context"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
+)
+
+// Runtime is the tflm target.
+var Runtime = &target.Runtime{
+	Name:         "tflm",
+	Title:        "TFLite Micro",
+	Reads:        []graph.Format{graph.TFLite},
+	Default:      []graph.Format{graph.TFLite},
+	FollowsPlans: true,
+	InFlash:      true,
+	Infer:        target.TrustStoredShapes,
+	Lower:        lower,
+}
+
+// An interpreter is a model as TFLite Micro holds it.
+type interpreter struct {
+	*target.Program
+	// requests are what the interpreter gives its planner: the regions, before those that the file overlaps are joined.
+	requests []target.Region
+	// keepPlan says that the file's plan knows more than its graph shows, so that it may not be changed.
+	keepPlan bool
+
+	tail     dim.Expr // what it keeps at the end of its arena
+	starting dim.Expr // what it borrows from the head while it starts
+	margin   int64
+}
+
+// Serve implements [target.Lowered].
+func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Process, error) {
+	activations := r.Report.Activations
+	head := stats.Figure{Name: "head", Bytes: activations.RuntimeBytes, Accuracy: activations.Accuracy}
+	tail := stats.Figure{Name: "persistent tail", Bytes: r.Binding.Range(p.tail).Hi, Accuracy: stats.Estimate}
+	arena := stats.Figure{Name: "arena to declare", Bytes: p.arenaToDeclare(r.Binding, head.Bytes), Accuracy: stats.Estimate}
+
+	ram := target.SumRAM(head, tail)
+	ram.LimitBytes = arena.Bytes
+	ram.LimitName = arena.Name
+	ram.LoadBytes = target.Sum(r.Binding.Range(p.starting).Hi, tail.Bytes)
+	ram.AnonymousBytes = ram.Bytes
+	return target.Process{RAM: ram, Extras: []stats.Figure{tail, arena}}, nil
+}
+
+// arenaToDeclare returns the size of the array in which the model starts and runs, given its head.
+func (p *interpreter) arenaToDeclare(b dim.Binding, head int64) int64 {
+	head = max(head, b.Range(p.starting).Hi)
+	return target.RoundUp(target.Sum(head, b.Range(p.tail).Hi, p.margin), microAlign)
+}

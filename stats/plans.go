@@ -1,0 +1,83 @@
+package stats
+
+import (
+	"fmt"
+
+	"github.com/memstat/memstat/memplan/pack"
+)
+
+// analyse finds each pool's bound and best plan, and then the peak.
+func (r *Report) analyse(in *Input) error {
+	regions := make([]pack.Region, len(in.Needs))
+	members := make([][]int, len(r.Pools))
+	for i, n := range in.Needs {
+		regions[i] = n.Region
+		regions[i].End = r.Regions[i].End
+		regions[i].Size = r.Regions[i].Bytes
+		members[n.Pool] = append(members[n.Pool], i)
+	}
+	if err := pack.Check(regions); err != nil {
+		return err
+	}
+	a := r.Activations
+	a.Optimal = true
+	var peak pack.Peak
+	for i := range r.Pools {
+		pool := &r.Pools[i]
+		own := pick(regions, members[i])
+		peak = pack.LowerBound(own)
+		pool.LowerBoundBytes = peak.Bytes
+		pool.BestOffset = a.BestBytes
+		if err := r.planPool(pool, own, members[i], in.Quick); err != nil {
+			return fmt.Errorf("finding the best plan: %w", err)
+		}
+		a.LowerBoundBytes = add(a.LowerBoundBytes, pool.LowerBoundBytes)
+		a.BestBytes = add(a.BestBytes, pool.BestBytes)
+		a.Optimal = a.Optimal && pool.Optimal
+	}
+	if in.Quick {
+		return nil
+	}
+	if len(r.Pools) > 1 {
+		peak = pack.LowerBound(regions)
+	}
+	if peak.Bytes > 0 {
+		r.Peak = r.peakAt(peak.Step)
+		r.Advice = r.advise()
+	}
+	return nil
+}
+
+// pick returns the regions with these indices, which ascend.
+func pick(regions []pack.Region, indices []int) []pack.Region {
+	if len(indices) == len(regions) {
+		return regions
+	}
+	picked := make([]pack.Region, len(indices))
+	for i, index := range indices {
+		picked[i] = regions[index]
+	}
+	return picked
+}
+
+// planPool gives a pool and its members their best plan: the runtime's own, unless a search does as well.
+func (r *Report) planPool(pool *Pool, regions []pack.Region, members []int, quick bool) error {
+	pool.BestBytes = pool.RuntimeBytes
+	pool.Optimal = pool.LowerBoundBytes == pool.RuntimeBytes
+	for _, i := range members {
+		r.Regions[i].BestOffset = add(pool.BestOffset, r.Regions[i].Offset-pool.Offset)
+	}
+	if quick || pool.Optimal {
+		return nil
+	}
+	plan, err := pack.Best(regions)
+	if err != nil || plan.Size > pool.RuntimeBytes {
+		return err
+	}
+	pool.BestBytes = plan.Size
+	pool.Optimal = plan.Status == pack.Optimal
+	for i, offset := range plan.Offsets {
+		r.Regions[members[i]].BestOffset = add(pool.BestOffset, offset)
+	}
+	return nil
+}

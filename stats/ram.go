@@ -1,0 +1,25 @@
+package stats
+
+// RAM is the figure that people size a container or a chip by. Each target's page in the manual defines it.
+type RAM struct {
+	Bytes int64 `json:"bytes"`
+	// LimitBytes is Bytes and a margin: the limit to set, or the arena to declare.
+	LimitBytes     int64    `json:"limit_bytes"`
+	Accuracy       Accuracy `json:"accuracy"`
+	LoadBytes      int64    `json:"load_bytes"`      // the peak while loading
+	AnonymousBytes int64    `json:"anonymous_bytes"` // what the system cannot drop, once requests are being served
+	Parts          []Figure `json:"parts"`           // add up to Bytes
+
+	LimitName string `json:"limit_name,omitempty"` // what the runtime's users call the limit, if not "limit to set"
+	Note      string `json:"note,omitempty"`       // what comes on top, as a sentence
+	// NotCounted names what takes more RAM that the file does not show, such as a delegate. No gate passes with any.
+	NotCounted []string `json:"not_counted,omitempty"`
+}
+
+// NewBudget returns how a size stands against the most that is allowed.
+func NewBudget(allowed, size int64) *Budget {
+	return &Budget{AllowedBytes: allowed, ExcessBytes: max(0, size-allowed)}
+}
+
+// Exceeded reports whether there is a budget, and it is exceeded.
+func (b *Budget) Exceeded() bool { return b != nil && b.ExcessBytes > 0 }
