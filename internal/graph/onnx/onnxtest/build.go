@@ -61,7 +61,8 @@ func names(num protowire.Number, words string) (p Part) {
 
 // Model returns a file whose graph has the given parts. Append a [Function] to add it.
 func Model(opset int64, parts ...Part) []byte {
-	return slices.Concat(Numbers(1, 10), Message(2, "memstat"), Message(7, Part(Graph(parts...))), Message(8, Numbers(2, opset)))
+	header := slices.Concat(Numbers(1, 10), Message(2, "memstat"))
+	return slices.Concat(header, Message(7, Part(Graph(parts...))), Message(8, Numbers(2, opset)))
 }
 
 // Subgraph is the value of an attribute such as a loop's body.
@@ -79,7 +80,8 @@ type Ref string
 // Defaults are pairs of attribute name and value.
 func Function(name, inputs, outputs string, body []Part, defaults ...any) []byte {
 	domain, name, overload := splitName(name)
-	fields := []Part{Message(1, name), Message(10, domain), Message(13, overload), names(4, inputs), names(5, outputs), attributes(11, defaults)}
+	fields := []Part{Message(1, name), Message(10, domain), Message(13, overload)}
+	fields = append(fields, names(4, inputs), names(5, outputs), attributes(11, defaults))
 	for _, node := range body {
 		message, _ := protowire.ConsumeBytes(node[1:])
 		fields = append(fields, Message(7, message))
@@ -141,6 +143,11 @@ func attribute(value any) (kind int64, p Part) {
 
 // Input declares an input. Each dimension is an int or a name.
 func Input(name string, t graph.DType, dims ...any) Part { return Message(11, info(name, t, dims)) }
+
+// ShapelessInput declares an input by its type alone, as the inputs of bodies often are.
+func ShapelessInput(name string, t graph.DType) Part {
+	return Message(11, Message(1, name), Message(2, Message(1, Numbers(1, int64(t)))))
+}
 
 // Info declares the type and shape of a node's output.
 func Info(name string, t graph.DType, dims ...any) Part { return Message(13, info(name, t, dims)) }
@@ -211,5 +218,6 @@ func Float(name string, value float64) Part {
 // External returns an initializer whose elements are in another file.
 func External(name, file string, offset int, t graph.DType, shape ...int64) Part {
 	entry := func(key, value string) Part { return Message(13, Message(1, key), Message(2, value)) }
-	return Weight(name, graph.Tensor{Type: t, Shape: shape}, entry("location", file), entry("offset", fmt.Sprint(offset)), Numbers(14, 1))
+	place := slices.Concat(entry("location", file), entry("offset", fmt.Sprint(offset)))
+	return Weight(name, graph.Tensor{Type: t, Shape: shape}, place, Numbers(14, 1))
 }
