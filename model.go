@@ -54,7 +54,7 @@ var readers = []reader{
 		return err
 	}},
 	{onnx.Sniff, []string{".onnx"}, func(m *Model, data []byte) (err error) {
-		m.graph, err = onnx.Read(data, filepath.Dir(m.path))
+		m.graph, err = onnx.Read(data, m.path)
 		return err
 	}},
 	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/memplan/pack"
@@ -75,18 +76,16 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 		id, node := r.Name, ""
 		if len(r.Members) > 0 {
 			v := r.Members[0].Value
-			id = v.Key
+			id = page.Printable(v.Key)
 			if v.Producer != nil {
-				node = v.Producer.Label()
+				node = page.Printable(v.Producer.Label())
 			}
 		}
 		for taken[id] {
 			id += "#" + strconv.Itoa(i)
 		}
 		taken[id] = true
-		if !c.now.binding.Range(r.Size).Exact() {
-			accuracy = stats.UpperBound
-		}
+		accuracy = max(accuracy, r.Accuracy(c.now.binding))
 		list.IDs = append(list.IDs, id)
 		producers.Cells = append(producers.Cells, node)
 		list.Regions = append(list.Regions, r.Sized(c.now.binding, target.BestPlanner))

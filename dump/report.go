@@ -24,10 +24,24 @@ func top[T any](p *page.Page, items []T, n int) []T {
 	return items[:n]
 }
 
+// storedWeights names the Constant nodes' share unless it is slight, as most exports have a few sizes there.
+func storedWeights(w stats.Weights) string {
+	stored := bytesize.Format(w.StoredBytes)
+	switch constant := bytesize.Format(w.ConstantBytes); {
+	case w.ConstantBytes <= w.StoredBytes/100:
+		return stored + " of stored weights"
+	case w.StoredBytes == 0:
+		return constant + " of weights in Constant nodes"
+	default:
+		return stored + " of stored weights, and " + constant + " in Constant nodes"
+	}
+}
+
 func layReport(p *page.Page, r *stats.Report) {
 	p.Section("%s", subject(&r.Header))
 	if r.Nodes.Source > 0 {
-		p.Say("%s in the file, %s to run; %s of stored weights.", bytesize.Count(r.Nodes.Source, "node"), bytesize.Commas(r.Nodes.Compiled), bytesize.Format(r.Weights.StoredBytes))
+		nodes := bytesize.Count(r.Nodes.Source, "node")
+		p.Say("%s in the file, %s to run; %s.", nodes, bytesize.Commas(r.Nodes.Compiled), storedWeights(r.Weights))
 	}
 	copies := ""
 	if len(r.Streams) > 1 || len(r.WeightsCache) > 1 {

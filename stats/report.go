@@ -87,6 +87,8 @@ type Nodes struct {
 type Weights struct {
 	StoredBytes  int64 `json:"stored_bytes"`   // in the file
 	InPlaceBytes int64 `json:"in_place_bytes"` // that the runtime uses where they lie
+	// ConstantBytes lie in ONNX's Constant nodes, and are no part of StoredBytes.
+	ConstantBytes int64 `json:"constant_bytes,omitempty"`
 }
 
 // Activations are one stream's working tensors, inputs and outputs included, each

@@ -15,6 +15,7 @@ import (
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
@@ -144,9 +145,23 @@ func (a *app) deliver(plan found, interrupted bool) error {
 			return verdict
 		}
 		a.warn("the plan takes %s; the lower bound is %s", bytesize.Full(summary.BestBytes), bytesize.Full(summary.LowerBoundBytes))
-		return cmp.Or(plan.write(a.stdout), verdict)
+		return cmp.Or(a.printPlan(plan), verdict)
 	}
 	return cmp.Or(a.print(summary), verdict)
+}
+
+// printPlan writes a plan's CSV to standard output. A lifetime list keeps
+// its ids as they are, except on a terminal, which they could steer.
+func (a *app) printPlan(plan found) error {
+	if !a.stdoutIsTerminal {
+		return plan.write(a.stdout)
+	}
+	var text strings.Builder
+	err := plan.write(&text)
+	for line := range strings.Lines(text.String()) {
+		fmt.Fprintln(a.stdout, page.Printable(strings.TrimSuffix(line, "\n")))
+	}
+	return err
 }
 
 func (a *app) verifyCommand() *cobra.Command {

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/internal/page"
 )
 
 // runFlags say what requests to make.
@@ -155,7 +156,8 @@ func (a *app) writeOutputs(folder string, outputs map[string]memstat.Tensor) err
 	names, taken := slices.Sorted(maps.Keys(outputs)), map[string]bool{}
 	paths := make([]string, len(names))
 	for i, name := range names {
-		safe := strings.ToValidUTF8(unsafeInName.ReplaceAllString(name[:min(len(name), maxName)], "_"), "_")
+		spelt := page.Printable(name)
+		safe := strings.ToValidUTF8(unsafeInName.ReplaceAllString(spelt[:min(len(spelt), maxName)], "_"), "_")
 		stem := safe
 		for n := 2; taken[strings.ToLower(stem)]; n++ {
 			stem = safe + "_" + strconv.Itoa(n)

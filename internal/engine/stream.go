@@ -54,7 +54,9 @@ func (s *stream) run(ctx context.Context, j *job) error {
 		if j.Dry {
 			x = s.shaped(v)
 		}
-		j.Values, j.Outputs, j.Exact = append(j.Values, v), append(j.Outputs, x), append(j.Exact, s.binding.Exact(v.Shape))
+		j.Values = append(j.Values, v)
+		j.Outputs = append(j.Outputs, x)
+		j.Exact = append(j.Exact, v.ExactAt(s.binding))
 	}
 	return nil
 }
@@ -72,11 +74,13 @@ func (s *stream) hold(p *target.Program, b dim.Binding) error {
 	for i, r := range p.Regions {
 		data := s.memory.Blocks[i].Bytes()
 		for _, m := range r.Members {
-			x, start := s.shaped(m.Value), b.Range(m.Offset).Hi
-			if start < 0 || x.Bytes() > min(b.Range(r.Size).Hi, int64(len(data)))-start {
+			start := b.Range(m.Offset).Hi
+			size := m.Value.BytesAt(b)
+			if start < 0 || size > min(b.Range(r.Size).Hi, int64(len(data)))-start {
 				return fmt.Errorf("the plan is unsound: tensor %q does not fit its region", m.Value.Name)
 			}
-			x.Data = data[start : start+x.Bytes()]
+			x := s.shaped(m.Value)
+			x.Data = data[start : start+size]
 			tensors[m.Value.ID] = x
 		}
 	}
@@ -154,6 +158,10 @@ func (s *stream) runStep(step *step) error {
 	}()
 	c := &ops.Context{}
 	scratch := func(n int) []byte {
+		if int64(n) > s.memory.Scratchpad().Size() {
+			err := checkScratch(int64(n))
+			c.Need(err == nil, "%w", err)
+		}
 		_, err := s.memory.Scratchpad().Resize(int64(n))
 		c.Need(err == nil, "scratchpad: %w", err)
 		return s.memory.Scratchpad().Bytes()[:n]

@@ -187,6 +187,14 @@ type Value struct {
 // Bytes returns the size of the value's contents.
 func (v *Value) Bytes() dim.Expr { return v.Type.Bytes(v.Shape.Elements()) }
 
+// BytesAt returns the most bytes that the value takes at some sizes. Unlike Bytes, it adds nothing to the Env.
+func (v *Value) BytesAt(b dim.Binding) int64 {
+	return v.Type.Bytes(dim.Of(b.Elements(v.Shape))).Peek().Hi
+}
+
+// ExactAt reports whether the value has one known size, whatever the data.
+func (v *Value) ExactAt(b dim.Binding) bool { return !v.Estimated && b.Exact(v.Shape) }
+
 // Axis is one dimension as a file states it.
 type Axis struct {
 	Size int64  // -1 if the file gives none

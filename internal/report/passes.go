@@ -16,8 +16,8 @@ func Passes(header stats.Header, p *target.Program) (*stats.Passes, error) {
 	b := p.Env.Binding()
 	for _, row := range p.Passes.Rows {
 		described := stats.Pass{Name: row.Name, Disabled: row.Disabled, Nodes: row.Nodes, Time: row.Time}
-		if slices.ContainsFunc(row.Regions, func(r target.Region) bool { return !b.Range(r.Size).Exact() }) {
-			described.Accuracy = stats.UpperBound
+		for _, r := range row.Regions {
+			described.Accuracy = max(described.Accuracy, r.Accuracy(b))
 		}
 		regions := p.Packable(row.Regions, b)
 		if err := pack.Check(regions); err != nil {

@@ -37,6 +37,7 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 	}
 	if p.Model != nil {
 		in.Nodes.Source, in.Weights.StoredBytes = p.Model.SourceNodes, p.Model.StoredBytes
+		in.Weights.ConstantBytes = p.Model.ConstantBytes
 	}
 	if p.Scratch != dim.Zero {
 		in.ScratchAccuracy = stats.Estimate
@@ -60,9 +61,7 @@ func needs(p *target.Program, b dim.Binding, stream *target.Stream) []stats.Need
 	for i := range p.Regions {
 		r := &p.Regions[i]
 		need := stats.Need{Region: r.Sized(b, target.BestPlanner), Name: r.Label(), Pool: r.Pool, ID: stream.IDs[i]}
-		if !b.Range(r.Size).Exact() {
-			need.Accuracy = stats.UpperBound
-		}
+		need.Accuracy = r.Accuracy(b)
 		if need.ID == stats.Unmanaged {
 			need.Held = stream.Blocks[i].Size()
 		}
@@ -137,19 +136,15 @@ func listTensors(in *stats.Input, p *target.Program, b dim.Binding) {
 func tensor(v *graph.Value, b dim.Binding) stats.Tensor {
 	x := graph.Tensor{Type: v.Type, Shape: b.Sizes(v.Shape)}
 	return stats.Tensor{
-		ID: v.Key, Name: v.Name, DType: v.Type.String(), Shape: x.Shape, Bytes: bytes(v, b), Exact: b.Exact(v.Shape),
+		ID: v.Key, Name: v.Name, DType: v.Type.String(), Shape: x.Shape, Bytes: bytes(v, b), Exact: v.ExactAt(b),
 		Kind: cmp.Or(kinds[v.Kind], stats.KindActivation), Producer: -1, LastReader: -1,
 	}
 }
 
-// bytes returns v's size without adding to its Env, which is shared by now.
+// bytes returns v's size. A table of strings counts as its stored text.
 func bytes(v *graph.Value, b dim.Binding) int64 {
-	if v.Type.Bits() < 0 { // a table of strings, or a placeholder
-		return cmp.Or(v.Weight, &graph.Weight{}).Bytes
+	if v.Type.Bits() < 0 && v.Weight != nil {
+		return v.Weight.Bytes
 	}
-	n := dim.One
-	for _, e := range v.Shape {
-		n = n.Times(b.Range(e).Hi)
-	}
-	return b.Range(v.Type.Bytes(n)).Hi
+	return max(v.BytesAt(b), 0) // a placeholder has no type
 }

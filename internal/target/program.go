@@ -2,6 +2,7 @@ package target
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
@@ -112,6 +113,17 @@ const (
 	RuntimePlanner Planner = iota // it keeps every Fixed region at its offset
 	BestPlanner                   // it moves those that are Movable
 )
+
+// Accuracy says whether the region's size is exact, a bound on what data decides, or rests on an assumption.
+func (r *Region) Accuracy(b dim.Binding) stats.Accuracy {
+	switch {
+	case slices.ContainsFunc(r.Members, func(m Member) bool { return m.Value.Estimated }):
+		return stats.Estimate
+	case !b.Range(r.Size).Exact():
+		return stats.UpperBound
+	}
+	return stats.Exact
+}
 
 // Sized returns the region at the sizes b, not rounded, as a planner sees it.
 func (r *Region) Sized(b dim.Binding, planner Planner) pack.Region {

@@ -50,7 +50,7 @@ func Sniff(data []byte) bool {
 // reader is the state of one translation.
 type reader struct {
 	decoder
-	dir       string
+	path      string
 	functions map[functionID]*function
 	top       *scope
 	innerKeys map[string]int // how often each key was wanted outside the top scope
@@ -67,15 +67,15 @@ type reader struct {
 	depth, nodes, expanded, copied int // counted against the limits
 }
 
-// Read translates a model. External data is looked for in dir, and only when a weight is loaded.
+// Read translates the model at a path. External data is looked for beside that, and only when a weight is loaded.
 // Weights refer to data, which must stay valid as long as they are used; nothing else does.
-func Read(data []byte, dir string) (*graph.Model, error) {
+func Read(data []byte, path string) (*graph.Model, error) {
 	chain := stages.Chain("ONNX")
 	defer chain.Skip()
 
 	chain.Next("Header")
 	r := &reader{
-		dir:       dir,
+		path:      path,
 		functions: map[functionID]*function{},
 		top:       &scope{},
 		innerKeys: map[string]int{},

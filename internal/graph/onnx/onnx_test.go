@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -195,7 +194,7 @@ func TestAwkwardFiles(t *testing.T) {
 		if err != nil || flags != "" || !onnx.Sniff(data) {
 			continue
 		}
-		m, err := onnx.Read(data, filepath.Dir(path))
+		m, err := onnx.Read(data, path)
 		if err == nil {
 			_, err = ops.Infer(m, ops.Options{Kernels: kernel.Builtin})
 		}

@@ -1,13 +1,9 @@
 package onnx
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
@@ -66,7 +62,8 @@ func (r *reader) tensor(message []byte) *graph.Value {
 			external = f.scalar == 1
 		case tensorExternal:
 			if string(r.get(f.data, entryKey).data) == "location" {
-				r.files[filepath.Join(r.dir, string(r.get(f.data, entryValue).data))] = true
+				location := string(r.get(f.data, entryValue).data)
+				r.files[filepath.Join(filepath.Dir(r.path), location)] = true
 			}
 		}
 	}
@@ -76,10 +73,10 @@ func (r *reader) tensor(message []byte) *graph.Value {
 		r.failf("constant %q has element type %d, which this memstat does not know", v.Name, number)
 	}
 	size := r.setDims(v, dims)
-	t, dir := v.Type, r.dir // copies, so that the weight does not keep the reader alive
+	t, path := v.Type, r.path // copies, so that the weight does not keep the reader alive
 	v.Weight = &graph.Weight{
 		Bytes: max(size, text),
-		Load:  func() ([]byte, error) { return load(message, t, size, dir) },
+		Load:  func() ([]byte, error) { return load(message, t, size, path) },
 	}
 	v.Weight.External = external
 	return v
@@ -107,7 +104,7 @@ func (r *reader) setDims(v *graph.Value, dims []int64) int64 {
 }
 
 // load returns the packed elements of a TensorProto, from wherever it keeps them.
-func load(message []byte, t graph.DType, size int64, dir string) ([]byte, error) {
+func load(message []byte, t graph.DType, size int64, modelPath string) ([]byte, error) {
 	var d decoder
 	var raw, reals []byte
 	var ints []int64
@@ -135,7 +132,7 @@ func load(message []byte, t graph.DType, size int64, dir string) ([]byte, error)
 	case d.err != nil:
 		return nil, d.err
 	case external:
-		return loadExternal(dir, entries["location"], entries["offset"], size)
+		return loadExternal(modelPath, entries["location"], entries["offset"], size)
 	case len(raw) > 0:
 		return raw, nil
 	case len(reals) > 0:
@@ -163,45 +160,6 @@ func packInts(ints []int64, t graph.DType) []byte {
 		}
 	}
 	return data
-}
-
-// loadExternal reads part of a data file, which must lie inside the model's folder.
-func loadExternal(dir, location, offset string, size int64) ([]byte, error) {
-	start, err := strconv.ParseInt(cmp.Or(offset, "0"), 10, 64)
-	if err != nil || start < 0 {
-		return nil, fmt.Errorf("its offset in %q is %q; export the model again", location, offset)
-	}
-	data, err := readPart(dir, filepath.FromSlash(location), start, size)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("its data file %q is missing; put it beside the model", location)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot read its data file %q: %w; put a whole copy beside the model", location, err)
-	}
-	return data, nil
-}
-
-func readPart(dir, name string, start, size int64) ([]byte, error) {
-	root, err := os.OpenRoot(cmp.Or(dir, "."))
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	switch info, err := root.Stat(name); {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
-	case info.Size()-start < size:
-		return nil, errors.New("it is truncated")
-	}
-	f, err := root.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data := make([]byte, size)
-	_, err = f.ReadAt(data, start)
-	return data, err
 }
 
 // maxDense limits what a sparse tensor is expanded to when it is loaded.

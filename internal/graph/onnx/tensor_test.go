@@ -21,7 +21,8 @@ func w(t graph.DType, size int64, fields ...Part) Part {
 // sparse returns the 2 by 2 bytes {0, 7, 9, 0}, by indices of the given shape.
 func sparse(shape []int64, indices ...int64) Part {
 	values := Message(1, Numbers(1, 2), Numbers(2, int64(graph.Uint8)), Message(8, "w"), Numbers(5, 7, 9))
-	return Message(15, values, Message(2, Numbers(1, shape...), Numbers(2, int64(graph.Int64)), Numbers(7, indices...)), Numbers(3, 2, 2))
+	places := Message(2, Numbers(1, shape...), Numbers(2, int64(graph.Int64)), Numbers(7, indices...))
+	return Message(15, values, places, Numbers(3, 2, 2))
 }
 
 // storage holds each way to store a tensor w, and its bytes.
@@ -80,7 +81,8 @@ func TestExternalData(t *testing.T) {
 		{"../other.bin", 0, "escapes"},
 		{filepath.Join(outside, "other.bin"), 0, "escapes"},
 	} {
-		m, err := onnx.Read(Model(17, External("w", tt.file, tt.offset, graph.Uint8, 4), Output("w")), dir)
+		model := Model(17, External("w", tt.file, tt.offset, graph.Uint8, 4), Output("w"))
+		m, err := onnx.Read(model, filepath.Join(dir, "model.onnx"))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -90,6 +92,46 @@ func TestExternalData(t *testing.T) {
 		}
 		if want := []string{filepath.Join(dir, tt.file)}; !slices.Equal(m.Files, want) {
 			t.Errorf("Files = %q, want %q", m.Files, want)
+		}
+	}
+}
+
+// TestLinkedData lays files out as Hugging Face's cache does. onnxruntime accepts and refuses
+// the same, except that it also takes the location that climbs into the folder of the model's real file.
+func TestLinkedData(t *testing.T) {
+	cache := t.TempDir()
+	for _, folder := range []string{"blobs", "other", "snapshots/main"} {
+		if err := os.MkdirAll(filepath.Join(cache, folder), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, file := range []string{"blobs/model", "blobs/data", "other/data", "snapshots/main/copy.onnx"} {
+		if err := os.WriteFile(filepath.Join(cache, file), []byte("abcd"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Chdir(filepath.Join(cache, "snapshots/main"))
+	for link, file := range map[string]string{"linked.onnx": "blobs/model", "w": "blobs/data", "stray": "other/data"} {
+		if err := os.Symlink("../../"+file, link); err != nil {
+			t.Skip(err)
+		}
+	}
+	for _, tt := range []struct{ model, location, want string }{
+		{"linked.onnx", "w", "abcd"},
+		{filepath.Join(cache, "snapshots/main/linked.onnx"), "w", "abcd"},
+		{"linked.onnx", "copy.onnx", "abcd"},
+		{"linked.onnx", "stray", "escapes"},
+		{"linked.onnx", "../../blobs/data", "escapes"},
+		{"linked.onnx", "data", "missing"},
+		{"copy.onnx", "w", "escapes"},
+	} {
+		m, err := onnx.Read(Model(17, External("w", tt.location, 0, graph.Uint8, 4), Output("w")), tt.model)
+		if err != nil {
+			t.Fatal(err)
+		}
+		x, err := m.Graph.Outputs[0].Load()
+		if got := fmt.Sprint(string(x.Data), err); !strings.Contains(got, tt.want) {
+			t.Errorf("%s beside %s gives %s, want %s", tt.location, tt.model, got, tt.want)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package ops_test
 import (
 	"fmt"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"testing"
@@ -62,7 +61,7 @@ func matchRun(t *testing.T, inferred *ops.Inferred, b dim.Binding, run corpus.Ru
 
 func readCorpusModel(t testing.TB, name string) *graph.Model {
 	t.Helper()
-	m, err := onnx.Read(corpus.Read(t, name), filepath.Dir(corpus.Path(t, name)))
+	m, err := onnx.Read(corpus.Read(t, name), corpus.Path(t, name))
 	if err != nil {
 		t.Fatal(err)
 	}

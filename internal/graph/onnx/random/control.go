@@ -15,10 +15,14 @@ func (b *builder) body() *builder {
 	return &builder{Rand: b.Rand, count: b.count, depth: b.depth + 1, pool: slices.Clone(b.pool)}
 }
 
-// input declares a body's input by its type alone, and returns its name.
+// input declares a body's input, and returns its name. Floats have no stated shape, and the rest are scalars.
 func (b *builder) input(t graph.DType) string {
 	name := b.name()
-	b.parts = append(b.parts, onnxtest.ShapelessInput(name, t))
+	if t.IsFloat() {
+		b.parts = append(b.parts, onnxtest.ShapelessInput(name, t))
+	} else {
+		b.parts = append(b.parts, onnxtest.Input(name, t))
+	}
 	return name
 }
 
