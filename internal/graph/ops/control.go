@@ -40,7 +40,8 @@ func (c *Context) feed(b *graph.Body) {
 		if from := c.Node.Input(f.From); from != nil && !f.Counter {
 			outer := c.inf.facts[from.ID]
 			known.doubts = outer.doubts
-			if known.resized = outer.resized; !c.inf.storedShapes || outer.resized {
+			known.resized = outer.resized
+			if !c.inf.keepsStoredShape(v, outer.resized) {
 				v.Type, v.Shape = from.Type, c.piece(c.stacked(from), f.Slice)
 			}
 			if f.Next == graph.None && f.Slice == nil && c.items(from) == nil {

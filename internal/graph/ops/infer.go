@@ -22,6 +22,8 @@ type Options struct {
 	Kernels Kernels         // they compute the contents that shapes need
 	// StoredShapes takes the shapes that the file declares in place of the rules', until an input is resized.
 	StoredShapes bool
+	// NothingFree extends StoredShapes to the sizes that the file marks as only defaults.
+	NothingFree bool
 	// Done, if set, ends inference with an error when it is closed.
 	Done <-chan struct{}
 }
@@ -56,6 +58,7 @@ type inference struct {
 	notes   []string
 
 	storedShapes bool
+	nothingFree  bool
 	done         <-chan struct{}
 
 	growing map[*graph.Body]bool // the loops whose carried sizes were found to grow in each iteration
@@ -97,6 +100,7 @@ func Infer(m *graph.Model, o Options) (*Inferred, error) {
 	inf := &inference{model: m, kernels: o.Kernels, facts: make([]facts, count)}
 	inf.growing = map[*graph.Body]bool{}
 	inf.storedShapes = o.StoredShapes
+	inf.nothingFree = o.NothingFree
 	inf.done = o.Done
 	var err error
 	if inf.sizing, err = newSizing(g, o); err != nil {
@@ -260,10 +264,29 @@ func usesContents(op graph.Op, input int) bool {
 
 // keepsStoredShapes reports whether the runtime would use the shapes that the file gives n's outputs.
 func (inf *inference) keepsStoredShapes(n *graph.Node, from facts) bool {
-	free := func(v *graph.Value) bool {
-		return v != nil && (v.Declared == nil || slices.ContainsFunc(v.Declared, func(a graph.Axis) bool { return a.Free }))
+	return inf.storedShapes && !from.resized && n.Bodies == nil && !slices.ContainsFunc(n.Outputs, inf.isOpen)
+}
+
+// isOpen reports whether the file leaves some of v's shape to be worked out.
+func (inf *inference) isOpen(v *graph.Value) bool {
+	return v != nil && (v.Declared == nil || slices.ContainsFunc(v.Declared, inf.isFree))
+}
+
+func (inf *inference) isFree(a graph.Axis) bool { return a.Free && (a.Size < 0 || !inf.nothingFree) }
+
+// keepsStoredShape reports whether the runtime would use the shape that the file gives a body's input.
+func (inf *inference) keepsStoredShape(v *graph.Value, resized bool) bool {
+	return inf.storedShapes && !resized && !inf.isOpen(v)
+}
+
+// storesOnlyDefault reports whether the file has a mere placeholder for a size that v's rule could not bound.
+func (inf *inference) storesOnlyDefault(v *graph.Value) bool {
+	for i, a := range v.Declared {
+		if inf.isFree(a) && i < len(v.Shape) && unbounded(v.Shape[i:i+1]) {
+			return true
+		}
 	}
-	return inf.storedShapes && !from.resized && n.Bodies == nil && !slices.ContainsFunc(n.Outputs, free)
+	return false
 }
 
 // settle gives an output its final shape: the rule's, tightened by the user, or
@@ -286,7 +309,7 @@ func (inf *inference) settle(n *graph.Node, v *graph.Value, why error) error {
 		v.Shape = dim.ShapeOf(given...)
 	case why != nil || unbounded(v.Shape):
 		shape, ok := inf.declared(v)
-		if !ok || f.resized {
+		if !ok || f.resized || why == nil && inf.storesOnlyDefault(v) {
 			return &UnknownShapeError{Tensor: v.Name, Reason: inf.reason(n, why, f.resized), Shape: template(v.Shape)}
 		}
 		v.Shape = shape

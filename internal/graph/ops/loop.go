@@ -66,7 +66,7 @@ func while(c *Context) {
 	c.widen(b, dim.Of(dim.Inf))
 	c.feed(condition)
 	for i, v := range condition.Inputs {
-		if i < len(b.Inputs) && !c.inf.storedShapes {
+		if i < len(b.Inputs) && !c.inf.keepsStoredShape(v, c.inf.facts[v.ID].resized) {
 			v.Shape = b.Inputs[i].Shape
 		}
 		c.inf.facts[v.ID].copyOf = nil
@@ -189,7 +189,8 @@ func (c *Context) changes(b *graph.Body) []growth {
 	var found []growth
 	for i, f := range b.Feeds {
 		v := b.Inputs[i]
-		if _, given := c.inf.overrides[v]; given || f.Next == graph.None || c.inf.storedShapes && !c.inf.facts[v.ID].resized {
+		_, given := c.inf.overrides[v]
+		if given || f.Next == graph.None || c.inf.keepsStoredShape(v, c.inf.facts[v.ID].resized) {
 			continue
 		}
 		next := c.stacked(b.Outputs[f.Next])

@@ -207,11 +207,15 @@ func (s *scope) readCustomOptions(n *graph.Node, op flat.Table) {
 const (
 	StrayOptionsAttr  = "stray_custom_options" // a builtin operator has custom options, even empty ones
 	IntermediatesAttr = "sized_intermediates"  // one of its intermediate tensors is not empty
+	RequantisesAttr   = "requantises"          // it concatenates tensors whose scales or zero points differ
 )
 
 func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
 	if !code.custom && op.Field(operatorCustomOptions) != 0 {
 		n.Attrs[StrayOptionsAttr] = int64(1)
+	}
+	if n.Type == "CONCATENATION" && !s.quantisedAlike(slices.Concat(op.Ints(operatorInputs), op.Ints(operatorOutputs))) {
+		n.Attrs[RequantisesAttr] = int64(1)
 	}
 	isEmpty := func(a graph.Axis) bool { return a.Size == 0 }
 	for _, v := range s.list(op.Ints(operatorIntermediates), n) {
@@ -219,6 +223,24 @@ func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
 			n.Attrs[IntermediatesAttr] = int64(1)
 		}
 	}
+}
+
+// quantisedAlike reports whether the tensors with these indices have the same first scale and zero point.
+func (s *scope) quantisedAlike(indices []int64) bool {
+	first := func(t flat.Table, slot int, width int64) int64 {
+		if start, n := t.Vector(slot, width); n > 0 {
+			return t.Unsigned(start, width)
+		}
+		return 0
+	}
+	seen := map[[2]int64]bool{}
+	for _, i := range indices {
+		if i >= 0 { // the rest have been checked
+			q := s.tensors[i].Table(tensorQuantization)
+			seen[[2]int64{first(q, quantScale, 4), first(q, quantZeroPoint, 8)}] = true
+		}
+	}
+	return len(seen) <= 1
 }
 
 func customOptions(op flat.Table) []byte {

@@ -3,14 +3,15 @@ package tflm
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
 )
 
 // microAlign is the alignment of every buffer in TFLite Micro's arena.
@@ -22,10 +23,16 @@ const never = -1
 // lower follows TFLite Micro's AllocationInfoBuilder. Its steps are that class's
 // allocation scopes: one for the inputs of each subgraph, and one for each operator.
 func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
-	p := &interpreter{Program: program}
+	p := &interpreter{Program: program, build: buildOf(program.Settings)}
+	p.Rejected = p.build.rejection(p.Model)
 	p.Pools = []target.Pool{{Align: microAlign, Pack: pack.TFLiteMicro}}
 	p.Arrange()
-	m := &micro{interpreter: p, native: p.Model.Format == graph.TFLite, request: map[string]int{}, members: make([]bool, p.NumValues)}
+	m := &micro{
+		interpreter: p,
+		native:      p.Model.Format == graph.TFLite,
+		request:     map[string]int{},
+		members:     make([]bool, p.NumValues),
+	}
 	m.walk(p.Graph, &graph.Node{Name: "(inputs)", Type: "Input"})
 	for _, v := range p.Values {
 		if !m.members[v.ID] {
@@ -38,14 +45,30 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 	if m.native {
 		p.Cached = nil // nothing is folded: constants are computed in the arena, on every call
 	} else {
-		p.Notes = append(p.Notes, "The graph is planned as written, with no kernel scratch. Converting it to TFLite will fuse some nodes away.")
+		p.Notes = append(p.Notes, "The graph is planned as written, with no kernel scratch. "+
+			"Converting it to TFLite will fuse some nodes away.")
 	}
 	p.Regions = p.requests
 	p.applyOfflinePlan()
 	p.estimateTail()
+	p.describeBuild()
 	return p, nil
 }
 
+// describeBuild says what the figures take the firmware to be.
+func (p *interpreter) describeBuild() {
+	const format = "The arena to declare holds the activations, the persistent tail of a %d-bit build with %s kernels, " +
+		"and a margin of %d bytes."
+	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, p.build.library.name, p.margin))
+	if note := p.build.library.note; note != "" {
+		p.Notes = append(p.Notes, note)
+	}
+	if p.build.library.isEstimate {
+		p.Accuracy.Activations = stats.Estimate
+	}
+}
+
+// A micro collects the requests of one model.
 type micro struct {
 	*interpreter
 	native  bool           // the model is a TFLite file
@@ -101,7 +124,8 @@ func (m *micro) touch(v *graph.Value, step int) {
 	}
 	i, known := m.request[key]
 	if !known {
-		i, m.request[key] = len(m.requests), len(m.requests)
+		i = len(m.requests)
+		m.request[key] = i
 		m.requests = append(m.requests, target.Region{Start: step, End: step + 1})
 	}
 	r := &m.requests[i]
@@ -111,7 +135,8 @@ func (m *micro) touch(v *graph.Value, step int) {
 	}
 	if !m.members[v.ID] {
 		m.members[v.ID] = true
-		r.Members, r.Size = append(r.Members, target.Member{Value: v}), dim.Max(r.Size, microBytes(v))
+		r.Members = append(r.Members, target.Member{Value: v})
+		r.Size = dim.Max(r.Size, microBytes(v))
 	}
 }
 
@@ -128,29 +153,24 @@ func (m *micro) inArena(v *graph.Value) bool {
 	return v.Weight == nil && v.Type.Bits() >= 0 && microBytes(v) != dim.Zero
 }
 
-// microBytes returns a tensor's size in the arena, where no type is packed and a handle is an int32.
-func microBytes(v *graph.Value) dim.Expr {
-	if v.Type == graph.Resource {
-		return shapeOf(v).Elements().Times(4)
-	}
-	return shapeOf(v).Elements().Times(max(v.Type.Bits()/8, 1))
-}
-
+// requestScratch adds the buffers that a node's kernel asks for. Like tensors, they are shared by all calls of a subgraph.
 func (m *micro) requestScratch(n *graph.Node) {
 	subgraph, index, native := n.Position()
-	kernel := microKernels[n.Type]
+	kernel, _ := m.build.kernel(n.Type)
 	if !native || kernel.scratch == nil {
 		return
 	}
-	for i, size := range kernel.scratch(operands{n}) {
-		name := "scratch " + strconv.Itoa(i) + " of operator " + strconv.Itoa(subgraph) + ":" + strconv.Itoa(index)
-		if at, again := m.request[name]; again {
-			r := &m.scratch[at]
-			r.End, r.Size = n.Exit+1, dim.Max(r.Size, size)
-			continue
+	for i, size := range kernel.scratch(operands{n, m.build.pointer}) {
+		name := fmt.Sprintf("scratch %d of operator %d:%d", i, subgraph, index)
+		at, again := m.request[name]
+		if !again {
+			at = len(m.scratch)
+			m.request[name] = at
+			m.scratch = append(m.scratch, scratchRequest{target.Region{Name: name, Start: n.Entry}, subgraph})
 		}
-		m.request[name] = len(m.scratch)
-		m.scratch = append(m.scratch, scratchRequest{target.Region{Name: name, Start: n.Entry, End: n.Exit + 1, Size: dim.Max(size, dim.Zero)}, subgraph})
+		r := &m.scratch[at]
+		r.End = n.Exit + 1
+		r.Size = dim.Max(r.Size, size)
 	}
 }
 

@@ -1,118 +1,102 @@
 package tflm
 
 import (
-	"fmt"
-	"maps"
+	"iter"
 	"slices"
-	"strings"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/target"
 )
 
-// The sizes of TFLite Micro's structures on a 64-bit host. None is larger on a 32-bit board.
+// The interpreter's own structures, in a build with TF_LITE_STATIC_MEMORY, as its makefile sets.
+var (
+	allocators     = structure{232, 124} // the two allocators, the planner, and the allocator of options
+	subgraphRecord = structure{16, 8}    // SubgraphAllocations
+	evalTensor     = structure{24, 12}   // TfLiteEvalTensor, which every tensor has
+	nodeRecord     = structure{64, 32}   // NodeAndRegistration
+	fullTensor     = structure{64, 40}   // TfLiteTensor, which inputs and outputs keep, and kernels borrow
+	quantisation   = structure{24, 12}   // TfLiteAffineQuantization
+	resourceList   = structure{16, 12}   // MicroResourceVariables
+	resourceRecord = structure{40, 20}   // MicroResourceVariable
+
+	// These lie in the head, and only until the arena is planned.
+	scratchRecord  = structure{16, 12} // ScratchBufferRequest
+	allocationInfo = structure{32, 24} // AllocationInfo, for each tensor and scratch buffer
+	plannerRecord  = always(40)        // for each of them that is in the arena
+)
+
+// spareScratchRecords is the room that the interpreter keeps for the requests of the next operator.
+const spareScratchRecords = 12
+
+// The margin in the arena to declare. It covers an unaligned array, the recording
+// allocator, which takes up to 288 bytes, and structures that grow between releases.
 const (
-	allocatorBytes    = 232 // the two allocators, the planner, and the allocator of options
-	subgraphBytes     = 16
-	evalTensorBytes   = 24
-	nodeBytes         = 64
-	tensorBytes       = 64 // a whole TfLiteTensor, which inputs and outputs have for ever, and others while a kernel prepares
-	quantisationBytes = 32 // with the length of its zero points
-	resourceBytes     = 40
-	scratchListBytes  = 16 // for each request, and 12 to spare
-	planningBytes     = 32 // for each tensor and scratch buffer, while the arena is planned
-	plannerBytes      = 40 // for each that is in the arena, likewise
+	marginBytes   = 512
+	marginPerNode = 48
 )
 
-// The margin in the arena to declare. It covers an unaligned array, the recording allocator, and structures that grow between releases.
-const marginBytes, marginPerNode = 512, 48
-
-// A tail adds up what TFLite Micro keeps at the end of its arena.
-type tail struct {
-	bytes    dim.Expr
-	tensors  int64
-	prepare  dim.Expr        // the most that one kernel borrows from the head while it prepares
-	seen     map[[2]int]bool // operators, by position
-	assigned map[string]bool // resource variables
-	state    dim.Expr
-	unknown  map[string]bool // types of operator
-}
-
-func aligned(size dim.Expr) dim.Expr { return size.CeilDiv(dim.Of(microAlign)).Times(microAlign) }
-
-func (t *tail) keep(all ...dim.Expr) {
-	for _, size := range all {
-		t.bytes = t.bytes.Add(aligned(size))
-	}
-}
-
-// estimateTail finds the state, and adds the persistent tail and the arena to declare.
-func (p *interpreter) estimateTail() {
-	t := &tail{seen: map[[2]int]bool{}, assigned: map[string]bool{}, unknown: map[string]bool{}}
-	subgraphs, nodes, options := int64(0), int64(0), int64(0)
-	for _, g := range append([]*graph.Graph{p.Graph}, p.Model.Uncalled...) {
-		subgraphs++
-		for n := range g.AllNodes() {
-			if kernel, first := t.kernel(n); first {
-				subgraphs, nodes, options = subgraphs+int64(len(n.Bodies)), nodes+1, options+(kernel.options+3)&^3
+// operators yields each of the file's operators once, although a subgraph is read once for each of its callers.
+func operators(m *graph.Model, entry *graph.Graph) iter.Seq[*graph.Node] {
+	return func(yield func(*graph.Node) bool) {
+		seen := map[[2]int]bool{}
+		for _, g := range append([]*graph.Graph{entry}, m.Uncalled...) {
+			for n := range g.AllNodes() {
+				subgraph, index, native := n.Position()
+				position := [2]int{subgraph, index}
+				if native && seen[position] {
+					continue
+				}
+				seen[position] = true
+				if !yield(n) {
+					return
+				}
 			}
 		}
 	}
-	t.values(p)
-	scratch := int64(0)
-	for _, r := range p.requests {
-		if r.Members == nil {
-			scratch++
-		}
-	}
-	t.keep(dim.Of(allocatorBytes+subgraphs*subgraphBytes+t.tensors*evalTensorBytes+nodes*nodeBytes+options), dim.Of(scratch*pointerBytes))
-	if n := int64(len(t.assigned)); n > 0 {
-		t.keep(dim.Of(microAlign), dim.Of(n*resourceBytes))
-	}
-	t.ends(p.Graph.Inputs)
-	t.ends(p.Graph.Outputs)
-
-	// A small model needs more of the head to start than to run.
-	planning := dim.Of(subgraphs*pointerBytes + (t.tensors+scratch)*planningBytes + int64(len(p.requests))*plannerBytes + microAlign)
-	starting := dim.Max(planning, t.prepare).Plus((scratch + 12) * scratchListBytes)
-	margin := marginBytes + nodes*marginPerNode
-	p.State = t.state
-	p.tail, p.starting, p.margin = t.bytes, starting, margin
-	p.Notes = append(p.Notes, fmt.Sprintf("The arena to declare holds the activations, the persistent tail of a 64-bit build with reference kernels, and a margin of %d bytes.", margin))
-	if names := slices.Sorted(maps.Keys(t.unknown)); len(names) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("TFLite Micro has no reference kernel for %s; any scratch or state that they need is left out.", strings.Join(names[:min(len(names), 8)], ", ")))
-	}
 }
 
-// kernel adds what a node's kernel keeps, unless the node is a second copy of an operator.
-func (t *tail) kernel(n *graph.Node) (k microKernel, first bool) {
-	subgraph, index, native := n.Position()
-	if native && t.seen[[2]int{subgraph, index}] {
-		return k, false
+// A tail adds up what TFLite Micro keeps at the end of its arena.
+type tail struct {
+	build
+	bytes dim.Expr
+	state dim.Expr // the part of bytes that is variables
+
+	subgraphs, tensors, nodes int64
+	optionBytes               int64
+	scratchBuffers            int64
+	borrowed                  int64           // the most that one kernel takes from the head while it prepares
+	resources                 map[string]bool // the resource variables, by name
+}
+
+// estimateTail finds the tail, the state in it, and what else the arena to declare has to hold.
+func (p *interpreter) estimateTail() {
+	t := &tail{build: p.build, resources: map[string]bool{}, subgraphs: int64(1 + len(p.Model.Uncalled))}
+	for n := range operators(p.Model, p.Graph) {
+		t.addOperator(n)
 	}
-	t.seen[[2]int{subgraph, index}] = true
-	k, known := microKernels[n.Type]
-	if !known || !native {
-		if k = unknownKernel; native {
-			t.unknown[n.Type] = true
+	t.addTensors(p.Program)
+	for _, r := range p.requests {
+		if r.Members == nil {
+			t.scratchBuffers++
 		}
 	}
-	if t.keep(dim.Of(k.data)); k.keeps != nil {
-		t.keep(k.keeps(operands{n})...)
+	t.addTables()
+	t.addList(p.Graph.Inputs)
+	t.addList(p.Graph.Outputs)
+
+	p.State = t.state
+	p.tail = t.bytes
+	p.starting = dim.Of(t.startingBytes(int64(len(p.requests))))
+	p.margin = marginBytes + t.nodes*marginPerNode
+}
+
+// keep adds buffers, each of which is aligned.
+func (t *tail) keep(buffers ...dim.Expr) {
+	for _, size := range buffers {
+		t.bytes = t.bytes.Add(aligned(size))
 	}
-	if name := tflite.Variable(n); n.Type == "ASSIGN_VARIABLE" && name != "" && !t.assigned[name] {
-		t.assigned[name] = true
-		t.keepState(operands{n}.in(1))
-	}
-	var borrowed int64
-	for _, v := range slices.Concat(n.Inputs, n.Outputs) {
-		if v != nil {
-			borrowed += 2 * describedBytes(v) // some kernels ask twice
-		}
-	}
-	t.prepare = dim.Max(t.prepare, dim.Of(borrowed))
-	return k, true
 }
 
 func (t *tail) keepState(v *graph.Value) {
@@ -120,10 +104,37 @@ func (t *tail) keepState(v *graph.Value) {
 	t.state = t.state.Add(microBytes(v))
 }
 
-// values counts the tensors, and keeps the variables that no offline plan puts in the head.
-func (t *tail) values(p *interpreter) {
+// array returns the size of n structures.
+func (t *tail) array(n int64, s structure) int64 { return n * t.pointer.sizeOf(s) }
+
+func (t *tail) addOperator(n *graph.Node) {
+	k, known := t.kernel(n.Type)
+	if _, _, native := n.Position(); !known || !native {
+		k = unknownKernel
+	}
+	t.nodes++
+	t.subgraphs += int64(len(n.Bodies))
+	t.optionBytes += target.RoundUp(k.options, wordBytes)
+
+	o := operands{n, t.pointer}
+	t.keep(dim.Of(t.pointer.sizeOf(k.data)))
+	if k.keeps != nil {
+		t.keep(k.keeps(o)...)
+	}
+	// A resource variable takes its size from the first value that is assigned to it.
+	if name := tflite.Variable(n); n.Type == "ASSIGN_VARIABLE" && name != "" && !t.resources[name] {
+		t.resources[name] = true
+		t.keepState(o.in(1))
+	}
+	// Some kernels ask for each of their tensors twice.
+	t.borrowed = max(t.borrowed, 2*t.fullTensors(slices.Concat(n.Inputs, n.Outputs)))
+}
+
+// addTensors counts the tensors, and keeps the variables that no offline plan puts in the head.
+func (t *tail) addTensors(p *target.Program) {
 	for _, v := range p.Values {
-		if p.Model.Format == graph.TFLite && graph.Original(v.Key) != v.Key {
+		isCopy := p.Model.Format == graph.TFLite && graph.Original(v.Key) != v.Key
+		if isCopy {
 			continue
 		}
 		t.tensors++
@@ -133,19 +144,45 @@ func (t *tail) values(p *interpreter) {
 	}
 }
 
-// ends keeps the list of the model's inputs or outputs.
-func (t *tail) ends(values []*graph.Value) {
-	var described int64
-	for _, v := range values {
-		described += describedBytes(v)
+// addTables keeps the interpreter's own arrays, once all that they list has been counted.
+func (t *tail) addTables() {
+	packed := t.pointer.sizeOf(allocators) + t.optionBytes
+	packed += t.array(t.subgraphs, subgraphRecord)
+	packed += t.array(t.tensors, evalTensor)
+	packed += t.array(t.nodes, nodeRecord)
+	t.keep(dim.Of(packed))
+	t.keep(dim.Of(t.scratchBuffers * t.pointer.bytes()))
+	if n := int64(len(t.resources)); n > 0 {
+		t.keep(dim.Of(t.pointer.sizeOf(resourceList)), dim.Of(t.array(n, resourceRecord)))
 	}
-	t.keep(dim.Of(pointerBytes*int64(len(values))), dim.Of(described))
 }
 
-// describedBytes returns the size of a whole TfLiteTensor.
-func describedBytes(v *graph.Value) int64 {
-	if v.Scales == 0 {
-		return tensorBytes
+// addList keeps the list of the model's inputs, or that of its outputs.
+func (t *tail) addList(values []*graph.Value) {
+	t.keep(dim.Of(int64(len(values)) * t.pointer.bytes()))
+	t.keep(dim.Of(t.fullTensors(values)))
+}
+
+// fullTensors returns the size of a TfLiteTensor for each value, with its quantisation and its list of zero points.
+func (t *tail) fullTensors(values []*graph.Value) (bytes int64) {
+	for _, v := range values {
+		if v == nil {
+			continue
+		}
+		bytes += t.pointer.sizeOf(fullTensor)
+		if v.Scales > 0 {
+			zeroPoints := wordBytes * int64(1+v.Scales)
+			bytes += t.pointer.sizeOf(quantisation) + target.RoundUp(zeroPoints, t.pointer.bytes())
+		}
 	}
-	return tensorBytes + quantisationBytes + int64(v.Scales)/2*8
+	return bytes
+}
+
+// startingBytes returns the most of the head that the interpreter borrows while it starts,
+// given the number of buffers to plan. A small model needs more for that than to run.
+func (t *tail) startingBytes(buffers int64) int64 {
+	planning := t.subgraphs*t.pointer.bytes() + microAlign
+	planning += t.array(t.tensors+t.scratchBuffers, allocationInfo)
+	planning += t.array(buffers, plannerRecord)
+	return max(planning, t.borrowed) + t.array(t.scratchBuffers+spareScratchRecords, scratchRecord)
 }

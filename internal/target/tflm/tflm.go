@@ -3,9 +3,11 @@ package tflm
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/stats"
 )
@@ -18,13 +20,35 @@ var Runtime = &target.Runtime{
 	Default:      []graph.Format{graph.TFLite},
 	FollowsPlans: true,
 	InFlash:      true,
-	Infer:        target.TrustStoredShapes,
+	Infer:        infer,
 	Lower:        lower,
+	Settings: []target.Setting{
+		{Name: kernelsSetting, Summary: "the firmware's kernel library", Choices: kernelChoices(), Machine: true},
+		{
+			Name:    pointerSetting,
+			Summary: "the bits in a pointer: 64 on a computer, and 32 on a microcontroller",
+			Choices: []target.Choice{{Value: "64"}, {Value: "32"}},
+			Machine: true,
+		},
+	},
+}
+
+// infer takes every shape from the file, as the interpreter does, even where a dimension is marked as free.
+// The shapes in a model that it cannot run may be mere placeholders, so those are worked out.
+func infer(m *graph.Model, o ops.Options) (*ops.Inferred, error) {
+	rejection := build{pointer: 64, library: referenceLibrary}.rejection(m)
+	o.NothingFree = m.Format == graph.TFLite && rejection == ""
+	inferred, err := target.TrustStoredShapes(m, o)
+	if err != nil && rejection != "" {
+		err = fmt.Errorf("%s Besides, %w", rejection, err)
+	}
+	return inferred, err
 }
 
 // An interpreter is a model as TFLite Micro holds it.
 type interpreter struct {
 	*target.Program
+	build build
 	// requests are what the interpreter gives its planner: the regions, before those that the file overlaps are joined.
 	requests []target.Region
 	// keepPlan says that the file's plan knows more than its graph shows, so that it may not be changed.

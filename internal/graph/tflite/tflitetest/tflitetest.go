@@ -10,7 +10,10 @@ import (
 )
 
 // Element types, as the schema numbers them.
-const Float32, Int32, Bool, Int16, Int8, Resource, Int4 = 0, 2, 6, 7, 9, 13, 17
+const (
+	Float32, Float16, Int32, Uint8, Int64, String = 0, 1, 2, 3, 4, 5
+	Bool, Int16, Int8, Resource, Int4             = 6, 7, 9, 13, 17
+)
 
 // Builtin operators, likewise.
 const (

@@ -1,0 +1,155 @@
+package tflm
+
+import (
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/target"
+)
+
+// espLibrary is ESP-NN on the ESP32-S3, as esp-tflite-micro calls it. Each function names the library's own.
+var espLibrary = &library{
+	name:       "esp-nn",
+	isEstimate: true,
+	note: "The scratch is an estimate from ESP-NN's size functions for the ESP32-S3, whose kernels were not run. " +
+		"The ESP32-P4 asks for other sizes, and the other chips for next to none.",
+	kernels: map[string]kernel{
+		"CONV_2D":           {data: structure{80, 60}, scratch: espScratch(espConv), keeps: perChannel(0)},
+		"DEPTHWISE_CONV_2D": {data: structure{80, 60}, scratch: espScratch(espDepthwise), keeps: perChannel(3)},
+		"SOFTMAX":           {data: structure{88, 64}, scratch: espSoftmaxScratch, keeps: softmaxTables},
+	},
+	checks: map[string][]check{"CONV_2D": {ungrouped}},
+}
+
+func ungrouped(o operands) string {
+	if o.in(0).Type == graph.Int8 && o.size(0, 3) != o.size(1, 3) {
+		return "is a grouped convolution, which ESP-NN lacks"
+	}
+	return ""
+}
+
+// espVector is the size of the ESP32-S3's vector registers.
+const espVector = 16
+
+// espScratch asks for what the reference kernel does, and then for the library's buffer.
+func espScratch(size func(convolution) dim.Expr) demand {
+	return func(o operands) sizes {
+		if o.in(0).Type != graph.Int8 {
+			return nil
+		}
+		return append(unpackedFilter(o), size(convolutionOf(o)))
+	}
+}
+
+// espSoftmaxScratch is a word for each index of axis 1, whichever axis is the last.
+func espSoftmaxScratch(o operands) sizes {
+	if o.in(0).Type != graph.Int8 || o.out().Type != graph.Int8 {
+		return nil
+	}
+	return unlessEmpty(o.size(0, 1).Times(wordBytes))
+}
+
+// overhang returns how far ESP-NN reckons that the windows reach past the input.
+func (e extent) overhang() int64 { return e.out*e.stride + e.filter - 1 - e.in }
+
+// image returns the size of the input with so many more rows and columns, and so many channels.
+func (c convolution) image(rows, columns, channels int64) dim.Expr {
+	return product(max(c.height.in+rows, 0), max(c.width.in+columns, 0), channels)
+}
+
+// espConv is esp_nn_get_conv_scratch_size_esp32s3.
+func espConv(c convolution) dim.Expr {
+	const slack = 64 // for alignment
+	row := c.width.filter * c.inChannels
+	window := product(c.height.filter, row)
+	switch {
+	case c.isSquare(1) && !c.isPadded() && !c.isStrided():
+		return espPointwise(c).Plus(slack)
+	case row < espVector && !dim.Less(window, dim.Of(espVector)):
+		// Short rows are gathered into one column, and each filter is copied beside it.
+		columns := roundedUp(window, espVector).Times(c.outChannels + 1)
+		return columns.Plus(c.outChannels*wordBytes + 2*espVector + slack)
+	}
+	filters := product(c.taps(), target.RoundUp(c.inChannels, espVector), c.outChannels)
+	alignedFilters := product(target.RoundUp(row, espVector), c.height.filter, c.outChannels)
+	size := filters.Add(alignedFilters).Plus(c.outChannels*wordBytes + slack)
+	if c.isPadded() {
+		size = size.Add(c.image(2*c.height.pad, 2*c.width.pad, c.inChannels))
+	}
+	below, right := max(c.height.overhang(), 0), max(c.width.overhang(), 0)
+	if below > 0 || right > 0 {
+		size = size.Add(c.image(below, right, c.inChannels))
+	}
+	return size
+}
+
+// espPointwise is the part for 1×1 filters, which works on eight channels of eight pixels at a time.
+func espPointwise(c convolution) dim.Expr {
+	const block = 8
+	channels := target.RoundUp(c.inChannels, block)
+	size := product(channels, c.outChannels)
+	if channels != c.inChannels {
+		size = size.Add(c.image(0, 0, channels))
+	}
+	if c.height.in*c.width.in >= block {
+		size = size.Plus(2 * block * channels)
+	}
+	return size
+}
+
+// espDepthwise is esp_nn_get_depthwise_conv_scratch_size_esp32s3.
+func espDepthwise(c convolution) dim.Expr {
+	const slack, mostWidened = 32, 48 << 10
+	multiplier := c.outChannels / max(c.inChannels, 1)
+	filter := product(c.taps(), c.outChannels)
+	widened := filter.Add(c.image(0, 0, c.inChannels)).Times(2) // both, as int16
+	inBlocks := multiplier == 1 && c.inChannels%8 == 0
+	switch {
+	case inBlocks && c.isSquare(3) && c.inChannels%espVector == 0:
+		return filter.Add(espPaddedInput(c)).Plus(espVector)
+	case inBlocks && c.isSquare(3) && c.inChannels > 8:
+		return espPaddedChannels3x3(c)
+	case inBlocks && !c.isSquare(3) && dim.Less(dim.Of(mostWidened), widened):
+		strip := product(c.height.filter, c.width.in, c.inChannels)
+		return filter.Add(strip).Times(2).Plus(slack)
+	case inBlocks || multiplier%4 == 0:
+		return widened.Plus(slack)
+	case multiplier == 1 && c.inChannels > 3:
+		return espPaddedChannels(c)
+	}
+	return dim.Of(slack)
+}
+
+// espPaddedInput is the copy of the input for a 3×3 filter: all of it, or three rows if it is large.
+func espPaddedInput(c convolution) dim.Expr {
+	const mostWhole = 40 << 10
+	rows, columns := c.height.overhang(), c.width.overhang()
+	if c.isPadded() {
+		rows, columns = 2*c.height.pad, 2*c.width.pad
+	}
+	if rows == 0 && columns == 0 {
+		return dim.Zero
+	}
+	whole := c.image(rows, columns, c.inChannels)
+	if dim.Less(dim.Of(mostWhole), whole) {
+		return product(c.height.filter, c.width.in+columns, c.inChannels)
+	}
+	return whole
+}
+
+// espPaddedChannels3x3 is the filter, the padded input and the output, each with whole vectors of channels.
+func espPaddedChannels3x3(c convolution) dim.Expr {
+	const slack = 64
+	channels := target.RoundUp(c.inChannels, espVector)
+	rows := 2*c.height.pad + max(c.height.overhang(), 0)
+	columns := 2*c.width.pad + max(c.width.overhang(), 0)
+	output := product(c.height.out, c.width.out, channels)
+	return c.image(rows, columns, channels).Add(output).Plus(c.taps()*channels + slack)
+}
+
+// espPaddedChannels is the filter and input as int16, the output, and three tables, with channels in eights.
+func espPaddedChannels(c convolution) dim.Expr {
+	channels := target.RoundUp(c.inChannels, 8)
+	widened := product(c.taps(), channels).Add(c.image(0, 0, channels)).Times(2)
+	output := roundedUp(product(c.height.out, c.width.out, channels), espVector)
+	return widened.Add(output).Plus(3*channels*wordBytes + espVector)
+}
