@@ -177,6 +177,9 @@ func summarize(s *ManagerSnapshot) error {
 	if s.Name != IOManager {
 		s.OptimalSize = pack.LowerBound(held).Bytes
 	}
+	if s.Planned && s.TotalSize > 0 { // a rule may overlap regions on purpose
+		s.OptimalSize = min(s.OptimalSize, s.TotalSize)
+	}
 	return nil
 }
 

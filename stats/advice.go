@@ -25,8 +25,10 @@ func advisePlanner(r *Report) string {
 		return fmt.Sprintf("The runtime's planner holds %s more than the best plan, and it takes no other plan.", bytesize.Format(saved))
 	case saved > 0:
 		return fmt.Sprintf("The best plan would save %s, %s of the activations.", bytesize.Format(saved), bytesize.Percent(saved, a.RuntimeBytes))
+	case a.Optimal && a.Overlapped:
+		return "The runtime's plan is optimal, with the overlaps that the file allows."
 	case a.Optimal:
-		return "No planner can do better with these lifetimes: the runtime's plan is optimal."
+		return "No planner that keeps live tensors apart can do better: the runtime's plan is optimal."
 	case r.OwnPlanOnly:
 		return ""
 	default:
@@ -40,7 +42,7 @@ func advisePeak(r *Report) string {
 	case p.Node == "":
 		return ""
 	case p.NodeBytes == p.Bytes:
-		return "One node needs the whole peak, so no plan or order can go below the bound: only smaller tensors can."
+		return "One node needs the whole peak, so no other order of the nodes can lower it."
 	case p.NodeBytes < p.Bytes/2:
 		waiting := p.Bytes - p.NodeBytes
 		return fmt.Sprintf("%s of the peak (%s) is tensors that the node there does not use, kept for later.", bytesize.Percent(waiting, p.Bytes), bytesize.Format(waiting))

@@ -31,9 +31,10 @@ type Input struct {
 	Extras              []Figure
 	KVCache             *KVCache
 
-	Needs   []Need // of one stream
-	Steps   []Step
-	Tensors []Tensor
+	Needs    []Need        // of one stream
+	Overlaps pack.Overlaps // the needs of one pool that may share bytes, in the runtime's plan and in the best
+	Steps    []Step
+	Tensors  []Tensor
 
 	// Quick leaves out the search for the best plan, the peak's tensors and the advice.
 	// The total is the same.

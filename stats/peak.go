@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/memstat/memstat/memplan/pack"
 )
 
 // peakAt lists what is live at a step.
-func (r *Report) peakAt(step int) *Peak {
+func (r *Report) peakAt(step int, pairs pack.Overlaps) *Peak {
+	shared := r.sharedAt(step, pairs)
 	p := &Peak{Step: step, Live: []Live{}}
 	reads := map[int]bool{}
 	if step < len(r.Steps) {
@@ -21,15 +24,36 @@ func (r *Report) peakAt(step int) *Peak {
 		if step < region.Start || region.End <= step || region.Bytes == 0 {
 			continue
 		}
-		p.Bytes += region.Bytes
+		live := r.live(i, step)
+		live.Bytes -= shared[i]
+		p.Bytes += live.Bytes
 		if region.End-region.Start == 1 || slices.ContainsFunc(region.Tensors, touched) {
-			p.NodeBytes += region.Bytes
+			p.NodeBytes += live.Bytes
 		}
-		p.Live = append(p.Live, r.live(i, step))
+		p.Live = append(p.Live, live)
 	}
 	slices.SortFunc(p.Live, func(a, b Live) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), a.Region-b.Region) })
 	p.Layers = rollUp(p.Live)
 	return p
+}
+
+// sharedAt returns, by region, the most bytes that it may share at a step with live regions that are older.
+// The lower bound counts those bytes only for the older ones.
+func (r *Report) sharedAt(step int, pairs pack.Overlaps) map[int]int64 {
+	shared := map[int]int64{}
+	for _, pair := range pairs {
+		in, out := r.Regions[pair.Input], r.Regions[pair.Output]
+		if step < max(in.Start, out.Start) || min(in.End, out.End) <= step {
+			continue
+		}
+		younger := pair.Output
+		if cmp.Or(in.Start-out.Start, in.End-out.End, pair.Input-pair.Output) > 0 {
+			younger = pair.Input
+		}
+		bytes := min(in.Bytes, max(out.Bytes-pair.Lead, 0))
+		shared[younger] = min(add(shared[younger], bytes), r.Regions[younger].Bytes)
+	}
+	return shared
 }
 
 // live names a region after its largest tensor, and among equals the last one written by the step.

@@ -16,19 +16,21 @@ func (r *Report) analyse(in *Input) error {
 		regions[i].Size = r.Regions[i].Bytes
 		members[n.Pool] = append(members[n.Pool], i)
 	}
-	if err := pack.Check(regions); err != nil {
+	if err := in.Overlaps.Check(regions); err != nil {
 		return err
 	}
 	a := r.Activations
 	a.Optimal = true
+	a.Overlapped = len(in.Overlaps) > 0
 	var peak pack.Peak
 	for i := range r.Pools {
 		pool := &r.Pools[i]
 		own := pick(regions, members[i])
-		peak = pack.LowerBound(own)
+		pairs := in.Overlaps.Among(members[i])
+		peak = pairs.LowerBound(own)
 		pool.LowerBoundBytes = peak.Bytes
 		pool.BestOffset = a.BestBytes
-		if err := r.planPool(pool, own, members[i], in.Quick); err != nil {
+		if err := r.planPool(pool, own, pairs, members[i], in.Quick); err != nil {
 			return fmt.Errorf("finding the best plan: %w", err)
 		}
 		a.LowerBoundBytes = add(a.LowerBoundBytes, pool.LowerBoundBytes)
@@ -39,10 +41,10 @@ func (r *Report) analyse(in *Input) error {
 		return nil
 	}
 	if len(r.Pools) > 1 {
-		peak = pack.LowerBound(regions)
+		peak = in.Overlaps.LowerBound(regions)
 	}
 	if peak.Bytes > 0 {
-		r.Peak = r.peakAt(peak.Step)
+		r.Peak = r.peakAt(peak.Step, in.Overlaps)
 		r.Advice = r.advise()
 	}
 	return nil
@@ -61,7 +63,7 @@ func pick(regions []pack.Region, indices []int) []pack.Region {
 }
 
 // planPool gives a pool and its members their best plan: the runtime's own, unless a search does as well.
-func (r *Report) planPool(pool *Pool, regions []pack.Region, members []int, quick bool) error {
+func (r *Report) planPool(pool *Pool, regions []pack.Region, pairs pack.Overlaps, members []int, quick bool) error {
 	pool.BestBytes = pool.RuntimeBytes
 	pool.Optimal = pool.LowerBoundBytes == pool.RuntimeBytes
 	for _, i := range members {
@@ -70,7 +72,7 @@ func (r *Report) planPool(pool *Pool, regions []pack.Region, members []int, quic
 	if quick || pool.Optimal {
 		return nil
 	}
-	plan, err := pack.Best(regions)
+	plan, err := pairs.Best(regions)
 	if err != nil || plan.Size > pool.RuntimeBytes {
 		return err
 	}

@@ -100,6 +100,8 @@ type Activations struct {
 	Optimal         bool     `json:"optimal"`           // no smaller arena exists
 	Alignment       int64    `json:"alignment"`
 	Accuracy        Accuracy `json:"accuracy"`
+	// Overlapped says that the file's plan lets some live regions share bytes. All three figures take that leave.
+	Overlapped bool `json:"overlapped,omitempty"`
 }
 
 // KVCache is a language model's attention cache, in one stream. Its bytes are
@@ -236,6 +238,7 @@ type Peak struct {
 }
 
 // Live is a region at the peak, named after the largest tensor that it holds then.
+// Its bytes leave out any that it may share with older regions in an overlapped plan.
 type Live struct {
 	Name       string `json:"name"`
 	Bytes      int64  `json:"bytes"`

@@ -7,6 +7,8 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan/pack"
 )
 
 // A dryRun is one pass through the graph: nodes check the tags of what they read, and tag what they write.
@@ -15,9 +17,11 @@ type dryRun struct {
 	*tagger
 	ctx     context.Context
 	scratch map[int][]*graph.Value // by step: stand-ins for the buffers that kernels take from the arena
-	branch  int                    // the body that each If takes, where both can run
-	forked  bool                   // some If had that choice
-	depth   int                    // of bodies
+	// permits holds the program's overlaps, by the IDs of an input and an output.
+	permits map[[2]int]pack.Overlap
+	branch  int  // the body that each If takes, where both can run
+	forked  bool // some If had that choice
+	depth   int  // of bodies
 }
 
 // An UnsoundError says that a dry run found a tensor spoilt while it was still needed.
@@ -35,7 +39,7 @@ func (s *stream) runDry(ctx context.Context, j *job) error {
 	tensors, scratch := slices.Clone(s.tensors), map[int][]*graph.Value{}
 	for i, region := range j.Program.Regions {
 		for _, m := range region.Members {
-			if region.Fixed && len(region.Members) > 1 { // the file's own plan overlaps them on purpose
+			if region.Entangled { // only the plan's author knows why that is safe
 				tensors[m.Value.ID].Data = nil
 			}
 		}
@@ -44,7 +48,7 @@ func (s *stream) runDry(ctx context.Context, j *job) error {
 			tensors = append(tensors, graph.Tensor{Data: s.memory.Blocks[i].Bytes()[:s.binding.Range(region.Size).Hi]})
 		}
 	}
-	r := &dryRun{stream: s, tagger: newTagger(tensors), ctx: ctx, scratch: scratch}
+	r := &dryRun{stream: s, tagger: newTagger(tensors), ctx: ctx, scratch: scratch, permits: permitsOf(j.Program)}
 	g := j.Program.Graph
 	for ; r.branch == 0 || r.branch == 1 && r.forked; r.branch++ {
 		r.forget()
@@ -58,6 +62,30 @@ func (s *stream) runDry(ctx context.Context, j *job) error {
 		r.check("the caller", g.Outputs...)
 	}
 	return r.err
+}
+
+func permitsOf(p *target.Program) map[[2]int]pack.Overlap {
+	permits := map[[2]int]pack.Overlap{}
+	for _, pair := range p.Overlaps {
+		for _, in := range p.Regions[pair.Input].Members {
+			for _, out := range p.Regions[pair.Output].Members {
+				permits[[2]int{in.Value.ID, out.Value.ID}] = pair
+			}
+		}
+	}
+	return permits
+}
+
+// permitted reports whether one of n's outputs lies where the program lets it overlap an input.
+func (r *dryRun) permitted(n *graph.Node, in *graph.Value) bool {
+	return slices.ContainsFunc(n.Outputs, func(out *graph.Value) bool {
+		if out == nil {
+			return false
+		}
+		pair, ok := r.permits[[2]int{in.ID, out.ID}]
+		from, to := r.spanOf(out).start, r.spanOf(in).start
+		return ok && from+uintptr(pair.Lead) <= to && (from == to || !pair.InPlace)
+	})
 }
 
 func (r *dryRun) graph(g *graph.Graph) {
@@ -86,7 +114,7 @@ func (r *dryRun) node(n *graph.Node) {
 	}
 	r.write(n, r.scratch[n.Entry]...)
 	for _, in := range n.Inputs {
-		if in != nil && (len(n.Outputs) == 0 || !r.mayOverwrite(n, in)) {
+		if in != nil && (len(n.Outputs) == 0 || !r.mayOverwrite(n, in) && !r.permitted(n, in)) {
 			r.check(n, in)
 		}
 	}

@@ -22,6 +22,7 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 		StateBytes: b.Range(p.State).Hi,
 		KVCache:    kvCache(p, b),
 		Needs:      needs(p, b, memory.Streams[0]),
+		Overlaps:   p.Overlaps,
 		Quick:      quick,
 
 		InFlash:     p.Runtime.InFlash,

@@ -87,5 +87,11 @@ func (p *Program) shareKV() {
 		present.Size, present.Dynamic = dim.Max(past.Size, present.Size), past.Dynamic || present.Dynamic
 		past.End = 0
 	}
-	p.Regions = slices.DeleteFunc(p.Regions, func(r Region) bool { return r.End == 0 })
+	var kept []int
+	for i, r := range p.Regions {
+		if r.End != 0 {
+			kept = append(kept, i)
+		}
+	}
+	p.Regions, p.Overlaps = permuted(p.Regions, kept), p.Overlaps.Among(kept)
 }

@@ -30,6 +30,10 @@ type Program struct {
 	Pools      []Pool // at least one
 	Regions    []Region
 	SyncPoints []int
+	// Overlaps lets regions of one pool share bytes while both are live. The bound and the best plan take the
+	// same leave, so it must cover every overlap in the runtime's own plan. Leads are multiples of the pool's
+	// alignment, unless both regions stay where they are fixed.
+	Overlaps pack.Overlaps
 
 	InPlace dim.Expr // bytes of weights that are used where they lie
 	Cached  []Cached // the objects in each socket's weights cache
@@ -81,6 +85,8 @@ type Region struct {
 	Fixed   bool // the runtime puts it at Offset
 	Offset  int64
 	Movable bool // although it is Fixed, a new plan may put it elsewhere
+	// Entangled says that the file's plan overlaps it with another region, for a reason that the graph does not show.
+	Entangled bool
 }
 
 // Member is a value's place in its region.
@@ -147,7 +153,9 @@ func (p *Program) Packable(regions []Region, b dim.Binding) []pack.Region {
 func RoundUp(size, unit int64) int64 { return Sum(size, (unit-size%unit)%unit) }
 
 // Peak returns the most bytes that are live at one step, at the sizes that p was compiled for.
-func (p *Program) Peak() int64 { return pack.LowerBound(p.Packable(p.Regions, p.Env.Binding())).Bytes }
+func (p *Program) Peak() int64 {
+	return p.Overlaps.LowerBound(p.Packable(p.Regions, p.Env.Binding())).Bytes
+}
 
 // CompiledNodes counts the top-level nodes that depend on an input or on state.
 func (p *Program) CompiledNodes() int {

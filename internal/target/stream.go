@@ -1,7 +1,6 @@
 package target
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -117,7 +116,7 @@ func (s *Stream) plan(p *Program, b dim.Binding) error {
 		if len(members[i]) < len(declared) {
 			regions = permuted(declared, members[i])
 		}
-		control := s.newControl(pool)
+		control := s.newControl(pool, p.Overlaps.Among(members[i]), len(regions))
 		if err := control.Insert(regions, p.SyncPoints...); err != nil {
 			return err
 		}
@@ -136,7 +135,8 @@ func (s *Stream) plan(p *Program, b dim.Binding) error {
 	return nil
 }
 
-func (s *Stream) newControl(pool Pool) *memplan.Control {
+// newControl returns the control for a pool of so many regions, of which these pairs may overlap.
+func (s *Stream) newControl(pool Pool, pairs pack.Overlaps, regions int) *memplan.Control {
 	options := memplan.Options{
 		Allocator:  s.options.Allocator,
 		Pack:       pool.Pack,
@@ -145,20 +145,28 @@ func (s *Stream) newControl(pool Pool) *memplan.Control {
 		Statistics: true,
 	}
 	if s.options.Planner == BestPlanner {
-		options.Pack = noWorseThan(pool.Pack)
+		options.Pack = noWorseThan(pool.Pack, pairs, regions)
 		options.Repack = pack.Best
 	}
 	return memplan.NewControl(pool.ControlID(), options)
 }
 
 // noWorseThan returns the rule that takes the best plan found, or the runtime's if that is smaller.
-func noWorseThan(runtime pack.Rule) pack.Rule {
+// The pairs are among a pool of so many regions.
+func noWorseThan(runtime pack.Rule, inPool pack.Overlaps, poolSize int) pack.Rule {
 	return func(regions []pack.Region) (pack.Plan, error) {
+		var pairs pack.Overlaps
+		if len(regions) == poolSize { // or else other managers have some, and the indices do not hold
+			pairs = inPool
+		}
 		own, err := runtime(regions)
-		if err != nil || own.Size == own.Bound {
+		if err != nil || own.Size == pairs.LowerBound(regions).Bytes {
 			return own, err
 		}
-		best, err := pack.Best(regions)
-		return slices.MinFunc([]pack.Plan{best, own}, func(a, b pack.Plan) int { return cmp.Compare(a.Size, b.Size) }), err
+		best, err := pairs.Best(regions)
+		if own.Size < best.Size {
+			best = own
+		}
+		return best, err
 	}
 }

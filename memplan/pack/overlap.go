@@ -43,6 +43,20 @@ func (pairs Overlaps) Check(regions []Region) error {
 	return nil
 }
 
+// Among returns the pairs for a list that has only the regions with these indices, which must ascend.
+func (pairs Overlaps) Among(indices []int) Overlaps {
+	var kept Overlaps
+	for _, pair := range pairs {
+		input, hasInput := slices.BinarySearch(indices, pair.Input)
+		output, hasOutput := slices.BinarySearch(indices, pair.Output)
+		if hasInput && hasOutput {
+			pair.Input, pair.Output = input, output
+			kept = append(kept, pair)
+		}
+	}
+	return kept
+}
+
 // LowerBound returns the peak of regions that pass [Overlaps.Check], when every pair shares all that it may.
 // No plan is smaller. Leads add up along a chain of pairs, so the smallest plan is often somewhat larger.
 func (pairs Overlaps) LowerBound(regions []Region) Peak {

@@ -59,7 +59,7 @@ func (p *interpreter) join(c *group) {
 		return
 	}
 	slices.Sort(c.requests)
-	whole := target.Region{Start: c.start, End: c.end, Size: dim.Of(c.top - c.bottom), Fixed: true, Offset: c.bottom}
+	whole := target.Region{Start: c.start, End: c.end, Size: dim.Of(c.top - c.bottom), Fixed: true, Offset: c.bottom, Entangled: true}
 	for _, i := range c.requests {
 		for _, m := range p.Regions[i].Members {
 			whole.Members = append(whole.Members, target.Member{Value: m.Value, Offset: dim.Of(p.Regions[i].Offset - c.bottom), Why: "overlapped by the offline plan"})
