@@ -45,7 +45,7 @@ var mayImport = map[string][]string{
 	"internal/report":       {"internal/target"},
 	".": {
 		"internal/source", "internal/target/all", "internal/engine", "internal/npy", "internal/report",
-		"dump", "graph",
+		"internal/bundle", "internal/carray", "dump", "graph",
 	},
 	"cmd/memstat": {".", "query"},
 }

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memstat/memstat/internal/bundle"
+	"github.com/memstat/memstat/internal/carray"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/onnx"
 	"github.com/memstat/memstat/internal/graph/openvino"
@@ -49,6 +51,7 @@ var readers = []reader{
 		m.graph, err = tflite.ReadEntry(data, m.entry)
 		return err
 	}},
+	{bundle.Sniff, []string{".task", ".zip"}, (*Model).readBundle},
 	{openvino.Sniff, []string{".xml"}, func(m *Model, data []byte) (err error) {
 		m.graph, err = openvino.Read(data, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".bin")
 		return err
@@ -57,6 +60,7 @@ var readers = []reader{
 		m.graph, err = onnx.Read(data, m.path)
 		return err
 	}},
+	{carray.Sniff, carray.Extensions, (*Model).readArrays},
 	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {
 		m.list, err = lifetimes.Read(bytes.NewReader(data))
 		return err

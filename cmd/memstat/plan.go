@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/carray"
 	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -35,7 +37,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 	var options memstat.FileOptions
 	limit := 10 * time.Second
 	f := cmd.Flags()
-	f.StringVarP(&a.planPath, "output", "o", "", "write the plan to `FILE`: a CSV, or a copy of the model with the plan inside")
+	f.StringVarP(&a.planPath, "output", "o", "", "write the plan to `FILE`: a CSV, or a copy of the model with the plan inside (as a C array if .h or .cc)")
 	f.BoolVar(&options.InPlace, "in-place", false, "in a copy, let a result take the bytes of an input that dies at its node")
 	f.BoolVar(&options.Overlap, "overlap", false, "as --in-place, and let a result grow into its input; needs --set kernels=")
 	sizeFlag(cmd, &options.RAM, "ram", "stop once the copy's RAM limit is within `SIZE`, and exit with 1 if it never is")
@@ -90,7 +92,12 @@ var copyFormats = map[string]string{".tflite": "tflite"}
 // find makes the kind of plan that the output's name asks for.
 func (a *app) find(ctx context.Context, s *session, options memstat.FileOptions) (found, error) {
 	extension := strings.ToLower(filepath.Ext(a.planPath))
-	if format, isCopy := copyFormats[extension]; isCopy {
+	format, isCopy := copyFormats[extension]
+	isSource := slices.Contains(carray.Extensions, extension)
+	if isSource {
+		format = copyFormats[".tflite"]
+	}
+	if isCopy || isSource {
 		if got := s.model.Format(); got != format {
 			return found{}, fmt.Errorf("only a %s model can be written to a %s file, and this one is %s; write its plan to a CSV file",
 				format, extension, got)
@@ -98,6 +105,9 @@ func (a *app) find(ctx context.Context, s *session, options memstat.FileOptions)
 		plan, err := s.PlanFile(ctx, options)
 		if err != nil {
 			return found{}, err
+		}
+		if isSource {
+			return a.asArray(s, plan)
 		}
 		return found{plan.Summary, plan.WriteModel}, nil
 	}

@@ -16,7 +16,7 @@ import (
 // The limits on a bundle, with all those inside it. Members that are not compressed are
 // used where they lie, so they may have any size.
 const (
-	MaxUnpacked = 512 << 20 // bytes of compressed members, once unpacked
+	maxUnpacked = 512 << 20 // bytes of compressed members, once unpacked
 	maxMembers  = 10_000
 	maxNesting  = 4
 )
@@ -101,11 +101,11 @@ func (r *reader) checkLimits(archive *zip.Reader, size int) error {
 	for _, file := range archive.File {
 		packed += min(file.CompressedSize64, uint64(size)+1)
 		if file.Method != zip.Store {
-			r.unpacked += min(file.UncompressedSize64, MaxUnpacked+1)
+			r.unpacked += min(file.UncompressedSize64, maxUnpacked+1)
 		}
 	}
-	if r.unpacked > MaxUnpacked {
-		return fmt.Errorf("the zip archive unpacks to more than the limit of %d MiB; unpack the model first", MaxUnpacked>>20)
+	if r.unpacked > maxUnpacked {
+		return fmt.Errorf("the zip archive unpacks to more than the limit of %d MiB; unpack the model first", maxUnpacked>>20)
 	}
 	if packed > uint64(size) {
 		return errors.New("the zip archive is damaged: its members claim more bytes than it has; download it again")
@@ -137,7 +137,7 @@ func (r *reader) visit(m Member, depth int) error {
 // Data returns the member's contents. Unless it is compressed, they are a part of the bundle's.
 func (m Member) Data() ([]byte, error) {
 	if m.file.Method != zip.Store {
-		return m.unpack(MaxUnpacked + 1)
+		return m.unpack(maxUnpacked + 1)
 	}
 	start, err := m.file.DataOffset()
 	if err != nil {
@@ -149,7 +149,7 @@ func (m Member) Data() ([]byte, error) {
 	}
 	data := m.archive[start : start+size]
 	// The checksum of a larger member would read gigabytes of weights.
-	if size <= MaxUnpacked && crc32.ChecksumIEEE(data) != m.file.CRC32 {
+	if size <= maxUnpacked && crc32.ChecksumIEEE(data) != m.file.CRC32 {
 		return nil, m.unreadable(zip.ErrChecksum)
 	}
 	return data, nil

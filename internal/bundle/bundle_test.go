@@ -69,7 +69,7 @@ func TestBadBundles(t *testing.T) {
 		"truncated or damaged":   nested[:len(nested)-30],
 		"checksum error":         strings.Replace(nested, "model a", "model z", 1),
 		"nested more than 4":     deep,
-		"limit of 512 MiB":       claiming(zip.FileHeader{Method: zip.Deflate, UncompressedSize64: MaxUnpacked + 1}),
+		"limit of 512 MiB":       claiming(zip.FileHeader{Method: zip.Deflate, UncompressedSize64: maxUnpacked + 1}),
 		"more bytes than it has": claiming(zip.FileHeader{CompressedSize64: 1 << 63}),
 		"unsupported":            claiming(zip.FileHeader{Method: 99}),
 		"limit of 10000 members": zipped(zip.Store, make([]string, 2*maxMembers+2)...),
@@ -85,7 +85,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, archive string) {
 		all, _ := contents(archive)
 		for name, data := range all {
-			if len(data) > MaxUnpacked {
+			if len(data) > maxUnpacked {
 				t.Errorf("%s has %d bytes", name, len(data))
 			}
 		}

@@ -12,12 +12,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxSource limits the size of a source file. It is enough for a model of 80 MiB.
-const MaxSource = 512 << 20
-
 const (
-	maxModels = 1024 // in one file
-	maxName   = 256  // a longer name is cut short
+	maxSource = 512 << 20 // bytes of text
+	maxModel  = 80 << 20  // bytes in a model that is written, so that its text can be read back
+	maxModels = 1024      // in one file
+	maxName   = 256       // a longer name is cut short
 )
 
 // Array is an array that holds a model.
@@ -48,8 +47,8 @@ func decode(text []byte) []byte {
 // Read returns the arrays whose first bytes pass isModel, of which there is at least one.
 // It does not run the preprocessor, and so reads both sides of an #if.
 func Read(source []byte, isModel func(data []byte) bool) ([]Array, error) {
-	if len(source) > MaxSource {
-		return nil, fmt.Errorf("C source is read up to %d MiB; give the .tflite file that it was made from", MaxSource>>20)
+	if len(source) > maxSource {
+		return nil, fmt.Errorf("C source is read up to %d MiB; give the .tflite file that it was made from", maxSource>>20)
 	}
 	r := &reader{scanner: scanner{source: decode(source)}, isModel: isModel, constants: map[string]int64{}}
 	if err := r.read(); err != nil {

@@ -2,6 +2,7 @@ package carray
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"path/filepath"
 	"regexp"
@@ -59,6 +60,9 @@ _Alignas(16)
 
 // Write writes source that compiles as C and as C++.
 func Write(w io.Writer, f File) error {
+	if len(f.Data) > maxModel {
+		return fmt.Errorf("a model of over %d MiB is not written as source; write a .tflite file", maxModel>>20)
+	}
 	fields := struct {
 		File
 		Symbol, Macro string

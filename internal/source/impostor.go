@@ -22,7 +22,6 @@ var magic = []struct {
 }{
 	{0, "version https://git-lfs", "it is a Git LFS pointer, not the model; run git lfs pull to get the real file"},
 	{0, "\x1f\x8b", "it is compressed with gzip; unpack it first"},
-	{0, zipMark, "it is a zip archive; unpack it, or if it is a checkpoint," + exportIt[1:]},
 	{0, "\x89HDF", "it is an HDF5 file, such as a Keras checkpoint" + exportIt},
 	{0, "\x80\x02\x8a", checkpoint},
 	{0, "GGUF", "it is a GGUF file, which holds no graph; llama.cpp's llama-fit-params tells how much memory it needs"},

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/internal/carray"
+)
+
+// asArray returns a planned copy of a model as C source, with the size of its arena.
+func (a *app) asArray(s *session, plan *memstat.FilePlan) (found, error) {
+	report, err := s.Report()
+	if err != nil {
+		return found{}, err
+	}
+	if !*report.Loads { // the first note says why
+		return found{}, answerNo("no array is written, since no arena would serve. " + report.Notes[0])
+	}
+	if plan.Summary.RAM == nil {
+		return found{}, errors.New("the plan gives no size for the arena; write a .tflite file")
+	}
+	var model bytes.Buffer
+	if err := plan.WriteModel(&model); err != nil {
+		return found{}, err
+	}
+	var flags []string
+	for _, name := range slices.Sorted(maps.Keys(report.Settings)) {
+		flags = append(flags, fmt.Sprintf("%s=%s", name, report.Settings[name]))
+	}
+	file := carray.File{
+		Name:       a.planPath,
+		Data:       model.Bytes(),
+		ArenaBytes: plan.Summary.RAM.LimitBytes,
+		Settings:   strings.Join(flags, " and "),
+	}
+	return found{plan.Summary, func(w io.Writer) error { return carray.Write(w, file) }}, nil
+}

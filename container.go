@@ -1,0 +1,106 @@
+package memstat
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/memstat/memstat/internal/bundle"
+	"github.com/memstat/memstat/internal/carray"
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/tflite"
+)
+
+// A contained model is a TFLite model inside another file: an array in C source, or a member of a bundle.
+type contained struct {
+	name string
+	load func() ([]byte, error)
+}
+
+func (m *Model) readArrays(source []byte) error {
+	arrays, err := carray.Read(source, tflite.Sniff)
+	if err != nil {
+		return err
+	}
+	var models []contained
+	for _, a := range arrays {
+		models = append(models, contained{a.Name, func() ([]byte, error) { return a.Data, nil }})
+	}
+	return m.readContained(models)
+}
+
+func (m *Model) readBundle(archive []byte) error {
+	members, err := bundle.Read(archive, tflite.Sniff)
+	if err != nil {
+		return err
+	}
+	if len(members) == 0 {
+		return errors.New("it is a zip archive with no TFLite model; unpack it, or if it is a checkpoint, " +
+			"export the model to ONNX, OpenVINO IR or TFLite")
+	}
+	var models []contained
+	for _, member := range members {
+		models = append(models, contained{member.Name, member.Data})
+	}
+	return m.readContained(models)
+}
+
+// readContained reads the model that the entry names. From then on it stands for the file.
+func (m *Model) readContained(models []contained) error {
+	chosen, signature, err := chooseContained(models, m.entry)
+	if err != nil {
+		return err
+	}
+	if m.data, err = chosen.load(); err != nil {
+		return err
+	}
+	if m.graph, err = tflite.ReadEntry(m.data, signature); err != nil {
+		return fmt.Errorf("%q: %w", chosen.name, err)
+	}
+	return nil
+}
+
+// chooseContained finds the model for an entry, which is MODEL or MODEL:SIGNATURE.
+// Where there is only one model, the entry may be empty, or only a signature.
+func chooseContained(models []contained, entry string) (chosen contained, signature string, err error) {
+	found := named(models, entry)
+	if at := strings.LastIndex(entry, ":"); len(found) == 0 && at >= 0 {
+		found = named(models, entry[:at])
+		signature = entry[at+1:]
+	}
+	switch {
+	case len(found) == 1:
+		return found[0], signature, nil
+	case len(models) == 1:
+		return models[0], entry, nil
+	case len(found) > 1:
+		return chosen, "", fmt.Errorf("entry %q could be any of %s; give the whole name", entry, namesOf(found))
+	case entry != "":
+		return chosen, "", fmt.Errorf("there is no entry %q; the file holds %s", entry, namesOf(models))
+	}
+	return chosen, "", fmt.Errorf("it holds %d models; choose one with --entry: %s", len(models), namesOf(models))
+}
+
+// named returns the first model with this name, or else those that have it without their folder or extension.
+func named(models []contained, name string) []contained {
+	var found []contained
+	for _, model := range models {
+		if model.name == name {
+			return []contained{model}
+		}
+		base := path.Base(model.name)
+		if name != "" && (base == name || base == name+".tflite") {
+			found = append(found, model)
+		}
+	}
+	return found
+}
+
+func namesOf(models []contained) string {
+	var names []string
+	for _, model := range models {
+		names = append(names, model.name)
+	}
+	return graph.Quoted(names)
+}
