@@ -183,6 +183,9 @@ func (r *dryRun) mayOverwrite(n *graph.Node, in *graph.Value) bool {
 	if out := n.Outputs[0]; out == nil || r.spanOf(out) != r.spanOf(in) || out.Type.Bits() != in.Type.Bits() {
 		return false
 	}
+	if n.Input(int(graph.Attr(n, graph.AttrOverwrites, int64(graph.None)))) == in {
+		return true
+	}
 	if r.program.Model.Format == graph.ExecGraph { // its parts are only names
 		return ops.Lookup(n.Op).Storage != ops.Fresh || n.Addend() == in
 	}

@@ -6,6 +6,9 @@ import "strings"
 const (
 	// AttrAddend is the index of the input that a fused node adds its result to, where that input lies.
 	AttrAddend = "sum"
+	// AttrOverwrites is the index of an input that the runtime's kernel writes its result over,
+	// although the operator is not elementwise.
+	AttrOverwrites = "overwrites"
 	// AttrPosition is a node's place in a file of numbered subgraphs: its subgraph, and its index there.
 	AttrPosition = "position"
 	// AttrTouches names all the state that a node reads or writes beside its operands. Such a node has no other effect.

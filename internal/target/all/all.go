@@ -8,6 +8,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/onnxruntime"
 	"github.com/memstat/memstat/internal/target/openvino"
 	"github.com/memstat/memstat/internal/target/plain"
 	"github.com/memstat/memstat/internal/target/tflm"
@@ -15,6 +16,7 @@ import (
 
 // Runtimes are in the order in which lists show them.
 var Runtimes = []*target.Runtime{
+	onnxruntime.Runtime,
 	openvino.Runtime,
 	tflm.Runtime,
 	plain.Runtime,

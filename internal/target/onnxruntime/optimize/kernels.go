@@ -1,0 +1,121 @@
+package optimize
+
+import (
+	_ "embed"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/op"
+)
+
+// The newest versions of ONNX that the modelled release of onnxruntime loads.
+const (
+	newestIRVersion = 14
+	newestOpset     = 28
+)
+
+// kernelList is printed by tools/oracle/record_onnxruntime.py. Its first lines say what the columns are.
+//
+//go:embed kernels.txt
+var kernelList string
+
+// A kernel is one line of the list.
+type kernel struct {
+	domain      string
+	first, last int64 // versions of the domain's operator set
+	input       int   // the one whose type picks the kernel, or -1
+	types       []graph.DType
+}
+
+// kernels holds the CPU provider's kernels by the name that a file gives their operator.
+var kernels = sync.OnceValue(func() map[string][]kernel {
+	table := map[string][]kernel{}
+	for line := range strings.Lines(kernelList) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		fields := strings.Fields(line)
+		number := func(i int) int64 {
+			n, _ := strconv.ParseInt(fields[i], 10, 64) // a test checks the list
+			return n
+		}
+		k := kernel{domain: fields[0], first: number(2), last: number(3), input: int(number(4))}
+		for i := 5; i < len(fields); i++ {
+			k.types = append(k.types, graph.DTypeOf(number(i)))
+		}
+		table[fields[1]] = append(table[fields[1]], k)
+	}
+	return table
+})
+
+// functions are the operators that onnxruntime can replace by their definitions where no kernel suits.
+var functions = []graph.Op{
+	op.AffineGrid, op.Attention, op.Bernoulli, op.CastLike, op.CausalConvWithState, op.Celu, op.CenterCropPad, op.Clip,
+	op.Constant, op.Elu, op.Gelu, op.GreaterOrEqual, op.GroupNormalization, op.HardSigmoid, op.HardSwish,
+	op.LeakyRelu, op.LessOrEqual, op.LinearAttention, op.Mish, op.NegativeLogLikelihoodLoss, op.PRelu, op.Range,
+	op.ReduceL1, op.ReduceL2, op.ReduceLogSum, op.ReduceLogSumExp, op.ReduceSumSquare, op.Shrink,
+	op.SoftmaxCrossEntropyLoss, op.SwiGLU, op.Swish, op.MSFastGelu, op.MSQuickGelu,
+}
+
+// kernelsFor returns the kernels of n's operator, at the model's version of it.
+func (o *Optimizer) kernelsFor(n *graph.Node) []kernel {
+	return slices.DeleteFunc(slices.Clone(kernels()[n.Type]), func(k kernel) bool {
+		if k.domain != "ai.onnx" {
+			return false
+		}
+		return strings.HasPrefix(string(n.Op), "ms.") || o.Opset < k.first || o.Opset > k.last
+	})
+}
+
+// takes reports whether the kernel suits n, if its float16 inputs have the type given.
+func (k kernel) takes(n *graph.Node, half graph.DType) bool {
+	v := n.Input(k.input)
+	if v == nil || len(k.types) == 0 || v.Type == graph.Sequence {
+		return true
+	}
+	if isHalf(v) {
+		return slices.Contains(k.types, half)
+	}
+	return slices.Contains(k.types, v.Type)
+}
+
+func (o *Optimizer) hasKernel(n *graph.Node, half graph.DType) bool {
+	return slices.ContainsFunc(o.kernelsFor(n), func(k kernel) bool { return k.takes(n, half) })
+}
+
+func (o *Optimizer) lacksHalfKernel(n *graph.Node) bool {
+	return !o.hasKernel(n, graph.Float16) && o.hasKernel(n, graph.Float32)
+}
+
+// Refusal says why the CPU provider would not load the model, or is empty if it would.
+// It is for the graph as inferred, before any pass.
+func (o *Optimizer) Refusal(m *graph.Model) string {
+	switch {
+	case m.Format != graph.ONNX:
+		return "it reads only ONNX files; convert the model"
+	case m.IRVersion > newestIRVersion:
+		return fmt.Sprintf("the file has IR version %d, and it reads up to %d", m.IRVersion, newestIRVersion)
+	case m.Opset > newestOpset:
+		return fmt.Sprintf("the file uses operator set %d, and it has up to %d", m.Opset, newestOpset)
+	}
+	for n := range o.Graph.AllNodes() {
+		if o.hasKernel(n, graph.Float16) || o.hasKernel(n, graph.Float32) || slices.Contains(functions, n.Op) {
+			continue
+		}
+		switch known := o.kernelsFor(n); {
+		case len(known) > 0:
+			return fmt.Sprintf("the CPU provider has no kernel for %v on %v; export the model with another type",
+				n, n.Input(known[0].input).Type)
+		case len(kernels()[n.Type]) > 0 && !strings.HasPrefix(string(n.Op), "ms."):
+			return fmt.Sprintf("the CPU provider has no kernel for %v in operator set %d; convert the model to a newer one",
+				n, m.Opset)
+		default:
+			return fmt.Sprintf("the CPU provider has no kernel for %v; it needs another provider or a custom library", n)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,143 @@
+package onnxruntime
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
+)
+
+// These are fitted to the recorded processes; docs/targets/onnxruntime.md has the errors.
+const (
+	sessionBytes = 11 * mib // mostly the library's code, as loading and running touch it
+	nodeBytes    = 2500     // for each node of the file
+	threadBytes  = 128 << 10
+
+	// freedPercent is how much of the size of the rewritten weights stays in glibc's heap as freed temporaries.
+	freedPercent = 55
+	// reusedPercent is how much of the freed heap the runs' small requests come to use.
+	reusedPercent = 25
+
+	// The limit's margin is a share of the estimate and a fixed amount. It adds shares of the parts that depend
+	// on glibc's heap, which differ between processes.
+	marginPercent      = 10
+	marginBytes        = 8 * mib
+	freedMarginPercent = 50
+	heapMarginPercent  = 60 // of the most that is live, with the arena off
+
+	idlePythonMiB = 43
+)
+
+// The names of the RAM's parts.
+const (
+	partRuntime    = "runtime"
+	partMapped     = "mapped weights"
+	partEmbedded   = "embedded weights"
+	partPacked     = "packed weights"
+	partRewritten  = "rewritten weights"
+	partAttributes = "weights in attributes"
+	partFreed      = "freed heap"
+	partLoading    = "copies while loading"
+	partInputs     = "inputs"
+	partArena      = "arena"
+	partRuns       = "activations"
+)
+
+func percent(bytes, share int64) int64 { return bytes / 100 * share }
+
+func estimate(name string, bytes int64) stats.Figure {
+	return stats.Figure{Name: name, Bytes: bytes, Accuracy: stats.Estimate}
+}
+
+// Serve implements [target.Lowered]. Each stream is a caller of the one session.
+func (s *session) Serve(ctx context.Context, r target.Request) (target.Process, error) {
+	callers := max(len(r.Report.Streams), 1)
+	replayed := min(callers, maxReplayedCallers)
+	p := s.resume(r.Before)
+	if err := s.serve(ctx, p, r.Binding, replayed); err != nil {
+		return target.Process{}, err
+	}
+	ofAllCallers := func(bytes int64) int64 {
+		if callers == replayed {
+			return bytes
+		}
+		return dim.Of(bytes / int64(replayed)).Times(int64(callers)).Peek().Hi
+	}
+
+	runs := footprint{mapped: ofAllCallers(p.peak.mapped), heaped: ofAllCallers(p.peak.heaped)}
+	inputs := dim.Of(p.inputs).Times(int64(callers)).Peek().Hi
+	tablesRead, tablesUnread := s.weights.tablePages(r.Binding)
+	ram := s.ram(runs, inputs, tablesRead)
+
+	ram.LimitBytes = target.Sum(ram.Bytes, percent(ram.Bytes, marginPercent), marginBytes,
+		percent(s.weights.freed(), freedMarginPercent), tablesUnread)
+	if !s.arena {
+		ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(p.mostLive), heapMarginPercent))
+	}
+	ram.Note = fmt.Sprintf(target.HostNote, idlePythonMiB)
+
+	served := target.Process{RAM: ram, Kept: p}
+	if a, ok := p.allocator.(*arena); ok {
+		record := a.record()
+		record.TotalBytes = uint64(ofAllCallers(int64(record.TotalBytes)))
+		record.OptimalBytes = uint64(ofAllCallers(p.mostLive))
+		served.Records = []stats.Manager{record}
+	}
+	return served, nil
+}
+
+// ram returns the larger of the peak while loading and the peak while serving, with its parts.
+func (s *session) ram(runs footprint, inputs, tablesRead int64) stats.RAM {
+	w := s.weights
+	runtime := sessionBytes + nodeBytes*int64(s.program.Model.SourceNodes) + threadBytes*(s.threads-1)
+	mapped := target.Sum(w.mapped, tablesRead)
+	reused := min(runs.heaped, percent(w.freed(), reusedPercent))
+	runsName := partRuns
+	if s.arena {
+		runsName = partArena
+	}
+	held := func(freed int64, more ...stats.Figure) stats.RAM {
+		return target.SumRAM(append([]stats.Figure{
+			estimate(partRuntime, runtime),
+			estimate(partEmbedded, w.embedded),
+			estimate(partPacked, w.packed),
+			estimate(partRewritten, w.rewritten),
+			estimate(partAttributes, w.attributes),
+			estimate(partFreed, freed),
+		}, more...)...)
+	}
+	loading := held(w.freed(), estimate(partLoading, target.Sum(w.largest, w.widened)))
+	serving := held(w.freed()-reused,
+		estimate(partMapped, mapped),
+		estimate(partInputs, inputs),
+		estimate(runsName, target.Sum(runs.mapped, runs.heaped)))
+
+	ram := serving
+	if loading.Bytes > serving.Bytes {
+		ram = loading
+	}
+	ram.LoadBytes = loading.Bytes
+	ram.AnonymousBytes = serving.Bytes - mapped - libraryBytes
+	return ram
+}
+
+// libraryBytes is the part of sessionBytes that is the library's own pages.
+const libraryBytes = 9 * mib
+
+// freed returns the heap that loading frees and glibc keeps: the optimisers' temporaries, and the weights
+// on the heap that their results replaced.
+func (w *weights) freed() int64 {
+	return target.Sum(percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap))
+}
+
+// tablePages returns how much of the external tables one request reads, and the rest, which others may come to read.
+func (w *weights) tablePages(b dim.Binding) (read, unread int64) {
+	for _, t := range w.tables {
+		rows := min(t.bytes, b.Range(t.gathered).Hi)
+		read = target.Sum(read, rows)
+		unread = target.Sum(unread, t.bytes-rows)
+	}
+	return read, unread
+}

@@ -1,0 +1,137 @@
+package onnxruntime
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/memplan"
+)
+
+// A runPlan is what one run asks of the allocator, in order.
+type runPlan struct {
+	requests []request
+	events   []event
+	graphs   []plannedGraph // the top graph, then the bodies
+	inputs   dim.Expr       // bytes that the caller holds
+}
+
+// A request is a buffer, an output, or a kernel's scratch.
+type request struct {
+	size       dim.Expr
+	start, end int // steps
+	// graph is the one whose pattern may hold it, or else says why none does.
+	graph int
+}
+
+// The requests that no pattern holds.
+const (
+	scratchRequest = -1
+	outputRequest  = -2 // the caller frees it, after the run
+)
+
+// A plannedGraph has a memory pattern of its own.
+type plannedGraph struct {
+	buffers []int // the requests in its pattern
+}
+
+// An event is one call to the allocator, which a pattern may spare.
+type event struct {
+	step   int
+	action action
+	index  int // of a graph for the actions on blocks, and else of a request
+}
+
+// An action is a kind of event. They are in the order in which they happen at one step.
+type action uint8
+
+const (
+	freeRequest action = iota // at the step after its last
+	freeBlock
+	allocateBlock
+	allocateRequest
+)
+
+// planRun lists the requests of a run. It also gives the program its scratch, and notes what that leaves out.
+func (s *session) planRun() *runPlan {
+	p := s.program
+	plan := &runPlan{requests: make([]request, 0, len(p.Regions))}
+	graphAt := make([]int, len(p.Steps)+1)
+	plan.addGraph(p.Graph, 0, len(p.Steps), graphAt)
+
+	bound := map[*graph.Value]bool{} // the presents that are written into the caller's pasts
+	replaced := map[*graph.Value]bool{}
+	for _, pair := range p.KV {
+		bound[pair.Present] = p.SharedKV
+		replaced[pair.Past] = p.SharedKV
+	}
+	for _, r := range p.Regions {
+		first := r.Members[0].Value
+		switch {
+		case replaced[first]:
+		case r.Kind == memplan.Input || bound[first]:
+			plan.inputs = plan.inputs.Add(r.Size)
+		case r.Kind == memplan.Output:
+			plan.add(request{r.Size, r.Start, r.End, outputRequest})
+		case first.Kind == graph.Input: // a body's input is its owner's tensor
+		default:
+			plan.add(request{r.Size, r.Start, r.End, graphAt[r.Start]})
+		}
+	}
+
+	unknown := map[string]bool{}
+	for n := range p.Graph.AllNodes() {
+		buffers, known := scratchOf(n, s.options)
+		if !known && !isClassical(n) {
+			unknown[cmp.Or(n.Type, string(n.Op))] = true
+		}
+		total := dim.Zero
+		for _, size := range buffers {
+			plan.add(request{size, n.Entry, n.Exit + 1, scratchRequest})
+			total = total.Add(size)
+		}
+		if total != dim.Zero && total != p.Scratch {
+			p.Scratch = dim.Max(p.Scratch, total)
+		}
+	}
+	if len(unknown) > 0 {
+		names := strings.Join(slices.Sorted(maps.Keys(unknown)), ", ")
+		p.Notes = append(p.Notes, fmt.Sprintf("There is no model of the scratch of %s, so none is counted.", names))
+	}
+
+	slices.SortStableFunc(plan.events, func(a, b event) int {
+		return cmp.Or(cmp.Compare(a.step, b.step), cmp.Compare(a.action, b.action))
+	})
+	return plan
+}
+
+// addGraph lists g and the bodies in it, and notes the innermost graph at each step.
+func (plan *runPlan) addGraph(g *graph.Graph, start, end int, graphAt []int) {
+	index := len(plan.graphs)
+	plan.graphs = append(plan.graphs, plannedGraph{})
+	plan.events = append(plan.events, event{start, allocateBlock, index}, event{max(end, start+1), freeBlock, index})
+	for _, n := range g.Nodes {
+		graphAt[n.Entry] = index
+		for _, body := range n.Bodies {
+			if len(body.Nodes) > 0 {
+				plan.addGraph(&body.Graph, body.Nodes[0].Entry, body.Nodes[len(body.Nodes)-1].Exit+2, graphAt)
+			}
+		}
+	}
+}
+
+func (plan *runPlan) add(r request) {
+	index := len(plan.requests)
+	plan.requests = append(plan.requests, r)
+	plan.events = append(plan.events, event{r.start, allocateRequest, index})
+	if r.graph != outputRequest {
+		plan.events = append(plan.events, event{r.end, freeRequest, index})
+	}
+	if r.graph >= 0 {
+		plan.graphs[r.graph].buffers = append(plan.graphs[r.graph].buffers, index)
+	}
+}
