@@ -30,6 +30,9 @@ func checkSupport(x *executable, b dim.Binding) error {
 	if what, ok := unrunnable[x.Model.Format]; ok {
 		return &MissingError{[]string{what}}
 	}
+	if x.Runtime.DryOnly {
+		return &MissingError{[]string{"the fused and blocked kernels of the " + x.Runtime.Name + " target"}}
+	}
 	todo := slices.Clone(x.nodes)
 	need := func(values []*graph.Value) {
 		for _, v := range values {

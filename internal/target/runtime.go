@@ -26,6 +26,8 @@ type Runtime struct {
 	Precisions bool
 	// FollowsPlans says that its users can make it take a better plan than its own.
 	FollowsPlans bool
+	// DryOnly says that its programs keep only the sizes of tensors, so that the engine cannot compute them.
+	DryOnly bool
 	// InFlash says that the model's file is not in RAM.
 	InFlash bool
 

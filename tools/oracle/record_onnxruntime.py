@@ -21,6 +21,7 @@ Needs Linux with glibc, cc, numpy, onnx and onnxruntime; compare and tune need m
 import argparse
 import csv
 import json
+import math
 import os
 import shlex
 import shutil
@@ -128,7 +129,7 @@ def place_of(tensor: Any) -> dict[str, str]:
 def made_up_bytes(tensor: Any, rng: Any) -> bytes:
     """Returns contents that keep activations finite, and indices in range."""
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    count = int(place_of(tensor)["length"]) // dtype.itemsize
+    count = int(place_of(tensor).get("length", 0)) // dtype.itemsize or math.prod(tensor.dims)
     sample = rng.random(min(count, 1_000_003), np.float32)
     if dtype.kind == "f":
         centre = 0.5 if len(tensor.dims) > 1 else 0  # vectors hold variances and scales, which must be positive

@@ -22,6 +22,7 @@ var Runtime = &target.Runtime{
 	Reads:    []graph.Format{graph.ONNX},
 	Settings: settings,
 	Passes:   optimize.Names(),
+	DryOnly:  true,
 	Infer:    target.TrustStoredShapes,
 	Lower:    lower,
 }

@@ -124,6 +124,15 @@ func (p *pattern) block(graph int) int64 {
 	return p.blocks[graph]
 }
 
+// notePeak keeps what is resident now, with so many bytes that bypass the allocator, if it is the most so far.
+func (p *process) notePeak(beside int64) {
+	now := p.allocator.footprint()
+	now.mapped += beside
+	if now.total() > p.peak.total() {
+		p.peak = now
+	}
+}
+
 // replay makes one run's calls to the allocator. The callers go in step, which is when they need the most.
 func (s *session) replay(p *process, sizes []int64, cached *pattern, callers int) {
 	plan := s.run
@@ -137,9 +146,7 @@ func (s *session) replay(p *process, sizes []int64, cached *pattern, callers int
 			live += held[i].size
 		}
 		p.mostLive = max(p.mostLive, live)
-		if now := p.allocator.footprint(); now.total() > p.peak.total() {
-			p.peak = now
-		}
+		p.notePeak(0)
 	}
 	free := func(held []span) {
 		for i := range held {
@@ -156,8 +163,11 @@ func (s *session) replay(p *process, sizes []int64, cached *pattern, callers int
 		case freeBlock:
 			free(slotsOf(len(plan.requests) + e.index))
 		case allocateRequest:
-			if plan.requests[e.index].graph < 0 || !cached.holds(e.index, sizes[e.index]) {
-				allocate(slotsOf(e.index), sizes[e.index])
+			size, graph := sizes[e.index], plan.requests[e.index].graph
+			if graph == heapRequest {
+				p.notePeak(size * int64(callers))
+			} else if graph < 0 || !cached.holds(e.index, size) {
+				allocate(slotsOf(e.index), size)
 			}
 		case freeRequest:
 			free(slotsOf(e.index))

@@ -68,11 +68,11 @@ func (s *session) Serve(ctx context.Context, r target.Request) (target.Process, 
 
 	runs := footprint{mapped: ofAllCallers(p.peak.mapped), heaped: ofAllCallers(p.peak.heaped)}
 	inputs := dim.Of(p.inputs).Times(int64(callers)).Peek().Hi
-	tablesRead, tablesUnread := s.weights.tablePages(r.Binding)
+	tablesRead, tablesAround := s.weights.tablePages(r.Binding)
 	ram := s.ram(runs, inputs, tablesRead)
 
 	ram.LimitBytes = target.Sum(ram.Bytes, percent(ram.Bytes, marginPercent), marginBytes,
-		percent(s.weights.freed(), freedMarginPercent), tablesUnread)
+		percent(s.weights.freed(), freedMarginPercent), tablesAround)
 	if !s.arena {
 		ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(p.mostLive), heapMarginPercent))
 	}
@@ -108,7 +108,7 @@ func (s *session) ram(runs footprint, inputs, tablesRead int64) stats.RAM {
 			estimate(partFreed, freed),
 		}, more...)...)
 	}
-	loading := held(w.freed(), estimate(partLoading, target.Sum(w.largest, w.widened)))
+	loading := held(w.freed(), estimate(partLoading, target.Sum(w.largest-w.largestUnpacked, w.widened)))
 	serving := held(w.freed()-reused,
 		estimate(partMapped, mapped),
 		estimate(partInputs, inputs),
@@ -127,17 +127,23 @@ func (s *session) ram(runs footprint, inputs, tablesRead int64) stats.RAM {
 const libraryBytes = 9 * mib
 
 // freed returns the heap that loading frees and glibc keeps: the optimisers' temporaries, and the weights
-// on the heap that their results replaced.
+// on the heap that their results replaced. Each packed copy takes the place of an earlier original, and one is left.
 func (w *weights) freed() int64 {
-	return target.Sum(percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap))
+	return target.Sum(percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap), w.largestUnpacked)
 }
 
-// tablePages returns how much of the external tables one request reads, and the rest, which others may come to read.
-func (w *weights) tablePages(b dim.Binding) (read, unread int64) {
+// faultBytes is how much of a file Linux maps around a page that is read.
+const faultBytes = 64 << 10
+
+// tablePages returns how much of the external tables one request reads, and how much more of them
+// is mapped if its rows lie far apart.
+func (w *weights) tablePages(b dim.Binding) (read, around int64) {
 	for _, t := range w.tables {
-		rows := min(t.bytes, b.Range(t.gathered).Hi)
-		read = target.Sum(read, rows)
-		unread = target.Sum(unread, t.bytes-rows)
+		rows := dim.Of(b.Range(t.rows).Hi)
+		least := min(t.bytes, rows.Times(t.rowBytes).Peek().Hi)
+		most := min(t.bytes, rows.Times(t.rowBytes+faultBytes).Peek().Hi)
+		read = target.Sum(read, least)
+		around = target.Sum(around, most-least)
 	}
-	return read, unread
+	return read, around
 }

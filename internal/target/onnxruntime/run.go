@@ -9,6 +9,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/memplan"
 )
 
@@ -32,6 +33,7 @@ type request struct {
 const (
 	scratchRequest = -1
 	outputRequest  = -2 // the caller frees it, after the run
+	heapRequest    = -3 // scratch that a kernel takes from the C library, past the arena
 )
 
 // A plannedGraph has a memory pattern of its own.
@@ -89,9 +91,13 @@ func (s *session) planRun() *runPlan {
 		if !known && !isClassical(n) {
 			unknown[cmp.Or(n.Type, string(n.Op))] = true
 		}
+		source := scratchRequest
+		if n.Op == op.ScatterND {
+			source = heapRequest
+		}
 		total := dim.Zero
 		for _, size := range buffers {
-			plan.add(request{size, n.Entry, n.Exit + 1, scratchRequest})
+			plan.add(request{size, n.Entry, n.Exit + 1, source})
 			total = total.Add(size)
 		}
 		if total != dim.Zero && total != p.Scratch {

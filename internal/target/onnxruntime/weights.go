@@ -26,6 +26,7 @@ type weights struct {
 	// What loading makes and frees again.
 	rewrittenOnHeap int64 // the rewritten constants that are too small to be mapped by themselves
 	discarded       int64 // constants on the heap that an optimiser replaced
+	largestUnpacked int64 // the largest original on the heap that a packed copy replaced
 	widened         int64 // float16 weights, which are all read before any is let go
 	largest         int64 // the largest constant that is held twice for a moment
 }
@@ -33,7 +34,8 @@ type weights struct {
 // A table is an external weight that is only gathered from, so that a run reads only some of its pages.
 type table struct {
 	bytes    int64
-	gathered dim.Expr
+	rows     dim.Expr // that a run gathers
+	rowBytes int64
 }
 
 // packedInputs gives the inputs that each kernel packs, if they are constant.
@@ -54,10 +56,10 @@ const minExternalBytes = 1024
 
 // A use is how the nodes that run read one constant.
 type use struct {
-	view     bool // it is no constant of its own, but a node's view of one
-	inPlace  bool
-	gathered dim.Expr           // bytes of rows, by the nodes that only gather from it
-	packs    map[graph.Op]int64 // the size of its packed copy for each operator
+	view    bool // it is no constant of its own, but a node's view of one
+	inPlace bool
+	rows    dim.Expr           // that are gathered from it
+	packs   map[graph.Op]int64 // the size of its packed copy for each operator
 }
 
 // holdWeights works out how the session holds each constant, and lists them in the program.
@@ -105,8 +107,8 @@ func (s *session) usesOfConstants() map[*graph.Value]*use {
 					u.packs = map[graph.Op]int64{}
 				}
 				u.packs[n.Op] = size
-			} else if rows := gatheredBytes(n, i); rows != dim.Zero {
-				u.gathered = u.gathered.Add(rows)
+			} else if rows := gatheredRows(n, i); rows != dim.Zero {
+				u.rows = u.rows.Add(rows)
 			} else {
 				u.inPlace = true
 			}
@@ -149,14 +151,18 @@ func (s *session) packedBytes(n *graph.Node, input int) int64 {
 	return size
 }
 
-// gatheredBytes returns the size of the rows that n takes from an input that is a table, or else 0.
-func gatheredBytes(n *graph.Node, input int) dim.Expr {
-	isTable := pass.Is(n, op.Gather, op.MSGatherBlockQuantized) && input == 0 ||
-		n.Op == op.MSEmbedLayerNormalization && input == 2
-	if !isTable || len(n.Outputs) == 0 || n.Outputs[0] == nil || n.Outputs[0].Type.Bits() <= 0 {
+// gatheredRows returns how many rows n takes from an input that is a table, or else 0.
+func gatheredRows(n *graph.Node, input int) dim.Expr {
+	var indices *graph.Value
+	if pass.Is(n, op.Gather, op.MSGatherBlockQuantized) && input == 0 && graph.Attr(n, "axis", int64(0)) == 0 {
+		indices = n.Input(1)
+	} else if n.Op == op.MSEmbedLayerNormalization && input == 2 {
+		indices = n.Input(0)
+	}
+	if indices == nil || len(n.Inputs[input].Shape) == 0 {
 		return dim.Zero
 	}
-	return n.Outputs[0].Bytes()
+	return indices.Shape.Elements()
 }
 
 // bytesOf returns the size of a constant, which no request changes.
@@ -198,7 +204,10 @@ func (s *session) hold(w *weights, v *graph.Value, u *use) {
 		w.packed = target.Sum(w.packed, u.packs[operator])
 		cache(" "+string(operator), u.packs[operator])
 	}
-	if !u.inPlace && u.gathered == dim.Zero {
+	if !u.inPlace && u.rows == dim.Zero {
+		if !isMapped && size < maxHeapRequest {
+			w.largestUnpacked = max(w.largestUnpacked, size)
+		}
 		return // the original is freed, or unmapped
 	}
 	switch {
@@ -214,7 +223,7 @@ func (s *session) hold(w *weights, v *graph.Value, u *use) {
 	case u.inPlace:
 		add(&w.mapped)
 	default:
-		w.tables = append(w.tables, table{size, u.gathered})
+		w.tables = append(w.tables, table{size, u.rows, size / max(v.Shape[0].Peek().Hi, 1)})
 	}
 	p.InPlace = p.InPlace.Plus(size)
 }

@@ -41,6 +41,7 @@ func init() {
 	define(reduce,
 		op.ReduceL1, op.ReduceL2, op.ReduceLogSum, op.ReduceLogSumExp, op.ReduceMax, op.ReduceMean, op.ReduceMin,
 		op.ReduceProd, op.ReduceSum, op.ReduceSumSquare)
+	define(projection, op.MSAttention, op.MSGroupQueryAttention, op.MSMatMulNBits, op.MSMultiHeadAttention)
 	define(globalPool, op.GlobalAveragePool, op.GlobalLpPool, op.GlobalMaxPool)
 	define(reorder, op.NCHWcReorderInput, op.NCHWcReorderOutput)
 	define(scaled, op.Resize, op.Tile)
@@ -126,6 +127,20 @@ func matMul(s site) weakShape {
 		default:
 			return broadcastAxis(fromEnd, a, b)
 		}
+	})
+}
+
+// projection is for operators whose first output is input 0 with rows of another, fixed length.
+func projection(s site) weakShape {
+	in := s.in(0)
+	if s.index > 0 || len(in) != len(s.out.Shape) {
+		return guessFromRealShapes(s)
+	}
+	return s.each(func(i int) axis {
+		if i == len(in)-1 {
+			return fixedAxis(s.out, i)
+		}
+		return in[i]
 	})
 }
 
