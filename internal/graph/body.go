@@ -3,7 +3,7 @@ package graph
 // The operators that own bodies.
 const (
 	If    Op = "If"    // input 0 picks body 0 if true, else body 1
-	Loop  Op = "Loop"  // repeats body 0; inputs 0 and 1, either of which may be nil, are the trip count and the first condition
+	Loop  Op = "Loop"  // repeats body 0; the optional inputs 0 and 1 are the trip count and the first condition
 	While Op = "While" // repeats body 1 while body 0, which has Feeds but no Yields, gives true
 	Call  Op = "Call"  // runs body 0 at most once
 )

@@ -13,7 +13,8 @@ func (g *Graph) Sort() error {
 	for i, n := range g.Nodes {
 		for _, v := range n.Outputs {
 			if _, twice := producer[v]; twice && v != nil {
-				return fmt.Errorf("tensor %q is written twice, the second time by %v; export the model again", v.Name, n)
+				const refusal = "tensor %q is written twice, the second time by %v; export the model again"
+				return fmt.Errorf(refusal, v.Name, n)
 			}
 			producer[v] = i
 		}

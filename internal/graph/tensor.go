@@ -41,7 +41,8 @@ func (v *Value) Load() (Tensor, error) {
 		return x, fmt.Errorf("constant %q: %w", v.Name, err)
 	}
 	if size := x.Bytes(); size < 0 || int64(len(data)) < size {
-		return x, fmt.Errorf("constant %q holds %d bytes, too few for %v%v; export the model again", v.Name, len(data), x.Type, x.Shape)
+		const refusal = "constant %q holds %d bytes, too few for %v%v; export the model again"
+		return x, fmt.Errorf(refusal, v.Name, len(data), x.Type, x.Shape)
 	}
 	x.Data = data[:x.Bytes()]
 	return x, nil

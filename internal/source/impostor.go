@@ -14,7 +14,7 @@ const (
 )
 
 // pickled matches the members that come first in a zip archive from torch.save, torch.jit.save or torch.export.save.
-var pickled = regexp.MustCompile(`/(data\.pkl|constants\.pkl|data/0|data/weights/|byteorder|\.format_version|archive_format)`)
+var pickled = regexp.MustCompile(`/(\w+\.pkl|data/0|data/weights/|byteorder|\.format_version|archive_format)`)
 
 var magic = []struct {
 	at        int

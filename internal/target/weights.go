@@ -11,6 +11,7 @@ import (
 // CountWeights counts every stored constant as used in place, and every constant
 // that is computed for an activation or the caller to read as an object in the weights cache.
 func (p *Program) CountWeights() {
+	p.InPlace = p.InPlace.Plus(p.Model.AttributeBytes)
 	stored := map[*graph.Weight]bool{nil: true}
 	for _, v := range p.Values {
 		if !stored[v.Weight] {

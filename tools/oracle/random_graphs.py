@@ -38,14 +38,17 @@ def runs(path: Path) -> Iterator[dict[str, Any]]:
             results = session.run(None, feeds)
         except Exception:  # noqa: BLE001 - some kernels refuse a tensor that the data has left empty
             continue
-        yield {port.name: x for port, x in zip(model.graph.output, results, strict=True)}
+        tensors = {port.name: x for port, x in zip(model.graph.output, results, strict=True)}
+        # After no iteration, onnxruntime makes up the other sizes of a loop's stack. memstat follows the specification.
+        if all(len(tensors[node.output[-1]]) for node in model.graph.node if node.op_type == "Loop"):
+            yield tensors
 
 
 def holds(ours: dict[str, Any], real: Any) -> bool:
     """A tensor that is not exact may have lost axes to Squeeze, and a sequence counts as its items together."""
     if isinstance(real, list):
         return bool(sum(item.nbytes for item in real) <= ours["bytes"])
-    if ours["dtype"] != real.dtype.name or real.nbytes > ours["bytes"]:
+    if ours["dtype"].replace("string", "object") != real.dtype.name or real.nbytes > ours["bytes"]:
         return False
     if ours["exact"]:
         return bool(ours["shape"] == list(real.shape))

@@ -57,8 +57,12 @@ func withPast(c *ops.Context, i int) heads {
 
 func (mul multiplier) attention(c *ops.Context) {
 	supports(c, !c.Has(6) && len(c.Out) <= 3, "padded caches and the scores output are not implemented")
-	q, k, v, out := headsOf(c, input(c, 0), "q_num_heads"), withPast(c, 1), withPast(c, 2), headsOf(c, c.Out[0], "q_num_heads")
-	batch, count, tokens, width, keys := q.Shape[0], q.Shape[1], q.Shape[2], q.Shape[3], k.Shape[2]
+	q := headsOf(c, input(c, 0), "q_num_heads")
+	k := withPast(c, 1)
+	v := withPast(c, 2)
+	out := headsOf(c, c.Out[0], "q_num_heads")
+	batch, count, tokens, width := q.Shape[0], q.Shape[1], q.Shape[2], q.Shape[3]
+	keys := k.Shape[2]
 	c.Need(k.Shape[1] > 0 && count%k.Shape[1] == 0, "%d heads cannot share %d", count, k.Shape[1])
 	shaped(c, k.Tensor, batch, k.Shape[1], keys, width)
 	shaped(c, v.Tensor, batch, k.Shape[1], keys, v.Shape[3])
@@ -99,7 +103,8 @@ func (mul multiplier) scaledAttention(c *ops.Context) {
 		x.Shape = slices.Concat([]int64{1, 1, 1, 1}[len(x.Shape):], x.Shape)
 	}
 	attrs := graph.Attrs{"is_causal": causal, "scale": scalar(c, "", 4, 1/math.Sqrt(float64(in[0].Shape[3])))}
-	mul.attention(&ops.Context{Node: &graph.Node{Attrs: attrs, Inputs: c.Node.Inputs[:inputs]}, In: in, Out: out, Scratch: c.Scratch})
+	node := &graph.Node{Attrs: attrs, Inputs: c.Node.Inputs[:inputs]}
+	mul.attention(&ops.Context{Node: node, In: in, Out: out, Scratch: c.Scratch})
 }
 
 // biasOf returns what the mask and causality add to a score.
@@ -129,7 +134,8 @@ func rotaryEmbedding(c *ops.Context) {
 	cos, rank := numbers(c, 1), len(c.AtLeast(1, 2))
 	sin, half := shaped(c, numbers(c, 2), cos.Shape...), int(cos.Shape[rank-1])
 	c.Need(half > 0 && int64(half) <= x.Shape[3]/2, "the angles %v do not suit heads of %d", cos.Shape, x.Shape[3])
-	c.Need(slices.Contains([]int64{0, int64(2 * half)}, c.Int("rotary_embedding_dim", 0)), "rotary_embedding_dim does not suit the angles %v", cos.Shape)
+	rotated := c.Int("rotary_embedding_dim", 0)
+	c.Need(rotated == 0 || rotated == int64(2*half), "rotary_embedding_dim does not suit the angles %v", cos.Shape)
 	tokens, row := cos.Shape[:rank-1], same[int]
 	if c.Has(3) {
 		positions, n := numbers(c, 3), int64(cos.Len()/half)

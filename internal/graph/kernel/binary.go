@@ -18,22 +18,36 @@ type arithmetic struct {
 }
 
 var (
-	add      = arithmetic{floats: func(a, b float64) float64 { return a + b }, ints: func(a, b int64) int64 { return a + b }}
-	subtract = arithmetic{floats: func(a, b float64) float64 { return a - b }, ints: func(a, b int64) int64 { return a - b }}
-	multiply = arithmetic{floats: func(a, b float64) float64 { return a * b }, ints: func(a, b int64) int64 { return a * b }}
-	greatest = arithmetic{floats: func(a, b float64) float64 { return max(a, b) }, ints: func(a, b int64) int64 { return max(a, b) }}
-	least    = arithmetic{floats: func(a, b float64) float64 { return min(a, b) }, ints: func(a, b int64) int64 { return min(a, b) }}
+	add      = arithmetic{floats: plus[float64], ints: plus[int64]}
+	subtract = arithmetic{floats: minus[float64], ints: minus[int64]}
+	multiply = arithmetic{floats: times[float64], ints: times[int64]}
+	greatest = arithmetic{floats: larger[float64], ints: larger[int64]}
+	least    = arithmetic{floats: smaller[float64], ints: smaller[int64]}
 
-	divide    = arithmetic{func(a, b float64) float64 { return a / b }, func(a, b int64) int64 { return a / b }, true}
-	remainder = arithmetic{math.Mod, func(a, b int64) int64 { return a % b }, true}
-	floorMod  = arithmetic{floatModulo, modulo, true}
-	floorDiv  = arithmetic{func(a, b float64) float64 { return math.Floor(a / b) }, func(a, b int64) int64 { return (a - modulo(a, b)) / b }, true}
+	divide    = arithmetic{floats: over[float64], ints: over[int64], divides: true}
+	remainder = arithmetic{floats: math.Mod, ints: func(a, b int64) int64 { return a % b }, divides: true}
+	floorMod  = arithmetic{floats: floatModulo, ints: modulo, divides: true}
+	floorDiv  = arithmetic{
+		floats:  func(a, b float64) float64 { return math.Floor(a / b) },
+		ints:    func(a, b int64) int64 { return (a - modulo(a, b)) / b },
+		divides: true,
+	}
 )
+
+type number interface{ int64 | float64 }
+
+func plus[T number](a, b T) T    { return a + b }
+func minus[T number](a, b T) T   { return a - b }
+func times[T number](a, b T) T   { return a * b }
+func over[T number](a, b T) T    { return a / b }
+func larger[T number](a, b T) T  { return max(a, b) }
+func smaller[T number](a, b T) T { return min(a, b) }
 
 func init() {
 	bitwise := func(f func(a, b int64) int64) ops.Kernel { return arithmetic{ints: f}.run }
 	define(ops.Kernels{
-		"Add": add.run, "Sum": add.run, "Sub": subtract.run, "Mul": multiply.run, "Div": divide.run, "FloorDiv": floorDiv.run,
+		"Add": add.run, "Sum": add.run, "Sub": subtract.run,
+		"Mul": multiply.run, "Div": divide.run, "FloorDiv": floorDiv.run,
 		"Max": greatest.run, "Min": least.run, "Mean": mean, "Mod": mod, "BitShift": bitShift, "Clip": clip,
 		"Pow":   arithmetic{floats: power, ints: intPower}.run,
 		"PRelu": prelu,
@@ -119,7 +133,15 @@ func (s singles) set(i int, f float64) {
 // comparison returns the kernel with the given results for a < b, a = b, a > b and for a NaN.
 func comparison(less, equal, greater, unordered int64) ops.Kernel {
 	pick := func(isLess, isEqual, isGreater bool) int64 {
-		return truth(isLess)*less + truth(isEqual)*equal + truth(isGreater)*greater + truth(!isLess && !isEqual && !isGreater)*unordered
+		switch {
+		case isLess:
+			return less
+		case isEqual:
+			return equal
+		case isGreater:
+			return greater
+		}
+		return unordered
 	}
 	return arithmetic{
 		floats: func(a, b float64) float64 { return float64(pick(a < b, a == b, a > b)) },

@@ -17,7 +17,7 @@ func init() {
 	}
 }
 
-// LibraryTakes reports whether the library's kernels accept a node whose first two inputs and first output have these types.
+// LibraryTakes reports whether the library's kernels accept these types of a node's first two inputs and its output.
 func LibraryTakes(a, b, out graph.DType) bool {
 	return a == graph.Float32 && b == graph.Float32 && out == graph.Float32
 }
@@ -45,7 +45,8 @@ func sgemm(m, n, k int, a, b, out matrix) {
 	}
 	orderA, strideA := order(a, m, k)
 	orderB, strideB := order(b, k, n)
-	gonum.Implementation{}.Sgemm(orderA, orderB, m, n, k, 1, a.floats(), strideA, b.floats(), strideB, 0, out.floats(), out.down)
+	var library gonum.Implementation
+	library.Sgemm(orderA, orderB, m, n, k, 1, a.floats(), strideA, b.floats(), strideB, 0, out.floats(), out.down)
 }
 
 // floats assumes a little-endian processor.

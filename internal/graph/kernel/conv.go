@@ -99,7 +99,10 @@ func (mul multiplier) convTranspose(c *ops.Context) {
 		b.weights.down, b.weights.across = b.weights.across, b.weights.down
 		mul(b.height, b.width, int(v.filters), b.weights, b.stops, b.columns)
 		b.taps(func(shape []int64, columns, image view) {
-			each(shape, []view{image, columns}, func(at []int) { out.SetFloat(at[0], out.Float(at[0])+b.columns.Float(at[1])) })
+			each(shape, []view{image, columns}, func(at []int) {
+				sum := out.Float(at[0]) + b.columns.Float(at[1])
+				out.SetFloat(at[0], sum)
+			})
 		})
 	})
 	addBias(c)

@@ -76,8 +76,10 @@ func scatterElements(c *ops.Context) {
 // The runs, laid end to end from i, must make up the tensor packed.
 func tuples(c *ops.Context, packed graph.Tensor, visit func(i, picked, n int)) {
 	x, indices := input(c, 0), numbers(c, 1)
-	b, last := batchDims(c, x, indices), len(c.AtLeast(1, 1))-1
-	c.Need(b <= last && indices.Shape[last] <= int64(len(x.Shape)-b), "indices %v do not fit %v", indices.Shape, x.Shape)
+	b := batchDims(c, x, indices)
+	last := len(c.AtLeast(1, 1)) - 1
+	fits := b <= last && indices.Shape[last] <= int64(len(x.Shape)-b)
+	c.Need(fits, "indices %v do not fit %v", indices.Shape, x.Shape)
 	depth := int(indices.Shape[last])
 	shaped(c, packed, slices.Concat(indices.Shape[:last], x.Shape[b+depth:])...)
 	perBatch, n := product(indices.Shape[b:last]), product(x.Shape[b+depth:])

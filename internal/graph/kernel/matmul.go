@@ -18,8 +18,14 @@ type matrix struct {
 type multiplier func(m, n, k int, a, b, out matrix)
 
 func (mul multiplier) kernels() ops.Kernels {
-	return ops.Kernels{"MatMul": mul.matMul, "Gemm": mul.gemm, "Conv": mul.conv, "ConvTranspose": mul.convTranspose, "Attention": mul.attention,
-		"ScaledDotProductAttention": mul.scaledAttention}
+	return ops.Kernels{
+		"MatMul":                    mul.matMul,
+		"Gemm":                      mul.gemm,
+		"Conv":                      mul.conv,
+		"ConvTranspose":             mul.convTranspose,
+		"Attention":                 mul.attention,
+		"ScaledDotProductAttention": mul.scaledAttention,
+	}
 }
 
 func init() { define(multiplier(loops).kernels()) }

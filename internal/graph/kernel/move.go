@@ -18,7 +18,8 @@ func init() {
 
 func identity(c *ops.Context) {
 	x, out := input(c, 0), c.Out[0]
-	c.Need(x.Type == out.Type && len(x.Data) == len(out.Data), "cannot view %v%v as %v%v", x.Type, x.Shape, out.Type, out.Shape)
+	sameBytes := x.Type == out.Type && len(x.Data) == len(out.Data)
+	c.Need(sameBytes, "cannot view %v%v as %v%v", x.Type, x.Shape, out.Type, out.Shape)
 	copy(out.Data, x.Data)
 }
 
@@ -55,8 +56,10 @@ func transpose(c *ops.Context) {
 
 // reorder reads x as having the given shape, and writes it with its axes in a new order.
 func reorder(c *ops.Context, out, x graph.Tensor, shape []int64, order []int) {
-	n, to := product(shape), permuted(shape, order)
-	newMover(c, counted(c, out, n), counted(c, x, n)).views(to, dense(to), view{strides: permuted(dense(shape).strides, order)})
+	n := product(shape)
+	to := permuted(shape, order)
+	from := view{strides: permuted(dense(shape).strides, order)}
+	newMover(c, counted(c, out, n), counted(c, x, n)).views(to, dense(to), from)
 }
 
 func depthToSpace(c *ops.Context) {

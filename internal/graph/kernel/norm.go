@@ -103,7 +103,8 @@ func layerNorm(centre bool) ops.Kernel {
 func meanVarianceNorm(c *ops.Context) {
 	x, out := floats(c)
 	axes := c.Known("axes", 1)
-	if supports(c, axes != nil || !c.HasArg("epsilon", graph.None), "the form with no axes is not implemented"); axes == nil {
+	if axes == nil {
+		supports(c, !c.HasArg("epsilon", graph.None), "the form with no axes is not implemented")
 		axes = []int64{0, 2, 3}
 	}
 	reduced, shape := c.AxisSet(axes, len(x.Shape)), slices.Clone(x.Shape)
@@ -120,7 +121,9 @@ func meanVarianceNorm(c *ops.Context) {
 	if only(c, "eps_mode", "outside_sqrt", "inside_sqrt") == "inside_sqrt" {
 		inside, outside = outside, inside
 	}
-	reduction{arithmetic: add, prepare: square, finish: func(total, n float64) float64 { return math.Sqrt(total/n+inside) + outside }}.over(c, moment, out, reduced)
+	deviation := reduction{arithmetic: add, prepare: square}
+	deviation.finish = func(total, n float64) float64 { return math.Sqrt(total/n+inside) + outside }
+	deviation.over(c, moment, out, reduced)
 	apply(c, divide, out, out, moment)
 }
 
@@ -139,11 +142,17 @@ func batchNorm(c *ops.Context) {
 	supports(c, !c.Flag("training_mode", false) && len(c.Out) == 1, "training mode is not implemented")
 	c.AtLeast(0, 2)
 	x, out := floats(c)
-	gain, bias, mean, variance := perChannel(c, 1, x.Shape), perChannel(c, 2, x.Shape), perChannel(c, 3, x.Shape), perChannel(c, 4, x.Shape)
+	gain := perChannel(c, 1, x.Shape)
+	bias := perChannel(c, 2, x.Shape)
+	mean := perChannel(c, 3, x.Shape)
+	variance := perChannel(c, 4, x.Shape)
+	epsilon := c.Float("epsilon", 1e-5)
 	batch, channels, n := around(x.Shape, 1)
 	for plane := range batch * channels {
 		k := plane % channels
-		scale, centre, shift := gain.Float(k)/math.Sqrt(variance.Float(k)+c.Float("epsilon", 1e-5)), mean.Float(k), bias.Float(k)
+		scale := gain.Float(k) / math.Sqrt(variance.Float(k)+epsilon)
+		centre := mean.Float(k)
+		shift := bias.Float(k)
 		for i := plane * n; i < (plane+1)*n; i++ {
 			out.SetFloat(i, (x.Float(i)-centre)*scale+shift)
 		}
@@ -153,10 +162,13 @@ func batchNorm(c *ops.Context) {
 func localResponseNorm(c *ops.Context) {
 	only(c, "layout", "NCHW")
 	c.AtLeast(0, 2)
-	c.Need(!c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "only the channel axis is implemented")
 	x, out := floats(c)
-	supports(c, !c.Has(1) || slices.Equal(c.Known("", 1), []int64{1}), "axes other than the channels are not implemented")
-	size, alpha, beta, bias := int(exact(c.Count("size"))), c.Float("alpha", 1e-4), c.Float("beta", 0.75), c.Float("bias", 1)
+	acrossChannels := !c.Has(1) || slices.Equal(c.Known("", 1), []int64{1})
+	supports(c, acrossChannels, "axes other than the channels are not implemented")
+	size := int(exact(c.Count("size")))
+	alpha := c.Float("alpha", 1e-4)
+	beta := c.Float("beta", 0.75)
+	bias := c.Float("bias", 1)
 	lines(x.Shape, 1, func(_, start, n, step int) {
 		for i := range n {
 			first, end := max(i-(size-1)/2, 0), min(i+size/2+1, n)

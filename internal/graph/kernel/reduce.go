@@ -38,11 +38,16 @@ func init() {
 		"ReduceMin":       reduction{arithmetic: least, empty: math.Inf(1)}.run,
 		"ReduceL1":        reduction{arithmetic: add, prepare: functions["Abs"]}.run,
 		"ReduceSumSquare": reduction{arithmetic: add, prepare: square}.run,
-		"ReduceL2":        reduction{arithmetic: add, prepare: square, finish: func(total, _ float64) float64 { return math.Sqrt(total) }}.run,
-		"ReduceLogSum":    reduction{arithmetic: add, finish: func(total, _ float64) float64 { return math.Log(total) }}.run,
+		"ReduceL2":        reduction{arithmetic: add, prepare: square, finish: ofTotal(math.Sqrt)}.run,
+		"ReduceLogSum":    reduction{arithmetic: add, finish: ofTotal(math.Log)}.run,
 		"ReduceLogSumExp": reduction{arithmetic: arithmetic{floats: logAddExp}, empty: math.Inf(-1)}.run,
 		"ArgMax":          extreme(1), "ArgMin": extreme(-1), "TopK": topK, "CumSum": cumSum,
 	})
+}
+
+// ofTotal returns a reduction's last step that ignores the number of elements.
+func ofTotal(f func(float64) float64) func(total, n float64) float64 {
+	return func(total, _ float64) float64 { return f(total) }
 }
 
 func (r reduction) run(c *ops.Context) { r.over(c, c.Out[0], numbers(c, 0), ops.ReduceAxes(c)) }
@@ -148,7 +153,8 @@ func topK(c *ops.Context) {
 		for j := range order {
 			order[j] = j
 		}
-		slices.SortStableFunc(order, func(a, b int) int { return sign * cmp.Compare(x.Float(start+b*step), x.Float(start+a*step)) })
+		value := func(j int) float64 { return x.Float(start + j*step) }
+		slices.SortStableFunc(order, func(a, b int) int { return sign * cmp.Compare(value(b), value(a)) })
 		for rank, j := range order[:shape[axis]] {
 			to := (i/step*int(shape[axis])+rank)*step + i%step
 			if values.run(to, start+j*step, 1); len(c.Out) > 1 && c.Out[1].Data != nil {

@@ -67,7 +67,8 @@ var activations = map[graph.Op]func(c *ops.Context) func(float64) float64{
 		return func(x float64) float64 { return x / 2 * (1 + math.Erf(x/math.Sqrt2)) }
 	},
 	"Round": func(c *ops.Context) func(float64) float64 {
-		return option(c, "mode", "half_to_even", map[string]func(float64) float64{"half_to_even": math.RoundToEven, "half_away_from_zero": math.Round})
+		modes := map[string]func(float64) float64{"half_to_even": math.RoundToEven, "half_away_from_zero": math.Round}
+		return option(c, "mode", "half_to_even", modes)
 	},
 	"IsInf": func(c *ops.Context) func(float64) float64 {
 		up, down := c.Flag("detect_positive", true), c.Flag("detect_negative", true)

@@ -17,8 +17,12 @@ type grid struct{ kernel, stride, dilation, before, image, stops []int64 }
 func gridOf(c *ops.Context) (g grid) {
 	only(c, "layout", "NCHW")
 	for _, w := range ops.WindowOf(c) {
-		g.kernel, g.stride, g.dilation = append(g.kernel, w.Kernel), append(g.stride, w.Stride), append(g.dilation, w.Dilation)
-		g.before, g.image, g.stops = append(g.before, exact(w.Before)), append(g.image, exact(w.In)), append(g.stops, exact(w.Out))
+		g.kernel = append(g.kernel, w.Kernel)
+		g.stride = append(g.stride, w.Stride)
+		g.dilation = append(g.dilation, w.Dilation)
+		g.before = append(g.before, exact(w.Before))
+		g.image = append(g.image, exact(w.In))
+		g.stops = append(g.stops, exact(w.Out))
 	}
 	return g
 }

@@ -88,7 +88,8 @@ func (m portMap) feeds(shift int) []graph.Feed {
 func (m portMap) yields() (yields []graph.Yield, again int) {
 	external := func(e *element) int64 { return m.number(e, "external_port_id", -1) }
 	again = graph.None
-	for _, e := range slices.SortedStableFunc(m.xml.all("output"), func(a, b *element) int { return cmp.Compare(external(a), external(b)) }) {
+	byExternal := func(a, b *element) int { return cmp.Compare(external(a), external(b)) }
+	for _, e := range slices.SortedStableFunc(m.xml.all("output"), byExternal) {
 		from, _ := m.find(e, "internal_layer_id", "Result")
 		if e.attr("purpose") == "execution_condition" {
 			again = from
@@ -107,7 +108,11 @@ func (m portMap) slicing(e *element) *graph.Slicing {
 	if _, sliced := e.lookup("axis"); !sliced {
 		return nil
 	}
-	s := &graph.Slicing{Axis: int(m.number(e, "axis", 0)), Part: m.number(e, "part_size", 1), Reverse: m.number(e, "stride", 1) < 0}
+	s := &graph.Slicing{
+		Axis:    int(m.number(e, "axis", 0)),
+		Part:    m.number(e, "part_size", 1),
+		Reverse: m.number(e, "stride", 1) < 0,
+	}
 	span := [2]int{int(m.number(e, "start", 0)), int(m.number(e, "end", -1))}
 	if span != [2]int{0, -1} && span != [2]int{-1, 0} {
 		s.Span = &span

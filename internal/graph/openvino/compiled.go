@@ -55,10 +55,13 @@ func (l *layer) translateCompiled() {
 	switch l.Type {
 	case "Input":
 		if layout := l.data.attr("outputLayouts"); strings.ContainsAny(layout, "xy") {
-			l.err = fmt.Errorf("input %q has the layout %q, so this is not the CPU plugin's execution graph; write it again with benchmark_app -d CPU", l.Name, layout)
+			const refusal = "input %q has the layout %q, so this is not the CPU plugin's execution graph; " +
+				"write it again with benchmark_app -d CPU"
+			l.err = fmt.Errorf(refusal, l.Name, layout)
 		} else if l.err == nil && !sized(l.Outputs[0]) {
-			l.err = fmt.Errorf("this execution graph was compiled for dynamic shapes, so it holds no sizes: input %q is one; "+
-				"write it again from a model with fixed shapes (benchmark_app -shape), or open the model itself", l.Name)
+			const refusal = "this execution graph was compiled for dynamic shapes, so input %q has no size; " +
+				"write it again from a model with fixed shapes (benchmark_app -shape), or open the model itself"
+			l.err = fmt.Errorf(refusal, l.Name)
 		}
 	case "Const":
 		compiledConstant(l)
@@ -76,8 +79,10 @@ func (l *layer) translateCompiled() {
 func (r *reader) finishCompiled() {
 	order := func(n *graph.Node) int64 { return graph.Attr(n, "order", int64(0)) }
 	slices.SortStableFunc(r.Graph.Nodes, func(a, b *graph.Node) int { return cmp.Compare(order(a), order(b)) })
-	if slices.ContainsFunc(r.Graph.Nodes, func(n *graph.Node) bool { return n.Type == "TensorIterator" || n.Type == "If" }) {
-		r.Notes = append(r.Notes, "An execution graph leaves out the bodies of loops and branches, so their tensors are not counted.")
+	hasBody := func(n *graph.Node) bool { return n.Type == "TensorIterator" || n.Type == "If" }
+	if slices.ContainsFunc(r.Graph.Nodes, hasBody) {
+		const note = "An execution graph leaves out the bodies of loops and branches, so their tensors are not counted."
+		r.Notes = append(r.Notes, note)
 	}
 }
 
@@ -123,10 +128,13 @@ func (l *layer) pad(v *graph.Value, layout string) {
 	}
 }
 
-// fusedSum marks the input that a convolution adds its result to, in place. It comes last, after the weights and any bias.
+// fusedSum marks the input that a convolution adds its result to, in place. It follows the weights and any bias.
 func fusedSum(l *layer) {
 	last := len(l.Inputs) - 1
-	if last >= 2 && l.has(3, 1) && l.Inputs[last].Weight == nil && slices.Equal(l.Inputs[last].Declared, l.Outputs[0].Declared) {
+	if last < 2 || !l.has(3, 1) {
+		return
+	}
+	if addend := l.Inputs[last]; addend.Weight == nil && slices.Equal(addend.Declared, l.Outputs[0].Declared) {
 		l.set(graph.AttrAddend, last)
 	}
 }
@@ -163,8 +171,10 @@ func reorder(l *layer) {
 	if in.Producer != nil {
 		from = graph.Attr(in.Producer, "layout", from)
 	}
-	same := slices.Equal(in.Declared, out.Declared) && strides(in, from) == strides(out, graph.Attr(l.Node, "layout", ""))
-	idle := strings.Count(l.data.attr("primitiveType"), "_") == 1 && strings.HasPrefix(l.data.attr("primitiveType"), "reorder")
+	to := graph.Attr(l.Node, "layout", "")
+	same := slices.Equal(in.Declared, out.Declared) && strides(in, from) == strides(out, to)
+	primitive := l.data.attr("primitiveType")
+	idle := strings.Count(primitive, "_") == 1 && strings.HasPrefix(primitive, "reorder")
 	if in.Type == out.Type && idle && (same || strings.HasSuffix(l.Name, "_fake")) {
 		l.Op = "Reshape"
 	}

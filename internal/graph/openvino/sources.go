@@ -36,7 +36,7 @@ func readValue(l *layer) {
 		return
 	}
 	v, id := l.describe("variable_shape", "variable_type"), l.data.attr("variable_id")
-	// A model made stateful joins the names of an input and an output into the id. Only some keep the input's on the port.
+	// A model made stateful joins an input's and an output's name into the id. Only some keep the first on the port.
 	if !strings.Contains(id, v.Name) {
 		v.Name = cmp.Or(id, v.Name)
 	}
@@ -91,7 +91,8 @@ func (s span) read(path string) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case s.size > info.Size()-s.offset:
-		return nil, fmt.Errorf("the weights file %s is truncated or another model's: it has %d bytes, so not %d at offset %d", path, info.Size(), s.size, s.offset)
+		const refusal = "the weights file %s is truncated or another model's: it has %d bytes, so not %d at offset %d"
+		return nil, fmt.Errorf(refusal, path, info.Size(), s.size, s.offset)
 	}
 	f, err := os.Open(path)
 	if err != nil {

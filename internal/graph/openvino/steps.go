@@ -203,3 +203,31 @@ func reorg(l *layer) {
 	l.set("blocksize", append(l.ints("stride"), 0)[0])
 	l.set("variant", "Darknet's order")
 }
+
+// Steps that several types of layer share, or that are too long for the table.
+var (
+	indexType       = dtypes("index_element_type:index_type")
+	countType       = dtypes("count_element_type:count_type")
+	outputIndexType = dtypes("output_type:index_type")
+	decodedTypes    = dtypes("classes_index_type:index_type", "sequence_length_type:count_type")
+	pooledSize      = ints("pooled_h:output_height", "pooled_w:output_width")
+	sliceMasks      = masks("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+)
+
+// deformable puts the weights before the offsets, and leaves room for a bias before the mask.
+func deformable(l *layer) {
+	l.pick(0, 2, 1, graph.None, 3)
+	ints("group", "deformable_group:offset_group")(l)
+}
+
+func meanVariance(l *layer) {
+	reals("eps:epsilon")(l)
+	flags("normalize_variance", "across_channels")(l)
+	words("eps_mode")(l)
+}
+
+func regionYolo(l *layer) {
+	ints("axis", "end_axis", "classes", "coords")(l)
+	lists("mask")(l)
+	flags("do_softmax")(l)
+}

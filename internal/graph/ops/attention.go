@@ -7,7 +7,8 @@ import (
 
 func init() {
 	define(Rule{Infer: attention}, "Attention")
-	define(Rule{Infer: sameAsInput}, "RotaryEmbedding", "ms.RotaryEmbedding", "ms.MRotaryEmbedding", "ms.LongformerAttention")
+	define(Rule{Infer: sameAsInput}, "RotaryEmbedding", "ms.RotaryEmbedding", "ms.MRotaryEmbedding")
+	define(Rule{Infer: sameAsInput}, "ms.LongformerAttention")
 	define(Rule{Infer: projectedAttention(4)}, "ms.Attention", "ms.DecoderMaskedSelfAttention")
 	define(Rule{Infer: quantizedAttention}, "ms.QAttention")
 	define(Rule{Infer: multiHeadAttention(6)}, "ms.MultiHeadAttention")
@@ -18,8 +19,8 @@ func init() {
 	define(Rule{Infer: func(c *Context) { c.Like(c.Exactly(0, 2)[0], projectedWidth(c)) }}, "ms.PackedAttention")
 	define(Rule{Infer: packedMultiHeadAttention}, "ms.PackedMultiHeadAttention")
 	define(Rule{Infer: removePadding}, "ms.RemovePadding")
-	define(Rule{Infer: func(c *Context) { s := c.Exactly(1, 2); c.Like(s[0], s[1], c.lastSize(0)) }}, "ms.RestorePadding")
-	define(Rule{Infer: func(c *Context) { c.Like(dim.One, c.lastSize(0), c.count("", 1), c.count("", 2)) }}, "ms.RelativePositionBias")
+	define(Rule{Infer: restorePadding}, "ms.RestorePadding")
+	define(Rule{Infer: positionBias}, "ms.RelativePositionBias")
 	define(Rule{Infer: gatedPositionBias}, "ms.GatedRelativePositionBias")
 	define(Rule{Infer: rotateBoth}, "ms.GemmaRotaryEmbedding")
 }
@@ -57,8 +58,10 @@ func pastLength(c *Context, i int) dim.Expr {
 func attention(c *Context) {
 	q, k, v := headsOf(c, 0, "q_num_heads"), headsOf(c, 1, "kv_num_heads"), headsOf(c, 2, "kv_num_heads")
 	c.Same(q.size, k.size)
-	if c.Like(q.batch, q.count, q.length, v.size); len(c.Shape(0)) == 3 {
+	if len(c.Shape(0)) == 3 {
 		c.Like(q.batch, q.length, q.count.Mul(v.size))
+	} else {
+		c.Like(q.batch, q.count, q.length, v.size)
 	}
 	total := pastLength(c, 4).Add(k.length)
 	k.setCache(c, 1, c.Type(1), total)
@@ -172,7 +175,9 @@ func attentionInPlace(c *Context) {
 func decoderAttention(c *Context) {
 	q, count, past := c.Exactly(0, 3), c.Count("num_heads"), pastLength(c, 6)
 	c.Like(q...)
-	cache, length := heads{batch: q[1], count: count, size: c.Div(q[2], count)}, c.UpTo(dim.Max(c.Exactly(1, 3)[0], past.Add(q[0])))
+	cache := heads{batch: q[1], count: count, size: c.Div(q[2], count)}
+	keys := c.Exactly(1, 3)[0]
+	length := c.UpTo(dim.Max(keys, past.Add(q[0])))
 	cache.setCache(c, 1, c.Type(0), length)
 	cache.setCache(c, 2, c.Type(0), length)
 }
@@ -192,6 +197,12 @@ func removePadding(c *Context) {
 	c.Set(2, graph.Int32, x[0].Plus(1))
 	c.Set(3, graph.Int32, dim.One)
 }
+
+// restorePadding gives the tokens the batch and length of their offsets, in input 1.
+func restorePadding(c *Context) { c.Like(withAxis(c.Exactly(1, 2), c.lastSize(0))...) }
+
+// positionBias gives each head a bias for each query and key, which inputs 1 and 2 count.
+func positionBias(c *Context) { c.Like(dim.One, c.lastSize(0), c.count("", 1), c.count("", 2)) }
 
 func gatedPositionBias(c *Context) {
 	tokens := 0

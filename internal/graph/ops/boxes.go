@@ -108,7 +108,8 @@ func scoredSuppression(c *Context) {
 	c.Set(2, index, dim.One)
 }
 
-// multiclassSuppression takes scores of [batch, classes, boxes] or, if input 2 counts each image's boxes, of [classes, boxes].
+// multiclassSuppression takes scores of [batch, classes, boxes], or of
+// [classes, boxes] if input 2 counts each image's boxes.
 func multiclassSuppression(c *Context) {
 	scores := c.Ranked(1, 2, 3)
 	if len(scores) == 2 {

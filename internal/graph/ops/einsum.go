@@ -42,7 +42,8 @@ func EinsumLabels(c *Context) (inputs [][]rune, output []rune, axes map[rune]dim
 	}
 	for _, label := range right {
 		_, ok := axes[label]
-		c.Need(ok && strings.Count(right, string(label)) == 1, "the output's label %q is repeated, or no input has it", label)
+		once := strings.Count(right, string(label)) == 1
+		c.Need(ok && once, "the output's label %q is repeated, or no input has it", label)
 	}
 	return inputs, []rune(right), axes
 }

@@ -8,13 +8,16 @@ import (
 )
 
 func init() {
-	define(Rule{Infer: sameAsInput, Storage: MayOverwrite},
-		"Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Celu", "Cos", "Cosh", "Elu", "Erf", "ErfInv",
-		"Exp", "Expm1", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Log1p", "Mish", "PRelu", "Reciprocal", "Relu", "Selu",
-		"Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu")
+	unary := Rule{Infer: sameAsInput, Storage: MayOverwrite}
+	define(unary, "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
+	define(unary, "BitwiseNot", "Erf", "ErfInv", "Exp", "Expm1", "Log", "Log1p", "Reciprocal", "Sign", "Sqrt")
+	define(unary, "Celu", "Elu", "Gelu", "LeakyRelu", "PRelu", "Relu", "Selu", "ThresholdedRelu")
+	define(unary, "HardSigmoid", "HardSwish", "Mish", "Shrink", "Sigmoid", "Softplus", "Softsign", "Swish")
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite, Fold: each(keep)}, "Ceil", "Floor", "Round")
 	define(Rule{Infer: sameAsInput, Storage: MayOverwrite, Fold: foldClip}, "Clip")
-	define(Rule{Infer: broadcast, Storage: MayOverwrite}, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "GeGLU", "Mean", "Pow", "SquaredDifference", "SwiGLU", "Xor")
+	binary := Rule{Infer: broadcast, Storage: MayOverwrite}
+	define(binary, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Xor")
+	define(binary, "GeGLU", "Mean", "Pow", "SquaredDifference", "SwiGLU")
 	define(Rule{Infer: predicate, Storage: MayOverwrite}, "IsFinite", "IsInf", "IsNaN")
 	define(Rule{Infer: where, Storage: MayOverwrite, Fold: each(choose)}, "Where")
 	define(Rule{Infer: cast, Storage: MayOverwrite, Fold: foldCast}, "Cast")

@@ -24,14 +24,6 @@ const (
 	unsureRank
 )
 
-// passedOn returns the doubts that an operator's outputs inherit from one of its inputs.
-func passedOn(op graph.Op, input int) doubts {
-	if input == 0 && (op == "Reshape" || op == "Size") { // whatever the rank, the elements are the same
-		return assumedLength
-	}
-	return assumedLength | unsureRank
-}
-
 // doubt marks the node's outputs.
 func (c *Context) doubt(why doubts) {
 	for _, v := range c.Node.Outputs {

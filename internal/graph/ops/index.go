@@ -14,7 +14,8 @@ func init() {
 	define(Rule{Infer: gather, Moves: []int{0}}, "Gather")
 	define(Rule{Infer: func(c *Context) { c.Like(c.Shape(1)...) }, Moves: []int{0}}, "GatherElements")
 	define(Rule{Infer: gatherND, Moves: []int{0}}, "GatherND")
-	define(Rule{Infer: sameAsInput}, "ScatterND", "ScatterElements", "Trilu", "CumSum", "CumProd", "ReverseSequence", "TensorScatter")
+	define(Rule{Infer: sameAsInput}, "ScatterND", "ScatterElements", "TensorScatter")
+	define(Rule{Infer: sameAsInput}, "Trilu", "CumSum", "CumProd", "ReverseSequence")
 }
 
 func concat(c *Context) {
@@ -79,8 +80,8 @@ func SliceRanges(c *Context) []SliceRange {
 	}
 	starts, ends := c.Sizes("starts", 1), c.Sizes("ends", 2)
 	axes, steps := c.Known("axes", 3), c.Known("steps", 4)
-	n := len(starts)
-	c.Need(len(ends) == n && (axes == nil || len(axes) == n) && (steps == nil || len(steps) == n), "its starts, ends, axes and steps differ in length")
+	suits := func(list []int64) bool { return list == nil || len(list) == len(starts) }
+	c.Need(len(ends) == len(starts) && suits(axes) && suits(steps), "its starts, ends, axes and steps differ in length")
 	for i := range starts {
 		at := c.Axis(item(axes, i, int64(i)), len(s))
 		ranges[at] = c.sliceRange(s[at], starts[i], ends[i], item(steps, i, 1))

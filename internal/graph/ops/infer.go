@@ -207,7 +207,7 @@ func (inf *inference) node(n *graph.Node) error {
 		}
 		f := inf.facts[v.ID]
 		from.resized = from.resized || f.resized
-		from.doubts |= f.doubts & passedOn(n.Op, i)
+		from.doubts |= f.doubts
 		from.fromData = from.fromData || f.fromData && usesContents(n.Op, i)
 	}
 	for _, v := range n.Outputs {

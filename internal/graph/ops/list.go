@@ -17,7 +17,7 @@ func init() {
 	define(Rule{Infer: eraseItem}, "SequenceErase")
 	define(Rule{Infer: itemAt}, "SequenceAt")
 	define(Rule{Infer: concatItems}, "ConcatFromSequence")
-	define(Rule{Infer: sizeOf, Fold: func(c *Context) []dim.Expr { return []dim.Expr{c.sequenceLength()} }}, "SequenceLength")
+	define(Rule{Infer: sizeOf, Fold: foldLength}, "SequenceLength")
 	define(Rule{Infer: optional}, "Optional")
 	define(Rule{Infer: sameAsInput, Storage: View}, "OptionalGetElement")
 	define(Rule{Infer: func(c *Context) { c.Set(0, graph.Bool) }}, "OptionalHasElement")
@@ -29,6 +29,15 @@ const maxItems = 1024
 // noItems is the shape of an empty sequence or optional, whose items have no rank yet.
 var noItems = dim.Shape{dim.Zero}
 
+// keepSequences are the operators that hand a sequence on as it is.
+var keepSequences = []graph.Op{"Identity", "Optional", "OptionalGetElement"}
+
+func allAlike(items []dim.Shape) bool {
+	return !slices.ContainsFunc(items, func(s dim.Shape) bool { return !slices.Equal(s, items[0]) })
+}
+
+func foldLength(c *Context) []dim.Expr { return []dim.Expr{c.sequenceLength()} }
+
 // items returns the shapes in v if it is a sequence in which they differ.
 func (c *Context) items(v *graph.Value) []dim.Shape {
 	for {
@@ -37,7 +46,7 @@ func (c *Context) items(v *graph.Value) []dim.Shape {
 			return f.items
 		case f.copyOf != nil:
 			v = f.copyOf
-		case p != nil && p.Input(0) != nil && (p.Op == "Identity" || p.Op == "Optional" || p.Op == "OptionalGetElement"):
+		case p != nil && p.Input(0) != nil && slices.Contains(keepSequences, p.Op):
 			v = p.Inputs[0]
 		default:
 			return nil
@@ -114,7 +123,7 @@ func (c *Context) setItems(t graph.DType, items []dim.Shape) {
 	switch {
 	case len(items) == 0:
 		c.Set(0, t, noItems...)
-	case len(items) > maxItems || !slices.ContainsFunc(items, func(s dim.Shape) bool { return !slices.Equal(s, items[0]) }):
+	case len(items) > maxItems || allAlike(items):
 		c.Set(0, t, c.stack(items)...)
 	case len(c.Node.Outputs) > 0 && c.Node.Outputs[0] != nil:
 		total := dim.Zero
@@ -222,7 +231,9 @@ func concatItems(c *Context) {
 }
 
 func optional(c *Context) {
-	if c.Set(0, graph.Float32, noItems...); c.Has(0) {
+	if c.Has(0) {
 		sameAsInput(c)
+	} else {
+		c.Set(0, graph.Float32, noItems...)
 	}
 }

@@ -14,7 +14,7 @@ func init() {
 	define(Rule{Infer: func(c *Context) { s := c.AtLeast(0, 2); c.Like(s[:len(s)-2]...) }}, "Det")
 }
 
-// matMulShape multiplies inputs i and j by NumPy's rule. The attributes transA and transB swap their last two axes first.
+// matMulShape multiplies inputs i and j by NumPy's rule. The attributes transA and transB swap their last two axes.
 func matMulShape(c *Context, i, j int) dim.Shape {
 	// side returns an operand's batch axes, its free axis (none for a vector) and the axis that is summed.
 	side := func(input int, sumLast bool) (batch, free dim.Shape, summed dim.Expr) {

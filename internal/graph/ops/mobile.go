@@ -56,15 +56,17 @@ func dense(c *Context) dim.Shape {
 		c.Same(x[last], weights[1])
 		return x.With(last, weights[0])
 	}
-	rows := c.Div(x.Elements(), weights[1])
-	c.Need(dim.MayEqual(rows.Mul(weights[1]), x.Elements()), "%v elements do not make rows of %v", x.Elements(), weights[1])
+	total, depth := x.Elements(), weights[1]
+	rows := c.Div(total, depth)
+	c.Need(dim.MayEqual(rows.Mul(depth), total), "%v elements do not make rows of %v", total, depth)
 	return dim.Shape{rows, weights[0]}
 }
 
 // needState checks a layer's state, which the runtime does not resize with the batch.
 func (c *Context) needState(i int, batch, each dim.Expr) {
 	if state := c.input(i); !dim.MayEqual(state.Shape.Elements(), batch.Mul(each)) {
-		c.Failf("a batch of %v needs its state %q to have the shape %v; give it that shape too", batch, state.Name, dim.Shape{batch, each})
+		const clash = "a batch of %v needs its state %q to have the shape %v; give it that shape too"
+		c.Failf(clash, batch, state.Name, dim.Shape{batch, each})
 	}
 }
 

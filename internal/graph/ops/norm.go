@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	define(Rule{Infer: sameAsInput},
-		"GroupNormalization", "InstanceNormalization", "LRN", "LpNormalization", "MeanVarianceNormalization", "LogCumSumExp")
+	define(Rule{Infer: sameAsInput}, "GroupNormalization", "InstanceNormalization", "MeanVarianceNormalization")
+	define(Rule{Infer: sameAsInput}, "LRN", "LpNormalization", "LogCumSumExp")
 	define(Rule{Infer: batchNorm, Storage: MayOverwrite}, "BatchNormalization")
 	define(Rule{Infer: layerNorm}, "LayerNormalization")
 	define(Rule{Infer: rmsNorm}, "RMSNormalization")
@@ -29,7 +29,8 @@ func setStatistics(c *Context, last int) {
 	s := c.Shape(0)
 	axis := c.Axis(c.Int("axis", -1), len(s))
 	for i := 1; i <= min(last, len(c.Node.Outputs)-1); i++ {
-		c.Set(i, c.TypeAttr("stash_type", graph.Float32), slices.Concat(s[:axis], slices.Repeat(dim.Shape{dim.One}, len(s)-axis))...)
+		ones := slices.Repeat(dim.Shape{dim.One}, len(s)-axis)
+		c.Set(i, c.TypeAttr("stash_type", graph.Float32), slices.Concat(s[:axis], ones)...)
 	}
 }
 
@@ -45,8 +46,10 @@ func rmsNorm(c *Context) {
 }
 
 func loss(c *Context) {
-	if c.Like(); c.Text("reduction", "mean") == "none" {
-		c.Like(c.Shape(1)...)
+	var shape dim.Shape // a scalar, once reduced
+	if c.Text("reduction", "mean") == "none" {
+		shape = c.Shape(1)
 	}
+	c.Like(shape...)
 	c.Set(1, c.Type(0), c.Shape(0)...)
 }

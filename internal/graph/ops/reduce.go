@@ -8,7 +8,8 @@ import (
 )
 
 func init() {
-	define(Rule{Infer: reduce}, "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceSumSquare")
+	define(Rule{Infer: reduce}, "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSumSquare")
+	define(Rule{Infer: reduce}, "ReduceLogSum", "ReduceLogSumExp")
 	define(Rule{Infer: reduce, Fold: reduceAll(dim.Expr.Add)}, "ReduceSum")
 	define(Rule{Infer: reduce, Fold: reduceAll(dim.Expr.Mul)}, "ReduceProd")
 	define(Rule{Infer: reduce, Fold: reduceAll(dim.Min)}, "ReduceMin")

@@ -1,6 +1,6 @@
 package ops
 
-// The operators here stand for what runtimes add to a model: state, layout changes, fused chains and simulated precision.
+// The operators here are what runtimes add to a model: state, layout changes, fused chains and simulated precision.
 func init() {
 	define(Rule{Infer: func(*Context) {}, Varies: true}, "ReadValue") // state is sized like an input
 	define(Rule{Infer: sameAsInput, Varies: true}, "Assign")

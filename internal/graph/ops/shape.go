@@ -168,6 +168,12 @@ func reshape(c *Context) {
 	}
 	total := in.Elements()
 	if free >= 0 {
+		// A size that data makes 0 means to copy the input's. The free size then lets the tensor be empty.
+		for i, e := range out[:min(len(out), len(in))] {
+			if copyZeros && !e.Exact() && dim.MayEqual(e, dim.Zero) && in[i].Exact() && dim.Less(e, in[i]) {
+				out[i] = c.UpTo(in[i])
+			}
+		}
 		if known := out.Elements(); dim.Equal(known, dim.Zero) {
 			out[free] = freeSizeOfEmpty(in, out)
 		} else {
@@ -196,7 +202,7 @@ func flatten(c *Context) {
 	c.Like(s[:axis].Elements(), s[axis:].Elements())
 }
 
-// squeeze drops the given axes, or else all of size 1. With the attribute lenient, it keeps a given axis that is longer.
+// squeeze drops the given axes, or else all of size 1. With the attribute lenient, a given axis that is longer stays.
 func squeeze(c *Context) {
 	s := c.Shape(0)
 	axes := c.Known("axes", 1)

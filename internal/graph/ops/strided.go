@@ -52,7 +52,8 @@ func StridedRanges(c *Context) (ranges []SliceRange, out dim.Shape) {
 		}
 		r := c.sliceRange(size, from, to, step)
 		if marked("shrink_axis_mask", i) {
-			c.Need(dim.Less(r.Start, size) || !r.Start.Exact(), "index %v is out of range for an axis of %v", from, size)
+			inRange := dim.Less(r.Start, size) || !r.Start.Exact()
+			c.Need(inRange, "index %v is out of range for an axis of %v", from, size)
 			c.Need(!dim.Equal(size, dim.Zero), "an empty axis has no element to pick")
 			r.Len = dim.One
 		} else {
@@ -75,7 +76,8 @@ func batchBlocks(c *Context) (blocks, margins dim.Shape) {
 	blocks, before := c.Sizes("", 1), c.Sizes("", 2)
 	if c.Has(3) {
 		after := c.Sizes("", 3)
-		c.Need(len(blocks) > 0 && len(before) == len(blocks) && len(after) == len(blocks), "its blocks and margins differ in length")
+		alike := len(before) == len(blocks) && len(after) == len(blocks)
+		c.Need(alike && len(blocks) > 0, "its blocks and margins differ in length")
 		for i := range blocks {
 			margins = append(margins, before[i].Add(after[i]))
 		}

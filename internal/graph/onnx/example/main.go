@@ -65,7 +65,10 @@ func (b *builder) node(op, inputs, output string, attrs ...any) string {
 func (b *builder) conv(name, x string, in, out, kernel, stride, groups int64) string {
 	pad := kernel / 2
 	return b.node("Conv", x+" "+b.weights(name, in/groups*kernel*kernel, out, in/groups, kernel, kernel), name,
-		"kernel_shape", []int64{kernel, kernel}, "strides", []int64{stride, stride}, "pads", []int64{pad, pad, pad, pad}, "group", int(groups))
+		"kernel_shape", []int64{kernel, kernel},
+		"strides", []int64{stride, stride},
+		"pads", []int64{pad, pad, pad, pad},
+		"group", int(groups))
 }
 
 // weights adds a layer's weight and bias, scaled so that activations keep their size, and returns their names.

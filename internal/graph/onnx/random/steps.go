@@ -13,7 +13,7 @@ type step func(b *builder, x tensor) tensor
 var (
 	fixedSteps = []step{unary, unary, binary, binary, centre, transpose, concat, split, slice, pad, matMul, convolve}
 	viewSteps  = []step{identity, flatten, unsqueeze, squeeze, ravel, reshapeToRows, reshapeBackwards}
-	dataSteps  = []step{compress, compress, nonZero, unique, sliceByData, topByData, squeezeAll}
+	dataSteps  = []step{compress, compress, nonZero, unique, sliceByData, topByData, squeezeAll, throughStrings}
 )
 
 func unary(b *builder, x tensor) tensor {
@@ -219,4 +219,9 @@ func topByData(b *builder, x tensor) tensor {
 func squeezeAll(b *builder, x tensor) tensor {
 	shape := b.node("Shape", b.node("Squeeze", x.name))
 	return tensor{b.node("Cast", shape, "to", graph.Float32), []int64{b.unknown()}}
+}
+
+func throughStrings(b *builder, x tensor) tensor {
+	text := b.node("Identity", b.node("Cast", x.name, "to", graph.String))
+	return tensor{b.node("Cast", text, "to", graph.Float32), x.shape}
 }
