@@ -21,7 +21,9 @@ func (c cloner) graph(g *Graph) Graph {
 
 func (c cloner) node(n *Node) *Node {
 	clone := *n
-	clone.Inputs, clone.Outputs, clone.Bodies = c.values(n.Inputs), c.values(n.Outputs), nil
+	clone.Inputs = c.values(n.Inputs)
+	clone.Outputs = c.values(n.Outputs)
+	clone.Bodies = nil
 	for _, v := range clone.Outputs {
 		if v != nil {
 			v.Producer = &clone
@@ -41,9 +43,11 @@ func (c cloner) values(values []*Value) []*Value {
 		if v == nil {
 			continue
 		}
-		if clones[i] = c.copies[v]; clones[i] == nil {
+		clones[i] = c.copies[v]
+		if clones[i] == nil {
 			clone := *v
-			clone.ID, clone.Producer = len(c.copies), nil
+			clone.ID = len(c.copies)
+			clone.Producer = nil
 			clones[i], c.copies[v] = &clone, &clone
 		}
 	}

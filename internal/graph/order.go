@@ -42,7 +42,8 @@ func (g *Graph) Sort() error {
 		i := heap.Pop(&ready).(int)
 		sorted = append(sorted, g.Nodes[i])
 		for _, r := range readers[i] {
-			if waits[r]--; waits[r] == 0 {
+			waits[r]--
+			if waits[r] == 0 {
 				heap.Push(&ready, r)
 			}
 		}

@@ -53,7 +53,8 @@ func open(path string) (*File, error) {
 
 // Close releases the contents. A second call does nothing.
 func (f *File) Close() error {
-	if f.Data = nil; f.mapped == nil {
+	f.Data = nil
+	if f.mapped == nil {
 		return nil
 	}
 	return f.mapped.Unmap()

@@ -35,15 +35,21 @@ func TestSimplificationKeepsValues(t *testing.T) {
 		env := NewEnv()
 		x, y := env.Symbol("x", rng.Int64N(9)), env.Symbol("y", rng.Int64N(9))
 		sizes := map[string]int64{"x": rng.Int64N(9), "y": rng.Int64N(9)}
-		k, withData := rng.Int64N(13)-6, trial%2 == 0
-		exprs, values := []Expr{x, y, Of(k), Of(4)}, []int64{sizes["x"], sizes["y"], k, 4}
+		k := rng.Int64N(13) - 6
+		withData := trial%2 == 0
+		exprs := []Expr{x, y, Of(k), Of(4)}
+		values := []int64{sizes["x"], sizes["y"], k, 4}
 		if withData {
-			exprs, values = append(exprs, env.Between(Zero, x)), append(values, rng.Int64N(sizes["x"]+1))
+			exprs = append(exprs, env.Between(Zero, x))
+			values = append(values, rng.Int64N(sizes["x"]+1))
 		}
 		for range 7 {
-			op, i, j := operations[rng.IntN(len(operations))], rng.IntN(len(exprs)), rng.IntN(len(exprs))
+			op := operations[rng.IntN(len(operations))]
+			i := rng.IntN(len(exprs))
+			j := rng.IntN(len(exprs))
 			if v := op.concrete(values[i], values[j]); v > -1e6 && v < 1e6 {
-				exprs, values = append(exprs, op.symbolic(exprs[i], exprs[j])), append(values, v)
+				exprs = append(exprs, op.symbolic(exprs[i], exprs[j]))
+				values = append(values, v)
 			}
 		}
 		b, ok := env.Bind(sizes)
@@ -60,7 +66,9 @@ func TestSimplificationKeepsValues(t *testing.T) {
 
 func TestReshapeArithmeticCancels(t *testing.T) {
 	env := NewEnv()
-	batch, seq, past := env.Symbol("batch", 2), env.Symbol("seq", 3), env.Symbol("past", 5)
+	batch := env.Symbol("batch", 2)
+	seq := env.Symbol("seq", 3)
+	past := env.Symbol("past", 5)
 	total := seq.Add(past)
 	for name, pair := range map[string][2]Expr{
 		"a free size":   {Shape{batch, total, Of(768)}.Elements().Div(Shape{total, batch, Of(12)}.Elements()), Of(64)},

@@ -97,7 +97,8 @@ func (e Expr) Div(f Expr) Expr {
 	if e == Zero || e.t == nil && f.t == nil {
 		return Of(floorDiv(e.n, f.n))
 	}
-	above, below := e.factors(), []Expr(nil)
+	above := e.factors()
+	below := []Expr(nil)
 	for _, factor := range f.factors() {
 		if i := slices.Index(above, factor); i >= 0 {
 			above = slices.Delete(above, i, i+1)

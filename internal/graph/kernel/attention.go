@@ -22,7 +22,8 @@ func headsOf(c *ops.Context, x graph.Tensor, count string) heads {
 	if len(x.Shape) == 4 {
 		return heads{x, dense(x.Shape)}
 	}
-	n, order := exact(c.Count(count)), []int{0, 2, 1, 3}
+	n := exact(c.Count(count))
+	order := []int{0, 2, 1, 3}
 	c.Need(len(x.Shape) == 3 && x.Shape[2]%n == 0, "%v does not hold %d heads", x.Shape, n)
 	shape := []int64{x.Shape[0], x.Shape[1], n, x.Shape[2] / n}
 	x.Shape = permuted(shape, order)
@@ -41,7 +42,8 @@ func withPast(c *ops.Context, i int) heads {
 		supports(c, !c.Has(i+3), "a past without a present is not implemented")
 		return now
 	}
-	parts, all := []heads{now}, headsOf(c, c.Out[i], "kv_num_heads")
+	parts := []heads{now}
+	all := headsOf(c, c.Out[i], "kv_num_heads")
 	if c.Has(i + 3) {
 		parts = slices.Insert(parts, 0, headsOf(c, c.In[i+3], "kv_num_heads"))
 	}
@@ -49,7 +51,8 @@ func withPast(c *ops.Context, i int) heads {
 	for _, part := range parts {
 		shaped(c, part.Tensor, all.Shape[0], all.Shape[1], min(part.Shape[2], left), all.Shape[3])
 		newMover(c, all.Tensor, part.Tensor).views(part.Shape, to, part.view)
-		to.start, left = to.start+int(part.Shape[2])*to.strides[2], left-part.Shape[2]
+		to.start = to.start + int(part.Shape[2])*to.strides[2]
+		left = left - part.Shape[2]
 	}
 	c.Need(left == 0, "the past and the new tokens do not fill %v", all.Shape)
 	return all
@@ -70,10 +73,13 @@ func (mul multiplier) attention(c *ops.Context) {
 	if len(out.Data) == 0 {
 		return
 	}
-	scores, bias := matrix{temporary(c, q.Type, tokens, keys), 0, int(keys), 1}, biasOf(c, batch, count, tokens, keys)
-	scale, limit := c.Float("scale", 1/math.Sqrt(float64(width))), c.Float("softcap", 0)
+	scores := matrix{temporary(c, q.Type, tokens, keys), 0, int(keys), 1}
+	bias := biasOf(c, batch, count, tokens, keys)
+	scale := c.Float("scale", 1/math.Sqrt(float64(width)))
+	limit := c.Float("softcap", 0)
 	for i := range batch * count {
-		b, h := i/count, i%count
+		b := i / count
+		h := i % count
 		shared := h / (count / k.Shape[1])
 		key := k.head(b, shared)
 		key.down, key.across = key.across, key.down
@@ -93,11 +99,13 @@ func (mul multiplier) attention(c *ops.Context) {
 // scaledAttention is attention whose input 4 is the scale, and whose mask gives way to causality.
 func (mul multiplier) scaledAttention(c *ops.Context) {
 	input(c, 2)
-	causal, inputs := c.Int("is_causal", 0), 3
+	causal := c.Int("is_causal", 0)
+	inputs := 3
 	if c.Has(3) && causal == 0 {
 		inputs++
 	}
-	in, out := slices.Clone(c.In[:inputs]), []graph.Tensor{c.Out[0]}
+	in := slices.Clone(c.In[:inputs])
+	out := []graph.Tensor{c.Out[0]}
 	for _, x := range []*graph.Tensor{&in[0], &in[1], &in[2], &out[0]} {
 		supports(c, len(x.Shape) <= 4, "more than two batch axes are not implemented")
 		x.Shape = slices.Concat([]int64{1, 1, 1, 1}[len(x.Shape):], x.Shape)
@@ -109,7 +117,9 @@ func (mul multiplier) scaledAttention(c *ops.Context) {
 
 // biasOf returns what the mask and causality add to a score.
 func biasOf(c *ops.Context, shape ...int64) func(batch, head, token, key int64) float64 {
-	mask, causal, past := graph.NewTensor(graph.Float32), c.Flag("is_causal", false), int64(0)
+	mask := graph.NewTensor(graph.Float32)
+	causal := c.Flag("is_causal", false)
+	past := int64(0)
 	if c.Has(3) {
 		mask = numbers(c, 3)
 	}
@@ -130,27 +140,35 @@ func biasOf(c *ops.Context, shape ...int64) func(batch, head, token, key int64) 
 }
 
 func rotaryEmbedding(c *ops.Context) {
-	x, out := headsOf(c, input(c, 0), "num_heads"), output(c, c.In[0].Shape...)
-	cos, rank := numbers(c, 1), len(c.AtLeast(1, 2))
-	sin, half := shaped(c, numbers(c, 2), cos.Shape...), int(cos.Shape[rank-1])
+	x := headsOf(c, input(c, 0), "num_heads")
+	out := output(c, c.In[0].Shape...)
+	cos := numbers(c, 1)
+	rank := len(c.AtLeast(1, 2))
+	sin := shaped(c, numbers(c, 2), cos.Shape...)
+	half := int(cos.Shape[rank-1])
 	c.Need(half > 0 && int64(half) <= x.Shape[3]/2, "the angles %v do not suit heads of %d", cos.Shape, x.Shape[3])
 	rotated := c.Int("rotary_embedding_dim", 0)
 	c.Need(rotated == 0 || rotated == int64(2*half), "rotary_embedding_dim does not suit the angles %v", cos.Shape)
-	tokens, row := cos.Shape[:rank-1], same[int]
+	tokens := cos.Shape[:rank-1]
+	row := same[int]
 	if c.Has(3) {
-		positions, n := numbers(c, 3), int64(cos.Len()/half)
-		tokens, row = positions.Shape, func(i int) int { return place(c, positions.Int(i), n) }
+		positions := numbers(c, 3)
+		n := int64(cos.Len() / half)
+		tokens = positions.Shape
+		row = func(i int) int { return place(c, positions.Int(i), n) }
 	}
 	angles := broadcast(c, tokens, []int64{x.Shape[0], x.Shape[2]})
 	angles.strides = slices.Insert(angles.strides, 1, 0)
 	step, gap := 1, half // from one pair to the next, and within a pair
 	if c.Flag("interleaved", false) {
-		step, gap = 2, 1
+		step = 2
+		gap = 1
 	}
 	copy(out.Data, x.Data)
 	each(x.Shape[:3], []view{{strides: x.strides[:3]}, angles}, func(at []int) {
 		for i := range half {
-			j, angle := at[0]+i*step, row(at[1])*half+i
+			j := at[0] + i*step
+			angle := row(at[1])*half + i
 			re, im := x.Float(j), x.Float(j+gap)
 			out.SetFloat(j, re*cos.Float(angle)-im*sin.Float(angle))
 			out.SetFloat(j+gap, re*sin.Float(angle)+im*cos.Float(angle))

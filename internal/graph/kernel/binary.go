@@ -84,7 +84,8 @@ func (f arithmetic) run(c *ops.Context) {
 	for i := range max(len(c.In), 1) {
 		numbers(c, i)
 	}
-	in, out := c.In, numeric(c, c.Out[0])
+	in := c.In
+	out := numeric(c, c.Out[0])
 	views := operands(c, out, in...)
 	switch {
 	case f.ints != nil && !slices.ContainsFunc(in, func(x graph.Tensor) bool { return x.Type.IsFloat() }):

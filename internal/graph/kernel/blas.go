@@ -62,7 +62,8 @@ func Aligned(data []byte) bool { return uintptr(unsafe.Pointer(unsafe.SliceData(
 func aligned(k ops.Kernel) ops.Kernel {
 	return func(c *ops.Context) {
 		supports(c, LibraryTakes(c.Type(0), c.Type(1), c.Out[0].Type), "the library cannot compute with %v", c.Type(0))
-		operands, reserved := slices.Concat(c.In, c.Out), 0
+		operands := slices.Concat(c.In, c.Out)
+		reserved := 0
 		for _, x := range operands {
 			if !Aligned(x.Data) {
 				reserved += padded(x.Data)

@@ -53,7 +53,8 @@ func (v convolution) bands(c *ops.Context, image, stops graph.Tensor, visit func
 		for top := int64(0); top < v.stops[0]; top += rows {
 			g := v.grid
 			g.stops, g.before = slices.Clone(v.stops), slices.Clone(v.before)
-			g.stops[0], g.before[0] = min(rows, v.stops[0]-top), v.before[0]-top*v.stride[0]
+			g.stops[0] = min(rows, v.stops[0]-top)
+			g.before[0] = v.before[0] - top*v.stride[0]
 			b := band{height: height, width: product(g.stops)}
 			b.weights = matrix{v.weights, group % int(v.groups) * int(v.filters) * height, height, 1}
 			b.stops = matrix{stops, group*int(v.filters)*plane + int(top)*row, plane, 1}
@@ -92,7 +93,8 @@ func (mul multiplier) conv(c *ops.Context) {
 
 // convTranspose runs a convolution backwards: its input is the stops, and its output the image.
 func (mul multiplier) convTranspose(c *ops.Context) {
-	v, out := convolutionOf(c), c.Out[0]
+	v := convolutionOf(c)
+	out := c.Out[0]
 	v.image, v.stops = v.stops, v.image
 	clear(out.Data)
 	v.bands(c, out, c.In[0], func(b band) {

@@ -18,16 +18,21 @@ func einsum(c *ops.Context) {
 		}
 	}
 	var shape []int64
-	first, kept := map[rune]int{}, 0
+	first := map[rune]int{}
+	kept := 0
 	for i, label := range labels {
 		axes, _ := sizes[label].Ints()
-		if first[label], shape = len(shape), append(shape, axes...); i < len(result) {
+		first[label] = len(shape)
+		shape = append(shape, axes...)
+		if i < len(result) {
 			kept = len(shape)
 		}
 	}
-	out, views := numeric(c, output(c, shape[:kept]...)), make([]view, len(terms))
+	out := numeric(c, output(c, shape[:kept]...))
+	views := make([]view, len(terms))
 	for i, term := range terms {
-		x, axis := numbers(c, i), 0
+		x := numbers(c, i)
+		axis := 0
 		own := dense(x.Shape).strides
 		views[i].strides = make([]int, len(shape))
 		for _, label := range term {
@@ -41,13 +46,17 @@ func einsum(c *ops.Context) {
 		}
 	}
 	clear(out.Data)
-	n, seen, sum := product(shape[kept:]), 0, 0.0
+	n := product(shape[kept:])
+	seen := 0
+	sum := 0.0
 	each(shape, views, func(at []int) {
 		term := 1.0
 		for i, x := range c.In {
 			term *= x.Float(at[i])
 		}
-		if sum, seen = sum+term, seen+1; seen%n == 0 {
+		sum = sum + term
+		seen = seen + 1
+		if seen%n == 0 {
 			out.SetFloat(seen/n-1, sum)
 			sum = 0
 		}

@@ -34,8 +34,10 @@ func batchDims(c *ops.Context, x, indices graph.Tensor) int {
 }
 
 func gather(c *ops.Context) {
-	x, indices := input(c, 0), numbers(c, 1)
-	axis, b := ops.GatherAxis(c), batchDims(c, x, indices)
+	x := input(c, 0)
+	indices := numbers(c, 1)
+	axis := ops.GatherAxis(c)
+	b := batchDims(c, x, indices)
 	c.Need(b <= axis, "axis %d is a batch dimension", axis)
 	m := newMover(c, output(c, slices.Concat(x.Shape[:axis], indices.Shape[b:], x.Shape[axis+1:])...), x)
 	outer, n, inner := around(x.Shape, axis)
@@ -49,7 +51,8 @@ func gather(c *ops.Context) {
 
 // elements visits each index i of input 1, with the element of input 0 that it picks along the axis.
 func elements(c *ops.Context, visit func(i, picked int)) {
-	x, indices := input(c, 0), numbers(c, 1)
+	x := input(c, 0)
+	indices := numbers(c, 1)
 	axis := c.Axis(c.KnownInt("axis", 3, 0), len(c.Exactly(1, len(x.Shape))))
 	for i, size := range indices.Shape {
 		c.Need(i == axis || size <= x.Shape[i], "indices %v reach outside %v", indices.Shape, x.Shape)
@@ -75,7 +78,8 @@ func scatterElements(c *ops.Context) {
 // tuples visits each row of input 1, with the run of n elements that it picks in input 0.
 // The runs, laid end to end from i, must make up the tensor packed.
 func tuples(c *ops.Context, packed graph.Tensor, visit func(i, picked, n int)) {
-	x, indices := input(c, 0), numbers(c, 1)
+	x := input(c, 0)
+	indices := numbers(c, 1)
 	b := batchDims(c, x, indices)
 	last := len(c.AtLeast(1, 1)) - 1
 	fits := b <= last && indices.Shape[last] <= int64(len(x.Shape)-b)
@@ -101,7 +105,8 @@ func scatterND(c *ops.Context) {
 
 // scatterUpdate is the inverse of gather: it replaces whole slices along the axis that input 3 gives.
 func scatterUpdate(c *ops.Context) {
-	x, indices := input(c, 0), numbers(c, 1)
+	x := input(c, 0)
+	indices := numbers(c, 1)
 	outer, n, inner := around(x.Shape, c.Axis(c.KnownInt("", 3, 0), len(x.Shape)))
 	picks := indices.Len()
 	update := updater(c, counted(c, input(c, 2), outer*picks*inner))

@@ -100,7 +100,8 @@ func mismatch(got, want graph.Tensor) int {
 	}
 	tolerance := map[graph.DType]float64{graph.Float32: 1e-3, graph.Float64: 1e-6, graph.Float16: 1e-2, graph.BFloat16: 2e-2}[want.Type]
 	for i := range want.Len() {
-		a, b := got.Float(i), want.Float(i)
+		a := got.Float(i)
+		b := want.Float(i)
 		if a != b && !(math.IsNaN(a) && math.IsNaN(b)) && (math.IsInf(b, 0) || !(math.Abs(a-b) <= tolerance*(0.01+math.Abs(b)))) {
 			return i
 		}
@@ -111,7 +112,8 @@ func mismatch(got, want graph.Tensor) int {
 func TestNodeCases(t *testing.T) {
 	calls := nodeCalls(t)
 	for backend, kernels := range map[string]ops.Kernels{"built-in": Builtin, "library": Library} {
-		passed, declined := map[graph.Op]int{}, 0
+		passed := map[graph.Op]int{}
+		declined := 0
 		for _, k := range calls {
 			if kernels[k.node.Op] == nil {
 				continue
@@ -137,7 +139,8 @@ func TestNodeCases(t *testing.T) {
 
 // TestDamagedCalls changes types, shapes, contents and attributes at random. A panic fails it.
 func TestDamagedCalls(t *testing.T) {
-	r, refused := rand.New(rand.NewPCG(1, 2)), 0
+	r := rand.New(rand.NewPCG(1, 2))
+	refused := 0
 	for _, k := range nodeCalls(t) {
 		if slices.ContainsFunc(slices.Concat(k.in, k.want), func(x graph.Tensor) bool { return len(x.Data) > 1024 || x.Type.Bits() < 0 && x.Type != 0 }) {
 			continue
@@ -178,7 +181,8 @@ func (k call) damaged(r *rand.Rand) call {
 		case 2:
 			*x = graph.NewTensor(x.Type, shape[:r.IntN(len(shape)+1)]...)
 		case 3:
-			if x.Data = bytes.Clone(x.Data); x.Type.Numeric() && x.Len() > 0 {
+			x.Data = bytes.Clone(x.Data)
+			if x.Type.Numeric() && x.Len() > 0 {
 				x.SetInt(r.IntN(x.Len()), []int64{small(), math.MaxInt64, math.MinInt64}[r.IntN(3)])
 			}
 		case 4:
@@ -243,14 +247,18 @@ func TestRefusals(t *testing.T) {
 // TestConvInBands is large enough for several bands, and has groups, which ONNX's cases lack.
 func TestConvInBands(t *testing.T) {
 	const side, channels = 130, 4
-	x, w, want := graph.NewTensor(graph.Float32, 1, channels, side, side), graph.NewTensor(graph.Float32, 2, 2, 3, 3), graph.NewTensor(graph.Float32, 1, 2, side, side)
+	x := graph.NewTensor(graph.Float32, 1, channels, side, side)
+	w := graph.NewTensor(graph.Float32, 2, 2, 3, 3)
+	want := graph.NewTensor(graph.Float32, 1, 2, side, side)
 	for _, operand := range []graph.Tensor{x, w} {
 		for i := range operand.Len() {
 			operand.SetInt(i, int64(i*i%11))
 		}
 	}
 	for i := range want.Len() {
-		filter, row, column := i/side/side, i/side%side, i%side
+		filter := i / side / side
+		row := i / side % side
+		column := i % side
 		for tap := range 18 {
 			if r, c := row+tap/3%3-1, column+tap%3-1; min(r, c) >= 0 && max(r, c) < side {
 				want.SetFloat(i, want.Float(i)+w.Float(filter*18+tap)*x.Float(((filter*2+tap/9)*side+r)*side+c))

@@ -34,7 +34,9 @@ func loops(m, n, k int, a, b, out matrix) {
 	integers := a.Type.IsInteger() && b.Type.IsInteger()
 	for i := range m {
 		for j := range n {
-			from, by, to := a.start+i*a.down, b.start+j*b.across, out.start+i*out.down+j
+			from := a.start + i*a.down
+			by := b.start + j*b.across
+			to := out.start + i*out.down + j
 			if integers {
 				out.SetInt(to, dot(k, a.Int, from, a.across, b.Int, by, b.down))
 			} else {
@@ -60,7 +62,8 @@ type factor struct {
 
 // factorOf reads input 0 or 1. A vector is a row on the left, and a column on the right.
 func factorOf(c *ops.Context, i int, transposed string) factor {
-	x, rank := numbers(c, i), len(c.AtLeast(i, 1))
+	x := numbers(c, i)
+	rank := len(c.AtLeast(i, 1))
 	if n := int(x.Shape[0]); rank == 1 && i == 0 {
 		return factor{matrix{x, 0, n, 1}, nil, 1, n}
 	} else if rank == 1 {
@@ -75,8 +78,13 @@ func factorOf(c *ops.Context, i int, transposed string) factor {
 
 func (mul multiplier) matMul(c *ops.Context) {
 	supports(c, len(c.In) <= 2 || c.Node.Op == "Gemm", "a bias is not implemented")
-	a, b, out := factorOf(c, 0, "transA"), factorOf(c, 1, "transB"), numeric(c, c.Out[0])
-	m, n, k, rank := a.height, b.width, a.width, max(len(a.batch), len(b.batch))
+	a := factorOf(c, 0, "transA")
+	b := factorOf(c, 1, "transB")
+	out := numeric(c, c.Out[0])
+	m := a.height
+	n := b.width
+	k := a.width
+	rank := max(len(a.batch), len(b.batch))
 	c.Need(k == b.height && rank <= len(out.Shape), "cannot multiply %v by %v to give %v", a.Shape, b.Shape, out.Shape)
 	batch := out.Shape[:rank]
 	counted(c, out, product(slices.Concat(batch, []int64{int64(m), int64(n)})))
@@ -88,7 +96,9 @@ func (mul multiplier) matMul(c *ops.Context) {
 
 func (mul multiplier) gemm(c *ops.Context) {
 	mul.matMul(c)
-	out, alpha, beta := c.Out[0], c.Float("alpha", 1), c.Float("beta", 1)
+	out := c.Out[0]
+	alpha := c.Float("alpha", 1)
+	beta := c.Float("beta", 1)
 	if alpha != 1 {
 		transform(out, out, func(x float64) float64 { return alpha * x })
 	}

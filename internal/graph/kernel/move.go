@@ -17,7 +17,8 @@ func init() {
 }
 
 func identity(c *ops.Context) {
-	x, out := input(c, 0), c.Out[0]
+	x := input(c, 0)
+	out := c.Out[0]
 	sameBytes := x.Type == out.Type && len(x.Data) == len(out.Data)
 	c.Need(sameBytes, "cannot view %v%v as %v%v", x.Type, x.Shape, out.Type, out.Shape)
 	copy(out.Data, x.Data)
@@ -37,14 +38,16 @@ func expand(c *ops.Context) { fill(c, c.Out[0], input(c, 0)) }
 
 // tile gives each axis a second one before it, along which the input repeats.
 func tile(c *ops.Context) {
-	x, out := input(c, 0), c.Out[0]
+	x := input(c, 0)
+	out := c.Out[0]
 	c.Need(len(x.Shape) <= len(out.Shape), "cannot tile %v to %v", x.Shape, out.Shape)
 	var from, to []int64
 	for i, size := range slices.Concat(slices.Repeat([]int64{1}, len(out.Shape)-len(x.Shape)), x.Shape) {
 		c.Need(size > 0 && out.Shape[i]%size == 0, "cannot tile %v to %v", x.Shape, out.Shape)
 		from, to = append(from, 1, size), append(to, out.Shape[i]/size, size)
 	}
-	x.Shape, out.Shape = from, to
+	x.Shape = from
+	out.Shape = to
 	fill(c, out, x)
 }
 
@@ -95,7 +98,8 @@ func stridedSlice(c *ops.Context) {
 
 func copyRanges(c *ops.Context, ranges []ops.SliceRange) {
 	x := input(c, 0)
-	from, shape := dense(x.Shape), slices.Clone(x.Shape)
+	from := dense(x.Shape)
+	shape := slices.Clone(x.Shape)
 	for axis, r := range ranges {
 		from.start += int(exact(r.Start)) * from.strides[axis]
 		from.strides[axis] *= int(r.Step)
@@ -118,7 +122,9 @@ func split(c *ops.Context) {
 
 // pieces visits the tensors that make up a whole along an axis, each with its view of the whole.
 func pieces(c *ops.Context, whole graph.Tensor, parts []graph.Tensor, axis int, visit func(graph.Tensor, view)) {
-	within, shape, left := dense(whole.Shape), slices.Clone(whole.Shape), whole.Shape[axis]
+	within := dense(whole.Shape)
+	shape := slices.Clone(whole.Shape)
+	left := whole.Shape[axis]
 	for _, x := range parts {
 		if x.Len() == 0 {
 			continue
@@ -141,7 +147,8 @@ var padModes = map[string]func(i, n int64) int64{
 }
 
 func pad(c *ops.Context) {
-	x, out := input(c, 0), c.Out[0]
+	x := input(c, 0)
+	out := c.Out[0]
 	before, _ := ops.Pads(c)
 	c.Need(len(out.Shape) == len(x.Shape), "cannot pad %v to %v", x.Shape, out.Shape)
 	mode := padModes[only(c, "mode", "constant", "edge", "wrap", "reflect", "symmetric")]
@@ -149,11 +156,14 @@ func pad(c *ops.Context) {
 		fill(c, out, padValue(c))
 	}
 	c.Need(mode == nil || len(x.Data) > 0, "an empty tensor has no edge to pad with")
-	m, strides, index := newMover(c, out, x), dense(x.Shape).strides, make([]int64, len(x.Shape))
+	m := newMover(c, out, x)
+	strides := dense(x.Shape).strides
+	index := make([]int64, len(x.Shape))
 	for to := range out.Len() {
 		from, inside := 0, true
 		for axis, i := range index {
-			if i -= exact(before[axis]); mode != nil {
+			i -= exact(before[axis])
+			if mode != nil {
 				i = mode(i, x.Shape[axis])
 			}
 			from += int(i) * strides[axis]
@@ -178,7 +188,10 @@ func padValue(c *ops.Context) graph.Tensor {
 }
 
 func where(c *ops.Context) {
-	cond, yes, no, out := numbers(c, 0), input(c, 1), input(c, 2), c.Out[0]
+	cond := numbers(c, 0)
+	yes := input(c, 1)
+	no := input(c, 2)
+	out := c.Out[0]
 	ifYes, ifNo := newMover(c, out, yes), newMover(c, out, no)
 	each(out.Shape, operands(c, out, cond, yes, no), func(at []int) {
 		if cond.Int(at[1]) != 0 {
@@ -193,11 +206,13 @@ func trilu(c *ops.Context) {
 	rank := len(c.AtLeast(0, 2))
 	out := output(c, c.In[0].Shape...)
 	height, width := out.Shape[rank-2], out.Shape[rank-1]
-	k, upper := min(max(c.KnownInt("", 1, 0), -height), width), c.Flag("upper", true)
+	k := min(max(c.KnownInt("", 1, 0), -height), width)
+	upper := c.Flag("upper", true)
 	m := newMover(c, out, c.In[0])
 	copy(m.to, m.from)
 	for r := range int64(out.Len()) / width {
-		lo, hi := r%height+k+1, width
+		lo := r%height + k + 1
+		hi := width
 		if upper {
 			lo, hi = 0, lo-1
 		}

@@ -35,7 +35,8 @@ func softmax(finish func(x, logSum float64) float64) ops.Kernel {
 		x, out := floats(c)
 		axis := c.Axis(c.Int("axis", -1), len(x.Shape))
 		if c.Flag("flatten", false) {
-			x.Shape, axis = []int64{int64(product(x.Shape[:axis])), int64(product(x.Shape[axis:]))}, 1
+			x.Shape = []int64{int64(product(x.Shape[:axis])), int64(product(x.Shape[axis:]))}
+			axis = 1
 		}
 		softmaxAlong(out, x, axis, finish)
 	}
@@ -46,7 +47,8 @@ func probability(x, logSum float64) float64 { return math.Exp(x - logSum) }
 // softmaxAlong finishes each element with the logarithm of its line's sum of exponentials.
 func softmaxAlong(out, x graph.Tensor, axis int, finish func(x, logSum float64) float64) {
 	lines(x.Shape, axis, func(_, start, n, step int) {
-		top, sum := math.Inf(-1), 0.0
+		top := math.Inf(-1)
+		sum := 0.0
 		for j := range n {
 			top = max(top, x.Float(start+j*step))
 		}
@@ -107,7 +109,8 @@ func meanVarianceNorm(c *ops.Context) {
 		supports(c, !c.HasArg("epsilon", graph.None), "the form with no axes is not implemented")
 		axes = []int64{0, 2, 3}
 	}
-	reduced, shape := c.AxisSet(axes, len(x.Shape)), slices.Clone(x.Shape)
+	reduced := c.AxisSet(axes, len(x.Shape))
+	shape := slices.Clone(x.Shape)
 	for _, axis := range axes {
 		shape[c.Axis(axis, len(shape))] = 1
 	}
@@ -117,7 +120,8 @@ func meanVarianceNorm(c *ops.Context) {
 	if !c.Flag("normalize_variance", true) {
 		return
 	}
-	inside, outside := 0.0, c.Float("epsilon", 1e-9)
+	inside := 0.0
+	outside := c.Float("epsilon", 1e-9)
 	if only(c, "eps_mode", "outside_sqrt", "inside_sqrt") == "inside_sqrt" {
 		inside, outside = outside, inside
 	}
@@ -171,7 +175,8 @@ func localResponseNorm(c *ops.Context) {
 	bias := c.Float("bias", 1)
 	lines(x.Shape, 1, func(_, start, n, step int) {
 		for i := range n {
-			first, end := max(i-(size-1)/2, 0), min(i+size/2+1, n)
+			first := max(i-(size-1)/2, 0)
+			end := min(i+size/2+1, n)
 			sum := dot(end-first, x.Float, start+first*step, step, x.Float, start+first*step, step)
 			out.SetFloat(start+i*step, x.Float(start+i*step)/math.Pow(bias+alpha/float64(size)*sum, beta))
 		}

@@ -83,15 +83,18 @@ func (r reduction) over(c *ops.Context, out, x graph.Tensor, reduced []bool) {
 	if n == 0 {
 		transform(out, out, func(float64) float64 { return saturated(out.Type, r.finish(r.empty, 0)) })
 	}
-	order, seen := append(kept, gone...), 0
-	total, count := r.empty, graph.Truncate(r.empty)
+	order := append(kept, gone...)
+	seen := 0
+	total := r.empty
+	count := graph.Truncate(r.empty)
 	each(permuted(x.Shape, order), []view{{strides: permuted(dense(x.Shape).strides, order)}}, func(at []int) {
 		if exact {
 			count = r.ints(count, r.prepare.ints(x.Int(at[0])))
 		} else {
 			total = r.floats(total, r.prepare.floats(x.Float(at[0])))
 		}
-		if seen++; seen%n != 0 {
+		seen++
+		if seen%n != 0 {
 			return
 		}
 		if exact {
@@ -99,7 +102,8 @@ func (r reduction) over(c *ops.Context, out, x graph.Tensor, reduced []bool) {
 		} else {
 			out.SetFloat(seen/n-1, r.finish(total, float64(n)))
 		}
-		total, count = r.empty, graph.Truncate(r.empty)
+		total = r.empty
+		count = graph.Truncate(r.empty)
 	})
 }
 
@@ -127,7 +131,8 @@ func lines(shape []int64, axis int, visit func(i, start, n, step int)) {
 
 func extreme(sign float64) ops.Kernel {
 	return func(c *ops.Context) {
-		x, last := numbers(c, 0), c.Flag("select_last_index", false)
+		x := numbers(c, 0)
+		last := c.Flag("select_last_index", false)
 		axis := c.Axis(c.KnownInt("axis", 1, 0), len(x.Shape))
 		c.Need(x.Shape[axis] > 0, "the axis is empty")
 		out := numeric(c, counted(c, c.Out[0], x.Len()/int(x.Shape[axis])))
@@ -145,10 +150,13 @@ func extreme(sign float64) ops.Kernel {
 
 // topK sorts its results by value, and among equals by index.
 func topK(c *ops.Context) {
-	x, sign := numbers(c, 0), 2*int(truth(c.Flag("largest", true)))-1
-	axis, shape := c.Axis(c.Int("axis", -1), len(x.Shape)), slices.Clone(x.Shape)
+	x := numbers(c, 0)
+	sign := 2*int(truth(c.Flag("largest", true))) - 1
+	axis := c.Axis(c.Int("axis", -1), len(x.Shape))
+	shape := slices.Clone(x.Shape)
 	shape[axis] = min(c.KnownInt("k", 1, 0), shape[axis])
-	values, order := newMover(c, output(c, shape...), x), make([]int, x.Shape[axis])
+	values := newMover(c, output(c, shape...), x)
+	order := make([]int, x.Shape[axis])
 	lines(x.Shape, axis, func(i, start, _, step int) {
 		for j := range order {
 			order[j] = j
@@ -157,7 +165,8 @@ func topK(c *ops.Context) {
 		slices.SortStableFunc(order, func(a, b int) int { return sign * cmp.Compare(value(b), value(a)) })
 		for rank, j := range order[:shape[axis]] {
 			to := (i/step*int(shape[axis])+rank)*step + i%step
-			if values.run(to, start+j*step, 1); len(c.Out) > 1 && c.Out[1].Data != nil {
+			values.run(to, start+j*step, 1)
+			if len(c.Out) > 1 && c.Out[1].Data != nil {
 				numeric(c, shaped(c, c.Out[1], shape...)).SetInt(to, int64(j))
 			}
 		}
@@ -166,10 +175,13 @@ func topK(c *ops.Context) {
 
 func cumSum(c *ops.Context) {
 	x := numbers(c, 0)
-	out, exclusive, reverse := numeric(c, output(c, x.Shape...)), c.Flag("exclusive", false), c.Flag("reverse", false)
+	out := numeric(c, output(c, x.Shape...))
+	exclusive := c.Flag("exclusive", false)
+	reverse := c.Flag("reverse", false)
 	lines(x.Shape, c.Axis(c.KnownInt("axis", 1, 0), len(x.Shape)), func(_, start, n, step int) {
 		if reverse {
-			start, step = start+(n-1)*step, -step
+			start = start + (n-1)*step
+			step = -step
 		}
 		if x.Type.IsInteger() {
 			accumulate(x.Int, out.SetInt, start, n, step, exclusive)
@@ -183,7 +195,8 @@ func accumulate[T int64 | float64](get func(int) T, set func(int, T), at, n, ste
 	var total T
 	for ; n > 0; at, n = at+step, n-1 {
 		before := total
-		if total += get(at); exclusive {
+		total += get(at)
+		if exclusive {
 			set(at, before)
 		} else {
 			set(at, total)

@@ -35,7 +35,8 @@ var roundings = map[string]func(float64) float64{
 }
 
 func resize(c *ops.Context) {
-	x, out := numbers(c, 0), numeric(c, c.Out[0])
+	x := numbers(c, 0)
+	out := numeric(c, c.Out[0])
 	c.Need(len(x.Shape) == len(out.Shape) && len(x.Data) > 0, "cannot resize %v to %v", x.Shape, out.Shape)
 	only(c, "keep_aspect_ratio_policy", "stretch")
 	supports(c, !c.Flag("antialias", false), "antialiasing is not implemented")
@@ -90,7 +91,8 @@ func scalesOf(c *ops.Context) []float64 {
 
 // samplesAt returns the elements around place x of an axis of n.
 func samplesAt(c *ops.Context, x float64, n int64, stride int) (samples []sample) {
-	reach, weigh := 1.0, func(d float64) float64 { return 1 - d }
+	reach := 1.0
+	weigh := func(d float64) float64 { return 1 - d }
 	switch only(c, "mode", "nearest", "linear", "cubic") {
 	case "nearest":
 		x = option(c, "nearest_mode", "round_prefer_floor", roundings)(x)

@@ -16,7 +16,8 @@ type view struct {
 
 // dense returns the view of a whole tensor.
 func dense(shape []int64) view {
-	v, stride := view{strides: make([]int, len(shape))}, 1
+	v := view{strides: make([]int, len(shape))}
+	stride := 1
 	for i, size := range slices.Backward(shape) {
 		v.strides[i] = stride
 		stride *= int(size)
@@ -26,7 +27,8 @@ func dense(shape []int64) view {
 
 // broadcast returns the view that repeats a tensor of one shape to fill another.
 func broadcast(c *ops.Context, from, to []int64) view {
-	own, v := dense(from), view{strides: make([]int, len(to))}
+	own := dense(from)
+	v := view{strides: make([]int, len(to))}
 	for i, size := range from {
 		if at := len(to) - len(from) + i; at >= 0 && size == to[at] {
 			v.strides[at] = own.strides[i]
@@ -53,9 +55,11 @@ func rows(shape []int64, views []view, visit func(n int, at, step []int)) {
 		return
 	}
 	at, step := make([]int, len(views)), make([]int, len(views))
-	n, outer := 1, len(shape)
+	n := 1
+	outer := len(shape)
 	for ; outer > 0; outer-- {
-		size, joins := int(shape[outer-1]), true
+		size := int(shape[outer-1])
+		joins := true
 		for k, v := range views {
 			if n == 1 {
 				step[k] = v.strides[outer-1]
@@ -94,7 +98,8 @@ func each(shape []int64, views []view, visit func(at []int)) {
 // advance moves to the next index of a shape. After the last it returns to the first, and reports false.
 func advance(index, shape []int64) bool {
 	for axis := len(index) - 1; axis >= 0; axis-- {
-		if index[axis]++; index[axis] < shape[axis] {
+		index[axis]++
+		if index[axis] < shape[axis] {
 			return true
 		}
 		index[axis] = 0

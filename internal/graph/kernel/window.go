@@ -39,7 +39,8 @@ func (g grid) taps(planes int64, visit func(tap int, shape []int64, image, stops
 	index := make([]int64, len(g.kernel))
 	for tap, more := 0, true; more; tap, more = tap+1, advance(index, g.kernel) {
 		shape := []int64{planes}
-		image, stops := dense(slices.Concat(shape, g.image)), dense(slices.Concat(shape, g.stops))
+		image := dense(slices.Concat(shape, g.image))
+		stops := dense(slices.Concat(shape, g.stops))
 		for axis, t := range index {
 			offset := t*g.dilation[axis] - g.before[axis]
 			first, end := within(g.stops[axis], g.stride[axis], offset, g.image[axis])
@@ -54,7 +55,8 @@ func (g grid) taps(planes int64, visit func(tap int, shape []int64, image, stops
 
 // pool starts each output at a value, and then visits it with each element in its window.
 func pool(c *ops.Context, start float64, visit func(to, from int)) grid {
-	x, g := numbers(c, 0), gridOf(c)
+	x := numbers(c, 0)
+	g := gridOf(c)
 	out := numeric(c, output(c, slices.Concat(x.Shape[:2], g.stops)...))
 	transform(out, out, func(float64) float64 { return start })
 	g.taps(x.Shape[0]*x.Shape[1], func(_ int, shape []int64, image, stops view) {
@@ -64,7 +66,9 @@ func pool(c *ops.Context, start float64, visit func(to, from int)) grid {
 }
 
 func maxPool(c *ops.Context) {
-	x, out, indices := input(c, 0), c.Out[0], graph.Tensor{}
+	x := input(c, 0)
+	out := c.Out[0]
+	indices := graph.Tensor{}
 	if len(c.Out) > 1 && c.Out[1].Data != nil {
 		supports(c, !c.Flag("storage_order", false), "indices in column-major order are not implemented")
 		indices = numeric(c, shaped(c, c.Out[1], out.Shape...))
@@ -72,7 +76,8 @@ func maxPool(c *ops.Context) {
 	}
 	pool(c, saturated(x.Type, math.Inf(-1)), func(to, from int) {
 		if v := x.Float(from); v > out.Float(to) {
-			if out.SetFloat(to, v); indices.Data != nil {
+			out.SetFloat(to, v)
+			if indices.Data != nil {
 				indices.SetInt(to, int64(from))
 			}
 		}
@@ -80,7 +85,8 @@ func maxPool(c *ops.Context) {
 }
 
 func averagePool(c *ops.Context) {
-	x, out := input(c, 0), c.Out[0]
+	x := input(c, 0)
+	out := c.Out[0]
 	supports(c, x.Type.IsFloat(), "cannot average %v", x.Type)
 	g := pool(c, 0, func(to, from int) { out.SetFloat(to, out.Float(to)+x.Float(from)) })
 	if c.Flag("count_include_pad", false) {

@@ -153,7 +153,8 @@ func (r *reader) declare(v *graph.Value, info []byte) {
 		shape = slices.Insert(shape, 0, assumedLength)
 	}
 	if shape != nil || v.Declared == nil {
-		v.Type, v.Declared = t, shape
+		v.Type = t
+		v.Declared = shape
 	}
 }
 

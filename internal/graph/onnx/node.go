@@ -95,7 +95,8 @@ func (r *reader) produce(n *graph.Node) {
 
 // attribute follows a reference to an attribute of the call, which may be absent.
 func (r *reader) attribute(message []byte, s *scope) (a attribute, ok bool) {
-	a, ok = attribute{message: message, scope: s}, true
+	a = attribute{message: message, scope: s}
+	ok = true
 	if ref := r.get(message, attrRef).data; len(ref) > 0 {
 		a, ok = s.args[string(ref)]
 	}

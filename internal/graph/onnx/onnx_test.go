@@ -26,7 +26,8 @@ func listing(g *graph.Graph) (lines []string) {
 	keys := func(values []*graph.Value) string {
 		var list []string
 		for _, v := range values {
-			if list = append(list, "_"); v != nil {
+			list = append(list, "_")
+			if v != nil {
 				list[len(list)-1] = v.Key
 			}
 		}

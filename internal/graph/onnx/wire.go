@@ -16,33 +16,65 @@ import (
 
 // The field numbers of onnx.proto, by message.
 const (
-	modelIRVersion, modelGraph, modelOpset, modelFunction = 1, 7, 8, 25
+	modelIRVersion = 1
+	modelGraph     = 7
+	modelOpset     = 8
+	modelFunction  = 25
 
-	opsetDomain, opsetVersion = 1, 2
+	opsetDomain  = 1
+	opsetVersion = 2
 
-	graphNode, graphName, graphInitializer, graphSparseInitializer = 1, 2, 5, 15
-	graphInput, graphOutput, graphValueInfo                        = 11, 12, 13
+	graphNode                               = 1
+	graphName                               = 2
+	graphInitializer                        = 5
+	graphSparseInitializer                  = 15
+	graphInput, graphOutput, graphValueInfo = 11, 12, 13
 
-	nodeInput, nodeOutput, nodeName, nodeOpType, nodeAttribute, nodeDomain, nodeOverload = 1, 2, 3, 4, 5, 7, 8
+	nodeInput     = 1
+	nodeOutput    = 2
+	nodeName      = 3
+	nodeOpType    = 4
+	nodeAttribute = 5
+	nodeDomain    = 7
+	nodeOverload  = 8
 
-	attrName, attrFloat, attrInt, attrString, attrTensor, attrGraph  = 1, 2, 3, 4, 5, 6
-	attrFloats, attrInts, attrStrings, attrType, attrRef, attrSparse = 7, 8, 9, 20, 21, 22
+	attrName, attrFloat, attrInt, attrString, attrTensor, attrGraph = 1, 2, 3, 4, 5, 6
+	attrFloats                                                      = 7
+	attrInts                                                        = 8
+	attrStrings                                                     = 9
+	attrType                                                        = 20
+	attrRef                                                         = 21
+	attrSparse                                                      = 22
 
-	functionName, functionInput, functionOutput, functionNode, functionOpset = 1, 4, 5, 7, 9
-	functionDomain, functionDefault, functionValueInfo, functionOverload     = 10, 11, 12, 13
+	functionName                                                         = 1
+	functionInput                                                        = 4
+	functionOutput                                                       = 5
+	functionNode                                                         = 7
+	functionOpset                                                        = 9
+	functionDomain, functionDefault, functionValueInfo, functionOverload = 10, 11, 12, 13
 
-	tensorDims, tensorType, tensorFloats, tensorInt32s, tensorStrings, tensorInt64s  = 1, 2, 4, 5, 6, 7
-	tensorName, tensorRaw, tensorDoubles, tensorUint64s, tensorExternal, tensorWhere = 8, 9, 10, 11, 13, 14
+	tensorDims, tensorType, tensorFloats, tensorInt32s, tensorStrings, tensorInt64s = 1, 2, 4, 5, 6, 7
+	tensorName                                                                      = 8
+	tensorRaw                                                                       = 9
+	tensorDoubles                                                                   = 10
+	tensorUint64s                                                                   = 11
+	tensorExternal                                                                  = 13
+	tensorWhere                                                                     = 14
 
-	sparseValues, sparseIndices, sparseDims = 1, 2, 3
+	sparseValues  = 1
+	sparseIndices = 2
+	sparseDims    = 3
 
-	entryKey, entryValue = 1, 2
+	entryKey   = 1
+	entryValue = 2
 
-	infoName, infoType                     = 1, 2
-	typeTensor, typeSparse, typeOptional   = 1, 8, 9
-	typeSequence, typeMap, mapValue        = 4, 5, 2
-	typeElement, typeShape, typeDenotation = 1, 2, 6
-	shapeDim, dimValue, dimParam           = 1, 1, 2
+	infoName, infoType                   = 1, 2
+	typeTensor, typeSparse, typeOptional = 1, 8, 9
+	typeSequence, typeMap, mapValue      = 4, 5, 2
+	typeElement                          = 1
+	typeShape                            = 2
+	typeDenotation                       = 6
+	shapeDim, dimValue, dimParam         = 1, 1, 2
 )
 
 var errTruncated = errors.New("the ONNX file is truncated; download or export it again")
@@ -97,7 +129,8 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 // firstField returns a field and its length, or a negative error code.
 func firstField(b []byte) (f field, n int) {
 	var tag int
-	if f.num, f.wire, tag = protowire.ConsumeTag(b); tag < 0 {
+	f.num, f.wire, tag = protowire.ConsumeTag(b)
+	if tag < 0 {
 		return f, tag
 	}
 	switch b = b[tag:]; f.wire {
@@ -106,7 +139,8 @@ func firstField(b []byte) (f field, n int) {
 	case protowire.VarintType:
 		f.scalar, n = protowire.ConsumeVarint(b)
 	default:
-		if n = protowire.ConsumeFieldValue(f.num, f.wire, b); n > 0 {
+		n = protowire.ConsumeFieldValue(f.num, f.wire, b)
+		if n > 0 {
 			f.data = b[:n] // so one real number looks like a packed list of them
 		}
 	}

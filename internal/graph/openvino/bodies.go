@@ -34,7 +34,8 @@ func (l *layer) body(name, mapName string, shift int) {
 	}
 	r.nesting++
 	net, err := r.network(l.xml.child(name), l.net.prefix+l.id+"/"+name+"/", (*layer).translate)
-	if r.nesting--; err != nil {
+	r.nesting--
+	if err != nil {
 		l.err = err
 		return
 	}
@@ -73,7 +74,8 @@ func (m portMap) feeds(shift int) []graph.Feed {
 		case from < 0 || from >= int64(len(m.Inputs)-shift):
 			m.failf("its port map reads input %d, which it lacks", from)
 		default:
-			feeds[i].From, feeds[i].Slice = int(from)+shift, m.slicing(e)
+			feeds[i].From = int(from) + shift
+			feeds[i].Slice = m.slicing(e)
 		}
 	}
 	for e := range m.layer.xml.child("back_edges").all("edge") {

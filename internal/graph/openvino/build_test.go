@@ -27,7 +27,8 @@ func (d *draft) layer(head string, inputs []port, outputs ...string) []port {
 
 // owner is layer with further elements inside.
 func (d *draft) owner(head, inside string, inputs []port, outputs ...string) (ports []port) {
-	words, id := strings.Fields(head), strconv.Itoa(d.count)
+	words := strings.Fields(head)
+	id := strconv.Itoa(d.count)
 	d.count++
 	fmt.Fprintf(&d.layers, `<layer id="%s" name="n%[1]s" type="%s" version="%s"><data`, id, words[0], words[1])
 	for _, attr := range words[2:] {

@@ -33,7 +33,8 @@ func TestExecutionGraph(t *testing.T) {
 	var nodes []string
 	var outputs []*graph.Value
 	for _, n := range infer(t, m).Nodes {
-		nodes, outputs = append(nodes, fmt.Sprintf("%s:%s sum=%v axis=%v parts=%d", n.Type, n.Op, n.Attrs["sum"], n.Attrs["axis"], len(n.Parts))), append(outputs, n.Outputs...)
+		nodes = append(nodes, fmt.Sprintf("%s:%s sum=%v axis=%v parts=%d", n.Type, n.Op, n.Attrs["sum"], n.Attrs["axis"], len(n.Parts)))
+		outputs = append(outputs, n.Outputs...)
 	}
 	want := []string{
 		"Reorder:Reorder sum=<nil> axis=<nil> parts=0",

@@ -60,7 +60,8 @@ func TestCorpus(t *testing.T) {
 	for _, name := range corpus.Glob(t, "openvino/*.bin.gz") {
 		name = strings.Replace(name, ".bin", ".xml", 1)
 		t.Run(filepath.Base(name), func(t *testing.T) {
-			m, truth := open(t, corpus.File(t, name)), corpus.ReadTruth(t, name)
+			m := open(t, corpus.File(t, name))
+			truth := corpus.ReadTruth(t, name)
 			if m.SourceNodes != truth.Nodes || m.StoredBytes != truth.WeightBytes {
 				t.Errorf("%d nodes and %d bytes of weights, want %d and %d", m.SourceNodes, m.StoredBytes, truth.Nodes, truth.WeightBytes)
 			}
@@ -90,7 +91,8 @@ func TestCorpusExecutionGraphs(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			nodes, last := 0, int64(-1)
+			nodes := 0
+			last := int64(-1)
 			for _, n := range inferred.Graph.Nodes {
 				if n.Outputs[0].Kind == graph.Activation {
 					nodes++

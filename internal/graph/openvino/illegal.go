@@ -44,7 +44,8 @@ func firstCharacter(text []byte) (b byte, width int, illegal bool) {
 	if digits, numeric := bytes.CutPrefix(reference, []byte("&#")); numeric && closed {
 		base := 10
 		if rest, hex := bytes.CutPrefix(digits, []byte("x")); hex {
-			digits, base = rest, 16
+			digits = rest
+			base = 16
 		}
 		if n, err := strconv.ParseUint(string(digits), base, 8); err == nil {
 			return byte(n), len(reference) + 1, isIllegal(rune(n))

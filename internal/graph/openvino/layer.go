@@ -139,7 +139,8 @@ func (l *layer) floats(name string) (list []float64) {
 func (l *layer) float(name string, def float64) float64 { return append(l.floats(name), def)[0] }
 
 func split(list string) []string {
-	if list = strings.Trim(list, "[] \t\r\n"); list == "" {
+	list = strings.Trim(list, "[] \t\r\n")
+	if list == "" {
 		return nil
 	}
 	return strings.Split(list, ",")

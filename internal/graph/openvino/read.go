@@ -133,7 +133,8 @@ func (r *reader) network(e *element, prefix string, build func(*layer)) (*networ
 	net.Name = e.attr("name")
 	var layers []*layer
 	for e := range e.child("layers").all("layer") {
-		if r.layers++; r.layers > graph.MaxNodes {
+		r.layers++
+		if r.layers > graph.MaxNodes {
 			return nil, fmt.Errorf("the model has more than %d layers, which is the limit", graph.MaxNodes)
 		}
 		node := &graph.Node{Name: e.attr("name"), Type: e.attr("type")}
@@ -164,7 +165,8 @@ func (r *reader) network(e *element, prefix string, build func(*layer)) (*networ
 func (net *network) sources(edges *element) (map[port]*graph.Value, error) {
 	sources := make(map[port]*graph.Value, len(net.ports))
 	for e := range edges.all("edge") {
-		from, to := port{e.attr("from-layer"), e.attr("from-port")}, port{e.attr("to-layer"), e.attr("to-port")}
+		from := port{e.attr("from-layer"), e.attr("from-port")}
+		to := port{e.attr("to-layer"), e.attr("to-port")}
 		var fault string
 		switch {
 		case net.ports[from] == nil:

@@ -68,7 +68,8 @@ func TestDamaged(t *testing.T) {
 }
 
 func TestWeightsFile(t *testing.T) {
-	d, bin := reshaping(), filepath.Join(t.TempDir(), "model.bin")
+	d := reshaping()
+	bin := filepath.Join(t.TempDir(), "model.bin")
 	m, err := Read([]byte(d.within("net")), bin)
 	if err != nil {
 		t.Fatal(err)
@@ -131,7 +132,8 @@ func TestUnknownLayer(t *testing.T) {
 
 // cache grows a state by an input, and has an initial value as exported language models do.
 func cache() *draft {
-	d, variable := &draft{}, " opset6 variable_id=past.0.keypresent.0.key"
+	d := &draft{}
+	variable := " opset6 variable_id=past.0.keypresent.0.key"
 	in := d.sources("f32[1,3]", "f32[1,0]=")
 	past := d.layer("ReadValue"+variable+" variable_type=f32 variable_shape=?,?", in[1:], "f32[-1,-1]")
 	all := d.layer("Concat opset1 axis=1", append(past, in[0]), "f32[-1,-1]")
@@ -186,7 +188,8 @@ func TestLoop(t *testing.T) { checkTensors(t, infer(t, counting().read(t)).Outpu
 
 // choosing gives one of two inputs. Its port maps count outputs from 0, as older files do.
 func choosing(then, otherwise string) *draft {
-	d, inside := &draft{}, ""
+	d := &draft{}
+	inside := ""
 	for i, name := range []string{"then", "else"} {
 		body := &draft{}
 		inside += body.results(body.sources("f32[...]")...).within(name+"_body") + fmt.Sprintf(`<%s_port_map>

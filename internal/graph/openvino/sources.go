@@ -16,7 +16,8 @@ func parameter(l *layer) {
 	if l.has(0, 1) {
 		v := l.describe("shape", "element_type")
 		v.Name = cmp.Or(l.Name, v.Name)
-		l.slot, l.net.Inputs = len(l.net.Inputs), append(l.net.Inputs, v)
+		l.slot = len(l.net.Inputs)
+		l.net.Inputs = append(l.net.Inputs, v)
 	}
 }
 
@@ -28,19 +29,22 @@ func result(l *layer) {
 	if name := tensorName(l.xml.attr("output_names")); name != "" && v.Producer != nil && v.Kind != graph.State {
 		v.Name = name
 	}
-	l.slot, l.net.Outputs = len(l.net.Outputs), append(l.net.Outputs, v)
+	l.slot = len(l.net.Outputs)
+	l.net.Outputs = append(l.net.Outputs, v)
 }
 
 func readValue(l *layer) {
 	if !l.has(0, 1) {
 		return
 	}
-	v, id := l.describe("variable_shape", "variable_type"), l.data.attr("variable_id")
+	v := l.describe("variable_shape", "variable_type")
+	id := l.data.attr("variable_id")
 	// A model made stateful joins an input's and an output's name into the id. Only some keep the first on the port.
 	if !strings.Contains(id, v.Name) {
 		v.Name = cmp.Or(id, v.Name)
 	}
-	v.Kind, l.reader.state = graph.State, append(l.reader.state, v)
+	v.Kind = graph.State
+	l.reader.state = append(l.reader.state, v)
 	l.set("variable", id)
 }
 
@@ -69,7 +73,8 @@ func constant(l *layer) {
 		r.weights[s].External = true
 	}
 	v := l.describe("shape", "element_type")
-	v.Weight, l.net.Others = r.weights[s], append(l.net.Others, v)
+	v.Weight = r.weights[s]
+	l.net.Others = append(l.net.Others, v)
 }
 
 // weight returns new stored data, and counts it.

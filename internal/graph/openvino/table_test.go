@@ -20,7 +20,8 @@ func layerCases() []string { return strings.Split(strings.TrimSpace(layersFile),
 // single writes the network of one line of layers.txt, with no shapes on the layer's outputs.
 func single(line string) (d *draft, want []string) {
 	parts := strings.Split(line, " | ")
-	d, want = &draft{}, strings.Fields(parts[2])
+	d = &draft{}
+	want = strings.Fields(parts[2])
 	var outputs []string
 	for _, tensor := range want {
 		elements, _, _ := spelling(tensor)

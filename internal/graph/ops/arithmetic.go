@@ -54,7 +54,8 @@ func each(f scalarFold) func(*Context) []dim.Expr {
 			inputs[i] = c.contents(c.input(i))
 		}
 		shape, _ := c.Node.Outputs[0].Shape.Ints()
-		out, x := make([]dim.Expr, graph.Tensor{Shape: shape}.Len()), make([]dim.Expr, len(inputs))
+		out := make([]dim.Expr, graph.Tensor{Shape: shape}.Len())
+		x := make([]dim.Expr, len(inputs))
 		for at := range out {
 			for i, in := range inputs {
 				from := broadcastIndex(at, shape, in.Shape)
@@ -80,7 +81,8 @@ func broadcastIndex(at int, out, in []int64) int {
 		if size != 1 {
 			index += at % int(out[len(out)-back]) * stride
 		}
-		at, stride = at/int(out[len(out)-back]), stride*size
+		at = at / int(out[len(out)-back])
+		stride = stride * size
 	}
 	return index
 }

@@ -56,7 +56,9 @@ func pastLength(c *Context, i int) dim.Expr {
 }
 
 func attention(c *Context) {
-	q, k, v := headsOf(c, 0, "q_num_heads"), headsOf(c, 1, "kv_num_heads"), headsOf(c, 2, "kv_num_heads")
+	q := headsOf(c, 0, "q_num_heads")
+	k := headsOf(c, 1, "kv_num_heads")
+	v := headsOf(c, 2, "kv_num_heads")
 	c.Same(q.size, k.size)
 	if len(c.Shape(0)) == 3 {
 		c.Like(q.batch, q.length, q.count.Mul(v.size))
@@ -80,7 +82,9 @@ func projectedWidth(c *Context) dim.Expr {
 // projectedAttention has its own weights, and one cache for keys and values in the given input.
 func projectedAttention(past int) func(*Context) {
 	return func(c *Context) {
-		x, width, count := c.Exactly(0, 3), projectedWidth(c), c.Count("num_heads")
+		x := c.Exactly(0, 3)
+		width := projectedWidth(c)
+		count := c.Count("num_heads")
 		c.Like(x[0], x[1], width)
 		total := pastLength(c, past)
 		if !c.Flag("past_present_share_buffer", false) {
@@ -136,13 +140,17 @@ func groupedWidth(c *Context) dim.Expr {
 
 // groupQueryAttention grows its caches to the total length in input 6, unless they are that long already.
 func groupQueryAttention(c *Context) {
-	x, width, count := c.Exactly(0, 3), groupedWidth(c), c.Count("num_heads")
+	x := c.Exactly(0, 3)
+	width := groupedWidth(c)
+	count := c.Count("num_heads")
 	c.Like(x[0], x[1], width)
-	past, total := pastLength(c, 3), c.Size("", 6)
+	past := pastLength(c, 3)
+	total := c.Size("", 6)
 	if !total.Exact() {
 		total = clamp(total, x[1], past.Add(x[1]))
 	}
-	cache, length := heads{batch: x[0], count: c.Count("kv_num_heads"), size: c.Div(width, count)}, dim.Max(past, total)
+	cache := heads{batch: x[0], count: c.Count("kv_num_heads"), size: c.Div(width, count)}
+	length := dim.Max(past, total)
 	if total.Exact() && atMost(past, total) {
 		length = total
 	}
@@ -173,7 +181,9 @@ func attentionInPlace(c *Context) {
 // decoderAttention has the length first. Its flags are inputs: they choose whether
 // the caches hold the keys, the past, or the past and the queries.
 func decoderAttention(c *Context) {
-	q, count, past := c.Exactly(0, 3), c.Count("num_heads"), pastLength(c, 6)
+	q := c.Exactly(0, 3)
+	count := c.Count("num_heads")
+	past := pastLength(c, 6)
 	c.Like(q...)
 	cache := heads{batch: q[1], count: count, size: c.Div(q[2], count)}
 	keys := c.Exactly(1, 3)[0]

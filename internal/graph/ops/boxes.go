@@ -40,7 +40,8 @@ func priorGrid(c *Context) {
 
 // detectionOutput has room for as many detections as its limits allow, whatever it finds.
 func detectionOutput(c *Context) {
-	scores, width := c.Exactly(1, 2), corners
+	scores := c.Exactly(1, 2)
+	width := corners
 	if !c.Flag("normalized", false) {
 		width = width.Plus(1)
 	}
@@ -92,7 +93,9 @@ func topDetections(c *Context) {
 // scoredSuppression is NonMaxSuppression that also gives the scores and their number. With the
 // attribute padded it always fills its output, and with one_list that holds no more rows than there are boxes.
 func scoredSuppression(c *Context) {
-	scores, most, index := c.Exactly(1, 3), dim.Zero, c.TypeAttr("index_type", graph.Int64)
+	scores := c.Exactly(1, 3)
+	most := dim.Zero
+	index := c.TypeAttr("index_type", graph.Int64)
 	if c.Has(2) {
 		most = dim.Max(c.Size("", 2), dim.Zero)
 	}
@@ -121,7 +124,8 @@ func multiclassSuppression(c *Context) {
 		}
 		return n
 	}
-	classes, index := scores[1], c.TypeAttr("index_type", graph.Int64)
+	classes := scores[1]
+	index := c.TypeAttr("index_type", graph.Int64)
 	if background := c.Int("background_class", -1); background >= 0 && dim.Less(dim.Of(background), classes) {
 		classes = dim.Max(classes.Plus(-1), dim.One)
 	}
@@ -137,7 +141,8 @@ func positionSensitiveRoiPool(c *Context) {
 }
 
 func pyramidRoiAlign(c *Context) {
-	rois, side := c.Exactly(0, 2), c.Count("output_size")
+	rois := c.Exactly(0, 2)
+	side := c.Count("output_size")
 	c.Like(rois[0], c.Exactly(1, 4)[1], side, side)
 	c.Set(1, c.Type(0), rois...)
 }

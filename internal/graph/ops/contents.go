@@ -160,7 +160,8 @@ func (c *Context) runKernel(v *graph.Value, x contents, moves []int) contents {
 			k.In[i] = graph.NewTensor(in.Type, 0)
 			continue
 		}
-		arg, ok := c.contents(in), true
+		arg := c.contents(in)
+		ok := true
 		if slices.Contains(moves, i) || slices.Equal(moves, everyInput) {
 			k.In[i] = graph.NewTensor(graph.Int64, arg.Shape...)
 			for j, e := range arg.sizes(c.inf.env) {

@@ -134,7 +134,8 @@ func vocabulary(c *Context) dim.Expr {
 
 func beamSearch(c *Context) {
 	prompt := c.AtLeast(0, 2)
-	batch, length := prompt[0], generatedLength(c)
+	batch := prompt[0]
+	length := generatedLength(c)
 	beams, returned := c.count("", 3), c.count("", 4)
 	scores := c.typeOr(5, graph.Float32)
 	c.Set(0, graph.Int32, batch, returned, length)

@@ -45,7 +45,8 @@ func (c *Context) feed(b *graph.Body) {
 				v.Type, v.Shape = from.Type, c.piece(c.stacked(from), f.Slice)
 			}
 			if f.Next == graph.None && f.Slice == nil && c.items(from) == nil {
-				known.copyOf, known.fromData = from, outer.fromData
+				known.copyOf = from
+				known.fromData = outer.fromData
 			}
 		}
 		if err := checkSize(v); err != nil {
@@ -111,7 +112,8 @@ func branch(c *Context) {
 	bodies := []*graph.Body{c.body(0), c.body(1)}
 	condition := c.truth(c.input(0))
 	if !c.inf.storedShapes { // such a runtime allocates both branches
-		bodies[0].Skipped, bodies[1].Skipped = dim.Equal(condition, dim.Zero), differ(condition, dim.Zero)
+		bodies[0].Skipped = dim.Equal(condition, dim.Zero)
+		bodies[1].Skipped = differ(condition, dim.Zero)
 	}
 	var taken []*graph.Body
 	var failed error
@@ -159,7 +161,8 @@ func (c *Context) mergeBranches(then, otherwise *graph.Body) {
 			second = first.With(0, dim.Zero)
 		}
 		if c.Flag("scalar_as_vector", false) && len(first)+len(second) == 1 {
-			first, second = dim.Shape{first.Elements()}, dim.Shape{second.Elements()}
+			first = dim.Shape{first.Elements()}
+			second = dim.Shape{second.Elements()}
 		}
 		c.Set(i, a.Type, c.eitherShape(first, second)...)
 	}

@@ -21,7 +21,8 @@ import (
 // compare reports whether a value is exactly as a run found it. It is an error if the run is outside its bounds.
 func compare(b dim.Binding, v *graph.Value, dtype string, shape []int64) (exact bool, err error) {
 	ranges := make([]dim.Range, len(v.Shape))
-	holds, exact := v.Type.String() == dtype && len(shape) == len(ranges), true
+	holds := v.Type.String() == dtype && len(shape) == len(ranges)
+	exact = true
 	for i, e := range v.Shape {
 		ranges[i] = b.Range(e)
 		holds = holds && ranges[i].Lo <= shape[i] && shape[i] <= ranges[i].Hi
@@ -86,7 +87,8 @@ func TestDetectorBoundsAreTight(t *testing.T) {
 	var bound, actual int64
 	for _, v := range mustInfer(t, readCorpusModel(t, name), ops.Options{}).Graph.Values() {
 		if want := run.Tensors[v.Key]; want.DataDependent {
-			bound, actual = bound+v.Bytes().Peek().Hi, actual+want.Bytes
+			bound = bound + v.Bytes().Peek().Hi
+			actual = actual + want.Bytes
 		}
 	}
 	if actual == 0 || bound > actual+actual/10 {
@@ -97,7 +99,8 @@ func TestDetectorBoundsAreTight(t *testing.T) {
 func TestONNXCorpus(t *testing.T) {
 	for _, name := range corpus.Glob(t, "onnx/*.onnx") {
 		t.Run(path.Base(name), func(t *testing.T) {
-			m, truth := readCorpusModel(t, name), corpus.ReadTruth(t, name)
+			m := readCorpusModel(t, name)
+			truth := corpus.ReadTruth(t, name)
 			if m.SourceNodes != truth.Nodes {
 				t.Errorf("%d nodes, want %d", m.SourceNodes, truth.Nodes)
 			}

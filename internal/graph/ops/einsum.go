@@ -21,16 +21,19 @@ func EinsumLabels(c *Context) (inputs [][]rune, output []rune, axes map[rune]dim
 	c.Need(len(terms) == len(c.Node.Inputs), "its equation has %d terms for %d inputs", len(terms), len(c.Node.Inputs))
 	axes = map[rune]dim.Shape{Ellipsis: nil}
 	for i, term := range terms {
-		s, labels := c.Shape(i), []rune(term)
+		s := c.Shape(i)
+		labels := []rune(term)
 		inputs = append(inputs, labels)
-		spare, dots := len(s)-len(labels), strings.Count(term, string(Ellipsis))
+		spare := len(s) - len(labels)
+		dots := strings.Count(term, string(Ellipsis))
 		c.Need(dots == 0 && spare == 0 || dots == 1 && spare >= -1, "the term %q does not suit the shape %v", term, s)
 		for _, label := range labels {
 			width := 1
 			if label == Ellipsis {
 				width += spare
 			}
-			axes[label], s = c.Broadcast(axes[label], s[:width]), s[width:]
+			axes[label] = c.Broadcast(axes[label], s[:width])
+			s = s[width:]
 		}
 	}
 	if !explicit {

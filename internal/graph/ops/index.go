@@ -38,9 +38,12 @@ func SplitAxis(c *Context) int { return c.Axis(c.KnownInt("axis", 2, 0), len(c.S
 
 // split cuts into the given lengths, of which one may be -1, or else into equal parts with a shorter last one.
 func split(c *Context) {
-	s, axis, parts := c.Shape(0), SplitAxis(c), len(c.Node.Outputs)
+	s := c.Shape(0)
+	axis := SplitAxis(c)
+	parts := len(c.Node.Outputs)
 	c.Need(parts > 0, "it has no outputs")
-	lengths, free := slices.Repeat(dim.Shape{s[axis].CeilDiv(dim.Of(int64(parts)))}, parts), parts-1
+	lengths := slices.Repeat(dim.Shape{s[axis].CeilDiv(dim.Of(int64(parts)))}, parts)
+	free := parts - 1
 	if c.HasArg("split", 1) {
 		lengths = slices.Clone(c.Sizes("split", 1))
 		c.Need(len(lengths) == parts, "it has %d lengths for %d outputs", len(lengths), parts)
@@ -112,7 +115,8 @@ func (c *Context) sliceRange(size, start, end dim.Expr, step int64) SliceRange {
 		start, end = index(start, dim.Zero, size), index(end, dim.Zero, size)
 	} else {
 		last := size.Plus(-1)
-		start, end = index(start, dim.Min(dim.Zero, last), last), index(end, dim.Of(-1), last)
+		start = index(start, dim.Min(dim.Zero, last), last)
+		end = index(end, dim.Of(-1), last)
 	}
 	return SliceRange{start, c.steps(start, end, step), step}
 }
@@ -127,7 +131,9 @@ func slice(c *Context) {
 
 // Pads returns what a Pad node adds before and after each axis.
 func Pads(c *Context) (before, after dim.Shape) {
-	rank, pads, axes := len(c.Shape(0)), c.Sizes("pads", 1), c.Known("axes", 3)
+	rank := len(c.Shape(0))
+	pads := c.Sizes("pads", 1)
+	axes := c.Known("axes", 3)
 	if c.Has(4) { // the pads after the axes are an input of their own
 		pads = slices.Concat(pads, c.Sizes("", 4))
 	}
@@ -160,7 +166,9 @@ func pad(c *Context) {
 func GatherAxis(c *Context) int { return c.Axis(c.KnownInt("axis", 2, 0), len(c.Shape(0))) }
 
 func gather(c *Context) {
-	data, indices, axis := c.Shape(0), c.Shape(1), GatherAxis(c)
+	data := c.Shape(0)
+	indices := c.Shape(1)
+	axis := GatherAxis(c)
 	batch := c.Int("batch_dims", 0)
 	if batch < 0 {
 		batch += int64(len(indices))
@@ -170,7 +178,9 @@ func gather(c *Context) {
 }
 
 func gatherND(c *Context) {
-	data, indices, batch := c.Shape(0), c.AtLeast(1, 1), c.Int("batch_dims", 0)
+	data := c.Shape(0)
+	indices := c.AtLeast(1, 1)
+	batch := c.Int("batch_dims", 0)
 	depth, ok := indices[len(indices)-1].Int()
 	c.Need(ok && batch >= 0 && batch <= int64(len(data))-depth, "its indices reach past the data's %d axes", len(data))
 	out := slices.Concat(indices[:len(indices)-1], data[batch+depth:])

@@ -197,7 +197,8 @@ func (inf *inference) node(n *graph.Node) error {
 		return err
 	}
 	rule := rules[n.Op]
-	kind, from := graph.Constant, facts{fromData: rule.Varies}
+	kind := graph.Constant
+	from := facts{fromData: rule.Varies}
 	if rule.Varies || rule.Infer == nil && len(reads) == 0 {
 		kind = graph.Activation
 	}

@@ -185,7 +185,8 @@ func insertItem(c *Context) {
 			return
 		}
 	}
-	s, item := c.sequence(), c.Shape(1)
+	s := c.sequence()
+	item := c.Shape(1)
 	if s[0] != dim.Zero {
 		item = c.eitherShape(s[1:], item)
 	}

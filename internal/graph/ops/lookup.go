@@ -54,7 +54,8 @@ func segmentRows(c *Context) {
 }
 
 func sparseFillEmptyRows(c *Context) {
-	entries, dense := c.Exactly(0, 1)[0], c.sizes("", 1)
+	entries := c.Exactly(0, 1)[0]
+	dense := c.sizes("", 1)
 	c.Need(len(dense) == 2, "it is for matrices")
 	n := c.Between(entries, entries.Add(dense[0]))
 	c.Set(0, c.Type(2), n, dim.Of(2))

@@ -155,7 +155,8 @@ func packedProjections(widths ...string) func(*Context) {
 }
 
 func unfold(c *Context) {
-	s, size := c.Shape(0), c.Count("size")
+	s := c.Shape(0)
+	size := c.Count("size")
 	axis := c.Axis(c.Int("dim", -1), len(s))
 	c.Like(append(s.With(axis, c.Div(s[axis].Sub(size), dim.Of(c.Int("step", 1))).Plus(1)), size)...)
 }

@@ -50,13 +50,15 @@ func givenShape(c *Context) dim.Shape { return c.sizes("", 0) }
 
 // dense multiplies by weights of shape [units, depth]. Without keepdims, the input is taken as rows of that depth.
 func dense(c *Context) dim.Shape {
-	x, weights := c.Shape(0), c.Exactly(1, 2)
+	x := c.Shape(0)
+	weights := c.Exactly(1, 2)
 	if c.Flag("keepdims", false) {
 		last := len(c.AtLeast(0, 1)) - 1
 		c.Same(x[last], weights[1])
 		return x.With(last, weights[0])
 	}
-	total, depth := x.Elements(), weights[1]
+	total := x.Elements()
+	depth := weights[1]
 	rows := c.Div(total, depth)
 	c.Need(dim.MayEqual(rows.Mul(depth), total), "%v elements do not make rows of %v", total, depth)
 	return dim.Shape{rows, weights[0]}
@@ -80,7 +82,8 @@ func svdf(c *Context) dim.Shape {
 // inputs for each direction: recurrent weights whose last axis is the output's, and the hidden state.
 func recurrentLayer(c *Context) {
 	x := c.Ranked(0, 2, 3)
-	batch, last := x[0], len(x)-1
+	batch := x[0]
+	last := len(x) - 1
 	if len(x) == 3 && c.Flag("time_major", true) {
 		batch = x[1]
 	}
@@ -88,7 +91,8 @@ func recurrentLayer(c *Context) {
 	for i, inputs := 0, c.Ints("directions"); 2*i+1 < len(inputs); i++ {
 		units := c.Exactly(int(inputs[2*i]), 2)[1]
 		c.needState(int(inputs[2*i+1]), batch, units)
-		if merged = merged.Add(units); c.Flag("merge", false) {
+		merged = merged.Add(units)
+		if c.Flag("merge", false) {
 			c.setShape(0, x.With(last, merged)...)
 		} else {
 			c.setShape(i, x.With(last, units)...)
@@ -117,7 +121,9 @@ func unstack(c *Context) {
 
 // sliceBySize takes starts and sizes, where a size of -1 reaches to the end.
 func sliceBySize(c *Context) dim.Shape {
-	s, starts, sizes := c.Shape(0), c.sizes("", 1), slices.Clone(c.Sizes("", 2))
+	s := c.Shape(0)
+	starts := c.sizes("", 1)
+	sizes := slices.Clone(c.Sizes("", 2))
 	c.Need(len(starts) == len(s) && len(sizes) == len(s), "it needs a start and a size for each of %d axes", len(s))
 	for i, size := range sizes {
 		switch {
@@ -156,7 +162,9 @@ func broadcastShapes(c *Context) []dim.Expr { return c.Broadcast(c.sizes("", 0),
 
 // reinterpret keeps the bytes: a narrower type adds a last axis, and a wider one takes it away.
 func reinterpret(c *Context) dim.Shape {
-	s, from, to := c.Shape(0), c.Type(0).Bits(), c.declaredType(0).Bits()
+	s := c.Shape(0)
+	from := c.Type(0).Bits()
+	to := c.declaredType(0).Bits()
 	c.Need(min(from, to) > 0, "its types have no fixed width")
 	switch {
 	case from > to:
@@ -173,7 +181,8 @@ func diagonal(c *Context) dim.Shape {
 }
 
 func realFFT2D(c *Context) dim.Shape {
-	s, lengths := c.AtLeast(0, 2), c.sizes("", 1)
+	s := c.AtLeast(0, 2)
+	lengths := c.sizes("", 1)
 	c.Need(len(lengths) == 2, "it needs two lengths")
 	return slices.Concat(s[:len(s)-2], dim.Shape{lengths[0], lengths[1].Div(dim.Of(2)).Plus(1)})
 }
@@ -203,7 +212,8 @@ func paddedNonMaxSuppression(c *Context) {
 
 // detectionPostProcess gives an SSD's boxes, classes, scores and their number.
 func detectionPostProcess(c *Context) {
-	batch, n := c.Exactly(0, 3)[0], c.Count("max_detections").Mul(c.Count("max_classes_per_detection"))
+	batch := c.Exactly(0, 3)[0]
+	n := c.Count("max_detections").Mul(c.Count("max_classes_per_detection"))
 	c.setShape(0, batch, n, dim.Of(4))
 	c.setShape(1, batch, n)
 	c.setShape(2, batch, n)

@@ -125,12 +125,14 @@ func TestExportedPatterns(t *testing.T) {
 			if got := outcome(t, model, at(9)); got != tt.at9 {
 				t.Errorf("at 9, y is %s, want %s", got, tt.at9)
 			}
-			inferred, fresh := mustInfer(t, Read(t, model), at(6)), mustInfer(t, Read(t, model), at(9))
+			inferred := mustInfer(t, Read(t, model), at(6))
+			fresh := mustInfer(t, Read(t, model), at(9))
 			b, ok := inferred.Env.Bind(at(9).Dims)
 			if !ok {
 				t.Fatal("it cannot be bound to 9")
 			}
-			got, want := b.Sizes(inferred.Graph.Outputs[0].Shape), fresh.Env.Binding().Sizes(fresh.Graph.Outputs[0].Shape)
+			got := b.Sizes(inferred.Graph.Outputs[0].Shape)
+			want := fresh.Env.Binding().Sizes(fresh.Graph.Outputs[0].Shape)
 			if !slices.Equal(got, want) {
 				t.Errorf("bound to 9, y is %v, want %v", got, want)
 			}

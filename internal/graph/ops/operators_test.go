@@ -94,7 +94,9 @@ var domains = strings.NewReplacer("ms.", "com.microsoft.", "ml.", "ai.onnx.ml.")
 // single returns the model of one line of operators.txt, and its outputs as describe prints them.
 func single(line string) (model []byte, want string) {
 	fields := strings.Split(line, "|")
-	head, inputs, outputs := strings.Fields(fields[0]), strings.Fields(fields[1]), strings.Fields(fields[2])
+	head := strings.Fields(fields[0])
+	inputs := strings.Fields(fields[1])
+	outputs := strings.Fields(fields[2])
 	want = strings.ReplaceAll(strings.Join(outputs, " "), "_ ", "")
 	var parts []Part
 	for i, spec := range inputs {

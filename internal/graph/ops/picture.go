@@ -21,7 +21,8 @@ func adaptivePool(c *Context) {
 
 func imagePatches(c *Context) {
 	x := imageOf(c, 0)
-	x.channels, x.spatial = x.channels.Mul(c.Sizes("kernel_shape", graph.None).Elements()), outputSizes(WindowOf(c))
+	x.channels = x.channels.Mul(c.Sizes("kernel_shape", graph.None).Elements())
+	x.spatial = outputSizes(WindowOf(c))
 	c.Like(x.shape(c)...)
 }
 

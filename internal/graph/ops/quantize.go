@@ -40,14 +40,16 @@ func dequantizePacked(c *Context) {
 
 // packCodes fills words with codes of some bits each, or with groups of digits in some radix.
 func packCodes(c *Context) {
-	s, t := c.Shape(0), c.TypeAttr("output_type", graph.Uint8)
+	s := c.Shape(0)
+	t := c.TypeAttr("output_type", graph.Uint8)
 	axis := c.Axis(c.Int("axis", -1), len(s))
 	c.Need(t == graph.Uint8 || t == graph.Uint32, "it cannot pack into %v", t)
 	var used dim.Expr
 	if radix := c.Int("radix", 0); radix < 2 {
 		used = s[axis].Mul(c.Count("bits"))
 	} else {
-		group, combinations := c.Count("group_size"), dim.One
+		group := c.Count("group_size")
+		combinations := dim.One
 		for range min(c.Int("group_size", 0), 63) {
 			combinations = combinations.Times(radix)
 		}

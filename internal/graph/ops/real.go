@@ -66,7 +66,9 @@ func (c *Context) curves(v *graph.Value, steps int) []curve {
 		return nil
 	}
 	p := v.Producer
-	from, other, step := p.Input(0), p.Input(1), rising[p.Op]
+	from := p.Input(0)
+	other := p.Input(1)
+	step := rising[p.Op]
 	switch {
 	case from == nil || v != p.Outputs[0]:
 		return nil

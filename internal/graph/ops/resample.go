@@ -79,7 +79,8 @@ func scaled(size dim.Expr, scale, margin float64) dim.Expr {
 
 // fitSizes gives the axes their sizes or, to keep the aspect ratio, scales all as one of them.
 func fitSizes(c *Context, s dim.Shape, axes []int, sizes dim.Shape) dim.Shape {
-	policy, out := c.Text("keep_aspect_ratio_policy", "stretch"), slices.Clone(s)
+	policy := c.Text("keep_aspect_ratio_policy", "stretch")
+	out := slices.Clone(s)
 	extreme := map[string]func(a, b dim.Expr) dim.Expr{"not_larger": dim.Min, "not_smaller": dim.Max}[policy]
 	for i, axis := range axes {
 		out[axis] = sizes[i]
@@ -93,7 +94,8 @@ func fitSizes(c *Context, s dim.Shape, axes []int, sizes dim.Shape) dim.Shape {
 }
 
 func centerCropPad(c *Context) {
-	s, sizes := c.Shape(0), c.sizes("", 1)
+	s := c.Shape(0)
+	sizes := c.sizes("", 1)
 	axes := c.axesOf(graph.None, len(s))
 	c.Need(len(sizes) == len(axes), "it has %d sizes for %d axes", len(sizes), len(axes))
 	c.Like(fitSizes(c, s, axes, sizes)...)
@@ -113,9 +115,11 @@ func spaceToDepth(c *Context) { moveBlocks(c, dim.Expr.Mul, c.whole) }
 
 // moveBlocks trades channels for space, by the block size along each spatial axis.
 func moveBlocks(c *Context, channels, space func(size, block dim.Expr) dim.Expr) {
-	x, block := imageOf(c, 0), c.Count("blocksize")
+	x := imageOf(c, 0)
+	block := c.Count("blocksize")
 	for i, size := range x.spatial {
-		x.channels, x.spatial = channels(x.channels, block), x.spatial.With(i, space(size, block))
+		x.channels = channels(x.channels, block)
+		x.spatial = x.spatial.With(i, space(size, block))
 	}
 	c.Like(x.shape(c)...)
 }

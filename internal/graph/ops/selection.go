@@ -103,7 +103,8 @@ func compress(c *Context) {
 
 func unique(c *Context) {
 	s, axis := alongAxis(c, 1)
-	found, index := c.Between(dim.Min(dim.One, s[axis]), s[axis]), c.TypeAttr("index_type", graph.Int64)
+	found := c.Between(dim.Min(dim.One, s[axis]), s[axis])
+	index := c.TypeAttr("index_type", graph.Int64)
 	c.Like(s.With(axis, found)...)
 	c.Set(1, index, found)
 	c.Set(2, index, s[axis])
@@ -111,7 +112,8 @@ func unique(c *Context) {
 }
 
 func nonMaxSuppression(c *Context) {
-	scores, most := c.Exactly(1, 3), dim.Zero
+	scores := c.Exactly(1, 3)
+	most := dim.Zero
 	if c.Has(2) {
 		most = clamp(c.Size("", 2), dim.Zero, scores[2])
 	}

@@ -67,12 +67,14 @@ func multiAxisDFT(c *Context) {
 	if !isReal || inverse {
 		out = out[:len(out)-1]
 	}
-	axes, sizes := c.Known("", 1), dim.Shape(nil)
+	axes := c.Known("", 1)
+	sizes := dim.Shape(nil)
 	if c.Has(2) {
 		sizes = c.Sizes("", 2)
 	}
 	for i, a := range axes {
-		axis, halved := c.Axis(a, len(out)), isReal && i == len(axes)-1
+		axis := c.Axis(a, len(out))
+		halved := isReal && i == len(axes)-1
 		if size := item(sizes, i, dim.Of(-1)); !dim.Less(size, dim.Zero) {
 			out[axis] = size
 		} else if halved && inverse {
@@ -90,7 +92,8 @@ func multiAxisDFT(c *Context) {
 
 // realSTFT takes a signal with or without a batch, a window, and the frames' size and step.
 func realSTFT(c *Context) {
-	signal, size := c.Ranked(0, 1, 2), c.Size("", 2)
+	signal := c.Ranked(0, 1, 2)
+	size := c.Size("", 2)
 	last := len(signal) - 1
 	spectrum := dim.Shape{c.Div(signal[last].Sub(size), c.Size("", 3)).Plus(1), size.Div(dim.Of(2)).Plus(1)}
 	if c.Flag("transpose_frames", false) {
@@ -100,7 +103,8 @@ func realSTFT(c *Context) {
 }
 
 func inverseSTFT(c *Context) {
-	spectrum, size := c.Ranked(0, 3, 4), c.Size("", 2)
+	spectrum := c.Ranked(0, 3, 4)
+	size := c.Size("", 2)
 	length := spectrum[len(spectrum)-2].Plus(-1).Mul(c.Size("", 3)).Add(size)
 	if c.Has(4) {
 		length = c.Size("", 4)

@@ -97,9 +97,11 @@ func numberRange(c *Context) {
 // steps counts the numbers from start up or down to end, which is left out.
 func (c *Context) steps(start, end dim.Expr, step int64) dim.Expr {
 	c.Need(step != 0, "the step is 0")
-	span, stride := end.Sub(start), dim.Of(step)
+	span := end.Sub(start)
+	stride := dim.Of(step)
 	if step < 0 {
-		span, stride = span.Times(-1), stride.Times(-1)
+		span = span.Times(-1)
+		stride = stride.Times(-1)
 	}
 	if stride == dim.Of(dim.Inf) {
 		return clamp(span, dim.Zero, dim.One)
@@ -195,7 +197,8 @@ func freeSizeOfEmpty(in, out dim.Shape) dim.Expr {
 }
 
 func flatten(c *Context) {
-	s, axis := c.Shape(0), c.Int("axis", 1)
+	s := c.Shape(0)
+	axis := c.Int("axis", 1)
 	if axis != int64(len(s)) {
 		axis = int64(c.Axis(axis, len(s)))
 	}
@@ -244,7 +247,8 @@ func unsqueeze(c *Context) {
 
 // Permutation returns, for each axis of a Transpose node's output, the input's axis.
 func Permutation(c *Context) []int {
-	rank, given := len(c.Shape(0)), c.Known("perm", 1)
+	rank := len(c.Shape(0))
+	given := c.Known("perm", 1)
 	if len(given) != 0 && (len(given) != rank || slices.Contains(c.AxisSet(given, rank), false)) {
 		c.Failf("%v is not an order of %d axes", given, rank)
 	}
@@ -277,7 +281,8 @@ func tile(c *Context) {
 			repeats[i] = dim.Max(e, dim.Zero)
 		}
 	}
-	longer, shorter := c.Shape(0), repeats
+	longer := c.Shape(0)
+	shorter := repeats
 	if len(shorter) > len(longer) {
 		longer, shorter = shorter, longer
 	}

@@ -18,8 +18,10 @@ func oneSided(length dim.Expr) dim.Expr { return length.Div(dim.Of(2)).Plus(1) }
 // dft's last axis holds the real part and, if it has two elements, the imaginary one.
 func dft(c *Context) {
 	s := c.AtLeast(0, 2)
-	axis, half := c.Axis(c.KnownInt("axis", 2, -2), len(s)), c.Flag("onesided", false)
-	toReal, length := half && c.Flag("inverse", false), s[axis]
+	axis := c.Axis(c.KnownInt("axis", 2, -2), len(s))
+	half := c.Flag("onesided", false)
+	toReal := half && c.Flag("inverse", false)
+	length := s[axis]
 	if c.Has(1) {
 		length = c.count("", 1)
 	} else if toReal {

@@ -17,13 +17,17 @@ func init() {
 // Entry i of its inputs begin, end and strides is one index of a NumPy subscript, and bit i of each mask says
 // of what kind. With the attribute offset, an end counts from its begin.
 func StridedRanges(c *Context) (ranges []SliceRange, out dim.Shape) {
-	s, begin, end, strides := c.Shape(0), c.Sizes("", 1), c.Sizes("", 2), c.Known("", 3)
+	s := c.Shape(0)
+	begin := c.Sizes("", 1)
+	end := c.Sizes("", 2)
+	strides := c.Known("", 3)
 	c.Need(len(begin) == len(end) && len(begin) < 64, "it has %d begins and %d ends", len(begin), len(end))
 	marked := func(mask string, i int) bool { return c.Int(mask, 0)>>i&1 != 0 }
 	takeWhole := func(leave int) {
 		for len(ranges) < len(s)-leave {
 			size := s[len(ranges)]
-			ranges, out = append(ranges, SliceRange{Len: size, Step: 1}), append(out, size)
+			ranges = append(ranges, SliceRange{Len: size, Step: 1})
+			out = append(out, size)
 		}
 	}
 	for i, from := range begin {
@@ -36,13 +40,16 @@ func StridedRanges(c *Context) (ranges []SliceRange, out dim.Shape) {
 			continue
 		}
 		c.Need(len(ranges) < len(s), "it has more indices than the %d axes of its input", len(s))
-		size, to, step := s[len(ranges)], end[i], item(strides, i, 1)
+		size := s[len(ranges)]
+		to := end[i]
+		step := item(strides, i, 1)
 		if c.Flag("offset", false) {
 			to = to.Add(from)
 		}
 		first, last := dim.Zero, size
 		if step < 0 {
-			first, last = size, size.Times(-1).Plus(-1)
+			first = size
+			last = size.Times(-1).Plus(-1)
 		}
 		if marked("begin_mask", i) {
 			from = first
@@ -81,7 +88,8 @@ func batchBlocks(c *Context) (blocks, margins dim.Shape) {
 		for i := range blocks {
 			margins = append(margins, before[i].Add(after[i]))
 		}
-		blocks, margins = blocks[1:], margins[1:]
+		blocks = blocks[1:]
+		margins = margins[1:]
 	} else {
 		c.Need(len(before) == 2*len(blocks), "it has %d margins for %d blocks", len(before), len(blocks))
 		for pair := range slices.Chunk(before, 2) {
@@ -96,7 +104,8 @@ func spaceToBatch(c *Context) {
 	blocks, pads := batchBlocks(c)
 	out := slices.Clone(c.Shape(0))
 	for i, block := range blocks {
-		out[0], out[i+1] = out[0].Mul(block), c.Div(out[i+1].Add(pads[i]), block)
+		out[0] = out[0].Mul(block)
+		out[i+1] = c.Div(out[i+1].Add(pads[i]), block)
 	}
 	c.Like(out...)
 }
@@ -105,7 +114,8 @@ func batchToSpace(c *Context) {
 	blocks, crops := batchBlocks(c)
 	out := slices.Clone(c.Shape(0))
 	for i, block := range blocks {
-		out[0], out[i+1] = c.Div(out[0], block), out[i+1].Mul(block).Sub(crops[i])
+		out[0] = c.Div(out[0], block)
+		out[i+1] = out[i+1].Mul(block).Sub(crops[i])
 	}
 	c.Like(out...)
 }

@@ -76,7 +76,8 @@ func (r chance) model(op graph.Op, attrs graph.Attrs) *graph.Model {
 		case 0:
 			v = nil
 		case 1, 2:
-			v.Weight, g.Inputs = nil, append(g.Inputs, v)
+			v.Weight = nil
+			g.Inputs = append(g.Inputs, v)
 		}
 		n.Inputs = append(n.Inputs, v)
 	}
@@ -92,10 +93,12 @@ func (r chance) model(op graph.Op, attrs graph.Attrs) *graph.Model {
 }
 
 func TestRulesSurviveAnyNode(t *testing.T) {
-	r, kinds := chance{rand.New(rand.NewPCG(1, 2))}, attributeKinds(t)
+	r := chance{rand.New(rand.NewPCG(1, 2))}
+	kinds := attributeKinds(t)
 	var attrs []graph.Attrs
 	for range 500 {
-		set, share := graph.Attrs{}, pick(r, 2, 5, 50)
+		set := graph.Attrs{}
+		share := pick(r, 2, 5, 50)
 		for _, kind := range kinds {
 			if r.IntN(share) == 0 {
 				set[kind[2]] = r.attribute(kind[1])

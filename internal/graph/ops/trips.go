@@ -81,7 +81,8 @@ func (l loopBody) tripsOfComparison(n *graph.Node, negated bool) (dim.Expr, bool
 		return dim.Zero, false
 	}
 	if negated {
-		order.sign, order.slack = -order.sign, 1-order.slack
+		order.sign = -order.sign
+		order.slack = 1 - order.slack
 	}
 	gap := b.first.Sub(a.first).Times(order.sign).Plus(order.slack)
 	closing := a.step.Sub(b.step).Times(order.sign)

@@ -61,7 +61,8 @@ func WindowOf(c *Context) []Window {
 
 // windows reads the attributes of each spatial axis of input 0; size then finds its output and padding.
 func windows(c *Context, kernel dim.Shape, size func(c *Context, axis int, w *Window, after dim.Expr)) []Window {
-	spatial, pads := imageOf(c, 0).spatial, c.Ints("pads")
+	spatial := imageOf(c, 0).spatial
+	pads := c.Ints("pads")
 	sizes, ok := kernel.Ints()
 	if !ok || len(sizes) != len(spatial) || len(pads) != 0 && len(pads) != 2*len(spatial) {
 		c.Failf("the kernel %v or the pads %v do not suit %d spatial axes", kernel, pads, len(spatial))
@@ -124,7 +125,8 @@ func spread(c *Context, axis int, w *Window, after dim.Expr) {
 	full := w.In.Plus(-1).Times(w.Stride).Add(w.extent()).Plus(item(c.Ints("output_padding"), axis, 0))
 	switch {
 	case c.HasArg("output_shape", 3):
-		given, rank := c.sizes("output_shape", 3), len(c.Shape(0))
+		given := c.sizes("output_shape", 3)
+		rank := len(c.Shape(0))
 		if len(given) == rank && channelsLast(c) {
 			given = given[:rank-1]
 		}
@@ -157,7 +159,8 @@ type filter struct {
 // filterOf reads input i in the order that the attribute kernel_layout names, where HW is all spatial axes.
 func filterOf(c *Context, i int) filter {
 	s := c.AtLeast(i, 3)
-	last, groups := len(s)-1, c.Int("group", 1)
+	last := len(s) - 1
+	groups := c.Int("group", 1)
 	switch layout := c.Text("kernel_layout", "OIHW"); layout {
 	case "OIHW":
 		return filter{s[0], s[1].Times(groups), s[2:]}
@@ -177,7 +180,8 @@ func filterOf(c *Context, i int) filter {
 
 // convShape returns the output shape of convolving input 0 with the weights in input i.
 func convShape(c *Context, i int) dim.Shape {
-	x, f := imageOf(c, 0), filterOf(c, i)
+	x := imageOf(c, 0)
+	f := filterOf(c, i)
 	if !channelsLast(c) && !dim.MayEqual(x.channels, f.in) { // channels-last formats leave the groups implicit
 		c.Failf("the input has %v channels, but the weights are for %v", x.channels, f.in)
 	}

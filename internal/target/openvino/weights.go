@@ -17,6 +17,7 @@ import (
 // a computed one goes to the weights cache, and so does the repacked copy of a kernel's weights.
 func (p *compiled) cacheWeights(llm bool) {
 	w := weigher{compiled: p, counted: map[any]bool{}}
+	p.InPlace = p.InPlace.Plus(p.Model.AttributeBytes)
 	var packed []target.Cached
 	for n := range p.Graph.AllNodes() {
 		if n.Constant() {

@@ -30,7 +30,8 @@ var blocks = []struct{ hidden, out, stride int64 }{{48, 16, 2}, {64, 16, 1}, {64
 func model() []byte {
 	b := &builder{random: rand.NewPCG(1, 2)}
 	b.add(onnxtest.Input("image", graph.Float32, "batch", 3, 128, 128))
-	x, channels := b.node("Relu", b.conv("stem", "image", 3, 16, 3, 2, 1), "stem/relu"), int64(16)
+	x := b.node("Relu", b.conv("stem", "image", 3, 16, 3, 2, 1), "stem/relu")
+	channels := int64(16)
 	for i, block := range blocks {
 		name := fmt.Sprint("block", i+1)
 		y := b.conv(name+"/expand", x, channels, block.hidden, 1, 1, 1)
@@ -41,7 +42,8 @@ func model() []byte {
 		if block.stride == 1 {
 			y = b.node("Add", x+" "+y, name+"/add")
 		}
-		x, channels = y, block.out
+		x = y
+		channels = block.out
 	}
 	x = b.node("Relu", b.conv("head", x, channels, 96, 1, 1, 1), "head/relu")
 	x = b.node("Flatten", b.node("GlobalAveragePool", x, "pool"), "features")

@@ -86,7 +86,8 @@ func DropDeclared(m *graph.Model) {
 	for n := range m.Graph.AllNodes() {
 		for _, v := range n.Outputs {
 			if v != nil && v.Weight == nil {
-				v.Type, v.Declared = graph.Undefined, nil
+				v.Type = graph.Undefined
+				v.Declared = nil
 			}
 		}
 	}

@@ -96,7 +96,9 @@ func loop(b *builder, x tensor) tensor {
 // while has no trip count. It counts up to one of x's sizes, or down from it, and stacks x.
 func while(b *builder, x tensor) tensor {
 	size := b.size(x, b.axis(x))
-	start, end, stride := b.int(b.Int64N(3)), size, 1+b.Int64N(2)
+	start := b.int(b.Int64N(3))
+	end := size
+	stride := 1 + b.Int64N(2)
 	compare := pick(b, "Less", "LessOrEqual")
 	if b.IntN(2) == 0 {
 		start, end, stride = end, start, -stride

@@ -65,14 +65,18 @@ func slice(b *builder, x tensor) tensor {
 	const far = 9999
 	axis := b.axis(x)
 	size := x.shape[axis]
-	skip, stride := b.Int64N(2), 1+b.Int64N(2)
+	skip := b.Int64N(2)
+	stride := 1 + b.Int64N(2)
 	if size == 1 {
 		skip = 0
 	}
 	length := b.derive((size-skip+stride-1)/stride, size)
-	start, end := skip, int64(far)
+	start := skip
+	end := int64(far)
 	if b.IntN(2) == 0 {
-		start, end, stride = -1-skip, -far, -stride
+		start = -1 - skip
+		end = -far
+		stride = -stride
 	}
 	inputs := list(x.name, b.ints(start), b.ints(end), b.ints(int64(axis)), b.ints(stride))
 	return tensor{b.node("Slice", inputs), x.with(axis, length)}
