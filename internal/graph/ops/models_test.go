@@ -108,7 +108,7 @@ var patterns = map[string]struct {
 	"sequence as an input": {[]Part{
 		Message(11, Message(1, "list"), Message(2, Message[Part](4))), Node("SequenceLength", "list", "y"),
 	}, `input "list" has shape unknown`, ""},
-	"strings": {[]Part{Node("Cast", "x", "y", "to", graph.String)}, "string[6,4]", "string[9,4]"},
+	"strings": {[]Part{Node("Cast", "x", "y", "to", graph.String)}, "s[6,4]", "s[9,4]"},
 }
 
 func TestExportedPatterns(t *testing.T) {

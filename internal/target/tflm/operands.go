@@ -71,6 +71,9 @@ func intsFor(v *graph.Value) dim.Expr { return dim.Of(wordBytes * int64(len(shap
 
 // elementBytes returns the size of one element in the arena, where no type is packed and a handle is an int32.
 func elementBytes(v *graph.Value) int64 {
+	if v.Type.Estimated() {
+		return v.Type.Bytes(dim.One).Peek().Hi
+	}
 	if v.Type == graph.Resource {
 		return wordBytes
 	}
