@@ -24,17 +24,17 @@ var readers = []string{"onnx", "openvino", "tflite", "executorch"}
 
 // mayImport gives the direction of every import. It is transitive, and any package may import those in anywhere.
 var mayImport = map[string][]string{
-	"memplan":               {"memplan/pack"},
-	"memplan/lifetimes":     {"memplan/pack"},
-	"stats":                 {"memplan"},
-	"dump":                  {"stats", "internal/page"},
-	"query":                 {"stats"},
-	"graph":                 {aReader},
+	"memplan":           {"memplan/pack"},
+	"memplan/lifetimes": {"memplan/pack"},
+	"stats":             {"memplan"},
+	"dump":              {"stats", "internal/page"},
+	"query":             {"stats"},
+
 	"internal/numa":         {"memplan"},
 	"internal/graph":        {"internal/graph/dim"},
 	"internal/npy":          {"internal/graph"},
 	"internal/graph/op":     {"internal/graph"},
-	aReader:                 {"internal/graph/op"},
+	aReader:                 {"internal/graph/op", "graph"},
 	"internal/graph/ops":    {"internal/graph/op"},
 	"internal/graph/kernel": {"internal/graph/ops"},
 	"internal/graph/pass":   {"internal/graph/kernel"},
@@ -42,10 +42,12 @@ var mayImport = map[string][]string{
 	aRuntime:                {"internal/target", aReader},
 	"internal/target/all":   {aRuntime},
 	"internal/engine":       {"internal/target", "internal/numa"},
+	"internal/tune":         {"internal/target"},
 	"internal/report":       {"internal/target"},
 	".": {
 		"internal/source", "internal/target/all", "internal/engine", "internal/npy", "internal/report",
-		"internal/bundle", "internal/carray", "dump", "graph",
+		"internal/bundle", "internal/carray",
+		"internal/tune", "dump", "graph",
 	},
 	"cmd/memstat": {".", "query"},
 }
@@ -55,7 +57,7 @@ var anywhere = []string{
 }
 
 // standardOnly are the packages that a runtime can embed without taking on another module.
-var standardOnly = []string{"memplan", "memplan/pack", "stats", "trace", "debugcaps"}
+var standardOnly = []string{"graph", "memplan", "memplan/pack", "stats", "trace", "debugcaps"}
 
 func reaches(from, to string) bool {
 	return slices.ContainsFunc(mayImport[from], func(next string) bool { return next == to || reaches(next, to) })

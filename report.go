@@ -86,7 +86,7 @@ func (c *Compiled) header(s *sized) stats.Header {
 	maps.Copy(h.Dims, s.program.Dims)
 	maps.Copy(h.Dims, s.how.Sizes.Dims)
 	if why := s.program.Rejected; why != "" {
-		h.Notes = append(h.Notes, why)
+		h.Warn(why)
 	}
 	h.Notes = slices.Concat(h.Notes, c.model.graph.Notes, s.program.Notes)
 	return h
@@ -103,6 +103,11 @@ func (c *Compiled) usedOptions(s *sized) *stats.Options {
 		Reorder:        c.options.Reorder,
 		DisabledPasses: append([]string{}, s.how.DisablePasses...),
 		Entry:          c.model.entry,
+	}
+	for _, setting := range s.how.Runtime.Settings {
+		if _, given := s.how.Given[setting.Name]; setting.FromFile != nil && !given {
+			used.SettingsFromFile = append(used.SettingsFromFile, setting.Name)
+		}
 	}
 	if c.options.SharedKV {
 		used.KV = "shared"

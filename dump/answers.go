@@ -10,43 +10,6 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-func laySweep(p *page.Page, s *stats.Sweep) {
-	p.Section("%s", subject(&s.Header))
-	runtime := ">Runtime's plan"
-	if s.Replay {
-		runtime = ">Held so far"
-	}
-	var titles []string
-	for _, dim := range s.Swept {
-		titles = append(titles, ">"+dim)
-	}
-	p.Section("Activations of one stream, and the total, at %s", bytesize.Count(len(s.Points), "point"))
-	t := p.Table(append(titles, ">Lower bound", ">Best plan", runtime, ">Over bound", ">KV cache", ">Total", "Accuracy")...)
-	for _, point := range top(p, s.Points, maxRows) {
-		var cells []string
-		for _, dim := range s.Swept {
-			cells = append(cells, fmt.Sprint(point.Dims[dim]))
-		}
-		a, kv := point.Activations, ""
-		if point.KVCache != nil {
-			kv = bytesize.Format(point.KVCache.Bytes)
-		}
-		size := func(n int64) string { return bytesize.FormatLike(n, a.RuntimeBytes) }
-		t.Row(append(cells, size(a.LowerBoundBytes), size(a.BestBytes), size(a.RuntimeBytes),
-			signedPercent(a.RuntimeBytes-a.LowerBoundBytes, a.LowerBoundBytes), kv, bytesize.Format(point.TotalBytes), point.TotalAccuracy.String())...)
-	}
-	if l := s.Plateau; l != nil {
-		held := s.Points[l.Point].Activations.RuntimeBytes
-		p.Section("")
-		if l.Point == len(s.Points)-1 {
-			p.Say("Held memory was still growing at the last point, where it reached %s.", bytesize.Format(held))
-		} else {
-			p.Say("Held memory levels off at %s from point %d of %d (%s).", bytesize.Format(held), l.Point+1, len(s.Points), dimsText(s.Points[l.Point].Dims))
-		}
-		p.Say("That is %s (%s) above the most that any one request needs.", bytesize.Format(held-l.NeedBytes), bytesize.Percent(held-l.NeedBytes, max(1, l.NeedBytes)))
-	}
-}
-
 func layFit(p *page.Page, f *stats.Fit) {
 	p.Section("%s", subject(&f.Header))
 	if f.Fits {
@@ -61,45 +24,6 @@ func layFit(p *page.Page, f *stats.Fit) {
 	p.Section("Total: %s, %s", bytesize.Full(f.TotalBytes), qualifier(f.TotalAccuracy))
 	layParts(p, f.Parts, f.TotalBytes)
 	sayKVCache(p, f.KVCache)
-}
-
-func layDiff(p *page.Page, d *stats.Diff) {
-	switch growth := d.Total.Growth(); {
-	case growth > 0:
-		p.Section("Memory grew by %s", bytesize.Full(growth))
-	case growth < 0:
-		p.Section("Memory shrank by %s", bytesize.Full(-growth))
-	default:
-		p.Section("The total is unchanged")
-	}
-	p.Say("Old: %s", subject(&d.Old))
-	p.Say("New: %s", subject(&d.New))
-	sayBudget(p, "growth limit", d.Total.NewBytes, d.Budget)
-	p.Section("")
-	t := p.Table("Figure", ">Old", ">New", ">Change", ">%", "Accuracy")
-	for i, c := range append([]stats.Change{d.Total}, d.Figures...) {
-		if i == 0 || c.OldBytes > 0 || c.NewBytes > 0 {
-			like := max(c.OldBytes, c.NewBytes)
-			t.Row(c.Name, bytesize.FormatLike(c.OldBytes, like), bytesize.FormatLike(c.NewBytes, like), signed(c.Growth()), signedPercent(c.Growth(), c.OldBytes), c.Accuracy.String())
-		}
-	}
-	if len(d.Tensors) == 0 {
-		return
-	}
-	p.Section("Tensors responsible")
-	t = p.Table("Tensor", ">Old", ">New", "Accuracy", "What changed")
-	t.Whole = true
-	rows := 12
-	if counting := slices.IndexFunc(d.Tensors, func(c stats.TensorChange) bool { return !c.Counts }); counting > 0 {
-		rows = min(rows, counting)
-	}
-	for _, c := range top(p, d.Tensors, rows) {
-		reason := c.Reason
-		if !c.Counts {
-			reason += " (off the peak)"
-		}
-		t.Row(page.Elide(c.Name, 40), bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes), caveat(c.Accuracy), reason)
-	}
 }
 
 func layPasses(p *page.Page, r *stats.Passes) {
@@ -150,6 +74,14 @@ func layPlan(p *page.Page, r *stats.Plan) {
 	p.Section("")
 	if saved := r.RuntimeBytes - r.BestBytes; saved > 0 {
 		p.Say("The plan saves %s, %s of the runtime's.", bytesize.Full(saved), bytesize.Percent(saved, r.RuntimeBytes))
+	}
+	if ram := r.RAM; ram != nil {
+		p.Say("RAM with the plan: %s. %s: %s.",
+			bytesize.Format(ram.Bytes), capitalise(limitName(ram)), bytesize.Full(ram.LimitBytes))
+		if sentence := notCounted(ram); sentence != "" {
+			p.Say("%s", sentence)
+		}
+		sayBudget(p, "RAM", ram.LimitBytes, r.RAMBudget)
 	}
 	sayBudget(p, "capacity", r.BestBytes, r.Budget)
 	if r.Infeasible {

@@ -29,6 +29,10 @@ func CSV(w io.Writer, result stats.Result) error {
 		rows = fitRows(r)
 	case *stats.Diff:
 		rows = diffRows(r)
+	case *stats.Tuning:
+		rows = optionRows(r)
+	case *stats.TargetList:
+		rows = settingRows(r)
 	case *stats.Passes:
 		rows = passRows(r)
 	case *stats.Plan:
@@ -102,13 +106,22 @@ type pointRow struct {
 	Total      int64  `csv:"total_bytes"`
 	Activation string `csv:"activations_accuracy"`
 	Accuracy   string `csv:"total_accuracy"`
+	RAM        number `csv:"ram_bytes"`
+	Limit      number `csv:"ram_limit_bytes"`
 }
 
 func pointRows(s *stats.Sweep) []pointRow {
 	rows := make([]pointRow, len(s.Points))
 	for i, p := range s.Points {
 		a := p.Activations
-		rows[i] = pointRow{a.LowerBoundBytes, a.BestBytes, a.RuntimeBytes, a.Optimal, "", p.TotalBytes, a.Accuracy.String(), p.TotalAccuracy.String()}
+		rows[i] = pointRow{
+			LowerBound: a.LowerBoundBytes, Best: a.BestBytes, Runtime: a.RuntimeBytes, Optimal: a.Optimal,
+			Total: p.TotalBytes, Activation: a.Accuracy.String(), Accuracy: p.TotalAccuracy.String(),
+		}
+		if p.RAM != nil {
+			rows[i].RAM = num(p.RAM.Bytes)
+			rows[i].Limit = num(p.RAM.LimitBytes)
+		}
 		if p.KVCache != nil {
 			rows[i].KVCache = num(p.KVCache.Bytes)
 		}
@@ -177,6 +190,9 @@ func diffRows(d *stats.Diff) (rows []diffRow) {
 		rows = append(rows, diffRow{section, text(c.Name), c.OldBytes, c.NewBytes, c.Growth(), c.Accuracy.String(), text(reason)})
 	}
 	add("total", d.Total, "")
+	if d.RAM != nil {
+		add("ram", *d.RAM, "")
+	}
 	for _, c := range d.Figures {
 		add("figure", c, "")
 	}

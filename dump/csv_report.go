@@ -41,10 +41,7 @@ func reportRows(r *stats.Report) []reportRow {
 	for _, f := range r.Extras {
 		add("extra", f.Name, f.Bytes, f.Accuracy)
 	}
-	if b := r.Budget; b != nil {
-		add("budget", "allowed", b.AllowedBytes, stats.Exact)
-		add("budget", "excess", b.ExcessBytes, r.TotalAccuracy)
-	}
+	rows = append(rows, budgetRows("budget", r.Budget, r.TotalAccuracy)...)
 	if a := r.Activations; a != nil {
 		add("weights", "stored", r.Weights.StoredBytes, stats.Exact)
 		add("activations", "lower bound", a.LowerBoundBytes, a.Accuracy)
@@ -55,23 +52,16 @@ func reportRows(r *stats.Report) []reportRow {
 			add("kv_cache", "per token", kv.BytesPerToken, a.Accuracy)
 		}
 	}
-	rows = slices.Concat(rows, recordRows(r), layoutRows(r))
-	dims := text(dimsText(r.Dims))
+	rows = slices.Concat(rows, ramRows(r), recordRows(r), layoutRows(r))
+	dims := text(pairsText(r.Dims))
 	for i := range rows {
 		rows[i].Dims = dims
 	}
 	return rows
 }
 
-func partAccuracy(r *stats.Report, name string) stats.Accuracy {
-	if i := slices.IndexFunc(r.Parts, func(f stats.Figure) bool { return f.Name == name }); i >= 0 {
-		return r.Parts[i].Accuracy
-	}
-	return stats.Exact
-}
-
 func recordRows(r *stats.Report) (rows []reportRow) {
-	activations, scratch, cache := partAccuracy(r, stats.PartActivations), partAccuracy(r, stats.PartScratch), partAccuracy(r, stats.PartCache)
+	activations, scratch, cache := r.Part(stats.PartActivations).Accuracy, r.Part(stats.PartScratch).Accuracy, r.Part(stats.PartCache).Accuracy
 	for i, s := range r.Streams {
 		for _, c := range s.Controls {
 			for _, m := range c.Managers {
@@ -90,7 +80,7 @@ func recordRows(r *stats.Report) (rows []reportRow) {
 }
 
 func layoutRows(r *stats.Report) (rows []reportRow) {
-	accuracy := partAccuracy(r, stats.PartActivations)
+	accuracy := r.Part(stats.PartActivations).Accuracy
 	region := func(section, name string, g stats.Region) {
 		row := figureRow(section, name, g.Bytes, g.Accuracy)
 		row.Start, row.End, row.Block, row.Offset = num(g.Start), num(g.End), num(g.Block), num(g.Offset-r.Blocks[g.Block].Offset)

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/memstat/memstat/debugcaps"
@@ -62,6 +63,11 @@ func Markdown(w io.Writer, result stats.Result) error { return show(w, result, (
 
 func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) error) error {
 	p := &page.Page{}
+	head := result.Head()
+	p.Section("")
+	for _, warning := range head.Warnings {
+		p.Say("Warning: %s", warning)
+	}
 	switch r := result.(type) {
 	case *stats.Report:
 		layReport(p, r)
@@ -73,6 +79,10 @@ func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) er
 		layFit(p, r)
 	case *stats.Diff:
 		layDiff(p, r)
+	case *stats.Tuning:
+		layTuning(p, r)
+	case *stats.TargetList:
+		layTargets(p, r)
 	case *stats.Passes:
 		layPasses(p, r)
 	case *stats.Plan:
@@ -85,8 +95,10 @@ func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) er
 		return unsupported("table", result)
 	}
 	p.Section("")
-	for _, note := range result.Head().Notes {
-		p.Say("Note: %s", note)
+	for _, note := range head.Notes {
+		if !slices.Contains(head.Warnings, note) {
+			p.Say("Note: %s", note)
+		}
 	}
 	return print(p, w)
 }

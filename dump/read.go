@@ -70,7 +70,10 @@ func readJSON(data []byte) (*stats.Report, error) {
 		return nil, fmt.Errorf("line %d: %q cannot be a JSON %s", lineAt(data, e.Offset), e.Field, e.Value)
 	default:
 		r.TotalBytes = *saved.Total
-		return r, r.CheckValid()
+		if err := r.CheckValid(); err != nil {
+			return nil, err
+		}
+		return r, checkSaved(data, r)
 	}
 }
 

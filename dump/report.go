@@ -3,7 +3,6 @@ package dump
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/memstat/memstat/debugcaps"
@@ -38,39 +37,71 @@ func storedWeights(w stats.Weights) string {
 }
 
 func layReport(p *page.Page, r *stats.Report) {
-	p.Section("%s", subject(&r.Header))
-	if r.Nodes.Source > 0 {
-		nodes := bytesize.Count(r.Nodes.Source, "node")
-		p.Say("%s in the file, %s to run; %s.", nodes, bytesize.Commas(r.Nodes.Compiled), storedWeights(r.Weights))
+	// The managers' records are for those who ask, unless they are all that there is.
+	detailed := r.Activations == nil || r.Level >= debugcaps.LevelBlocks
+	if r.RAM != nil {
+		layRAM(p, r)
+	} else {
+		p.Section("%s", subject(&r.Header))
 	}
-	copies := ""
-	if len(r.Streams) > 1 || len(r.WeightsCache) > 1 {
-		copies = fmt.Sprintf(", for %s on %s", bytesize.Count(len(r.Streams), "stream"), bytesize.Count(len(r.WeightsCache), "socket"))
+	p.Section("")
+	for _, sentence := range r.Advice {
+		p.Say("%s", sentence)
 	}
-	p.Section("Total: %s, %s%s", bytesize.Full(r.TotalBytes), qualifier(r.TotalAccuracy), copies)
-	layParts(p, r.Parts, r.TotalBytes)
-	sayKVCache(p, r.KVCache)
-	for _, f := range r.Extras {
-		p.Say("%s (not added to the total): %s, %s.", capitalise(f.Name), bytesize.Full(f.Bytes), qualifier(f.Accuracy))
-	}
-	sayBudget(p, "budget", r.TotalBytes, r.Budget)
-
+	layTotal(p, r, detailed || r.RAM == nil)
 	if a := r.Activations; a != nil {
-		p.Section("Activations of one stream, %s", qualifier(a.Accuracy))
+		p.Section("Activations of one request, %s", qualifier(a.Accuracy))
 		layPlans(p, a.LowerBoundBytes, a.BestBytes, a.RuntimeBytes, a.Optimal)
 	}
-	everyRecord := r.Activations == nil || r.Level >= debugcaps.LevelBlocks
-	layManagers(p, r, everyRecord)
-	if everyRecord {
+	if detailed {
+		layPools(p, r)
+		layManagers(p, r)
 		layScratchAndCaches(p, r)
 	}
 	if r.Peak != nil {
 		layPeak(p, r)
 	}
 	layDetail(p, r)
+}
+
+// layTotal gives the tensors and weights alone, which is what --budget gates on.
+func layTotal(p *page.Page, r *stats.Report, withParts bool) {
+	scope := ""
+	if r.RAM != nil {
+		scope = ", for the tensors and weights alone"
+	}
+	if withParts && (len(r.Streams) > 1 || len(r.WeightsCache) > 1) {
+		scope += fmt.Sprintf(", for %s on %s",
+			bytesize.Count(len(r.Streams), "stream"), bytesize.Count(len(r.WeightsCache), "socket"))
+	}
+	p.Section("Total: %s, %s%s", bytesize.Full(r.TotalBytes), qualifier(r.TotalAccuracy), scope)
+	sayNodes(p, r)
+	sayBudget(p, "budget", r.TotalBytes, r.Budget)
+	if !withParts {
+		return
+	}
+	layParts(p, r.Parts, r.TotalBytes)
+	if r.RAM == nil {
+		sayKVCache(p, r.KVCache)
+	}
+	for _, f := range r.Extras {
+		p.Say("%s (not added to the total): %s, %s.", capitalise(f.Name), bytesize.Full(f.Bytes), qualifier(f.Accuracy))
+	}
+}
+
+func sayNodes(p *page.Page, r *stats.Report) {
+	if r.Nodes.Source > 0 {
+		p.Say("%s in the file, %s to run; %s of stored weights.", bytesize.Count(r.Nodes.Source, "node"),
+			bytesize.Commas(r.Nodes.Compiled), bytesize.Format(r.Weights.StoredBytes))
+	}
+}
+
+func layPools(p *page.Page, r *stats.Report) {
 	p.Section("")
-	for _, sentence := range r.Advice {
-		p.Say("%s", sentence)
+	t := p.Table("Control", "Pool", ">Lower bound", ">Best plan", ">Runtime's plan")
+	for _, pool := range top(p, r.Pools, maxRows) {
+		t.Row(pool.Control, shortManager(pool.Name),
+			bytesize.Format(pool.LowerBoundBytes), bytesize.Format(pool.BestBytes), bytesize.Format(pool.RuntimeBytes))
 	}
 }
 
@@ -82,36 +113,37 @@ func capitalise(s string) string {
 }
 
 func shortManager(name string) string {
-	return cmp.Or(strings.TrimPrefix(name, "MemoryManager"), "(the request's)")
+	return cmp.Or(strings.TrimPrefix(name, "MemoryManager"), "(separate buffers)")
 }
 
-// layManagers lists every record, or else those of the first stream that have regions.
-func layManagers(p *page.Page, r *stats.Report, all bool) {
+// layManagers lists every record.
+func layManagers(p *page.Page, r *stats.Report) {
 	p.Section("")
 	t := p.Table(">Stream", "Control", "Manager", ">Regions", ">Unique blocks", ">Total", ">Optimal", ">Largest region")
 	for i, s := range r.Streams {
 		for _, c := range s.Controls {
 			var stream, control string
-			if all && len(r.Streams) > 1 {
+			if len(r.Streams) > 1 {
 				stream = fmt.Sprint(i)
 			}
 			if len(s.Controls) > 1 {
 				control = c.ID
 			}
 			for _, m := range c.Managers {
-				if all || i == 0 && m.Regions > 0 {
-					t.Row(stream, control, shortManager(m.Name), bytesize.Commas(m.Regions), bytesize.Commas(m.UniqueBlocks),
-						bytesize.Format(m.TotalBytes), bytesize.Format(m.OptimalBytes), bytesize.Format(m.MaxRegionBytes))
-				}
+				t.Row(stream, control, shortManager(m.Name), bytesize.Commas(m.Regions), bytesize.Commas(m.UniqueBlocks),
+					bytesize.Format(m.TotalBytes), bytesize.Format(m.OptimalBytes), bytesize.Format(m.MaxRegionBytes))
 			}
 		}
 	}
-	if owned := slices.DeleteFunc(slices.Clone(r.Blocks), func(b stats.Block) bool { return b.Manager != "" }); len(owned) > 0 {
-		var sum int64
-		for _, b := range owned {
+	var count, sum int64
+	for _, b := range r.Blocks {
+		if b.Manager == "" {
+			count++
 			sum += b.Bytes
 		}
-		n := bytesize.Commas(len(owned))
+	}
+	if count > 0 {
+		n := bytesize.Commas(count)
 		t.Row("", "", shortManager(""), n, n, bytesize.Format(sum), "", "")
 	}
 }

@@ -14,7 +14,8 @@ import (
 )
 
 var formatNames = map[string]string{"onnx": "ONNX", "tflite": "TFLite", "openvino": "OpenVINO IR",
-	"openvino-exec": "execution graph", "openvino-dump": "OpenVINO dump", "lifetimes": "lifetime list"}
+	"openvino-exec": "execution graph", "openvino-dump": "OpenVINO dump", "lifetimes": "lifetime list",
+	"executorch": "ExecuTorch"}
 
 // subject names a result's model, target and dimensions.
 func subject(h *stats.Header) string {
@@ -36,15 +37,16 @@ func subject(h *stats.Header) string {
 		s += " (" + strings.Join(about, ", ") + ")"
 	}
 	if len(h.Dims) > 0 {
-		s += " at " + dimsText(h.Dims)
+		s += " at " + pairsText(h.Dims)
 	}
 	return s
 }
 
-func dimsText(dims map[string]int64) string {
+// pairsText spells dimensions or settings as NAME=VALUE.
+func pairsText[V any](values map[string]V) string {
 	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(dims)) {
-		pairs = append(pairs, fmt.Sprint(name, "=", dims[name]))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, fmt.Sprintf("%s=%v", name, values[name]))
 	}
 	return strings.Join(pairs, " ")
 }
@@ -114,12 +116,12 @@ func sayKVCache(p *page.Page, kv *stats.KVCache) {
 	if kv.Shared {
 		buffers = "held once"
 	}
-	p.Say("KV cache, counted above: %s a stream; %s per token, %s.", bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken), buffers)
+	p.Say("KV cache, counted above: %s a request; %s per token, %s.", bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken), buffers)
 }
 
 var partMeanings = map[string]string{
-	stats.PartWeights:     "constants that all streams and sockets share",
-	stats.PartCache:       "constants that the runtime folds or repacks",
+	stats.PartWeights:     "constants, used where they lie",
+	stats.PartCache:       "constants that the runtime computes or rearranges",
 	stats.PartActivations: "inputs, outputs and the tensors between them",
 	stats.PartScratch:     "temporary space for kernels",
 	stats.PartState:       "kept from one request to the next",

@@ -13,7 +13,12 @@ func (r *Report) CheckValid() error {
 	if a := r.Activations; a != nil {
 		sizes = append(sizes, a.LowerBoundBytes, a.BestBytes, a.RuntimeBytes)
 	}
-	for _, f := range slices.Concat(r.Parts, r.Extras) {
+	figures := slices.Concat(r.Parts, r.Extras)
+	if ram := r.RAM; ram != nil {
+		sizes = append(sizes, ram.Bytes, ram.LimitBytes, ram.LoadBytes, ram.AnonymousBytes)
+		figures = append(figures, ram.Parts...)
+	}
+	for _, f := range figures {
 		sizes = append(sizes, f.Bytes)
 	}
 	if least := slices.Min(sizes); least < 0 {
@@ -27,6 +32,11 @@ func (r *Report) CheckValid() error {
 	for i, s := range r.Steps {
 		if slices.ContainsFunc(s.Inputs, badTensor) {
 			return fmt.Errorf("step %d (%q) reads a tensor that is not listed", i, s.Node)
+		}
+	}
+	for i, b := range r.Blocks {
+		if b.Pool < 0 || b.Pool >= max(len(r.Pools), 1) {
+			return fmt.Errorf("block %d is in a pool that is not listed", i)
 		}
 	}
 	for i, g := range r.Regions {

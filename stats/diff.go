@@ -10,12 +10,15 @@ import (
 // A Diff says how memory changed between two reports, and which tensors are responsible.
 type Diff struct {
 	Header
-	Old     Header         `json:"old"`
-	New     Header         `json:"new"`
-	Total   Change         `json:"total"`
-	Figures []Change       `json:"figures"`          // the total's parts, then other figures that both reports have
-	Tensors []TensorChange `json:"tensors"`          // the most telling first
-	Budget  *Budget        `json:"budget,omitempty"` // on the new total
+	Old       Header         `json:"old"`
+	New       Header         `json:"new"`
+	Options   []OptionChange `json:"options,omitempty"` // that differ
+	RAM       *Change        `json:"ram,omitempty"`     // if both reports have one
+	Total     Change         `json:"total"`
+	Figures   []Change       `json:"figures"`              // the total's parts, then other figures that both reports have
+	Tensors   []TensorChange `json:"tensors"`              // the most telling first
+	Budget    *Budget        `json:"budget,omitempty"`     // on the new total
+	RAMBudget *Budget        `json:"ram_budget,omitempty"` // on the new RAM
 }
 
 // A Change is one figure in two reports.
@@ -40,7 +43,15 @@ type TensorChange struct {
 // Compare compares two reports. If one has only the managers' records, as a
 // dump has, the totals cover only what such records hold.
 func Compare(before, after *Report) *Diff {
-	d := &Diff{Header: Header{Model: after.Model, Dims: after.Dims}, Old: before.Header, New: after.Header, Tensors: []TensorChange{}}
+	d := &Diff{Old: before.Header, New: after.Header, Tensors: []TensorChange{}}
+	d.Header = Header{Model: after.Model, Dims: after.Dims}
+	d.Options = compareOptions(before, after)
+	if before.RAM != nil && after.RAM != nil {
+		d.RAM = &Change{"RAM", before.RAM.Bytes, after.RAM.Bytes, max(before.RAM.Accuracy, after.RAM.Accuracy)}
+	}
+	for _, warning := range after.Warnings {
+		d.Warn(warning)
+	}
 	if (before.Activations == nil) != (after.Activations == nil) {
 		d.Notes = append(d.Notes, "One side is a dump, so both totals cover only the managers, scratchpads and weights caches.")
 		before, after = before.recordsOnly(), after.recordsOnly()
@@ -66,7 +77,7 @@ func Compare(before, after *Report) *Diff {
 // LimitGrowth allows the total to grow by so many bytes, and reports whether it kept to that.
 func (d *Diff) LimitGrowth(bytes int64) bool {
 	allowed := d.Total.OldBytes + min(bytes, math.MaxInt64-d.Total.OldBytes)
-	d.Budget = &Budget{AllowedBytes: allowed, ExcessBytes: max(0, d.Total.NewBytes-allowed)}
+	d.Budget = NewBudget(allowed, d.Total.NewBytes)
 	return d.Budget.ExcessBytes == 0
 }
 
@@ -84,6 +95,9 @@ func (r *Report) recordsOnly() *Report {
 // figures lists what is worth comparing.
 func (r *Report) figures() []Figure {
 	figures := slices.Concat(r.Parts, r.Extras)
+	if r.FileBytes != nil {
+		figures = append(figures, Figure{"file", *r.FileBytes, Exact})
+	}
 	a := r.Activations
 	if a == nil {
 		return append(figures, r.managerTotals()...)

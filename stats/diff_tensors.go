@@ -25,7 +25,7 @@ func (r *Report) versions() (keys []versionKey, byKey map[versionKey]*version) {
 	byKey = make(map[versionKey]*version, len(all))
 	seen := make(map[string]int, len(all))
 	for i, t := range r.Tensors {
-		all[i] = version{Tensor: t, until: cmp.Or(r.Node(t.LastReader), "step "+strconv.Itoa(t.LastReader))}
+		all[i] = version{Tensor: t, until: r.lastUse(t)}
 		if t.Kind == KindActivation && t.Producer < 0 && t.LastReader < 0 {
 			continue // fused away: it takes no memory
 		}
@@ -42,6 +42,18 @@ func (r *Report) versions() (keys []versionKey, byKey map[versionKey]*version) {
 	}
 	return keys, byKey
 }
+
+// lastUse names the last node that needs a tensor: its last reader, or else the node that writes it.
+func (r *Report) lastUse(t Tensor) string {
+	step := max(t.LastReader, t.Producer)
+	if step < 0 {
+		return "the start"
+	}
+	return cmp.Or(r.Node(step), "step "+strconv.Itoa(step))
+}
+
+// life is the number of steps from a tensor's writing to its last use.
+func (v *version) life() int { return max(v.LastReader, v.Producer) - v.Producer }
 
 func (v *version) counts() bool { return v != nil && (v.atPeak || v.Kind != KindActivation) }
 
@@ -87,7 +99,7 @@ func explain(old, now *version) string {
 	if old == nil {
 		return "new " + string(now.Kind)
 	}
-	longer := (now.LastReader - now.Producer) - (old.LastReader - old.Producer)
+	longer := now.life() - old.life()
 	switch {
 	case old.Kind != now.Kind && now.Kind == KindOutput:
 		return "now an output, so it is kept after " + old.until

@@ -11,7 +11,7 @@ import (
 )
 
 // A Result is the answer to one question: a [Report], [TensorList], [Sweep], [Fit],
-// [Diff], [Passes], [Plan], [Verdict] or [Run], by pointer.
+// [Diff], [Tuning], [TargetList], [Passes], [Plan], [Verdict] or [Run], by pointer.
 type Result interface{ Head() *Header }
 
 // Header says what a result is about.
@@ -24,6 +24,16 @@ type Header struct {
 	Planner string           `json:"planner,omitempty"` // "runtime" or "best"
 	Dims    map[string]int64 `json:"dims"`
 	Notes   []string         `json:"notes,omitempty"` // assumptions and warnings, as sentences
+	// Warnings are those of the notes that come before any figure, such as that the runtime would reject the model.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Warn adds a note that comes before any figure, unless it is there already.
+func (h *Header) Warn(sentence string) {
+	if !slices.Contains(h.Warnings, sentence) {
+		h.Notes = slices.Insert(slices.Clip(h.Notes), min(len(h.Warnings), len(h.Notes)), sentence)
+		h.Warnings = append(slices.Clip(h.Warnings), sentence)
+	}
 }
 
 // Head makes every struct that embeds a Header a [Result].

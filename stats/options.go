@@ -10,16 +10,19 @@ import (
 
 // Options are those that a model was compiled with, beyond its header: enough to compile another the same way.
 type Options struct {
-	Settings       map[string]string `json:"settings"` // every setting of the target, as used
-	StreamsCount   int               `json:"streams_count"`
-	SocketsCount   int               `json:"sockets_count"`
-	Static         bool              `json:"static"`
-	Precision      string            `json:"precision"` // "" for the runtime's own
-	KV             string            `json:"kv"`        // "shared", or "" for separate buffers
-	Reorder        bool              `json:"reorder"`
-	DisabledPasses []string          `json:"disabled_passes"`
-	Shapes         Shapes            `json:"shapes"`
-	Entry          string            `json:"entry"`
+	Settings map[string]string `json:"settings"` // every setting of the target, as used
+	// SettingsFromFile names those that were left to the model's file.
+	SettingsFromFile []string `json:"settings_from_file,omitempty"`
+
+	StreamsCount   int      `json:"streams_count"`
+	SocketsCount   int      `json:"sockets_count"`
+	Static         bool     `json:"static"`
+	Precision      string   `json:"precision"` // "" for the runtime's own
+	KV             string   `json:"kv"`        // "shared", or "" for separate buffers
+	Reorder        bool     `json:"reorder"`
+	DisabledPasses []string `json:"disabled_passes"`
+	Shapes         Shapes   `json:"shapes"`
+	Entry          string   `json:"entry"`
 }
 
 // Shapes are the whole shapes that were given. A later one wins, so their JSON is an object that keeps their order.

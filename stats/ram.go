@@ -16,6 +16,13 @@ type RAM struct {
 	NotCounted []string `json:"not_counted,omitempty"`
 }
 
+// An OtherRuntime is what a report's model takes on a runtime other than its target.
+type OtherRuntime struct {
+	Target string
+	RAM    RAM
+	Loads  bool
+}
+
 // NewBudget returns how a size stands against the most that is allowed.
 func NewBudget(allowed, size int64) *Budget {
 	return &Budget{AllowedBytes: allowed, ExcessBytes: max(0, size-allowed)}

@@ -15,6 +15,11 @@ type Report struct {
 	FileBytes *int64 `json:"file_bytes,omitempty"` // the model's files together, whether or not the weights are present
 	*Options
 
+	RAMBudget   *Budget `json:"ram_budget,omitempty"`   // on the limit
+	FlashBudget *Budget `json:"flash_budget,omitempty"` // on FileBytes
+	// Others are further runtimes that read the file. Only the formats for people show them.
+	Others []OtherRuntime `json:"-"`
+
 	InFlash     bool `json:"in_flash,omitempty"`      // the model's file is not in RAM
 	OwnPlanOnly bool `json:"own_plan_only,omitempty"` // the runtime cannot be made to follow a better plan
 
@@ -55,10 +60,10 @@ const (
 	PartState       = "state"         // kept from one request to the next
 )
 
-// A Budget is a limit on the total, and how the total stands against it.
+// A Budget is a limit on a figure, and how the figure stands against it.
 type Budget struct {
 	AllowedBytes int64 `json:"allowed_bytes"`
-	ExcessBytes  int64 `json:"excess_bytes"` // 0 if the total fits
+	ExcessBytes  int64 `json:"excess_bytes"` // 0 if the figure fits
 }
 
 // SetBudget records a limit on the total, and reports whether the total is within it.

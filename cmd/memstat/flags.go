@@ -94,7 +94,7 @@ func parseDuration(text string) (time.Duration, error) {
 var percentage = regexp.MustCompile(`^\+?(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?%$`)
 
 // parseGrowth reads a percentage or a size, and returns how many bytes that lets a total grow by.
-func parseGrowth(text string) (func(total int64) int64, error) {
+func parseGrowth(text string) (growthLimit, error) {
 	m := percentage.FindStringSubmatch(text)
 	if m == nil {
 		n, err := bytesize.Parse(text)
@@ -126,6 +126,15 @@ func cutSetting(text, example string) (name, value string, err error) {
 type shapeFlag struct {
 	tensor string
 	sizes  []string
+}
+
+// fixedShape returns the flag that gives a tensor these sizes.
+func fixedShape(tensor string, sizes []int64) shapeFlag {
+	flag := shapeFlag{tensor: tensor}
+	for _, size := range sizes {
+		flag.sizes = append(flag.sizes, strconv.FormatInt(size, 10))
+	}
+	return flag
 }
 
 // parseShape reads TENSOR=1x3x8x8. With commas between the sizes, they may be formulas.

@@ -98,8 +98,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SuggestionsMinimumDistance = 2
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError{cmd, err} })
-	root.AddCommand(a.tensorsCommand(), a.sweepCommand(), a.fitCommand(), a.diffCommand(), a.showCommand(),
-		a.planCommand(), a.verifyCommand(), a.passesCommand(), a.runCommand())
+	root.AddCommand(a.tuneCommand(), a.fitCommand(), a.sweepCommand(), a.diffCommand(), a.planCommand(),
+		a.verifyCommand(), a.showCommand(), a.tensorsCommand(), a.targetsCommand(), a.passesCommand(), a.runCommand())
 	return root
 }
 

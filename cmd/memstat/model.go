@@ -25,9 +25,11 @@ type modelFlags struct {
 	dimOrder []string          // the names given to --dim
 	dims     map[string]string // their formulas
 	shapes   []shapeFlag
-	kv       string
-	entry    string
-	compiled bool // some model has been, so there will be a dump if one is wanted
+	// shapesGiven says that flags gave shapes, which then settle the dimensions in place of a saved report.
+	shapesGiven bool
+	kv          string
+	entry       string
+	compiled    bool // some model has been, so there will be a dump if one is wanted
 }
 
 func (a *app) addModelFlags(cmd *cobra.Command) {
@@ -165,30 +167,41 @@ func fileError(path string, err error) error {
 	return fmt.Errorf("%s: %w", path, err)
 }
 
+// sizedOptions returns the options at the sizes that the formulas now come to.
+func (s *session) sizedOptions() (memstat.Options, error) {
+	options := s.options
+	sizes, shapes, err := s.resolve()
+	if err != nil {
+		return options, err
+	}
+	s.sizes = sizes
+	options.Shapes = shapes
+	options.Dims = maps.Clone(sizes)
+	maps.DeleteFunc(options.Dims, func(name string, _ int64) bool { return s.isHelper(name) })
+	return options, nil
+}
+
 // resize gives some dimensions values in place of the flags', and works out the formulas again.
 // A replay keeps what the managers hold.
 func (s *session) resize(values map[string]int64, replay bool) error {
 	for name, value := range values {
 		s.formulas[name] = strconv.FormatInt(value, 10)
 	}
-	sizes, shapes, err := s.resolve()
+	options, err := s.sizedOptions()
 	if err != nil {
 		return err
 	}
-	dims := maps.Clone(sizes)
-	maps.DeleteFunc(dims, func(name string, _ int64) bool { return s.isHelper(name) })
-	sameShapes := slices.EqualFunc(shapes, s.options.Shapes, func(a, b memstat.Shape) bool { return slices.Equal(a.Sizes, b.Sizes) })
-	s.sizes = sizes
+	sameShapes := slices.EqualFunc(options.Shapes, s.options.Shapes, func(a, b memstat.Shape) bool {
+		return slices.Equal(a.Sizes, b.Sizes)
+	})
 	switch {
 	case s.Compiled != nil && sameShapes && replay:
-		return s.Replay(dims)
+		return s.Replay(options.Dims)
 	case s.Compiled != nil && sameShapes:
-		return s.Bind(dims)
+		return s.Bind(options.Dims)
 	case s.Compiled != nil && replay:
 		return errors.New("--replay needs one compiled model, so it cannot vary a --shape")
 	}
-	options := s.options
-	options.Dims, options.Shapes = dims, shapes
 	compiled, err := s.model.Compile(options)
 	if err == nil {
 		s.Compiled, s.options, s.flags.compiled = compiled, options, true

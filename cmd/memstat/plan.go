@@ -17,6 +17,7 @@ import (
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/carray"
+	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -131,8 +132,11 @@ func (a *app) deliver(plan found, interrupted bool) error {
 			verdict = overBy("no plan can fit the capacity", summary.BestBytes, b)
 		}
 	}
-	if summary.RAMBudget.Exceeded() {
-		verdict = cmp.Or[error](verdict, overBy("no plan was found within the RAM", summary.RAM.LimitBytes, summary.RAMBudget))
+	if b := summary.Budget; b != nil {
+		a.warnIfRAMDisagrees("--capacity", !b.Exceeded(), b.AllowedBytes, summary.RAM)
+	}
+	if summary.RAMBudget != nil {
+		verdict = cmp.Or(verdict, ramAnswer(summary.RAM, summary.RAMBudget))
 	}
 	if interrupted {
 		a.warn("interrupted: keeping the best plan so far")
@@ -188,11 +192,16 @@ PLAN is a CSV with the columns id,lower,upper,size,offset, or a TFLite model wit
 	sizeFlag(cmd, &capacity, "capacity", "the arena's `SIZE`")
 	a.addSetFlag(cmd)
 	a.addEntryFlag(cmd)
-	return a.command(cmd, func(_ *cobra.Command, files []string) error {
+	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
 		return a.withModel(files[0], func(s *session) error {
 			verdict, err := s.model.VerifyWith(s.options.Settings, *capacity)
 			if err != nil {
 				return err
+			}
+			if verdict.Valid && verdict.Budget != nil && s.model.Format() != string(graph.Lifetimes) {
+				if r, err := s.onTarget(cmd.Context(), ""); err == nil {
+					a.warnIfRAMDisagrees("--capacity", true, *capacity, r.RAM)
+				}
 			}
 			if err := a.print(verdict); err != nil || verdict.Valid {
 				return err

@@ -99,11 +99,7 @@ func (s *session) compileFor(inputs map[string]memstat.Tensor) error {
 		s.formulas[name] = cmp.Or(s.formulas[name], strconv.FormatInt(size, 10))
 	}
 	for _, shape := range shapes {
-		flag := shapeFlag{tensor: shape.Tensor}
-		for _, size := range shape.Sizes {
-			flag.sizes = append(flag.sizes, strconv.FormatInt(size, 10))
-		}
-		s.flags.shapes = append(s.flags.shapes, flag)
+		s.flags.shapes = append(s.flags.shapes, fixedShape(shape.Tensor, shape.Sizes))
 	}
 	if err := s.resize(nil, false); err != nil {
 		return err

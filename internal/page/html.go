@@ -18,6 +18,8 @@ func (p *Page) HTML(w io.Writer) error {
 			switch item := item.(type) {
 			case string:
 				fmt.Fprintf(&out, "<p>%s</p>\n", escapeHTML(item))
+			case code:
+				fmt.Fprintf(&out, "<pre>%s</pre>\n", html.EscapeString(item.indented("")))
 			case *Table:
 				item.html(&out)
 			}

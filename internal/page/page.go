@@ -15,7 +15,7 @@ type Page struct{ sections []section }
 
 type section struct {
 	heading string
-	items   []any // each a sentence or a *Table
+	items   []any // each a sentence, some code or a *Table
 }
 
 // Section starts a section. The heading may be empty.
@@ -25,6 +25,18 @@ func (p *Page) Section(format string, args ...any) {
 
 // Say adds a sentence to the open section.
 func (p *Page) Say(format string, args ...any) { p.add(fmt.Sprintf(format, args...)) }
+
+// code is lines that are printed as they are, to be pasted.
+type code []string
+
+// Code adds lines of code to the open section.
+func (p *Page) Code(lines ...string) {
+	printable := make(code, len(lines))
+	for i, line := range lines {
+		printable[i] = Printable(line)
+	}
+	p.add(printable)
+}
 
 // Table adds a table to the open section. A title that starts with ">" is aligned to the right.
 func (p *Page) Table(titles ...string) *Table {

@@ -30,6 +30,8 @@ func (p *Page) Text(w io.Writer) error {
 			switch item := item.(type) {
 			case string:
 				wrap(&out, Printable(item))
+			case code:
+				out.WriteString(item.indented(gap))
 			case *Table:
 				if err := item.text(&out); err != nil {
 					return err
@@ -44,14 +46,18 @@ func (p *Page) Text(w io.Writer) error {
 // Markdown prints the page as GitHub Flavored Markdown.
 func (p *Page) Markdown(w io.Writer) error {
 	var blocks []string
-	for i, s := range p.sections {
+	level := "## " // the first heading is the title
+	for _, s := range p.sections {
 		if s.heading != "" {
-			blocks = append(blocks, strings.Repeat("#", 2+min(i, 1))+" "+escape(s.heading)+"\n")
+			blocks = append(blocks, level+escape(s.heading)+"\n")
+			level = "### "
 		}
 		for _, item := range s.items {
 			switch item := item.(type) {
 			case string:
 				blocks = append(blocks, escape(item)+"\n")
+			case code:
+				blocks = append(blocks, item.indented("    "))
 			case *Table:
 				if len(item.rows) == 0 {
 					continue
@@ -68,6 +74,8 @@ func (p *Page) Markdown(w io.Writer) error {
 	_, err := io.WriteString(w, strings.Join(blocks, "\n"))
 	return err
 }
+
+func (c code) indented(by string) string { return by + strings.Join(c, "\n"+by) + "\n" }
 
 func (t *Table) text(out *bytes.Buffer) error {
 	if len(t.rows) == 0 {

@@ -19,6 +19,8 @@ type Setting struct {
 	Most    int
 	// FromFile, if set, returns the default for a model, or "" for the first choice.
 	FromFile func(*graph.Model) string
+	// Matters, if set, reports whether it can change the memory of a model. Tuning skips it where it cannot.
+	Matters func(*graph.Model) bool
 	// Machine marks a fact of the machine, which tune leaves alone.
 	Machine bool
 }

@@ -1,0 +1,47 @@
+package stats
+
+// Tuning is the runtimes and settings that are worth taking for one model, the least RAM first.
+// Each runtime's defaults are among them, to compare with.
+type Tuning struct {
+	Header
+	Options []Option `json:"options"`
+	Budget  *Budget  `json:"ram_budget,omitempty"` // on the least limit of any option
+}
+
+// An Option is one runtime with some settings changed.
+type Option struct {
+	Target   string            `json:"target"`
+	Settings map[string]string `json:"settings"` // those that are not left at their defaults
+	RAM      RAM               `json:"ram"`
+	// SavedBytes is how much less RAM it takes than the runtime's defaults, with any settings that were pinned.
+	SavedBytes int64    `json:"saved_bytes"`
+	How        []string `json:"how"`   // the runtime's own options, ready to paste
+	Cost       string   `json:"cost"`  // what they give up
+	Flags      []string `json:"flags"` // after the file and its sizes, they make a report give this figure
+}
+
+// A Target describes a runtime that memstat can predict.
+type Target struct {
+	Name     string    `json:"name"`
+	Title    string    `json:"title"`
+	Reads    []string  `json:"reads"`       // the formats that the real runtime loads
+	Default  []string  `json:"default_for"` // the formats that get it if no target is named
+	Settings []Setting `json:"settings"`
+}
+
+// A Setting is an option of a runtime, or a fact of its machine, that changes its memory.
+type Setting struct {
+	Name     string   `json:"name"`
+	Summary  string   `json:"summary"`
+	Default  string   `json:"default"`
+	Values   []string `json:"values,omitempty"`    // none for a whole number
+	Most     int      `json:"most,omitempty"`      // the largest such number
+	FromFile bool     `json:"from_file,omitempty"` // the model's file may give another default
+	Machine  bool     `json:"machine,omitempty"`   // a fact of the machine, which tuning leaves alone
+}
+
+// A TargetList is every target. Its header is empty.
+type TargetList struct {
+	Header
+	Targets []Target `json:"targets"`
+}
