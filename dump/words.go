@@ -129,6 +129,7 @@ var partMeanings = map[string]string{
 
 func layParts(p *page.Page, parts []stats.Figure, total int64) {
 	t := p.Table("Part", ">Size", ">Share", "Accuracy", "What it is")
+	t.Whole = true
 	for _, part := range parts {
 		if part.Bytes > 0 || part.Name != stats.PartCache {
 			t.Row(part.Name, bytesize.Format(part.Bytes), bytesize.Percent(part.Bytes, total), part.Accuracy.String(), partMeanings[part.Name])

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,20 +57,41 @@ func inEmptyFolder(t *testing.T) {
 	t.Chdir(folder)
 }
 
+var updateManual = flag.Bool("update", false, "rewrite the output that the manual shows, where none of it is left out")
+
+// matchesShown reports whether a command printed what the manual shows, in which "..." stands for any lines.
+func matchesShown(got, shown string) bool {
+	pattern := regexp.QuoteMeta(strings.TrimSpace(shown) + "\n")
+	pattern = strings.ReplaceAll(pattern, `\.\.\.`+"\n", `(.*\n)*`)
+	return regexp.MustCompile("^" + pattern + "$").MatchString(strings.TrimSpace(got) + "\n")
+}
+
 func TestManualShowsRealOutput(t *testing.T) {
-	for section := range strings.SplitSeq(readManual(t, "README.md")+"\n## "+readManual(t, "docs/recipes.md"), "\n## ") {
-		title, _, _ := strings.Cut(section, "\n")
-		t.Run(title, func(t *testing.T) {
-			inEmptyFolder(t)
-			for _, step := range strings.Split("\n"+strings.Join(blocks(section, "console"), ""), "\n$ ")[1:] {
-				line, shown, _ := strings.Cut(step, "\n")
-				want := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(shown)+"\n"), `\.\.\.`+"\n", `(.*\n)*`)
-				status, got := typed(t, line)
-				if status == exitBadInput || !regexp.MustCompile("^"+want+"$").MatchString(strings.TrimSpace(got)+"\n") {
-					t.Errorf("%s gives status %d and\n%s\nThe manual shows\n%s", line, status, got, shown)
+	for _, page := range []string{"README.md", "docs/recipes.md"} {
+		text := readManual(t, page)
+		updated := text
+		for section := range strings.SplitSeq(text, "\n## ") {
+			title, _, _ := strings.Cut(section, "\n")
+			t.Run(title, func(t *testing.T) {
+				inEmptyFolder(t)
+				for _, step := range strings.Split("\n"+strings.Join(blocks(section, "console"), ""), "\n$ ")[1:] {
+					line, shown, _ := strings.Cut(step, "\n")
+					status, got := typed(t, line)
+					switch {
+					case status != exitBadInput && matchesShown(got, shown):
+					case *updateManual && shown != "" && !strings.Contains(shown, "...\n"):
+						updated = strings.Replace(updated, strings.TrimSpace(shown), strings.TrimSpace(got), 1)
+					default:
+						t.Errorf("%s gives status %d and\n%s\nThe manual shows\n%s", line, status, got, shown)
+					}
 				}
+			})
+		}
+		if updated != text {
+			if err := os.WriteFile(filepath.Join("../..", page), []byte(updated), 0o644); err != nil {
+				t.Fatal(err)
 			}
-		})
+		}
 	}
 }
 
