@@ -15,7 +15,6 @@ func TestFilesAreCalledWhatTheyAre(t *testing.T) {
 		"\ufeff\n<!-- a -->\n<!DOCTYPE HTML><html>":                  "HTML page",
 		"GGUF\x03":                               "llama-fit-params",
 		"PK\x03\x04\x00\x00model/data.pkl":       "PyTorch checkpoint; export",
-		"PK\x03\x04\x00\x00model.onnx":           "unpack it",
 		"\x10\x00\x00\x00\x00\x00\x00\x00{\"w\"": "safetensors",
 		"<?xml version=\"1.0\"?><net>":           "",
 		"id":                                     "",

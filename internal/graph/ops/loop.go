@@ -31,7 +31,7 @@ func loop(c *Context) {
 func (c *Context) trips(b *graph.Body, count dim.Expr) dim.Expr {
 	trips := count
 	if b.Again != graph.None {
-		trips = dim.Min(count, loopBody{c, b}.trips(b.Outputs[b.Again], false, maxConditionDepth))
+		trips = dim.Min(count, loopBody{Context: c, Body: b}.trips(b.Outputs[b.Again], false, maxConditionDepth))
 	}
 	// With a count alone, ONNX's specification ignores the body's condition, and onnxruntime obeys it.
 	countAlone := c.inf.model.Format == graph.ONNX && !c.Has(1) && count.Bounded()
@@ -60,20 +60,51 @@ func (c *Context) pieces(whole dim.Shape, s *graph.Slicing) dim.Expr {
 	return length.Div(dim.Of(max(s.Part, 1)))
 }
 
+// while is a loop whose condition is a body of its own, which runs before each iteration.
 func while(c *Context) {
 	condition, b := c.body(0), c.body(1)
-	c.runBody(b, dim.Of(dim.Inf), nil)
-	c.widen(b, dim.Of(dim.Inf))
+	trips := c.UpTo(dim.Of(dim.Inf))
+	c.runBody(b, trips, nil)
+	grows := len(c.changes(b)) > 0
+	c.inferCondition(condition, b)
+	if !grows {
+		c.collect(b, trips, nil)
+		return
+	}
+	trips = c.whileTrips(condition, b)
+	steady := c.widen(b, trips)
+	c.inferCondition(condition, b)
+	// A condition that looks at a growing shape may hold for longer than the first iteration showed.
+	if dim.Less(trips.Most(), c.whileTrips(condition, b).Most()) {
+		trips = c.UpTo(dim.Of(dim.Inf))
+		c.runBody(b, trips, nil)
+		steady = c.widen(b, trips)
+	}
+	c.collect(b, trips, steady)
+}
+
+// inferCondition infers a While's condition for whatever the inputs of its body b may hold.
+func (c *Context) inferCondition(condition, b *graph.Body) {
 	c.feed(condition)
 	for i, v := range condition.Inputs {
-		if i < len(b.Inputs) && !c.inf.keepsStoredShape(v, c.inf.facts[v.ID].resized) {
+		known := &c.inf.facts[v.ID]
+		if i < len(b.Inputs) && !c.inf.keepsStoredShape(v, known.resized) {
 			v.Shape = b.Inputs[i].Shape
 		}
-		c.inf.facts[v.ID].copyOf = nil
-		c.inf.facts[v.ID].fromData = true
+		known.copyOf = nil
+		known.fromData = true
 	}
 	c.infer(condition)
-	c.collect(b, c.UpTo(dim.Of(dim.Inf)), nil)
+}
+
+// whileTrips returns how often a While runs its body, which is once less than it runs its condition.
+func (c *Context) whileTrips(condition, b *graph.Body) dim.Expr {
+	c.Need(len(condition.Outputs) > 0, "its condition has no output")
+	runs := loopBody{Context: c, Body: condition, update: b}.trips(condition.Outputs[0], false, maxConditionDepth)
+	if !runs.Bounded() {
+		return c.UpTo(dim.Of(dim.Inf))
+	}
+	return runs.Plus(-1)
 }
 
 // growth is an axis of a carried value that an iteration changes.

@@ -20,6 +20,7 @@ const maxConditionDepth = 8
 type loopBody struct {
 	*Context
 	*graph.Body
+	update *graph.Body // for a While's condition, the body that gives its inputs their next values
 }
 
 // trips returns how many iterations run until the condition v is false, or with negated, until it is true.
@@ -104,6 +105,12 @@ func (l loopBody) progressionOf(v, carried *graph.Value, depth int) (progression
 		return progression{dim.Zero, dim.One}, true
 	}
 	i := slices.Index(l.Inputs, v)
+	if b := l.update; b != nil && i >= 0 {
+		if i >= len(b.Inputs) || b.Feeds[i].Next == graph.None {
+			return progression{}, false
+		}
+		return loopBody{Context: l.Context, Body: b}.progressionOfCarried(b.Inputs[i], b.Feeds[i], depth-1)
+	}
 	if i >= 0 && carried == nil && l.Feeds[i].Counter {
 		return progression{dim.Zero, dim.One}, true
 	}

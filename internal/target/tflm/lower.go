@@ -57,6 +57,11 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 
 // describeBuild says what the figures take the firmware to be.
 func (p *interpreter) describeBuild() {
+	if p.Rejected != "" {
+		p.Accuracy.Activations = stats.Estimate
+		p.Notes = append(p.Notes, "No arena will serve this file. The figures are only a guide for a model like it that does run.")
+		return
+	}
 	const format = "The arena to declare holds the activations, the persistent tail of a %d-bit build with %s kernels, " +
 		"and a margin of %d bytes."
 	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, p.build.library.name, p.margin))
