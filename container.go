@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/memstat/memstat/internal/bundle"
+	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/carray"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/tflite"
@@ -14,8 +15,9 @@ import (
 
 // A contained model is a TFLite model inside another file: an array in C source, or a member of a bundle.
 type contained struct {
-	name string
-	load func() ([]byte, error)
+	name  string
+	load  func() ([]byte, error)
+	notes []string
 }
 
 func (m *Model) readArrays(source []byte) error {
@@ -25,7 +27,12 @@ func (m *Model) readArrays(source []byte) error {
 	}
 	var models []contained
 	for _, a := range arrays {
-		models = append(models, contained{a.Name, func() ([]byte, error) { return a.Data, nil }})
+		model := contained{name: a.Name, load: func() ([]byte, error) { return a.Data, nil }}
+		if a.IsWritable {
+			const format = "Array %s is not const, so a board would copy its %s from flash into RAM. Declare it const."
+			model.notes = []string{fmt.Sprintf(format, a.Name, bytesize.Format(len(a.Data)))}
+		}
+		models = append(models, model)
 	}
 	return m.readContained(models)
 }
@@ -41,7 +48,7 @@ func (m *Model) readBundle(archive []byte) error {
 	}
 	var models []contained
 	for _, member := range members {
-		models = append(models, contained{member.Name, member.Data})
+		models = append(models, contained{name: member.Name, load: member.Data})
 	}
 	return m.readContained(models)
 }
@@ -58,6 +65,7 @@ func (m *Model) readContained(models []contained) error {
 	if m.graph, err = tflite.ReadEntry(m.data, signature); err != nil {
 		return fmt.Errorf("%q: %w", chosen.name, err)
 	}
+	m.graph.Notes = append(m.graph.Notes, chosen.notes...)
 	return nil
 }
 

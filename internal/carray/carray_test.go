@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,10 +41,12 @@ var sources = map[string]string{
 	"UTF-16": utf16("unsigned char m[] = {" + list + "};"),
 }
 
+var writable = []string{"xxd", "comments", "namespace", "with others", "UTF-16"}
+
 func TestRead(t *testing.T) {
 	for name, source := range sources {
 		got, err := Read([]byte(source), isModel)
-		if diff := cmp.Diff([]Array{{"m", []byte(model)}}, got); diff != "" || !Sniff([]byte(source)) {
+		if diff := cmp.Diff([]Array{{"m", []byte(model), slices.Contains(writable, name)}}, got); diff != "" || !Sniff([]byte(source)) {
 			t.Errorf("%s: sniffed %t, error %v (-want +got):\n%s", name, Sniff([]byte(source)), err, diff)
 		}
 	}
@@ -51,8 +54,8 @@ func TestRead(t *testing.T) {
 
 func TestReadFindsEveryModel(t *testing.T) {
 	for source, want := range map[string][]Array{
-		"  " + list + "\n": {{"model", []byte(model)}},
-		"char a[] = {" + list + "}, b[] = {" + list + "};": {{"a", []byte(model)}, {"b", []byte(model)}},
+		"  " + list + "\n": {{"model", []byte(model), false}},
+		"char a[] = {" + list + "}, b[] = {" + list + "};": {{"a", []byte(model), true}, {"b", []byte(model), true}},
 	} {
 		got, err := Read([]byte(source), isModel)
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -107,7 +110,7 @@ func TestWrittenArraysReadBack(t *testing.T) {
 		"96x96-é.cpp": "model_96x96_tflite",
 	} {
 		got, err := Read(written(t, file, data), isModel)
-		if diff := cmp.Diff([]Array{{name, data}}, got); diff != "" {
+		if diff := cmp.Diff([]Array{{name, data, false}}, got); diff != "" {
 			t.Errorf("%s: error %v (-want +got):\n%s", file, err, diff)
 		}
 	}

@@ -21,8 +21,9 @@ const (
 
 // Array is an array that holds a model.
 type Array struct {
-	Name string
-	Data []byte
+	Name       string
+	Data       []byte
+	IsWritable bool // it is not const, so a board keeps it in RAM
 }
 
 // signs finds the start of a list of bytes, or the declaration of an array of them.
@@ -88,6 +89,7 @@ const ambiguous = -1
 // A declaration is what has been read of a statement, up to its initialiser.
 type declaration struct {
 	name    string
+	isConst bool
 	isArray bool  // brackets follow the name
 	size    int64 // the number in them, or 0
 	depth   int   // of parentheses, which hold attributes
@@ -96,7 +98,7 @@ type declaration struct {
 func (r *reader) read() error {
 	// From standard input, xxd -i writes only the list.
 	if r.peek().kind == number {
-		return r.list(declaration{name: "model"}, false)
+		return r.list(declaration{name: "model", isConst: true}, false)
 	}
 	var d declaration
 	for t := r.next(); t.kind != end; t = r.next() {
@@ -106,6 +108,8 @@ func (r *reader) read() error {
 			d.depth++
 		case t.is(')'):
 			d.depth--
+		case t.kind == word && (string(t.text) == "const" || string(t.text) == "constexpr"):
+			d.isConst = true
 		case t.kind == word && d.depth == 0 && !d.isArray && !r.peek().is('('):
 			d.name = string(t.text[:min(len(t.text), maxName)])
 		case t.is('[') && d.depth == 0 && d.name != "":
@@ -115,8 +119,10 @@ func (r *reader) read() error {
 			err = r.initialiser(d)
 		case t.is('{'):
 			err = r.braces(d)
-			d = declaration{}
-		case t.is(';') || t.is('}') || t.is(',') && d.depth == 0:
+			d = declaration{isConst: d.isConst}
+		case t.is(',') && d.depth == 0:
+			d = declaration{isConst: d.isConst}
+		case t.is(';') || t.is('}'):
 			if d.isArray && r.declared == "" {
 				r.declared = d.name
 			}
@@ -240,7 +246,7 @@ func (r *reader) add(d declaration, data []byte, first token) error {
 	case len(r.models) == maxModels:
 		return fmt.Errorf("the file holds more than %d models; put one in a file of its own", maxModels)
 	default:
-		r.models = append(r.models, Array{Name: d.name, Data: data})
+		r.models = append(r.models, Array{Name: d.name, Data: data, IsWritable: !d.isConst})
 	}
 	return nil
 }

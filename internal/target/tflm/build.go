@@ -56,12 +56,12 @@ type library struct {
 	name    string
 	kernels map[string]kernel
 	checks  map[string][]check // what it refuses, beyond what the reference kernels do
-	note    string             // what a report should say of it
+	title   string             // as a report describes it
 	// isEstimate says that the library could not be run, to check its scratch.
 	isEstimate bool
 }
 
-var referenceLibrary = &library{name: "reference"}
+var referenceLibrary = &library{name: "reference", title: "the reference kernels"}
 
 // libraries are the values of the setting, the default first.
 var libraries = []*library{referenceLibrary, cmsisDSP.library(), cmsisMVE.library(), espLibrary}

@@ -12,25 +12,18 @@ import (
 type cmsis struct {
 	name   string
 	hasMVE bool
-	note   string
+	title  string
 }
 
 var (
-	cmsisDSP = cmsis{
-		name: "cmsis-nn",
-		note: "The scratch is that of CMSIS-NN, built with GCC for a core with DSP instructions, such as the Cortex-M4.",
-	}
-	cmsisMVE = cmsis{
-		name:   "cmsis-nn-mve",
-		hasMVE: true,
-		note:   "The scratch is that of CMSIS-NN, built with GCC for a core with Helium, such as the Cortex-M55.",
-	}
+	cmsisDSP = cmsis{name: "cmsis-nn", title: "CMSIS-NN for DSP instructions, as on the Cortex-M4, M7 and M33"}
+	cmsisMVE = cmsis{name: "cmsis-nn-mve", title: "CMSIS-NN for Helium, as on the Cortex-M55 and M85", hasMVE: true}
 )
 
 func (c cmsis) library() *library {
 	return &library{
-		name: c.name,
-		note: c.note,
+		name:  c.name,
+		title: c.title,
 		kernels: map[string]kernel{
 			"CONV_2D":           {data: structure{80, 60}, scratch: c.convScratch, keeps: ifQuantised(perChannel(0))},
 			"DEPTHWISE_CONV_2D": {data: structure{80, 60}, scratch: c.depthwiseScratch, keeps: ifQuantised(perChannel(3))},

@@ -10,8 +10,7 @@ import (
 var espLibrary = &library{
 	name:       "esp-nn",
 	isEstimate: true,
-	note: "The scratch is an estimate from ESP-NN's size functions for the ESP32-S3, whose kernels were not run. " +
-		"The ESP32-P4 asks for other sizes, and the other chips for next to none.",
+	title:      "ESP-NN for the ESP32-S3",
 	kernels: map[string]kernel{
 		"CONV_2D":           {data: structure{80, 60}, scratch: espScratch(espConv), keeps: perChannel(0)},
 		"DEPTHWISE_CONV_2D": {data: structure{80, 60}, scratch: espScratch(espDepthwise), keeps: perChannel(3)},

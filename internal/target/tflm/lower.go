@@ -62,13 +62,10 @@ func (p *interpreter) describeBuild() {
 		p.Notes = append(p.Notes, "No arena will serve this file. The figures are only a guide for a model like it that does run.")
 		return
 	}
-	const format = "The arena to declare holds the activations, the persistent tail of a %d-bit build with %s kernels, " +
-		"and a margin of %d bytes."
-	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, p.build.library.name, p.margin))
-	if note := p.build.library.note; note != "" {
-		p.Notes = append(p.Notes, note)
-	}
+	const format = "The arena to declare is for a %d-bit build with %s, and has a margin of %d bytes."
+	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, p.build.library.title, p.margin))
 	if p.build.library.isEstimate {
+		p.Notes = append(p.Notes, "The scratch comes from the library's size functions; its kernels were not run on that chip.")
 		p.Accuracy.Activations = stats.Estimate
 	}
 }

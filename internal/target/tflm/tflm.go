@@ -62,16 +62,37 @@ type interpreter struct {
 // Serve implements [target.Lowered].
 func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Process, error) {
 	activations := r.Report.Activations
-	head := stats.Figure{Name: "head", Bytes: activations.RuntimeBytes, Accuracy: activations.Accuracy}
+	head := stats.Figure{Name: "tensors and scratch (head)", Bytes: activations.RuntimeBytes, Accuracy: activations.Accuracy}
 	tail := stats.Figure{Name: "persistent tail", Bytes: r.Binding.Range(p.tail).Hi, Accuracy: stats.Estimate}
 	arena := stats.Figure{Name: "arena to declare", Bytes: p.arenaToDeclare(r.Binding, head.Bytes), Accuracy: stats.Estimate}
 
-	ram := target.SumRAM(head, tail)
+	inside := stats.Figure{Name: "interpreter's data (tail)", Bytes: tail.Bytes, Accuracy: tail.Accuracy}
+	ram := target.SumRAM(head, inside)
 	ram.LimitBytes = arena.Bytes
 	ram.LimitName = arena.Name
 	ram.LoadBytes = target.Sum(r.Binding.Range(p.starting).Hi, tail.Bytes)
 	ram.AnonymousBytes = ram.Bytes
-	return target.Process{RAM: ram, Extras: []stats.Figure{tail, arena}}, nil
+	process := target.Process{RAM: ram, Extras: []stats.Figure{tail, arena}}
+	if p.Rejected != "" {
+		process.RAM.LimitName = "arena, if it could run"
+		process.Extras = []stats.Figure{tail}
+	}
+	if streams := int64(r.Report.StreamsCount); streams > 1 {
+		repeat(&process.RAM, streams)
+	}
+	return process, nil
+}
+
+// repeat turns the RAM of one interpreter into that of several, each of which has an arena of its own.
+func repeat(ram *stats.RAM, interpreters int64) {
+	sizes := []*int64{&ram.Bytes, &ram.LimitBytes, &ram.LoadBytes, &ram.AnonymousBytes}
+	for i := range ram.Parts {
+		sizes = append(sizes, &ram.Parts[i].Bytes)
+	}
+	for _, size := range sizes {
+		*size = product(*size, interpreters).Peek().Hi
+	}
+	ram.LimitName = "all the arenas together"
 }
 
 // arenaToDeclare returns the size of the array in which the model starts and runs, given its head.
