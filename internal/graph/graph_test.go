@@ -66,7 +66,7 @@ func TestCloneKeepsCaptures(t *testing.T) {
 	clone, count := g.Clone()
 	reads := clone.Nodes[1].Reads()
 	if count != 4 || len(reads) != 2 || reads[1] != clone.Nodes[0].Outputs[0] || reads[1] == g.Nodes[0].Outputs[0] {
-		t.Errorf("the clone has %d values and its owner reads %v; want 4, with the clone of kept captured", count, reads)
+		t.Errorf("the clone has %d values and its owner reads %v; want 4, and the clone of kept", count, reads)
 	}
 	if err := Check(clone); err != nil {
 		t.Error(err)

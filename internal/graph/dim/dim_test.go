@@ -100,7 +100,8 @@ func TestBindKeepsAnswers(t *testing.T) {
 
 func TestArithmeticNeverWraps(t *testing.T) {
 	huge := Of(1 << 32).Mul(Of(1 << 32))
-	for i, e := range []Expr{huge, huge.Plus(-1), huge.Div(Of(1 << 40)), Of(Inf - 1).Plus(2), NewEnv().Symbol("n", 1<<62).Times(4)} {
+	beyond := []Expr{huge, huge.Plus(-1), huge.Div(Of(1 << 40)), Of(Inf - 1).Plus(2)}
+	for i, e := range append(beyond, NewEnv().Symbol("n", 1<<62).Times(4)) {
 		if e.Bounded() {
 			t.Errorf("expression %d is %v, want an overflow", i, e)
 		}
@@ -116,9 +117,20 @@ func lookup(name string) (Expr, error) {
 
 func TestParse(t *testing.T) {
 	for formula, want := range map[string]string{
-		"010": "10", " past.len + seq*2 ": "24", "(seq+1)//2": "4", "seq/2": "3", "ceiling(seq/2)": "4", "floor(seq/2)+range": "6",
-		"Max(1, seq-9)": "1", "seq%4": "3", "-seq": "-7",
-		"": "not a whole number", "1.5": "not a whole number", "1,000": "not a whole number", "1e3": "not a whole number",
+		"010":                "10",
+		" past.len + seq*2 ": "24",
+		"(seq+1)//2":         "4",
+		"seq/2":              "3",
+		"ceiling(seq/2)":     "4",
+		"floor(seq/2)+range": "6",
+		"Max(1, seq-9)":      "1",
+		"seq%4":              "3",
+		"-seq":               "-7",
+
+		"":      "not a whole number",
+		"1.5":   "not a whole number",
+		"1,000": "not a whole number",
+		"1e3":   "not a whole number",
 		"seq/0": "not a whole number", "seq**2": "not a whole number", "9223372036854775808": "not a whole number",
 		"other+1": "no other", strings.Repeat("(", 2000): "1000 characters",
 	} {

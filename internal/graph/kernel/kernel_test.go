@@ -72,7 +72,8 @@ func (k call) run(kernel ops.Kernel, skew, overwritten int) ([]graph.Tensor, err
 func (k call) check(kernel ops.Kernel) error {
 	overwritten := []int{graph.None}
 	for i, x := range k.in {
-		if ops.Lookup(k.node.Op).Storage != ops.Fresh && slices.Equal(x.Shape, k.want[0].Shape) && x.Type.Bits() == k.want[0].Type.Bits() {
+		alike := slices.Equal(x.Shape, k.want[0].Shape) && x.Type.Bits() == k.want[0].Type.Bits()
+		if alike && ops.Lookup(k.node.Op).Storage != ops.Fresh {
 			overwritten = append(overwritten, i)
 		}
 	}
@@ -84,7 +85,7 @@ func (k call) check(kernel ops.Kernel) error {
 			}
 			for i, want := range k.want {
 				if at := mismatch(got[i], want); at >= 0 {
-					return fmt.Errorf("with skew %d and input %d overwritten, output %d differs at element %d", skew, over, i, at)
+					return fmt.Errorf("skew %d, input %d overwritten: output %d differs at %d", skew, over, i, at)
 				}
 			}
 		}
@@ -98,11 +99,15 @@ func mismatch(got, want graph.Tensor) int {
 	} else if !want.Type.Numeric() {
 		return 0
 	}
-	tolerance := map[graph.DType]float64{graph.Float32: 1e-3, graph.Float64: 1e-6, graph.Float16: 1e-2, graph.BFloat16: 2e-2}[want.Type]
+	tolerance := map[graph.DType]float64{
+		graph.Float32: 1e-3, graph.Float64: 1e-6, graph.Float16: 1e-2, graph.BFloat16: 2e-2,
+	}[want.Type]
 	for i := range want.Len() {
 		a := got.Float(i)
 		b := want.Float(i)
-		if a != b && !(math.IsNaN(a) && math.IsNaN(b)) && (math.IsInf(b, 0) || !(math.Abs(a-b) <= tolerance*(0.01+math.Abs(b)))) {
+		same := a == b || math.IsNaN(a) && math.IsNaN(b)
+		near := !math.IsInf(b, 0) && math.Abs(a-b) <= tolerance*(0.01+math.Abs(b))
+		if !same && !near {
 			return i
 		}
 	}
@@ -133,7 +138,8 @@ func TestNodeCases(t *testing.T) {
 				}
 			}
 		}
-		t.Logf("%s: %d of %d kernels have cases; %d cases pass and %d are declined", backend, len(passed), len(kernels), total-declined, declined)
+		t.Logf("%s: %d of %d kernels have cases", backend, len(passed), len(kernels))
+		t.Logf("%s: %d cases pass and %d are declined", backend, total-declined, declined)
 	}
 }
 
@@ -142,7 +148,8 @@ func TestDamagedCalls(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	refused := 0
 	for _, k := range nodeCalls(t) {
-		if slices.ContainsFunc(slices.Concat(k.in, k.want), func(x graph.Tensor) bool { return len(x.Data) > 1024 || x.Type.Bits() < 0 && x.Type != 0 }) {
+		unsuited := func(x graph.Tensor) bool { return len(x.Data) > 1024 || x.Type.Bits() < 0 && x.Type != 0 }
+		if slices.ContainsFunc(slices.Concat(k.in, k.want), unsuited) {
 			continue
 		}
 		for range 30 {
@@ -187,7 +194,8 @@ func (k call) damaged(r *rand.Rand) call {
 			}
 		case 4:
 			if len(names) > 0 {
-				node.Attrs[names[r.IntN(len(names))]] = []any{small(), []int64{small(), small()}, []int64{small(), small(), small(), small()}, "x"}[r.IntN(4)]
+				values := []any{small(), []int64{small(), small()}, []int64{small(), small(), small(), small()}, "x"}
+				node.Attrs[names[r.IntN(len(names))]] = values[r.IntN(len(values))]
 			}
 		}
 	}
@@ -207,18 +215,25 @@ func ints(values ...float64) graph.Tensor {
 }
 
 func newCall(op graph.Op, attrs graph.Attrs, want graph.Tensor, in ...graph.Tensor) call {
-	n := &graph.Node{Op: op, Attrs: attrs, Inputs: slices.Repeat([]*graph.Value{{}}, len(in)), Outputs: []*graph.Value{{}}}
+	n := &graph.Node{Op: op, Attrs: attrs, Outputs: []*graph.Value{{}}}
+	n.Inputs = slices.Repeat([]*graph.Value{{}}, len(in))
 	return call{string(op), n, in, []graph.Tensor{want}}
 }
 
 // TestBeyondONNX covers what the other formats add to the vocabulary, and what ONNX's cases leave out.
 func TestBeyondONNX(t *testing.T) {
 	square := func(values ...float64) graph.Tensor { return tensor(graph.Int64, []int64{2, 2}, values...) }
+	reals := func(list ...float64) graph.Tensor { return tensor(graph.Float32, []int64{int64(len(list))}, list...) }
+	batched := graph.Attrs{"axis": int64(1), "batch_dims": int64(1)}
+	corners := graph.Attrs{"mode": "linear", "coordinate_transformation_mode": "align_corners", "scales": 1.5}
 	for _, k := range []call{
 		newCall("FloorDiv", nil, ints(-4, 3), ints(-7, 7), ints(2)),
 		newCall("NotEqual", nil, tensor(graph.Bool, []int64{2}, 0, 1), ints(1, 2), ints(1)),
 		newCall("SquaredDifference", nil, ints(4, 1), ints(1, 2), ints(3)),
-		newCall("Gather", graph.Attrs{"axis": int64(1), "batch_dims": int64(1)}, ints(2, 3), square(1, 2, 3, 4), ints(1, 0)),
+		newCall("Gather", batched, ints(2, 3), square(1, 2, 3, 4), ints(1, 0)),
+		newCall("Range", nil, ints(2, 3), ints(2), ints(4)),
+		// onnxruntime aligns the corners of the rounded length, which is 7 and not 7.5.
+		newCall("Resize", corners, reals(0, 4./6, 8./6, 2, 16./6, 20./6, 4), reals(0, 1, 2, 3, 4)),
 		newCall("Pad", graph.Attrs{"mode": "symmetric"}, ints(2, 1, 1, 2, 2), ints(1, 2), ints(2, 1)),
 		newCall("Pad", nil, ints(2, 0), ints(1, 2), ints(-1, 1)),
 		newCall("MatMul", graph.Attrs{"transA": int64(1)}, ints(1, 2), square(1, 2, 3, 4), ints(1, 0)),

@@ -51,25 +51,37 @@ var translations = map[string]struct {
 	"new softmax": {Model(13, x, Node("ai.onnx.Softmax", "x", "y")), []string{"y = Softmax x"}},
 	"upsample": {Model(9, x, Floats("k", 1, 2), Node("Upsample", "x k", "y")),
 		[]string{"y = Resize x _ k [coordinate_transformation_mode:asymmetric nearest_mode:floor]"}},
-	"domains": {Model(17, x, Node("com.microsoft.Gelu", "x", "a"), Node("com.microsoft.FastGelu", "a", "b"), Node("mine.Relu", "b", "c"), Node("While", "c", "d")),
+	"domains": {Model(17, x,
+		Node("com.microsoft.Gelu", "x", "a"),
+		Node("com.microsoft.FastGelu", "a", "b"),
+		Node("mine.Relu", "b", "c"),
+		Node("While", "c", "d")),
 		[]string{"a = Gelu x", "b = ms.FastGelu a", "c =  b", "d =  c"}},
 	"a body reads what comes later": {Model(17, x, Input("flag", graph.Bool),
-		Node("If", "flag", "y", "else_branch", Graph(Node("Abs", "late", "r"), Output("r")), "then_branch", Graph(Node("Neg", "x", "r"), Output("r"))),
+		Node("If", "flag", "y",
+			"else_branch", Graph(Node("Abs", "late", "r"), Output("r")),
+			"then_branch", Graph(Node("Neg", "x", "r"), Output("r"))),
 		Node("Relu", "x", "late")),
 		[]string{"late = Relu x", "y = If flag", "r#2 = Neg x", "r = Abs late"}},
 	"attributes of a call, and defaults": {slices.Concat(
 		Model(17, x, Node("my.F", "x", "a", "slope", 0.5), Node("my.F", "a", "b", "along", 0)),
 		Function("my.F", "in limit", "out", []Part{
-			Node("Elu", "in", "t", "alpha", Ref("slope")), Node("Clip", "t limit", "u"), Node("Softmax", "u", "out", "axis", Ref("along")),
+			Node("Elu", "in", "t", "alpha", Ref("slope")),
+			Node("Clip", "t limit", "u"),
+			Node("Softmax", "u", "out", "axis", Ref("along")),
 		}, "slope", 2.0)),
-		[]string{"a/t = Elu x [alpha:0.5]", "a/u = Clip a/t _", "a = Softmax a/u", "b/t = Elu a [alpha:2]", "b/u = Clip b/t _", "b = Softmax b/u [axis:0]"}},
+		[]string{
+			"a/t = Elu x [alpha:0.5]", "a/u = Clip a/t _", "a = Softmax a/u",
+			"b/t = Elu a [alpha:2]", "b/u = Clip b/t _", "b = Softmax b/u [axis:0]",
+		}},
 	"overloads, nested calls and unused results": {slices.Concat(
 		Model(17, x, Node("my.F:outer", "x", "_ y same")),
 		Function("my.F:outer", "in", "t out in", []Part{Node("my.F", "in", "t"), Node("Abs", "t", "out")}),
 		Function("my.F", "in", "out", []Part{Node("Neg", "in", "out")})),
 		[]string{"y/t = Neg x", "y = Abs y/t", "same = Identity x"}},
 	"a function for a known operator": {slices.Concat(
-		Model(17, x, Node("com.microsoft.QuickGelu", "x", "y")), Function("com.microsoft.QuickGelu", "in", "out", []Part{Node("Neg", "in", "out")})),
+		Model(17, x, Node("com.microsoft.QuickGelu", "x", "y")),
+		Function("com.microsoft.QuickGelu", "in", "out", []Part{Node("Neg", "in", "out")})),
 		[]string{"y = ms.QuickGelu x"}},
 }
 
@@ -85,10 +97,12 @@ func TestTranslation(t *testing.T) {
 
 // doubling returns a model whose one call expands to 2^depth nodes.
 func doubling(depth int) []byte {
-	model := append(Model(17, x, Node("my.F0", "x", "y")), Function(fmt.Sprint("my.F", depth), "in", "out", []Part{Node("Neg", "in", "out")})...)
+	model := Model(17, x, Node("my.F0", "x", "y"))
+	model = append(model, Function(fmt.Sprint("my.F", depth), "in", "out", []Part{Node("Neg", "in", "out")})...)
 	for i := range depth {
 		next := fmt.Sprint("my.F", i+1)
-		model = append(model, Function(fmt.Sprint("my.F", i), "in", "out", []Part{Node(next, "in", "t"), Node(next, "t", "out")})...)
+		twice := []Part{Node(next, "in", "t"), Node(next, "t", "out")}
+		model = append(model, Function(fmt.Sprint("my.F", i), "in", "out", twice)...)
 	}
 	return model
 }
@@ -97,8 +111,11 @@ func nestedIfs(depth int) Part {
 	if depth == 0 {
 		return Node("Neg", "x", "y")
 	}
-	return Node("If", "x", "y", "then_branch", Graph(nestedIfs(depth-1), Output("y")), "else_branch", Graph(Output("x")))
+	inner := Graph(nestedIfs(depth-1), Output("y"))
+	return Node("If", "x", "y", "then_branch", inner, "else_branch", Graph(Output("x")))
 }
+
+var recursive = Function("my.F1", "in", "out", []Part{Node("my.F0", "in", "out")})
 
 var refusals = map[string][]byte{
 	"empty":                       nil,
@@ -117,7 +134,7 @@ var refusals = map[string][]byte{
 	"more than 64 dimensions":     Model(17, External("w", "f", 0, graph.Int8, make([]int64, 65)...)),
 	"more than 300000 nodes":      doubling(60),
 	"nested more than 100 deep":   Model(17, x, nestedIfs(101)),
-	`function "F0" calls itself`:  append(doubling(1), Function("my.F1", "in", "out", []Part{Node("my.F0", "in", "out")})...),
+	`function "F0" calls itself`:  append(doubling(1), recursive...),
 	`never writes its output "o"`: append(doubling(1), Function("my.F1", "in", "o", nil)...),
 }
 
@@ -132,14 +149,16 @@ func TestRefusals(t *testing.T) {
 func TestEveryCutIsCalledTruncated(t *testing.T) {
 	model := Model(17, x, Zeros("w", graph.Float32, 3, 40), Node("MatMul", "x w", "y"), Output("y"))
 	for n := 2; n < len(model); n++ {
-		if _, err := onnx.Read(model[:n], ""); err == nil || !strings.Contains(err.Error(), "truncated") || !onnx.Sniff(model[:n]) {
+		_, err := onnx.Read(model[:n], "")
+		if !strings.Contains(fmt.Sprint(err), "truncated") || !onnx.Sniff(model[:n]) {
 			t.Errorf("at %d bytes: Read = %v, Sniff = %v", n, err, onnx.Sniff(model[:n]))
 		}
 	}
 }
 
 func TestSniffRefusesOtherFiles(t *testing.T) {
-	for _, data := range []string{"", "id,lower,upper,size\n", "<?xml", "\x1c\x00\x00\x00TFL3", "\x08\x03\x08\x04\x10\x01", "\x08\x03\x10\x01"} {
+	tensors := []string{"\x08\x03\x08\x04\x10\x01", "\x08\x03\x10\x01"}
+	for _, data := range append(tensors, "", "id,lower,upper,size\n", "<?xml", "\x1c\x00\x00\x00TFL3") {
 		if onnx.Sniff([]byte(data)) {
 			t.Errorf("Sniff(%q) = true", data)
 		}
@@ -148,10 +167,17 @@ func TestSniffRefusesOtherFiles(t *testing.T) {
 
 func TestInputsAndWeights(t *testing.T) {
 	m := Read(t, Model(17,
-		Input("x", graph.Float32, "batch", -1, "?", 0), Input("w", graph.Int64, 2), Ints("w", 1, 2), Zeros("spare", graph.Int4, 3),
-		Node("Constant", "", "c", "value_floats", []float64{1, 2}), Node("Add", "w w", "y"), Info("y", graph.Int64, 2), Output("y")))
+		Input("x", graph.Float32, "batch", -1, "?", 0),
+		Input("w", graph.Int64, 2),
+		Ints("w", 1, 2),
+		Zeros("spare", graph.Int4, 3),
+		Node("Constant", "", "c", "value_floats", []float64{1, 2}),
+		Node("Add", "w w", "y"),
+		Info("y", graph.Int64, 2),
+		Output("y")))
 	g := m.Graph
-	if want := []graph.Axis{{Size: -1, Name: "batch"}, {Size: -1}, {Size: -1}, {}}; len(g.Inputs) != 1 || !slices.Equal(g.Inputs[0].Declared, want) {
+	want := []graph.Axis{{Size: -1, Name: "batch"}, {Size: -1}, {Size: -1}, {}}
+	if len(g.Inputs) != 1 || !slices.Equal(g.Inputs[0].Declared, want) {
 		t.Errorf("%d inputs, the first %v; want one, %v", len(g.Inputs), g.Inputs[0].Declared, want)
 	}
 	if len(g.Others) != 1 || g.Others[0].Name != "spare" || m.StoredBytes != 16+2 {
@@ -163,7 +189,8 @@ func TestInputsAndWeights(t *testing.T) {
 }
 
 func TestUnknownOperatorWithASubgraph(t *testing.T) {
-	m := Read(t, Model(17, x, Node("com.microsoft.BeamSearch", "", "y", "decoder", Graph(Node("Neg", "x", "r"), Output("r")))))
+	decoder := Graph(Node("Neg", "x", "r"), Output("r"))
+	m := Read(t, Model(17, x, Node("com.microsoft.BeamSearch", "", "y", "decoder", decoder)))
 	if reads := m.Graph.Nodes[0].Reads(); len(reads) != 1 || reads[0].Name != "x" {
 		t.Errorf("it reads %v, want x", reads)
 	}
@@ -217,10 +244,19 @@ func FuzzRead(f *testing.F) {
 	for _, tt := range storage {
 		add(Model(17, tt.part, Node("ConstantOfShape", "w", "y")))
 	}
-	step := Graph(Input("a", graph.Float32), Input("b", graph.Bool), Input("c", graph.Float32), Node("Concat", "c x", "d", "axis", 0), Output("b d"))
+	step := Graph(
+		Input("a", graph.Float32), Input("b", graph.Bool), Input("c", graph.Float32),
+		Node("Concat", "c x", "d", "axis", 0),
+		Output("b d"))
 	add(Model(17, x, Int("n", 3), Node("Loop", "n _ x", "y", "body", step)))
 	add(Model(8, x, Node("Scan", "_ x x x", "y z", "num_scan_inputs", 1, "body", step)))
-	add(Model(17, Input("x", graph.Float32, "n", 6), Node("Shape", "x", "s"), Ints("k", 1, 0), Node("Gather", "s k", "t"), Node("Reshape", "x t", "y")))
+	add(Model(17, Input("x", graph.Float32, "n", 6), Ints("k", 1, 0),
+		Node("Shape", "x", "s"),
+		Node("Gather", "s k", "t"),
+		Node("Reshape", "x t", "y")))
+	add(Model(17, x,
+		Node("ai.onnx.ml.LinearClassifier", "x", "label p", "classlabels_strings", []string{"a", "b"}),
+		Node("ai.onnx.ml.ZipMap", "p", "y", "classlabels_strings", []string{"a", "b"})))
 	add(doubling(3))
 	if os.Getenv("MEMSTAT_CORPUS") != "" {
 		for _, name := range corpus.Glob(f, "awkward/*.onnx") {
@@ -240,5 +276,39 @@ func BenchmarkRead(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		Read(b, data)
+	}
+}
+
+// Protobuf merges the parts of a message that is written more than once, at any level.
+func TestRepeatedMessagesAreMerged(t *testing.T) {
+	axis := func(size int64) Part { return Message(2, Message(1, Numbers(1, size))) }
+	typed := Message(2, Message(1, Numbers(1, int64(graph.Float32)), axis(2)))
+	input := Message(11, Message(1, "x"), typed, Message(2, Message(1, axis(3))))
+	more := Message(7, Node("Relu", "x", "y"), Output("y"))
+	g := Read(t, slices.Concat(Model(17, input), more)).Graph
+	if len(g.Inputs) != 1 || len(g.Nodes) != 1 || len(g.Outputs) != 1 {
+		t.Fatalf("%d inputs, %d nodes and %d outputs; want one of each", len(g.Inputs), len(g.Nodes), len(g.Outputs))
+	}
+	if v := g.Inputs[0]; v.Type != graph.Float32 || !slices.Equal(v.Declared, graph.Fixed(2, 3)) {
+		t.Errorf("x is %v%v, want float32[2,3]", v.Type, v.Declared)
+	}
+}
+
+func TestWeightsInAttributes(t *testing.T) {
+	trees := []any{"nodes_nodeids", []int64{0, 1}, "nodes_values", []float64{0}, "nodes_modes", []string{"LEAF"}}
+	labels := []any{"keys_strings", []string{"cat", "mouse"}, "values_tensor", graph.NewTensor(graph.Float64, 2)}
+	for name, tt := range map[string]struct {
+		node Part
+		want int64
+	}{
+		"trees":               {Node("ai.onnx.ml.TreeEnsembleRegressor", "x", "y", trees...), 2*8 + 4},
+		"labels":              {Node("ai.onnx.ml.LabelEncoder", "x", "y", labels...), 3 + 5 + 2*8},
+		"a custom vocabulary": {Node("mine.Split", "x", "y", "words", strings.Repeat("a", 2000)), 2000},
+		"a custom option":     {Node("mine.Split", "x", "y", "mode", "fast"), 0},
+		"options":             {Node("Transpose", "x", "y", "perm", []int64{1, 0}), 0},
+	} {
+		if m := Read(t, Model(17, x, tt.node)); m.AttributeBytes != tt.want || m.StoredBytes != tt.want {
+			t.Errorf("%s: %d bytes in attributes, %d stored, want %d", name, m.AttributeBytes, m.StoredBytes, tt.want)
+		}
 	}
 }

@@ -38,7 +38,8 @@ func (d *draft) owner(head, inside string, inputs []port, outputs ...string) (po
 	d.layers.WriteString("/><input>")
 	for i, from := range inputs {
 		fmt.Fprintf(&d.layers, `<port id="%d"/>`, i)
-		fmt.Fprintf(&d.edges, `<edge from-layer="%s" from-port="%s" to-layer="%s" to-port="%d"/>`, from.layer, from.id, id, i)
+		const edge = `<edge from-layer="%s" from-port="%s" to-layer="%s" to-port="%d"/>`
+		fmt.Fprintf(&d.edges, edge, from.layer, from.id, id, i)
 	}
 	d.layers.WriteString("</input><output>")
 	for i, tensor := range outputs {
@@ -106,7 +107,8 @@ func (d *draft) read(t *testing.T) *graph.Model {
 
 func infer(t *testing.T, m *graph.Model, shapes ...ops.ShapeOverride) *graph.Graph {
 	t.Helper()
-	inferred, err := ops.Infer(m, ops.Options{Shapes: shapes, Kernels: kernel.Builtin, StoredShapes: m.Format.StoresShapes()})
+	o := ops.Options{Shapes: shapes, Kernels: kernel.Builtin, StoredShapes: m.Format.StoresShapes()}
+	inferred, err := ops.Infer(m, o)
 	if err != nil {
 		t.Fatal(err)
 	}

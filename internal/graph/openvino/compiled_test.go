@@ -18,10 +18,12 @@ func compiled() *draft {
 	x := d.layer("Input - execOrder=0 outputLayouts=abcd", nil, image)
 	blocked := d.layer("Reorder - execOrder=2 outputLayouts=aBcd16b primitiveType=jit_uni_f32", x, image)
 	weights := d.layer("Const - execOrder=1 outputLayouts=ABcd4b16a4b", nil, "i8[24,24,1,1]")
-	sum := d.layer("Convolution - execOrder=3 outputLayouts=aBcd16b originalLayersNames=conv,add", []port{blocked[0], weights[0], blocked[0]}, image)
+	const convolution = "Convolution - execOrder=3 outputLayouts=aBcd16b originalLayersNames=conv,add"
+	sum := d.layer(convolution, []port{blocked[0], weights[0], blocked[0]}, image)
 	mean := d.layer("Reduce - execOrder=5 outputLayouts=acdb", sum, "bf16[1,24,1,1]")
 	d.layer("Split - execOrder=4 outputLayouts=aBcd8b", sum, "f32[1,4,2,2]", "f32[1,20,2,2]")
-	d.layer("Output - execOrder=7", d.layer("Reorder - execOrder=6 outputLayouts=abcd primitiveType=reorder_bf16", mean, "bf16[1,24,1,1]"))
+	plain := d.layer("Reorder - execOrder=6 outputLayouts=abcd primitiveType=reorder_bf16", mean, "bf16[1,24,1,1]")
+	d.layer("Output - execOrder=7", plain)
 	return d
 }
 
@@ -33,7 +35,8 @@ func TestExecutionGraph(t *testing.T) {
 	var nodes []string
 	var outputs []*graph.Value
 	for _, n := range infer(t, m).Nodes {
-		nodes = append(nodes, fmt.Sprintf("%s:%s sum=%v axis=%v parts=%d", n.Type, n.Op, n.Attrs["sum"], n.Attrs["axis"], len(n.Parts)))
+		const format = "%s:%s sum=%v axis=%v parts=%d"
+		nodes = append(nodes, fmt.Sprintf(format, n.Type, n.Op, n.Attrs["sum"], n.Attrs["axis"], len(n.Parts)))
 		outputs = append(outputs, n.Outputs...)
 	}
 	want := []string{
@@ -46,7 +49,8 @@ func TestExecutionGraph(t *testing.T) {
 	if diff := cmp.Diff(want, nodes); diff != "" {
 		t.Errorf("nodes (-want +got):\n%s", diff)
 	}
-	checkTensors(t, outputs, "f32[1,32,2,2]", "f32[1,32,2,2]", "f32[1,8,2,2]", "f32[1,24,2,2]", "bf16[1,24,1,1]", "bf16[1,24,1,1]")
+	const padded, mean = "f32[1,32,2,2]", "bf16[1,24,1,1]"
+	checkTensors(t, outputs, padded, padded, "f32[1,8,2,2]", "f32[1,24,2,2]", mean, mean)
 }
 
 func TestUnusableExecutionGraphs(t *testing.T) {

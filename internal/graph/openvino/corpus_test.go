@@ -50,7 +50,12 @@ func tensorsOf(t *testing.T, m *graph.Model, o ops.Options) map[string]corpus.Te
 	tensors := map[string]corpus.Tensor{}
 	for _, v := range inferred.Graph.Values() {
 		if !strings.Contains(v.Key, "/") {
-			tensors[v.Key] = corpus.Tensor{DType: v.Type.String(), Shape: inferred.Env.Binding().Sizes(v.Shape), Bytes: v.Bytes().Peek().Hi, Kind: v.Kind.String()}
+			tensors[v.Key] = corpus.Tensor{
+				DType: v.Type.String(),
+				Shape: inferred.Env.Binding().Sizes(v.Shape),
+				Bytes: v.Bytes().Peek().Hi,
+				Kind:  v.Kind.String(),
+			}
 		}
 	}
 	return tensors
@@ -62,8 +67,11 @@ func TestCorpus(t *testing.T) {
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			m := open(t, corpus.File(t, name))
 			truth := corpus.ReadTruth(t, name)
-			if m.SourceNodes != truth.Nodes || m.StoredBytes != truth.WeightBytes {
-				t.Errorf("%d nodes and %d bytes of weights, want %d and %d", m.SourceNodes, m.StoredBytes, truth.Nodes, truth.WeightBytes)
+			if m.SourceNodes != truth.Nodes {
+				t.Errorf("%d nodes, want %d", m.SourceNodes, truth.Nodes)
+			}
+			if m.StoredBytes != truth.WeightBytes {
+				t.Errorf("%d bytes of weights, want %d", m.StoredBytes, truth.WeightBytes)
 			}
 			forgetShapes(m)
 			for _, run := range truth.Runs {
@@ -72,10 +80,12 @@ func TestCorpus(t *testing.T) {
 					shapes = append(shapes, ops.ShapeOverride{Tensor: input, Shape: shape})
 				}
 				if past, stateful := run.Dims["past_seq"]; stateful {
-					shapes = append(shapes, ops.ShapeOverride{Tensor: "past_key_values.*", Shape: []int64{run.Dims["batch"], 2, past, 8}})
+					cache := []int64{run.Dims["batch"], 2, past, 8}
+					shapes = append(shapes, ops.ShapeOverride{Tensor: "past_key_values.*", Shape: cache})
 				}
 				for _, static := range []bool{false, true} {
-					if diff := cmp.Diff(run.Tensors, tensorsOf(t, m, ops.Options{Shapes: shapes, Static: static})); diff != "" {
+					got := tensorsOf(t, m, ops.Options{Shapes: shapes, Static: static})
+					if diff := cmp.Diff(run.Tensors, got); diff != "" {
 						t.Errorf("at %v (-want +got):\n%s", run.Dims, diff)
 					}
 				}
@@ -103,7 +113,8 @@ func TestCorpusExecutionGraphs(t *testing.T) {
 				}
 				last = order
 			}
-			if want := corpus.ReadTruth(t, strings.Replace(name, ".exec", "", 1)).Runs[0].Runtime.OVExecNodes; nodes != want {
+			truth := corpus.ReadTruth(t, strings.Replace(name, ".exec", "", 1))
+			if want := truth.Runs[0].Runtime.OVExecNodes; nodes != want {
 				t.Errorf("%d nodes depend on an input, want %d", nodes, want)
 			}
 		})

@@ -86,7 +86,8 @@ func TestWeightsFile(t *testing.T) {
 }
 
 func TestStatedShapesNeedNoWeights(t *testing.T) {
-	m, err := Read([]byte(strings.Replace(reshaping().within("net"), "<dim>-1</dim><dim>-1</dim>", "<dim>3</dim><dim>4</dim>", 1)), "absent.bin")
+	text := strings.Replace(reshaping().within("net"), "<dim>-1</dim><dim>-1</dim>", "<dim>3</dim><dim>4</dim>", 1)
+	m, err := Read([]byte(text), "absent.bin")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,6 +112,57 @@ func TestSharedCompressedWeights(t *testing.T) {
 	}
 }
 
+func TestRangesLimitInputs(t *testing.T) {
+	d := &draft{}
+	m := d.results(d.layer("ReLU opset1", d.sources("f32[?,2..512,..8,3..]"), "f32[...]")...).read(t)
+	_, err := ops.Infer(m, ops.Options{})
+	if unbound, ok := errors.AsType[*ops.UnboundError](err); !ok || unbound.Shapes[0] != "n0=?x512x8x3" {
+		t.Errorf("got %#v, want the upper ends in the hint", err)
+	}
+	sized := func(length int64) ops.Options {
+		return ops.Options{Shapes: []ops.ShapeOverride{{Tensor: "n0", Shape: []int64{9, length, 8, 1000}}}}
+	}
+	for length, want := range map[int64]string{1: "at least 2", 2: "<nil>", 512: "<nil>", 513: "at most 512"} {
+		if _, err := ops.Infer(m, sized(length)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("a length of %d gives %v, want %s", length, err, want)
+		}
+	}
+}
+
+func TestNamesMayHoldAnyByte(t *testing.T) {
+	for written, want := range map[string]string{
+		"a&#27;b":     "a\x1bb",
+		"a&#x01;\x02": "a\x01\x02",
+		"&amp;#27;é":  "&#27;é",
+		"caf\xe9":     "café",
+	} {
+		data := []byte(strings.Replace(reshaping().within("net"), "<net", `<net name="`+written+`"`, 1))
+		m, err := Read(data, "")
+		if err != nil || !Sniff(data) {
+			t.Fatalf("%q: Read = %v, Sniff = %v", written, err, Sniff(data))
+		}
+		if m.Name != want {
+			t.Errorf("%q is read as %q, want %q", written, m.Name, want)
+		}
+	}
+}
+
+func TestRuntimeOptions(t *testing.T) {
+	for _, info := range []string{
+		`<runtime_options><KV_CACHE_PRECISION value="f16"/></runtime_options>`,
+		`<info name="runtime_options"><info name="KV_CACHE_PRECISION" value="f16"/></info>`,
+	} {
+		text := strings.Replace(reshaping().within("net"), "</net>", "<rt_info>"+info+"</rt_info></net>", 1)
+		m, err := Read([]byte(text), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := m.RuntimeOptions["KV_CACHE_PRECISION"]; got != "f16" {
+			t.Errorf("%s gives %q", info, got)
+		}
+	}
+}
+
 func TestTensorName(t *testing.T) {
 	for names, want := range map[string]string{"": "", "17": "", "17,hidden.1,x": "hidden.1", `a\,b,c`: "a,b"} {
 		if got := tensorName(names); got != want {
@@ -121,10 +173,12 @@ func TestTensorName(t *testing.T) {
 
 func TestUnknownLayer(t *testing.T) {
 	d := &draft{}
-	checkTensors(t, infer(t, d.results(d.layer("Mystery extension", d.sources("f32[2]"), "i32[7]")...).read(t)).Outputs, "i32[7]")
+	d.results(d.layer("Mystery extension", d.sources("f32[2]"), "i32[7]")...)
+	checkTensors(t, infer(t, d.read(t)).Outputs, "i32[7]")
 
 	d = &draft{}
-	_, err := ops.Infer(d.results(d.layer("Mystery opset99", d.sources("f32[2]"), "f32[1..8]")...).read(t), ops.Options{})
+	d.results(d.layer("Mystery opset99", d.sources("f32[2]"), "f32[1..8]")...)
+	_, err := ops.Infer(d.read(t), ops.Options{})
 	if unknown, ok := errors.AsType[*ops.UnknownShapeError](err); !ok || !strings.Contains(unknown.Reason, "Mystery") {
 		t.Errorf("got %v, want an unknown shape that names the layer's type", err)
 	}
@@ -149,7 +203,8 @@ func TestState(t *testing.T) {
 	g := infer(t, m, ops.ShapeOverride{Tensor: "past.*", Shape: []int64{1, 5}})
 	read, write := g.Nodes[0], g.Nodes[2]
 	checkTensors(t, []*graph.Value{read.Outputs[0], write.Outputs[0]}, "f32[1,5]", "f32[1,8]")
-	if read.Outputs[0].Kind != graph.State || write.Outputs[0].Kind != graph.Unused || read.Attrs["variable"] != write.Attrs["variable"] {
+	paired := read.Attrs["variable"] == write.Attrs["variable"]
+	if !paired || read.Outputs[0].Kind != graph.State || write.Outputs[0].Kind != graph.Unused {
 		t.Errorf("ReadValue is %+v and Assign is %+v", read, write)
 	}
 }
@@ -158,10 +213,14 @@ func TestState(t *testing.T) {
 func iterating(slicing string) *draft {
 	body, d := &draft{}, &draft{}
 	body.results(body.layer("Add opset1", body.sources("f32[?,?]", "f32[?,?]"), "f32[-1,-1]")...)
-	inside := `<port_map><input external_port_id="0" internal_layer_id="0" axis="1" ` + slicing + `/><input external_port_id="1" internal_layer_id="1"/>
-		<output external_port_id="3" internal_layer_id="3" axis="1"/><output external_port_id="2" internal_layer_id="3"/></port_map>
+	inside := `<port_map>
+		<input external_port_id="0" internal_layer_id="0" axis="1" ` + slicing + `/>
+		<input external_port_id="1" internal_layer_id="1"/>
+		<output external_port_id="3" internal_layer_id="3" axis="1"/>
+		<output external_port_id="2" internal_layer_id="3"/></port_map>
 		<back_edges><edge from-layer="3" to-layer="1"/></back_edges>` + body.within("body")
-	return d.results(d.owner("TensorIterator opset1", inside, d.sources("f32[2,8]", "f32[2,1]"), "f32[...]", "f32[...]")...)
+	inputs := d.sources("f32[2,8]", "f32[2,1]")
+	return d.results(d.owner("TensorIterator opset1", inside, inputs, "f32[...]", "f32[...]")...)
 }
 
 func TestTensorIterator(t *testing.T) {
@@ -193,7 +252,8 @@ func choosing(then, otherwise string) *draft {
 	for i, name := range []string{"then", "else"} {
 		body := &draft{}
 		inside += body.results(body.sources("f32[...]")...).within(name+"_body") + fmt.Sprintf(`<%s_port_map>
-			<input external_port_id="%d" internal_layer_id="0"/><output external_port_id="0" internal_layer_id="1"/></%[1]s_port_map>`, name, i+1)
+			<input external_port_id="%d" internal_layer_id="0"/>
+			<output external_port_id="0" internal_layer_id="1"/></%[1]s_port_map>`, name, i+1)
 	}
 	return d.results(d.owner("If opset8", inside, d.sources("boolean[]", then, otherwise), "f32[...]")...)
 }
@@ -218,14 +278,16 @@ func TestNesting(t *testing.T) {
 		outer.owner("Loop opset5", inner.within("body"), nil)
 		inner = outer
 	}
-	if _, err := Read([]byte(inner.within("net")), ""); err == nil || !strings.Contains(err.Error(), "nested more than 100") {
+	_, err := Read([]byte(inner.within("net")), "")
+	if !strings.Contains(fmt.Sprint(err), "nested more than 100") {
 		t.Errorf("got %v, want the limit of nesting", err)
 	}
 }
 
 // Seeds returns the text and the weights of each network that these tests make.
 func Seeds() (files [][2][]byte) {
-	drafts := []*draft{reshaping(), cache(), iterating(`start="1"`), counting(), choosing("f32[3]", "f32[7]"), compiled()}
+	drafts := []*draft{reshaping(), cache(), compiled()}
+	drafts = append(drafts, iterating(`start="1"`), counting(), choosing("f32[3]", "f32[7]"))
 	for _, line := range layerCases() {
 		d, _ := single(line)
 		drafts = append(drafts, d)

@@ -50,6 +50,7 @@ func TestLayers(t *testing.T) {
 
 // TestContents covers the layers whose meaning needs more than their operator's usual kernel.
 func TestContents(t *testing.T) {
+	const sdpa = "ScaledDotProductAttention opset13"
 	for line, want := range map[string][]float64{
 		"Divide opset1 | i64[2]=7,-7 i64[]=2 | i64":                                               {3, -4},
 		"Divide opset1 m_pythondiv=false | i64[2]=7,-7 i64[]=2 | i64":                             {3, -3},
@@ -65,13 +66,14 @@ func TestContents(t *testing.T) {
 		"StridedSlice opset1 end_mask=1 | i64[4]=1,2,3,4 i64[1]=-2 i64[1]=0 i64[1]=-2 | i64":      {3, 1},
 		"StridedSlice opset1 shrink_axis_mask=1 | i64[3]=1,2,3 i64[1]=-1 i64[1]=0 i64[1]=1 | i64": {3},
 
-		"ScaledDotProductAttention opset13 | f32[1,1,1]=0 f32[1,2,1]=1,9 f32[1,2,1]=2,8 | f32":                       {5},
-		"ScaledDotProductAttention opset13 | f32[1,1,1,1]=5 f32[1,1,2,1]=1,9 f32[1,1,2,1]=2,4 f32[]=0 f32[]=0 | f32": {3},
+		sdpa + " | f32[1,1,1]=0 f32[1,2,1]=1,9 f32[1,2,1]=2,8 | f32":                       {5},
+		sdpa + " | f32[1,1,1,1]=5 f32[1,1,2,1]=1,9 f32[1,1,2,1]=2,4 f32[]=0 f32[]=0 | f32": {3},
 	} {
 		d, _ := single(line)
 		n := infer(t, d.read(t)).Nodes[0]
 		shape, _ := n.Outputs[0].Shape.Ints()
-		c := &ops.Context{Node: n, In: make([]graph.Tensor, len(n.Inputs)), Out: []graph.Tensor{graph.NewTensor(n.Outputs[0].Type, shape...)}}
+		c := &ops.Context{Node: n, In: make([]graph.Tensor, len(n.Inputs))}
+		c.Out = []graph.Tensor{graph.NewTensor(n.Outputs[0].Type, shape...)}
 		c.Scratch = func(n int) []byte { return make([]byte, n) }
 		for i, v := range n.Inputs {
 			if v != nil {

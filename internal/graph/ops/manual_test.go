@@ -32,7 +32,8 @@ func operatorList(title string, table map[string]graph.Op) string {
 		}
 		lines[len(lines)-1] += " `" + name + "`"
 	}
-	return fmt.Sprintf("\n### %s (%d)\n\n%s\n", title, len(table), strings.ReplaceAll(strings.Join(lines, "\n")[1:], "\n ", "\n"))
+	text := strings.ReplaceAll(strings.Join(lines, "\n")[1:], "\n ", "\n")
+	return fmt.Sprintf("\n### %s (%d)\n\n%s\n", title, len(table), text)
 }
 
 func TestManualListsTheOperators(t *testing.T) {

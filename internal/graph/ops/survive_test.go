@@ -51,7 +51,10 @@ func (r chance) numbers(n int, next func() int64) []int64 {
 func (r chance) attribute(method string) any {
 	switch method {
 	case "Text":
-		return pick(r, "", "NHWC", "OHWI", "GOIHW", "SAME_UPPER", "VALID", "none", "not_larger", "bidirectional", "ij,jk", "...i->i.", "i...j,...")
+		layouts := []string{"NHWC", "OHWI", "GOIHW"}
+		modes := []string{"", "SAME_UPPER", "VALID", "none", "not_larger", "bidirectional"}
+		equations := []string{"ij,jk", "...i->i.", "i...j,..."}
+		return pick(r, slices.Concat(layouts, modes, equations)...)
 	case "Reals":
 		return []float64{1, 0.3, math.Inf(1), math.NaN()}[:r.IntN(5)]
 	case "Ints", "Known", "Sizes", "sizes":
@@ -66,7 +69,8 @@ func (r chance) model(op graph.Op, attrs graph.Attrs) *graph.Model {
 	g := &graph.Graph{Nodes: []*graph.Node{n}}
 	rank := r.IntN(6)
 	for i := range pick(r, 0, 1, 1, 2, 2, 3, 4, 5, 9) {
-		shape := r.numbers(pick(r, rank, rank, 0, 1, r.IntN(6)), func() int64 { return pick[int64](r, 0, 1, 1, 2, 2, 2, 3) })
+		size := func() int64 { return pick[int64](r, 0, 1, 1, 2, 2, 2, 3) }
+		shape := r.numbers(pick(r, rank, rank, 0, 1, r.IntN(6)), size)
 		x := graph.NewTensor(pick(r, graph.Int64, graph.Int64, graph.Float32, graph.Bool, graph.Uint8), shape...)
 		for j := range x.Len() {
 			x.SetInt(j, r.number())
@@ -114,7 +118,8 @@ func TestRulesSurviveAnyNode(t *testing.T) {
 					continue
 				}
 				for _, v := range inferred.Graph.Values() {
-					if sizes := inferred.Env.Binding().Sizes(v.Shape); slices.ContainsFunc(sizes, func(n int64) bool { return n < 0 }) {
+					sizes := inferred.Env.Binding().Sizes(v.Shape)
+					if slices.ContainsFunc(sizes, func(n int64) bool { return n < 0 }) {
 						t.Fatalf("%q has the shape %v", v.Name, sizes)
 					}
 				}

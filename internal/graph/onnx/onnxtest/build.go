@@ -149,6 +149,17 @@ func ShapelessInput(name string, t graph.DType) Part {
 	return Message(11, Message(1, name), Message(2, Message(1, Numbers(1, int64(t)))))
 }
 
+// SequenceInput declares an input that is a sequence of tensors.
+func SequenceInput(name string, t graph.DType, dims ...any) Part {
+	return Message(11, Message(1, name), Message(2, Message(4, Message(1, tensorType(t, dims)))))
+}
+
+// MapInput declares an input that is a map from keys of one type to values of another.
+func MapInput(name string, key, value graph.DType) Part {
+	entries := Message(5, Numbers(1, int64(key)), Message(2, tensorType(value, nil)))
+	return Message(11, Message(1, name), Message(2, entries))
+}
+
 // Info declares the type and shape of a node's output.
 func Info(name string, t graph.DType, dims ...any) Part { return Message(13, info(name, t, dims)) }
 
@@ -166,6 +177,10 @@ func Output(words string) (p Part) {
 }
 
 func info(name string, t graph.DType, dims []any) Part {
+	return append(Message(1, name), Message(2, tensorType(t, dims))...)
+}
+
+func tensorType(t graph.DType, dims []any) Part {
 	var axes []Part
 	for _, d := range dims {
 		if size, ok := d.(int); ok {
@@ -174,7 +189,7 @@ func info(name string, t graph.DType, dims []any) Part {
 			axes = append(axes, Message(1, Message(2, d.(string))))
 		}
 	}
-	return append(Message(1, name), Message(2, Message(1, Numbers(1, int64(t)), Message(2, axes...)))...)
+	return Message(1, Numbers(1, int64(t)), Message(2, axes...))
 }
 
 func tensor(name string, x graph.Tensor) Part {
