@@ -28,7 +28,7 @@ class Run(NamedTuple):
 def run(runner: str, model: Path, fill: int, shared: int, weights: Path) -> Run | None:
     """Return what the runtime gives, or None if it cannot run the model."""
     command = [runner, str(model), str(fill), str(shared), *([str(weights)] if weights.exists() else [])]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         return None
     rows = [line.split() for line in done.stdout.splitlines()]
@@ -70,7 +70,7 @@ def check(memstat: str, runner: str, model: Path, folder: Path) -> list[dict[str
             subprocess.run([memstat, "plan", str(source), "-o", str(copy), *flags], capture_output=True, check=True)
             sizes.append(planned_bytes(report(memstat, copy)))
             ran = run(runner, copy, fill, shared, weights)
-            if subprocess.run([memstat, "verify", str(copy)], capture_output=True).returncode != 0:
+            if subprocess.run([memstat, "verify", str(copy)], capture_output=True, check=False).returncode != 0:
                 verdict = "INVALID"
             elif sizes[-1] > sizes[-2]:
                 verdict = "LARGER"

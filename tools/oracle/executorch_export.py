@@ -142,6 +142,24 @@ class Inception(nn.Module):
         return torch.cumsum(y, 1).flatten(1), self.arms[1](pooled).mean((2, 3))
 
 
+class Elementwise(nn.Module):
+    """Each kernel that may work in place, in several types, with the overwritten input on either side of a broadcast."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        results = []
+        for dtype in (torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.int32, torch.int64):
+            y = (x * 9).to(dtype)
+            for other in (y[0].abs() + 1, y[:, :1].abs() + 1, y[:1, :1].abs() + 1, y.abs() + 1):
+                y = other - torch.sub(other + y * other, other, alpha=2)
+                y = torch.where(y > 1, torch.div(y, other, rounding_mode="floor"), other).neg().clamp(-20, 20)
+                if dtype.is_floating_point:
+                    y = other / (torch.rsqrt(functional.hardtanh(functional.gelu(y), 0.1, 6)) / other)
+                    y = torch.softmax(torch.softmax(y, 0).tanh() * 9, 1).sigmoid() * 9
+                y = (other * y).relu()
+            results.append(y)
+        return results
+
+
 def lower(methods: dict[str, Any], delegated: bool = False, **config: Any) -> bytes:
     edge = to_edge_transform_and_lower(
         methods,
@@ -176,6 +194,7 @@ MODELS: dict[str, Callable[[], bytes]] = {
         memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True),
         emit_mutable_buffer_names=True,
     ),
+    "elementwise": lambda: lower(forward(Elementwise(), 13, 37)),
     "inception": lambda: lower(forward(Inception(), 1, 3, 12, 12), memory_planning_pass=MemoryPlanningPass(alignment=8)),
     "inception-xnnpack": lambda: lower(forward(Inception(), 1, 3, 12, 12), delegated=True),
 }

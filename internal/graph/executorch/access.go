@@ -90,7 +90,7 @@ func (m *Method) access(in *Instruction, known []bool) Access {
 	// The last argument repeats the results, which an out variant takes just before it.
 	results := m.expand(args[last])
 	inputs := args[:last]
-	if outs := m.trailing(inputs, results); !in.Mutates() && outs > 0 {
+	if outs := m.trailing(inputs, results); !in.mutates() && outs > 0 {
 		inputs = inputs[:len(inputs)-outs]
 		scratch := max(len(inputs)-scratchArguments[in.Name], 0)
 		results = append(results, m.expand(inputs[scratch:]...)...)
@@ -110,9 +110,18 @@ func (m *Method) trailing(args, results []int) int {
 	return 0
 }
 
-// Mutates reports whether an operator changes its first argument, which PyTorch marks with a final underscore.
-func (in *Instruction) Mutates() bool {
+// mutates reports whether an operator changes its first argument, which PyTorch marks with a final underscore.
+func (in *Instruction) mutates() bool {
 	return in.Kind == KernelCall && strings.HasSuffix(in.Name, "_") && !strings.HasSuffix(in.Name, "__")
+}
+
+// pureNamespaces hold operators that only compute their results, unless their names say otherwise.
+var pureNamespaces = []string{"aten", "cortex_m", "dim_order_ops", "executorch_prim", "quantized_decomposed"}
+
+// Pure reports whether an instruction is a kernel that is known to change nothing but its results.
+func (in *Instruction) Pure() bool {
+	namespace, _, _ := strings.Cut(in.Name, "::")
+	return in.Kind == KernelCall && !in.mutates() && slices.Contains(pureNamespaces, namespace)
 }
 
 // expand returns the values with each list replaced by its items.

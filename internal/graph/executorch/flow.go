@@ -2,9 +2,7 @@ package executorch
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 )
 
 // beforeStart is the step at which inputs and state get their contents.
@@ -22,7 +20,9 @@ type flow struct {
 	// skippable marks the steps that the present one can be reached without. certain lists the other earlier steps.
 	skippable []bool
 	certain   []int
-	fault     string
+
+	updates []bool // by step: its result lies on its own argument, and may be the same contents
+	fault   string
 }
 
 // An item is a value, with what is known of its life.
@@ -61,6 +61,7 @@ func follow(m *Method) *flow {
 		accesses:  m.accesses(),
 		items:     make([]item, len(m.Values)),
 		contents:  make([]ranges, len(m.Memories)+1),
+		updates:   make([]bool, len(m.Instructions)),
 		skippable: make([]bool, len(m.Instructions)),
 	}
 	for i, v := range m.Values {
@@ -236,45 +237,5 @@ func (f *flow) markOverwritten() {
 			first, _ := slices.BinarySearchFunc(pieces, it.Offset+1, func(p piece, at int64) int { return cmp.Compare(p.hi, at) })
 			it.overwritten = first < len(pieces) && pieces[first].lo < it.end()
 		}
-	}
-}
-
-// computes reports whether a step is known to put new contents in its results. Other steps may only
-// rename bytes or update them, so that it is no fault if their results lie on a tensor that is still needed.
-func (f *flow) computes(step int) bool {
-	if step == beforeStart {
-		return true
-	}
-	in := &f.Instructions[step]
-	return strings.HasPrefix(in.Name, "aten::") && !in.Mutates() && !strings.HasSuffix(in.Name, "_nop")
-}
-
-// checkRead looks for a tensor that is read after another has taken its bytes.
-func (f *flow) checkRead(i int, p piece, step int) {
-	it := &f.items[i]
-	skipped := p.step > beforeStart && f.skippable[p.step]
-	if it.written && f.computes(p.step) && !skipped {
-		f.faultf("tensor %s is needed at step %d, but tensor %s has overwritten it in memory %d",
-			it.Label(), step, f.items[p.holder].Label(), it.Memory)
-	}
-}
-
-// checkOverwrite looks for a result that takes the bytes of state or of another result, or a part of its own input.
-func (f *flow) checkOverwrite(i int, p piece, step int) {
-	it, old := &f.items[i], &f.items[p.holder]
-	if step == beforeStart || !f.computes(step) || p.holder == i {
-		return
-	}
-	inUse := len(old.steps) > 0 && old.steps[len(old.steps)-1] == step
-	inPlace := inUse && p.step != step && sameBytes(it.Tensor, old.Tensor)
-	if (inUse || old.markedAsState()) && !inPlace {
-		f.faultf("step %d writes tensor %s over tensor %s, which is still needed, in memory %d",
-			step, it.Label(), old.Label(), it.Memory)
-	}
-}
-
-func (f *flow) faultf(format string, args ...any) {
-	if f.fault == "" {
-		f.fault = fmt.Sprintf(format, args...)
 	}
 }

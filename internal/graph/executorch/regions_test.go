@@ -149,7 +149,7 @@ func TestFaultsOfStoredPlans(t *testing.T) {
 	for want, method := range map[string]b.Method{
 		"tensor 1 ends at byte 128 of memory 1, which has only 112": b.Forward(112, b.Slots(0, 1), b.Op(relu, 0, 1)),
 		"tensor 0 is needed at step 2, but tensor 2 has overwritten it in memory 1": b.Forward(192, b.Slots(0, 1, 0, 2),
-			b.Op(relu, 0, 1), b.Op(relu, 1, 2), b.Op(add, 0, 2, 3)),
+			b.Op(relu, 0, 1), b.Delegate("X", 1, 2), b.Op(add, 0, 2, 3)),
 		"step 0 writes tensor 1 over tensor 0, which is still needed, in memory 1": b.Forward(96,
 			[]b.Value{b.At(0, 64), b.At(32, 64)}, b.Op(relu, 0, 1)),
 		"step 0 writes tensor 2 over tensor cache, which is still needed, in memory 1": b.Forward(128,
