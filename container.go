@@ -44,7 +44,7 @@ func (m *Model) readBundle(archive []byte) error {
 	}
 	if len(members) == 0 {
 		return errors.New("it is a zip archive with no TFLite model; unpack it, or if it is a checkpoint, " +
-			"export the model to ONNX, OpenVINO IR or TFLite")
+			"export the model to ONNX, OpenVINO IR, TFLite or ExecuTorch")
 	}
 	var models []contained
 	for _, member := range members {

@@ -1,6 +1,6 @@
 // Package memstat tells, from a model file alone, how much memory a neural network needs and why.
 //
-// [Open] reads an ONNX, OpenVINO IR or TFLite model, or a list of lifetimes. [Model.Compile] plans it as
+// [Open] reads an ONNX, OpenVINO IR, TFLite or ExecuTorch model, or a list of lifetimes. [Model.Compile] plans it as
 // a runtime would, and [Compiled.Report] gives the figures, which package dump prints.
 // A runtime that wants to allocate through the managers needs only package memplan.
 package memstat
@@ -17,6 +17,7 @@ import (
 	"github.com/memstat/memstat/internal/bundle"
 	"github.com/memstat/memstat/internal/carray"
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/executorch"
 	"github.com/memstat/memstat/internal/graph/onnx"
 	"github.com/memstat/memstat/internal/graph/openvino"
 	"github.com/memstat/memstat/internal/graph/ops"
@@ -52,6 +53,10 @@ var readers = []reader{
 		return err
 	}},
 	{bundle.Sniff, []string{".task", ".zip"}, (*Model).readBundle},
+	{executorch.Sniff, []string{".pte"}, func(m *Model, data []byte) (err error) {
+		m.graph, err = executorch.Read(data, m.entry, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".ptd")
+		return err
+	}},
 	{openvino.Sniff, []string{".xml"}, func(m *Model, data []byte) (err error) {
 		m.graph, err = openvino.Read(data, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".bin")
 		return err
@@ -68,7 +73,7 @@ var readers = []reader{
 }
 
 // ErrNotModel is the error for a file of a kind that [Open] does not read.
-var ErrNotModel = errors.New("not an ONNX, OpenVINO IR or TFLite model, nor a CSV with the columns id,lower,upper,size")
+var ErrNotModel = errors.New("not an ONNX, OpenVINO IR, TFLite or ExecuTorch model, nor a CSV with the columns id,lower,upper,size")
 
 var reading = trace.NewDomain("Reader_LT")
 

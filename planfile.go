@@ -50,6 +50,7 @@ func (c *Compiled) PlanFile(ctx context.Context, o FileOptions) (*FilePlan, erro
 			"give no shapes and share no cache, or write a CSV file")
 	}
 	options := target.PlanOptions{Options: o.Options, InPlace: o.InPlace || o.Overlap, Overlap: o.Overlap, RAM: o.RAM}
+	options.Original = c.model.file.Reader(c.model.data)
 	planned, err := planner.PlanFile(ctx, c.model.data, options)
 	if err != nil {
 		return nil, err

@@ -132,6 +132,7 @@ func (in *Input) pools() []Pool {
 	copy(pools, in.Pools)
 	for i, p := range pools {
 		pools[i] = Pool{Control: p.Control, Name: p.Name, Alignment: max(cmp.Or(p.Alignment, in.Alignment), 1)}
+		pools[i].PaddingBytes = p.PaddingBytes
 	}
 	return pools
 }

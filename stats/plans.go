@@ -65,7 +65,7 @@ func pick(regions []pack.Region, indices []int) []pack.Region {
 // planPool gives a pool and its members their best plan: the runtime's own, unless a search does as well.
 func (r *Report) planPool(pool *Pool, regions []pack.Region, pairs pack.Overlaps, members []int, quick bool) error {
 	pool.BestBytes = pool.RuntimeBytes
-	pool.Optimal = pool.LowerBoundBytes == pool.RuntimeBytes
+	pool.Optimal = add(pool.LowerBoundBytes, pool.PaddingBytes) == pool.RuntimeBytes
 	for _, i := range members {
 		r.Regions[i].BestOffset = add(pool.BestOffset, r.Regions[i].Offset-pool.Offset)
 	}
@@ -73,6 +73,7 @@ func (r *Report) planPool(pool *Pool, regions []pack.Region, pairs pack.Overlaps
 		return nil
 	}
 	plan, err := pairs.Best(regions)
+	plan.Size = add(plan.Size, pool.PaddingBytes)
 	if err != nil || plan.Size > pool.RuntimeBytes {
 		return err
 	}

@@ -165,6 +165,9 @@ type Pool struct {
 	Optimal         bool   `json:"optimal"`
 	Offset          int64  `json:"offset"`      // in the runtime's plan, with the pools laid end to end
 	BestOffset      int64  `json:"best_offset"` // in the best plan, likewise
+
+	// PaddingBytes come after the last region in any plan, but are not in the lower bound.
+	PaddingBytes int64 `json:"padding_bytes,omitempty"`
 }
 
 // A Block is memory that regions share.

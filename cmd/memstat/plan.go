@@ -88,7 +88,7 @@ type found struct {
 }
 
 // copyFormats holds, for each extension that asks for a copy of the model, the format that the model must have.
-var copyFormats = map[string]string{".tflite": "tflite"}
+var copyFormats = map[string]string{".pte": "executorch", ".tflite": "tflite"}
 
 // find makes the kind of plan that the output's name asks for.
 func (a *app) find(ctx context.Context, s *session, options memstat.FileOptions) (found, error) {

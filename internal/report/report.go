@@ -34,7 +34,9 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 		StateAccuracy:       p.Accuracy.State,
 	}
 	for _, pool := range p.Pools {
-		in.Pools = append(in.Pools, stats.Pool{Control: pool.ControlID(), Name: pool.Record, Alignment: pool.Align})
+		in.Pools = append(in.Pools, stats.Pool{
+			Control: pool.ControlID(), Name: pool.Record, Alignment: pool.Align, PaddingBytes: pool.Padding,
+		})
 	}
 	if p.Model != nil {
 		in.Nodes.Source, in.Weights.StoredBytes = p.Model.SourceNodes, p.Model.StoredBytes

@@ -6,7 +6,7 @@ import (
 	"regexp"
 )
 
-const exportIt = "; export the model to ONNX, OpenVINO IR or TFLite"
+const exportIt = "; export the model to ONNX, OpenVINO IR, TFLite or ExecuTorch"
 
 const (
 	zipMark    = "PK\x03\x04"

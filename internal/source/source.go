@@ -2,6 +2,7 @@
 package source
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -17,6 +18,7 @@ const maxStream = 512 << 20
 type File struct {
 	Data   []byte
 	mapped mmap.MMap
+	handle *os.File // open while the file is mapped
 }
 
 // Open maps a file into memory. Its errors do not repeat the path.
@@ -33,7 +35,14 @@ func open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
+	file, err := read(f)
+	if err != nil || file.handle == nil {
+		f.Close()
+	}
+	return file, err
+}
+
+func read(f *os.File) (*File, error) {
 	info, err := f.Stat()
 	switch {
 	case err != nil:
@@ -42,7 +51,7 @@ func open(path string) (*File, error) {
 		return nil, errors.New("it is a folder; name the model file inside it")
 	case info.Mode().IsRegular() && info.Size() > 0:
 		mapped, err := mmap.Map(f, mmap.RDONLY, 0)
-		return &File{Data: mapped, mapped: mapped}, err
+		return &File{Data: mapped, mapped: mapped, handle: f}, err
 	}
 	data, err := io.ReadAll(io.LimitReader(f, maxStream+1))
 	if len(data) > maxStream {
@@ -51,11 +60,20 @@ func open(path string) (*File, error) {
 	return &File{Data: data}, err
 }
 
+// Reader returns a reader of data, which is the file's contents or was made from them.
+// If it is the whole file, reading leaves the mapped pages alone, so that a copy does not make them resident.
+func (f *File) Reader(data []byte) io.ReaderAt {
+	if f.mapped != nil && len(data) == len(f.mapped) && &data[0] == &f.mapped[0] {
+		return f.handle
+	}
+	return bytes.NewReader(data)
+}
+
 // Close releases the contents. A second call does nothing.
 func (f *File) Close() error {
 	f.Data = nil
 	if f.mapped == nil {
 		return nil
 	}
-	return f.mapped.Unmap()
+	return errors.Join(f.mapped.Unmap(), f.handle.Close())
 }

@@ -24,6 +24,9 @@ type PlanOptions struct {
 	InPlace bool   // a result may take the very bytes of an input that dies there
 	Overlap bool   // and also grow into such an input
 	RAM     *int64 // if set, search only until the copy's RAM limit is within it
+
+	// Original reads the same bytes as the file, without keeping them in memory.
+	Original io.ReaderAt
 }
 
 // A PlannedFile is a copy of a model's file, ready to be written.

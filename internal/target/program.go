@@ -61,6 +61,8 @@ type Pool struct {
 	// Record names a pool that is one arena. A pool with no name has the three managers of a [memplan.Control].
 	Record string
 	Align  int64 // sizes in it are rounded up to this
+	// Padding follows the last region in any plan. The size that Pack gives includes it.
+	Padding int64
 	// Pack is the runtime's planner, which gets the pool's regions in the program's order.
 	// If it is nil, the pool has no record, and each region is Unmanaged.
 	Pack pack.Rule

@@ -145,7 +145,7 @@ func (s *Stream) newControl(pool Pool, pairs pack.Overlaps, regions int) *mempla
 		Statistics: true,
 	}
 	if s.options.Planner == BestPlanner {
-		options.Pack = noWorseThan(pool.Pack, pairs, regions)
+		options.Pack = noWorseThan(pool, pairs, regions)
 		options.Repack = pack.Best
 	}
 	return memplan.NewControl(pool.ControlID(), options)
@@ -153,17 +153,18 @@ func (s *Stream) newControl(pool Pool, pairs pack.Overlaps, regions int) *mempla
 
 // noWorseThan returns the rule that takes the best plan found, or the runtime's if that is smaller.
 // The pairs are among a pool of so many regions.
-func noWorseThan(runtime pack.Rule, inPool pack.Overlaps, poolSize int) pack.Rule {
+func noWorseThan(pool Pool, inPool pack.Overlaps, poolSize int) pack.Rule {
 	return func(regions []pack.Region) (pack.Plan, error) {
 		var pairs pack.Overlaps
 		if len(regions) == poolSize { // or else other managers have some, and the indices do not hold
 			pairs = inPool
 		}
-		own, err := runtime(regions)
+		own, err := pool.Pack(regions)
 		if err != nil || own.Size == pairs.LowerBound(regions).Bytes {
 			return own, err
 		}
 		best, err := pairs.Best(regions)
+		best.Size = Sum(best.Size, pool.Padding)
 		if own.Size < best.Size {
 			best = own
 		}

@@ -1,0 +1,113 @@
+// Package executorch reports the memory that an ExecuTorch program plans, and writes copies that plan less.
+//
+// The runtime has no planner: the file fixes each tensor's offset and each memory's size.
+package executorch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/graph"
+	pte "github.com/memstat/memstat/internal/graph/executorch"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
+)
+
+const alignSetting = "align"
+
+// Runtime is the executorch target.
+var Runtime = &target.Runtime{
+	Name:    "executorch",
+	Title:   "ExecuTorch 1.6",
+	Reads:   []graph.Format{graph.PTE},
+	Default: []graph.Format{graph.PTE},
+	Settings: []target.Setting{{
+		Name:    alignSetting,
+		Summary: "what the hardware needs a tensor's offset to be a multiple of, in a new plan",
+		Choices: []target.Choice{
+			{Value: "16"}, {Value: "32"}, {Value: "64"}, {Value: "128"}, {Value: "256"},
+			{Value: "512"}, {Value: "1024"}, {Value: "2048"}, {Value: "4096"},
+		},
+		Machine: true,
+	}},
+	FollowsPlans: true,
+	InFlash:      true,
+	Infer:        target.TrustStoredShapes,
+	Lower:        lower,
+}
+
+// A program is a .pte file with the chosen methods loaded.
+type program struct {
+	*target.Program
+	file    *pte.File
+	layouts []*layout // of those methods, as the report shows them
+}
+
+// The limit allows for the runtime's structures to grow between releases, and for buffers that start unaligned.
+const (
+	allocatorMarginShare = 8 // an eighth
+	marginPerBuffer      = 64
+)
+
+// Serve implements [target.Lowered].
+func (p *program) Serve(_ context.Context, r target.Request) (target.Process, error) {
+	process := target.Process{RAM: p.ram(r.Report.Part(stats.PartActivations).Bytes, len(r.Report.Streams))}
+	if !r.Quick && p.Rejected == "" {
+		process.Advice = p.advise(r.Report.Activations)
+	}
+	return process, nil
+}
+
+// ram returns the RAM for so many bytes of planned memory, and so many loaded instances of each method.
+func (p *program) ram(planned int64, instances int) stats.RAM {
+	var allocator, margin int64
+	var uncounted []string
+	for _, l := range p.layouts {
+		bytes := methodAllocatorBytes(l.Method)
+		allocator += bytes
+		margin += bytes/allocatorMarginShare + marginPerBuffer*int64(len(l.Arenas)+1)
+		for _, d := range l.Delegates {
+			uncounted = append(uncounted, "the "+d.Backend+" delegate")
+		}
+		if slices.ContainsFunc(l.Values, func(v pte.Value) bool { return v.Tensor != nil && v.Tensor.Unbounded }) {
+			uncounted = append(uncounted, "tensors whose shapes have no bound")
+		}
+	}
+	ram := target.SumRAM(
+		stats.Figure{Name: "planned memory", Bytes: planned},
+		stats.Figure{Name: "method allocator", Bytes: allocator * int64(instances), Accuracy: stats.Estimate},
+	)
+	ram.LimitBytes = target.Sum(ram.Bytes, margin*int64(instances))
+	ram.LoadBytes = ram.Bytes
+	ram.AnonymousBytes = ram.Bytes
+	ram.Note = "Weights come on top unless they stay in flash, and so does what kernels take from the temporary allocator."
+	slices.Sort(uncounted)
+	ram.NotCounted = slices.Compact(uncounted)
+	return ram
+}
+
+// advise names the commands that write a smaller copy.
+func (p *program) advise(a *stats.Activations) (advice []string) {
+	command := "memstat plan FILE -o planned.pte"
+	if p.Reorder {
+		command += " --reorder"
+	}
+	if a.BestBytes < a.RuntimeBytes {
+		advice = append(advice, "Write the best plan into a copy, with no new export: "+command)
+	}
+	var inPlace int64
+	for _, shown := range p.layouts {
+		l, err := shown.plan(p.Settings.Int(alignSetting), true)
+		if err != nil || l.Collision != "" {
+			return nil
+		}
+		inPlace += l.size()
+	}
+	if inPlace < a.BestBytes {
+		advice = append(advice, fmt.Sprintf("With element-wise kernels in place, the planned memory would be %s, %s less: %s",
+			bytesize.Format(inPlace), bytesize.Percent(a.RuntimeBytes-inPlace, a.RuntimeBytes), command+" --in-place"))
+	}
+	return advice
+}
