@@ -1,8 +1,8 @@
 // Package memstat tells, from a model file alone, how much memory a neural network needs and why.
 //
-// [Open] reads an ONNX, OpenVINO IR, TFLite or ExecuTorch model, or a list of lifetimes. [Model.Compile] plans it as
-// a runtime would, and [Compiled.Report] gives the figures, which package dump prints.
-// A runtime that wants to allocate through the managers needs only package memplan.
+// [Open] reads an ONNX, OpenVINO IR, TFLite or ExecuTorch model, or a list of lifetimes.
+// [Model.Compile] plans it as a runtime would, and [Compiled.Report] gives the figures, which
+// package dump prints. A runtime that wants to allocate through the managers needs only package memplan.
 package memstat
 
 import (
@@ -73,7 +73,8 @@ var readers = []reader{
 }
 
 // ErrNotModel is the error for a file of a kind that [Open] does not read.
-var ErrNotModel = errors.New("not an ONNX, OpenVINO IR, TFLite or ExecuTorch model, nor a CSV with the columns id,lower,upper,size")
+var ErrNotModel = errors.New("not an ONNX, OpenVINO IR, TFLite or ExecuTorch model, " +
+	"nor a CSV with the columns id,lower,upper,size")
 
 var reading = trace.NewDomain("Reader_LT")
 

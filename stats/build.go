@@ -90,6 +90,7 @@ func Build(in Input) (*Report, error) {
 		InFlash: in.InFlash, OwnPlanOnly: in.OwnPlanOnly, Pools: in.pools(),
 		Activations: &Activations{Alignment: max(in.Alignment, 1), Accuracy: in.ActivationsAccuracy}}
 	r.ownHeader()
+	r.listEmptyControls()
 	for i := range r.Tensors {
 		if r.Tensors[i].Shape == nil {
 			r.Tensors[i].Shape = []int64{} // a scalar's shape is [] in JSON, not null

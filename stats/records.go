@@ -67,6 +67,23 @@ func addRecords(controls []Control, s memplan.Snapshot) []Control {
 	return controls
 }
 
+// listEmptyControls adds to each stream the controls that the pools name, but that have no record.
+func (r *Report) listEmptyControls() {
+	for i := range r.Streams {
+		stream := &r.Streams[i]
+		listed := map[string]bool{"": true}
+		for _, c := range stream.Controls {
+			listed[c.ID] = true
+		}
+		for _, pool := range r.Pools {
+			if !listed[pool.Control] {
+				listed[pool.Control] = true
+				stream.Controls = append(stream.Controls, Control{ID: pool.Control, Managers: []Manager{}})
+			}
+		}
+	}
+}
+
 // FromRecords returns the report of a dump, whose total is the sum of its records.
 func FromRecords(h Header, streams []Stream, caches []Cache) *Report {
 	r := &Report{Header: h, Streams: append([]Stream{}, streams...), WeightsCache: append([]Cache{}, caches...)}

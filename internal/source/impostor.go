@@ -26,6 +26,7 @@ var magic = []struct {
 	{0, "\x80\x02\x8a", checkpoint},
 	{0, "GGUF", "it is a GGUF file, which holds no graph; llama.cpp's llama-fit-params tells how much memory it needs"},
 	{4, "\x00\x00\x00\x00{\"", "it is a safetensors file, which holds weights but no graph" + exportIt},
+	{4, "FT01", "it is an ExecuTorch .ptd file, which holds only weights; name the .pte file that goes with it"},
 	{4, "ORTM", "it is in onnxruntime's own format; use the .onnx file that it was made from"},
 }
 

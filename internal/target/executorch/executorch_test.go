@@ -277,7 +277,7 @@ func TestEachMethodHasItsControl(t *testing.T) {
 	for _, control := range report(t, data, plain).Streams[0].Controls {
 		ids = append(ids, control.ID)
 	}
-	if diff := cmp.Diff([]string{"decode", "get_length", "idle"}, ids); diff != "" {
+	if diff := cmp.Diff([]string{"decode", "idle", "get_length"}, ids); diff != "" {
 		t.Errorf("controls (-want +got):\n%s", diff)
 	}
 	want := map[string]int64{"decode/Memory1": 128, "idle/Memory1": 256, "idle/Memory2": 0, "idle/Memory3": 48}

@@ -99,7 +99,7 @@ func (p *program) addMethod(l *layout, values map[string]*graph.Value) {
 		p.Steps = append(p.Steps, n)
 	}
 	if len(l.Arenas) == 0 { // it still has its control
-		p.Pools = append(p.Pools, target.Pool{Control: l.Name, Align: pte.DefaultAlign, Pack: pack.LargestFirst})
+		p.Pools = append(p.Pools, target.Pool{Control: l.Name, Align: pte.DefaultAlign})
 	}
 	for i := range l.Arenas {
 		regions := p.regions(l, i, values)
