@@ -105,7 +105,8 @@ func (r *reader) checkLimits(archive *zip.Reader, size int) error {
 		}
 	}
 	if r.unpacked > maxUnpacked {
-		return fmt.Errorf("the zip archive unpacks to more than the limit of %d MiB; unpack the model first", maxUnpacked>>20)
+		return fmt.Errorf("the zip archive unpacks to more than the limit of %d MiB; unpack the model first",
+			maxUnpacked>>20)
 	}
 	if packed > uint64(size) {
 		return errors.New("the zip archive is damaged: its members claim more bytes than it has; download it again")

@@ -31,7 +31,8 @@ var sources = map[string]string{
 	"aligned": "#include \"m.h\"\nalignas(16) const unsigned char m[] = {" + list + ",};\nconst int m_size = 10;",
 	"macros": "#if defined(A) /* it's\n { */\n#define ALIGN \\\r\n  x[] = {\n#endif\n" +
 		"SECTION(x) const uint8_t m[10] ALIGN __attribute__((section(\".a[]\"), aligned(4))) = {" + list + "};",
-	"comments":   "// char old[] = {1};\nchar m[] = { /* } */" + strings.ReplaceAll(list, ", ", ", // 0x01,\r\n") + "};",
+	"comments": "// char old[] = {1};\nchar m[] = { /* } */" +
+		strings.ReplaceAll(list, ", ", ", // 0x01,\r\n") + "};",
 	"namespace":  "namespace a { extern \"C\" { const char* labels[] = {\"x\", \"y\"}; char m[] {" + list + "}; } }",
 	"std::array": "constexpr std::array<uint8_t, 10> m = {{" + list + "}};",
 	"decimal":    "const signed char m[2 * 5] = {28, 0, 00, 0u, 'T', (char)70, 0114, 0X33, -1, '\\n'};",
@@ -46,7 +47,8 @@ var writable = []string{"xxd", "comments", "namespace", "with others", "UTF-16"}
 func TestRead(t *testing.T) {
 	for name, source := range sources {
 		got, err := Read([]byte(source), isModel)
-		if diff := cmp.Diff([]Array{{"m", []byte(model), slices.Contains(writable, name)}}, got); diff != "" || !Sniff([]byte(source)) {
+		want := []Array{{"m", []byte(model), slices.Contains(writable, name)}}
+		if diff := cmp.Diff(want, got); diff != "" || !Sniff([]byte(source)) {
 			t.Errorf("%s: sniffed %t, error %v (-want +got):\n%s", name, Sniff([]byte(source)), err, diff)
 		}
 	}

@@ -19,17 +19,21 @@ var (
 	paired      = set("paired", int64(1))
 	resizing    = all(inputs(0, gap, gap, 1), set("axes", []int64{1, 2}))
 	// The output shape comes first in the file, and last in the vocabulary.
-	transposing = all(inputs(2, 1, 3, 0), nhwc, padding)
+	transposing = inputs(2, 1, 3, 0)
+	steps3D     = all(numbers("strides", 1, 3, 2), numbers("dilations", 5, 7, 6))
 )
+
+// sliding is what all convolutions share, given the order of the filter's axes.
+func sliding(layout string) step { return all(nhwc, padding, set("kernel_layout", layout)) }
 
 // builtins translates what has an equivalent. The rest keep the file's shapes.
 // Numbers are slots of the operator's options table, or indices of its inputs.
 var builtins = map[string]equivalent{
-	"CONV_2D":           as("Conv", nhwc, padding, set("kernel_layout", "OHWI"), numbers("strides", 2, 1), numbers("dilations", 5, 4)),
-	"DEPTHWISE_CONV_2D": as("Conv", nhwc, padding, set("kernel_layout", "IHWO"), numbers("strides", 2, 1), numbers("dilations", 6, 5)),
-	"CONV_3D":           as("Conv", nhwc, padding, set("kernel_layout", "HWIO"), numbers("strides", 1, 3, 2), numbers("dilations", 5, 7, 6)),
-	"TRANSPOSE_CONV":    as("ConvTranspose", transposing, set("kernel_layout", "IHWO"), numbers("strides", 2, 1)),
-	"CONV_3D_TRANSPOSE": as("ConvTranspose", transposing, set("kernel_layout", "HWIO"), numbers("strides", 1, 3, 2), numbers("dilations", 5, 7, 6)),
+	"CONV_2D":           as("Conv", sliding("OHWI"), numbers("strides", 2, 1), numbers("dilations", 5, 4)),
+	"DEPTHWISE_CONV_2D": as("Conv", sliding("IHWO"), numbers("strides", 2, 1), numbers("dilations", 6, 5)),
+	"CONV_3D":           as("Conv", sliding("HWIO"), steps3D),
+	"TRANSPOSE_CONV":    as("ConvTranspose", transposing, sliding("IHWO"), numbers("strides", 2, 1)),
+	"CONV_3D_TRANSPOSE": as("ConvTranspose", transposing, sliding("HWIO"), steps3D),
 	"AVERAGE_POOL_2D":   as("AveragePool", pooling),
 	"MAX_POOL_2D":       as("MaxPool", pooling),
 	"L2_POOL_2D":        as("LpPool", pooling),
@@ -41,26 +45,31 @@ var builtins = map[string]equivalent{
 	"LSTM":                         as("RecurrentLayer", directions(8, 18), fullLSTM),
 	"UNIDIRECTIONAL_SEQUENCE_RNN":  as("RecurrentLayer", directions(2, 4), flag("time_major", 0)),
 	"UNIDIRECTIONAL_SEQUENCE_LSTM": as("RecurrentLayer", directions(8, 18), flag("time_major", 3)),
-	"BIDIRECTIONAL_SEQUENCE_RNN":   as("RecurrentLayer", directions(2, 4, 6, 8), flag("time_major", 0), flag("merge", 2)),
-	"BIDIRECTIONAL_SEQUENCE_LSTM":  as("RecurrentLayer", directions(8, 35, 25, 37), flagOr("time_major", 4, 1), flag("merge", 3)),
+	"BIDIRECTIONAL_SEQUENCE_RNN": as("RecurrentLayer", directions(2, 4, 6, 8),
+		flag("time_major", 0), flag("merge", 2)),
+	"BIDIRECTIONAL_SEQUENCE_LSTM": as("RecurrentLayer", directions(8, 35, 25, 37),
+		flagOr("time_major", 4, 1), flag("merge", 3)),
 
-	"ADD": as("Add", unlessActivated), "SUB": as("Sub", unlessActivated), "MUL": as("Mul", unlessActivated), "DIV": as("Div", unlessActivated),
-	"ADD_N": as("Sum"), "MAXIMUM": as("Max"), "MINIMUM": as("Min"), "POW": as("Pow"), "FLOOR_DIV": as("FloorDiv"), "FLOOR_MOD": as("Mod"),
-	"ABS": as("Abs"), "NEG": as("Neg"), "SIGN": as("Sign"), "CEIL": as("Ceil"), "FLOOR": as("Floor"), "ROUND": as("Round"),
-	"EXP": as("Exp"), "LOG": as("Log"), "SQRT": as("Sqrt"), "SIN": as("Sin"), "COS": as("Cos"), "TANH": as("Tanh"),
-	"LOGISTIC": as("Sigmoid"), "RELU": as("Relu"), "ELU": as("Elu"), "GELU": as("Gelu"), "HARD_SWISH": as("HardSwish"),
-	"RELU6": as("Clip", clip(0, 6)), "RELU_0_TO_1": as("Clip", clip(0, 1)), "RELU_N1_TO_1": as("Clip", clip(-1, 1)),
-	"LEAKY_RELU": as("LeakyRelu"), "PRELU": as("PRelu"), "SOFTMAX": as("Softmax"), "LOG_SOFTMAX": as("LogSoftmax"),
-	"EQUAL": as("Equal"), "NOT_EQUAL": as("NotEqual"), "LESS": as("Less"), "LESS_EQUAL": as("LessOrEqual"),
-	"GREATER": as("Greater"), "GREATER_EQUAL": as("GreaterOrEqual"), "SELECT": as("Where", selectRows), "SELECT_V2": as("Where"),
+	"ADD": as("Add", unlessActivated), "SUB": as("Sub", unlessActivated), "MUL": as("Mul", unlessActivated),
+	"DIV": as("Div", unlessActivated), "ADD_N": as("Sum"), "MAXIMUM": as("Max"), "MINIMUM": as("Min"),
+	"POW": as("Pow"), "FLOOR_DIV": as("FloorDiv"), "FLOOR_MOD": as("Mod"), "ABS": as("Abs"), "NEG": as("Neg"),
+	"SIGN": as("Sign"), "CEIL": as("Ceil"), "FLOOR": as("Floor"), "ROUND": as("Round"), "EXP": as("Exp"),
+	"LOG": as("Log"), "SQRT": as("Sqrt"), "SIN": as("Sin"), "COS": as("Cos"), "TANH": as("Tanh"),
+	"LOGISTIC": as("Sigmoid"), "RELU": as("Relu"), "ELU": as("Elu"), "GELU": as("Gelu"),
+	"HARD_SWISH": as("HardSwish"), "RELU6": as("Clip", clip(0, 6)), "RELU_0_TO_1": as("Clip", clip(0, 1)),
+	"RELU_N1_TO_1": as("Clip", clip(-1, 1)), "LEAKY_RELU": as("LeakyRelu"), "PRELU": as("PRelu"),
+	"SOFTMAX": as("Softmax"), "LOG_SOFTMAX": as("LogSoftmax"), "EQUAL": as("Equal"),
+	"NOT_EQUAL": as("NotEqual"), "LESS": as("Less"), "LESS_EQUAL": as("LessOrEqual"), "GREATER": as("Greater"),
+	"GREATER_EQUAL": as("GreaterOrEqual"), "SELECT": as("Where", selectRows), "SELECT_V2": as("Where"),
 	"LOGICAL_AND": as("And"), "LOGICAL_OR": as("Or"), "LOGICAL_NOT": as("Not"), "BITWISE_XOR": as("BitwiseXor"),
 	"CAST": as("Cast", outputType("to")), "BITCAST": as("Reinterpret"),
 
-	"RSQRT": elementwise, "SQUARE": elementwise, "SQUARED_DIFFERENCE": elementwise, "ATAN2": elementwise, "RIGHT_SHIFT": elementwise,
-	"QUANTIZE": elementwise, "DEQUANTIZE": elementwise, "FAKE_QUANT": elementwise, "BUCKETIZE": elementwise,
-	"REAL": elementwise, "IMAG": elementwise, "COMPLEX_ABS": elementwise, "ZEROS_LIKE": elementwise,
-	"L2_NORMALIZATION": sameShape, "LOCAL_RESPONSE_NORMALIZATION": sameShape, "REVERSE_V2": sameShape, "REVERSE_SEQUENCE": sameShape,
-	"MATRIX_SET_DIAG": sameShape, "DYNAMIC_UPDATE_SLICE": sameShape, "DENSIFY": sameShape,
+	"RSQRT": elementwise, "SQUARE": elementwise, "SQUARED_DIFFERENCE": elementwise, "ATAN2": elementwise,
+	"RIGHT_SHIFT": elementwise, "QUANTIZE": elementwise, "DEQUANTIZE": elementwise, "FAKE_QUANT": elementwise,
+	"BUCKETIZE": elementwise, "REAL": elementwise, "IMAG": elementwise, "COMPLEX_ABS": elementwise,
+	"ZEROS_LIKE": elementwise, "L2_NORMALIZATION": sameShape, "LOCAL_RESPONSE_NORMALIZATION": sameShape,
+	"REVERSE_V2": sameShape, "REVERSE_SEQUENCE": sameShape, "MATRIX_SET_DIAG": sameShape,
+	"DYNAMIC_UPDATE_SLICE": sameShape, "DENSIFY": sameShape,
 	"HASHTABLE_FIND": as("SameShape", inputs(1, 0, 2)),
 
 	"MEAN": as("ReduceMean", reducing), "SUM": as("ReduceSum", reducing), "REDUCE_PROD": as("ReduceProd", reducing),
@@ -121,13 +130,15 @@ var builtins = map[string]equivalent{
 
 	"VAR_HANDLE": as("", variableName),
 
-	"STABLEHLO_ABS": as("Abs"), "STABLEHLO_ADD": as("Add"), "STABLEHLO_SUBTRACT": as("Sub"), "STABLEHLO_MULTIPLY": as("Mul"),
-	"STABLEHLO_DIVIDE": as("Div"), "STABLEHLO_MAXIMUM": as("Max"), "STABLEHLO_MINIMUM": as("Min"), "STABLEHLO_NEGATE": as("Neg"),
-	"STABLEHLO_POWER": as("Pow"), "STABLEHLO_FLOOR": as("Floor"), "STABLEHLO_EXPONENTIAL": as("Exp"), "STABLEHLO_LOG": as("Log"),
-	"STABLEHLO_COSINE": as("Cos"), "STABLEHLO_TANH": as("Tanh"), "STABLEHLO_LOGISTIC": as("Sigmoid"), "STABLEHLO_SELECT": as("Where"),
-	"STABLEHLO_CONVERT": as("Cast", outputType("to")), "STABLEHLO_DYNAMIC_UPDATE_SLICE": sameShape,
-	"STABLEHLO_AND": elementwise, "STABLEHLO_OR": elementwise, "STABLEHLO_CLAMP": elementwise, "STABLEHLO_COMPARE": elementwise,
-	"STABLEHLO_REMAINDER": elementwise, "STABLEHLO_RSQRT": elementwise, "STABLEHLO_CBRT": elementwise, "STABLEHLO_SHIFT_LEFT": elementwise,
+	"STABLEHLO_ABS": as("Abs"), "STABLEHLO_ADD": as("Add"), "STABLEHLO_SUBTRACT": as("Sub"),
+	"STABLEHLO_MULTIPLY": as("Mul"), "STABLEHLO_DIVIDE": as("Div"), "STABLEHLO_MAXIMUM": as("Max"),
+	"STABLEHLO_MINIMUM": as("Min"), "STABLEHLO_NEGATE": as("Neg"), "STABLEHLO_POWER": as("Pow"),
+	"STABLEHLO_FLOOR": as("Floor"), "STABLEHLO_EXPONENTIAL": as("Exp"), "STABLEHLO_LOG": as("Log"),
+	"STABLEHLO_COSINE": as("Cos"), "STABLEHLO_TANH": as("Tanh"), "STABLEHLO_LOGISTIC": as("Sigmoid"),
+	"STABLEHLO_SELECT": as("Where"), "STABLEHLO_CONVERT": as("Cast", outputType("to")),
+	"STABLEHLO_DYNAMIC_UPDATE_SLICE": sameShape, "STABLEHLO_AND": elementwise, "STABLEHLO_OR": elementwise,
+	"STABLEHLO_CLAMP": elementwise, "STABLEHLO_COMPARE": elementwise, "STABLEHLO_REMAINDER": elementwise,
+	"STABLEHLO_RSQRT": elementwise, "STABLEHLO_CBRT": elementwise, "STABLEHLO_SHIFT_LEFT": elementwise,
 }
 
 // The operators with bodies read subgraphs, whose operators are looked up in builtins.

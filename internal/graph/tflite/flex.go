@@ -13,15 +13,20 @@ const flexInt, flexUint, flexMap, flexBool = 1, 2, 9, 26
 // keep their options by convention. Options in any other form give nothing.
 func flexInts(data []byte) graph.Attrs {
 	const longestKey, mostKeys = 64, 64
-	f, end := newFile(data), int64(len(data))
+	f := newFile(data)
+	end := int64(len(data))
 	back := func(pos, width int64) int64 { return pos - f.Unsigned(pos, width) }
-	rootWidth, root := f.Unsigned(end-1, 1), f.Unsigned(end-2, 1)
+	rootWidth := f.Unsigned(end-1, 1)
+	root := f.Unsigned(end-2, 1) // its type, and in the lowest bits its width
 	if root>>2 != flexMap {
 		return graph.Attrs{}
 	}
 	width := int64(1) << (root & 3)
 	values := back(end-2-rootWidth, rootWidth)
-	keys, keyWidth, n := back(values-3*width, width), f.Unsigned(values-2*width, width), f.Unsigned(values-width, width)
+	// Three fields come before a map's values.
+	keys := back(values-3*width, width)
+	keyWidth := f.Unsigned(values-2*width, width)
+	n := f.Unsigned(values-width, width)
 	attrs := graph.Attrs{}
 	for i := range min(n, mostKeys) {
 		start := back(keys+i*keyWidth, keyWidth)

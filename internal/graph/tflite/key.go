@@ -30,7 +30,8 @@ func CompareKeys(a, b string) int {
 // Variable returns the name of the resource variable that a node makes a handle to, reads or assigns.
 // It is "" for any other node, and where the handle comes from outside the subgraph.
 func Variable(n *graph.Node) string {
-	if handle := n.Input(0); handle != nil && handle.Producer != nil && (n.Type == "READ_VARIABLE" || n.Type == "ASSIGN_VARIABLE") {
+	usesHandle := n.Type == "READ_VARIABLE" || n.Type == "ASSIGN_VARIABLE"
+	if handle := n.Input(0); usesHandle && handle != nil && handle.Producer != nil {
 		n = handle.Producer
 	}
 	if n.Type != "VAR_HANDLE" {

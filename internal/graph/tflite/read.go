@@ -87,7 +87,8 @@ func (r *reader) notef(format string, args ...any) {
 func (r *reader) noteShapes() {
 	for _, v := range r.model.Graph.Inputs {
 		if isFree(v) {
-			r.notef("Input %q has free dimensions; it keeps the file's stored shape unless it is given another.", v.Name)
+			r.notef("Input %q has free dimensions; it keeps the file's stored shape unless it is given another.",
+				v.Name)
 		}
 	}
 	if v := r.guessed; v != nil {
@@ -95,6 +96,8 @@ func (r *reader) noteShapes() {
 			"Give it a shape if it can be larger.", v.Producer.Type, v.Name)
 	}
 }
+
+var errExternal = errors.New("its data is in an external file, which is not read")
 
 func (r *reader) readBuffers(root flat.Table) {
 	for _, b := range root.Tables(modelBuffers) {
@@ -116,7 +119,7 @@ func (r *reader) readBuffers(root flat.Table) {
 		}
 		r.external[b.Int(externalID)] = &graph.Weight{
 			Bytes:    b.Long(externalLength),
-			Load:     func() ([]byte, error) { return nil, errors.New("its data is in an external file, which is not read") },
+			Load:     func() ([]byte, error) { return nil, errExternal },
 			External: true,
 		}
 	}

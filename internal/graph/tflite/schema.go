@@ -5,9 +5,11 @@ import "github.com/memstat/memstat/internal/graph"
 const (
 	identifier = "TFL3"
 	planName   = "OfflineMemoryAllocation" // of the metadata that holds offsets
-	planHeader = 3                         // words: a version, a subgraph that the runtime ignores, and the number of offsets
 	unplanned  = -1                        // the offset of a tensor that is left to the runtime
 )
+
+// planHeader is the words before the offsets: a version, a subgraph that the runtime ignores, and their number.
+const planHeader = 3
 
 // The slots of each table, as schema.fbs numbers them.
 const (
@@ -77,5 +79,6 @@ const (
 var dtypes = []graph.DType{
 	graph.Float32, graph.Float16, graph.Int32, graph.Uint8, graph.Int64, graph.String, graph.Bool, graph.Int16,
 	graph.Complex64, graph.Int8, graph.Float64, graph.Complex128, graph.Uint64, graph.Resource, graph.Sequence,
-	graph.Uint32, graph.Uint16, graph.Int4, graph.BFloat16, graph.Int2, graph.Uint4, graph.Float8E4M3FN, graph.Float8E5M2,
+	graph.Uint32, graph.Uint16, graph.Int4, graph.BFloat16, graph.Int2, graph.Uint4,
+	graph.Float8E4M3FN, graph.Float8E5M2,
 }

@@ -30,7 +30,10 @@ func TestEntryChoosesASignature(t *testing.T) {
 }
 
 func TestUnknownEntry(t *testing.T) {
-	for want, file := range map[string][]byte{`"decode", "prefill"`: twoSignatures.Bytes(), "no signatures": tt.File(relu)} {
+	for want, file := range map[string][]byte{
+		`"decode", "prefill"`: twoSignatures.Bytes(),
+		"no signatures":       tt.File(relu),
+	} {
 		if _, err := ReadEntry(file, "other"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want %q", err, want)
 		}

@@ -83,7 +83,8 @@ func outputType(name string) step {
 }
 
 func padding(t translation) {
-	if t.Attrs["auto_pad"] = "SAME_UPPER"; t.options.Byte(0) != 0 {
+	t.Attrs["auto_pad"] = "SAME_UPPER"
+	if t.options.Byte(0) != 0 {
 		t.Attrs["auto_pad"] = "VALID"
 	}
 }
@@ -97,7 +98,8 @@ func unlessActivated(t translation) {
 
 // selectRows handles a condition that picks whole rows, against NumPy's rule.
 func selectRows(t translation) {
-	if condition, x := t.Input(0), t.Input(1); condition != nil && x != nil && len(condition.Declared) == 1 && len(x.Declared) > 1 {
+	condition, x := t.Input(0), t.Input(1)
+	if condition != nil && x != nil && len(condition.Declared) == 1 && len(x.Declared) > 1 {
 		t.Op = sameShape.op
 		inputs(1, 2, 0)(t)
 	}

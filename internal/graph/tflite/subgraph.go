@@ -40,7 +40,11 @@ func (r *reader) subgraph(index int64) graph.Graph {
 		s.values = append(s.values, s.value(int64(i), tensor))
 	}
 	who := fmt.Sprintf("subgraph %d", index)
-	g := graph.Graph{Name: t.Text(subgraphName), Inputs: s.list(t.Ints(subgraphInputs), who), Outputs: s.list(t.Ints(subgraphOutputs), who)}
+	g := graph.Graph{
+		Name:    t.Text(subgraphName),
+		Inputs:  s.list(t.Ints(subgraphInputs), who),
+		Outputs: s.list(t.Ints(subgraphOutputs), who),
+	}
 	if slices.Contains(g.Inputs, nil) || slices.Contains(g.Outputs, nil) {
 		r.Failf("%s has an input or output that is no tensor; export the model again", who)
 	}
@@ -48,7 +52,8 @@ func (r *reader) subgraph(index int64) graph.Graph {
 		s.seen[v] = true
 	}
 	for i, op := range t.Tables(subgraphOperators) {
-		if r.nodes++; r.nodes > graph.MaxNodes {
+		r.nodes++
+		if r.nodes > graph.MaxNodes {
 			r.Failf("the model has more than %d operators", graph.MaxNodes)
 		}
 		if r.Err != nil {
@@ -96,7 +101,8 @@ func (s *scope) value(index int64, t flat.Table) *graph.Value {
 		s.Failf("tensor %q has %d dimensions; the limit is %d", v.Name, len(v.Declared), graph.MaxRank)
 	}
 	if t.Byte(tensorIsVariable) != 0 {
-		v.Kind, v.Weight = graph.State, nil // stored data is only its first contents
+		v.Kind = graph.State
+		v.Weight = nil // stored data is only its first contents
 	}
 	s.ranked = s.ranked || t.Byte(tensorHasRank) != 0
 	quantization := t.Table(tensorQuantization)
@@ -120,8 +126,10 @@ func declared(tensor flat.Table) []graph.Axis {
 
 func (s *scope) weight(tensor flat.Table, index int64) (w *graph.Weight) {
 	if id := tensor.Int(tensorExternalBuffer); id != 0 {
-		if w = s.external[id]; w == nil {
-			s.Failf("tensor %s refers to external buffer %d, which the file does not list; export the model again", key(s.index, index), id)
+		w = s.external[id]
+		if w == nil {
+			s.Failf("tensor %s refers to external buffer %d, which the file does not list; export the model again",
+				key(s.index, index), id)
 		}
 	} else if i := tensor.Int(tensorBuffer); i != 0 || len(s.buffers) > 0 {
 		w = pick(s.reader, s.buffers, i, "tensor "+key(s.index, index), "buffer")
@@ -170,7 +178,8 @@ func (s *scope) node(index int64, op flat.Table) *graph.Node {
 		if s.seen[v] {
 			s.Failf("%s writes tensor %q, which was written or read before; export the model again", who, v.Name)
 		}
-		s.seen[v], v.Producer = true, n
+		s.seen[v] = true
+		v.Producer = n
 		// No shape is a scalar, unless the file says that the rank is unknown or could not have known it.
 		unknown := code.custom || s.ranked && s.tensors[outputs[i]].Byte(tensorHasRank) == 0
 		if len(v.Declared) == 0 && unknown && n.Op != "" && v.Type != graph.Resource {
@@ -214,7 +223,7 @@ func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
 	if !code.custom && op.Field(operatorCustomOptions) != 0 {
 		n.Attrs[StrayOptionsAttr] = int64(1)
 	}
-	if n.Type == "CONCATENATION" && !s.quantisedAlike(slices.Concat(op.Ints(operatorInputs), op.Ints(operatorOutputs))) {
+	if n.Type == "CONCATENATION" && !s.quantisedAlike(op) {
 		n.Attrs[RequantisesAttr] = int64(1)
 	}
 	isEmpty := func(a graph.Axis) bool { return a.Size == 0 }
@@ -225,8 +234,8 @@ func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
 	}
 }
 
-// quantisedAlike reports whether the tensors with these indices have the same first scale and zero point.
-func (s *scope) quantisedAlike(indices []int64) bool {
+// quantisedAlike reports whether an operator's tensors all have the same first scale and zero point.
+func (s *scope) quantisedAlike(op flat.Table) bool {
 	first := func(t flat.Table, slot int, width int64) int64 {
 		if start, n := t.Vector(slot, width); n > 0 {
 			return t.Unsigned(start, width)
@@ -234,7 +243,7 @@ func (s *scope) quantisedAlike(indices []int64) bool {
 		return 0
 	}
 	seen := map[[2]int64]bool{}
-	for _, i := range indices {
+	for _, i := range slices.Concat(op.Ints(operatorInputs), op.Ints(operatorOutputs)) {
 		if i >= 0 { // the rest have been checked
 			q := s.tensors[i].Table(tensorQuantization)
 			seen[[2]int64{first(q, quantScale, 4), first(q, quantZeroPoint, 8)}] = true

@@ -59,13 +59,13 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 func (p *interpreter) describeBuild() {
 	if p.Rejected != "" {
 		p.Accuracy.Activations = stats.Estimate
-		p.Notes = append(p.Notes, "No arena will serve this file. The figures are only a guide for a model like it that does run.")
+		p.Notes = append(p.Notes, "No arena will serve this file. The figures are a guide for one like it that runs.")
 		return
 	}
 	const format = "The arena to declare is for a %d-bit build with %s, and has a margin of %d bytes."
 	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, p.build.library.title, p.margin))
 	if p.build.library.isEstimate {
-		p.Notes = append(p.Notes, "The scratch comes from the library's size functions; its kernels were not run on that chip.")
+		p.Notes = append(p.Notes, "The scratch is from the library's size functions, not from a run on that chip.")
 		p.Accuracy.Activations = stats.Estimate
 	}
 }
@@ -155,7 +155,7 @@ func (m *micro) inArena(v *graph.Value) bool {
 	return v.Weight == nil && v.Type.Bits() >= 0 && microBytes(v) != dim.Zero
 }
 
-// requestScratch adds the buffers that a node's kernel asks for. Like tensors, they are shared by all calls of a subgraph.
+// requestScratch adds the buffers that a node's kernel asks for. All calls of a subgraph share them.
 func (m *micro) requestScratch(n *graph.Node) {
 	subgraph, index, native := n.Position()
 	kernel, _ := m.build.kernel(n.Type)

@@ -91,7 +91,7 @@ func disagreement(p *interpreter, cell string, leastOver int64) string {
 	case over < leastOver || over > mostOver:
 		return fmt.Sprintf("the tail is %d over the real %d", over, tail)
 	case arena < head+tail || arena-p.margin < least:
-		return fmt.Sprintf("the arena is %d with a margin of %d, but it needs %d", arena, p.margin, max(head+tail, least))
+		return fmt.Sprintf("the arena is %d, its margin %d, its need %d", arena, p.margin, max(head+tail, least))
 	}
 	return ""
 }
