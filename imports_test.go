@@ -54,6 +54,7 @@ var mayImport = map[string][]string{
 
 var anywhere = []string{
 	"trace", "debugcaps", "internal/atomicfile", "internal/bytesize", "internal/flat", "internal/sheet",
+	"internal/shell",
 }
 
 // standardOnly are the packages that a runtime can embed without taking on another module.

@@ -37,6 +37,9 @@ func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 	summary := target.SummarizePlan(len(list.Regions), found, o)
 	summary.Header = c.header(c.now)
 	summary.Accuracy = accuracy
+	if p := c.now.program; p != nil && len(p.Overlaps) > 0 {
+		summary.Notes = append(summary.Notes, "A CSV cannot say that two live buffers may overlap, so in this plan none do.")
+	}
 	if len(list.Regions) <= maxCompared {
 		r, err := c.Totals()
 		if err != nil {
@@ -72,7 +75,7 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 	list, accuracy := &lifetimes.List{}, stats.Exact
 	producers := lifetimes.Column{Name: "node"}
 	taken := map[string]bool{"": true}
-	for i, r := range c.now.program.Regions {
+	for i, r := range c.now.program.RegionsApart(c.now.binding) {
 		id, node := r.Name, ""
 		if len(r.Members) > 0 {
 			v := r.Members[0].Value

@@ -13,7 +13,12 @@ const (
 	AttrPosition = "position"
 	// AttrTouches names all the state that a node reads or writes beside its operands. Such a node has no other effect.
 	AttrTouches = "touches"
+	// AttrTransient marks a node whose outputs may last only until the next such node runs.
+	AttrTransient = "transient"
 )
+
+// Transient reports whether n has [AttrTransient].
+func (n *Node) Transient() bool { return Attr(n, AttrTransient, int64(0)) != 0 }
 
 // Addend returns the input that n adds its result to in place, or nil.
 func (n *Node) Addend() *Value { return n.Input(int(Attr(n, AttrAddend, int64(None)))) }

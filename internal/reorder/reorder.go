@@ -19,7 +19,7 @@ type Problem struct {
 // Node is one step.
 type Node struct {
 	After []int // the earlier nodes that must run before it
-	Extra int64 // bytes that it needs only while it runs
+	Extra int64 // bytes that it needs only while it runs, or if negative, that its own buffers share then
 }
 
 // Buffer is memory that is held from the first of its users to the last.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/reorder"
 )
 
 // Orders holds new orders of nodes, as indices into the runtime's own order.
@@ -120,7 +119,7 @@ func (p *Program) searchOrders(ctx context.Context, depth int, keepInPlace bool)
 			continue
 		}
 		work := reorderWork / len(p.Steps) * len(g.Nodes) / (depth + 1)
-		order := reorder.Search(u.problem(g.Graph, keepInPlace), work).Order
+		order := searchRuns(u.problem(g.Graph, keepInPlace), runsOf(g.Graph), work)
 		if slices.IsSorted(order) {
 			continue
 		}

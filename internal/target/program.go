@@ -151,6 +151,29 @@ func (p *Program) Packable(regions []Region, b dim.Binding) []pack.Region {
 	return packable
 }
 
+// RegionsApart returns the regions for a plan that knows no overlaps.
+// If some are Entangled, one region stands for all that are fixed, and covers their steps and bytes.
+func (p *Program) RegionsApart(b dim.Binding) []Region {
+	first := slices.IndexFunc(p.Regions, func(r Region) bool { return r.Entangled })
+	if first < 0 {
+		return p.Regions
+	}
+	whole := p.Regions[first]
+	var top int64
+	var free []Region
+	for i, sized := range p.Packable(p.Regions, b) {
+		if !sized.Fixed {
+			free = append(free, p.Regions[i])
+			continue
+		}
+		whole.Start, whole.End = min(whole.Start, sized.Start), max(whole.End, sized.End)
+		whole.Offset = min(whole.Offset, sized.Offset)
+		top = max(top, Sum(sized.Offset, sized.Size))
+	}
+	whole.Size = dim.Of(top - whole.Offset)
+	return slices.Insert(free, 0, whole)
+}
+
 // RoundUp rounds a size up to a multiple of the unit, and stops at the largest int64.
 func RoundUp(size, unit int64) int64 { return Sum(size, (unit-size%unit)%unit) }
 

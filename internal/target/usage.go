@@ -16,6 +16,7 @@ type usage struct {
 	packed []pack.Region
 	region []int       // by value ID, counted from 1
 	live   []int64     // bytes at each step
+	saved  []int64     // by step: the most that a permitted overlap takes off those
 	calls  map[int]int // how many copies there are of each subgraph of the file
 	shared bool        // some region has several members
 }
@@ -27,6 +28,7 @@ func newUsage(p *Program) *usage {
 		packed:  p.Packable(p.Regions, p.Env.Binding()),
 		region:  make([]int, p.NumValues),
 		live:    make([]int64, len(p.Steps)+2),
+		saved:   make([]int64, len(p.Steps)+2),
 		calls:   map[int]int{},
 	}
 	if pack.Check(u.packed) != nil {
@@ -42,6 +44,10 @@ func newUsage(p *Program) *usage {
 	}
 	for step := 1; step < len(u.live); step++ {
 		u.live[step] += u.live[step-1]
+	}
+	for _, pair := range p.Overlaps {
+		in, out := u.packed[pair.Input], u.packed[pair.Output]
+		u.saved[out.Start] = max(u.saved[out.Start], min(in.Size, out.Size-pair.Lead))
 	}
 	for n := range p.Graph.AllNodes() {
 		if subgraph, index, ok := n.Position(); ok && index == 0 {
@@ -71,7 +77,7 @@ type problemBuilder struct {
 }
 
 // problem describes one graph. Whatever else is live at a node's steps, such as
-// scratch or the tensors of its bodies, is taken to go wherever the node goes.
+// scratch or the tensors of its bodies, is taken to go wherever the node goes. So is what it saves by an overlap.
 func (u *usage) problem(g *graph.Graph, keepInPlace bool) *reorder.Problem {
 	b := &problemBuilder{usage: u, keepInPlace: keepInPlace, bufferOf: map[int]int{}, firstStep: len(u.Steps)}
 	b.Nodes = dependencies(g)
@@ -90,7 +96,7 @@ func (u *usage) problem(g *graph.Graph, keepInPlace bool) *reorder.Problem {
 	for i, modelled := range b.Profile(b.Problem.Given()) {
 		if n := g.Nodes[i]; usesMemory[i] {
 			actual := slices.Max(u.live[n.Entry : n.Exit+1])
-			b.Nodes[i].Extra = max(actual-modelled, 0)
+			b.Nodes[i].Extra = max(actual-modelled, 0) - u.saved[n.Entry]
 		}
 	}
 	return &b.Problem

@@ -15,7 +15,7 @@ func FuzzRead(f *testing.F) {
 	folder := f.TempDir()
 	f.Fuzz(func(t *testing.T, data []byte, choice uint8) {
 		exercise.File(t, exercise.Write(t, folder, "model.tflite", data), choice)
-		if out, err := tflite.WithPlan(data, nil, nil); err == nil && !tflite.Sniff(out) {
+		if out, err := (tflite.Plan{}).AddTo(data); err == nil && !tflite.Sniff(out) {
 			t.Error("the rewritten file is no TFLite file")
 		}
 	})

@@ -41,8 +41,12 @@ func Variable(n *graph.Node) string {
 }
 
 // markTouches says which resource variable a node reads or assigns. Making a handle to one touches nothing.
+// Nor does decoding weights, but it may put them in memory that the next decoding uses again.
 func markTouches(n *graph.Node) {
 	switch name := Variable(n); {
+	case n.Type == "TFLM_DECODE":
+		n.Attrs[graph.AttrTouches] = []string{}
+		n.Attrs[graph.AttrTransient] = int64(1)
 	case name == "":
 	case n.Type == "VAR_HANDLE":
 		n.Attrs[graph.AttrTouches] = []string{}

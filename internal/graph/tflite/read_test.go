@@ -168,7 +168,7 @@ func TestWithPlan(t *testing.T) {
 	file = slices.Concat(file, make([]byte, 2048-len(file)), weights, []byte("zip"))
 
 	offsets := map[string]int64{"0:0": 32, "0:4": 0, "1:1": 16}
-	out, err := WithPlan(file, offsets, map[int][]int{0: {1, 0, 2}})
+	out, err := Plan{Offsets: offsets, Orders: map[int][]int{0: {1, 0, 2}}}.AddTo(file)
 	if err != nil {
 		t.Fatal(err)
 	}

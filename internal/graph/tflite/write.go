@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	flatbuffers "github.com/google/flatbuffers/go"
+
 	"github.com/memstat/memstat/internal/flat"
 	"github.com/memstat/memstat/internal/graph"
 )
@@ -29,11 +30,6 @@ type Plan struct {
 	Offsets map[string]int64 // by tensor key; the runtime places the other tensors
 	Orders  map[int][]int    // for some subgraphs, the present indices of their operators in a new order
 	Record  graph.PlanRecord
-}
-
-// WithPlan is [Plan.AddTo] for a plan with no record.
-func WithPlan(data []byte, offsets map[string]int64, orders map[int][]int) ([]byte, error) {
-	return Plan{Offsets: offsets, Orders: orders}.AddTo(data)
 }
 
 // AddTo returns a copy of a file that [Read] accepts, with this plan in place of any that it had.

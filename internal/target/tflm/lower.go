@@ -49,7 +49,9 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 			"Converting it to TFLite will fuse some nodes away.")
 	}
 	p.Regions = p.requests
-	p.applyOfflinePlan()
+	if err := p.applyOfflinePlan(); err != nil {
+		return nil, err
+	}
 	p.estimateTail()
 	p.describeBuild()
 	return p, nil

@@ -2,117 +2,134 @@ package tflm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan/pack"
 )
 
-// applyOfflinePlan fixes the requests that the file's own plan places, and joins those that it overlaps.
-func (p *interpreter) applyOfflinePlan() {
-	if len(p.Model.Offsets) == 0 || p.Reordered() {
-		return
-	}
-	if len(p.Sizes.Shapes) > 0 && slices.ContainsFunc(p.Values, resized) {
+// applyOfflinePlan fixes the requests that the file's own plan places, and lists the overlaps that it may have.
+func (p *interpreter) applyOfflinePlan() error {
+	resized := func(v *graph.Value) bool { return v.Kind == graph.Input && !hasStoredShape(v) }
+	switch {
+	case p.Model.Offsets == nil && p.Model.Record.Sharing == "":
+		return nil
+	case len(p.Sizes.Shapes) > 0 && slices.ContainsFunc(p.Values, resized), p.SharedKV && len(p.KV) > 0:
 		p.Notes = append(p.Notes, "The file's offline plan is for its stored shapes, so it is left out.")
-		return
+		return nil
 	}
-	var fixed []*group
+	p.Overlaps = p.permittedPairs(p.recordedSharing())
+	if len(p.Model.Offsets) == 0 || p.Reordered() {
+		return nil
+	}
+	var fixed []int
+	placesVariable := false
 	for i := range p.requests {
-		if r := &p.requests[i]; r.Members != nil {
-			if r.Offset, r.Fixed = p.Model.Offsets[graph.Original(r.Members[0].Value.Key)]; r.Fixed {
-				top := dim.Of(r.Offset).Add(aligned(r.Size))
-				fixed = append(fixed, &group{r.Start, r.End, r.Offset, p.Env.Binding().Range(top).Hi, []int{i}})
-			}
+		r := &p.requests[i]
+		if r.Members == nil {
+			continue
+		}
+		r.Offset, r.Fixed = p.Model.Offsets[graph.Original(p.tensorOf(i).Key)]
+		if r.Fixed {
+			fixed = append(fixed, i)
+			placesVariable = placesVariable || p.tensorOf(i).Kind == graph.State
 		}
 	}
-	joined := joinOverlapping(fixed)
+	unexplained, err := p.unexplainedOverlaps(fixed)
+	if err != nil {
+		return err
+	}
+	p.Overlaps = append(p.Overlaps, unexplained...)
+	// A plan with a record has no secret reasons: it is wrong, at least for these kernels.
+	p.unsafePlan = unexplained != nil && p.recordedSharing() != apart
 	// A variable in the plan must outlive its last step, which only the plan's author has seen to.
-	p.keepPlan = len(joined) < len(fixed) || slices.ContainsFunc(p.requests, func(r target.Region) bool { return r.Fixed && r.Members[0].Value.Kind == graph.State })
+	p.keepPlan = placesVariable || unexplained != nil && !p.unsafePlan
 	if p.keepPlan {
 		p.KeepOrder = "The nodes keep their order, on which the file's offline plan relies."
 	}
-	if len(joined) == len(fixed) {
-		for i := range p.requests {
-			p.requests[i].Movable = p.requests[i].Fixed && !p.keepPlan
-		}
-		p.Notes = append(p.Notes, fmt.Sprintf("The runtime takes the offsets of %d tensors from the file's offline plan.", len(fixed)))
-		return
+	for _, i := range fixed {
+		p.requests[i].Movable = !placesVariable && unexplained == nil
 	}
-	p.Regions = slices.Clone(p.requests)
-	for _, c := range joined {
-		p.join(c)
-	}
-	p.Regions = slices.DeleteFunc(p.Regions, func(r target.Region) bool { return r.End == 0 })
-	p.Notes = append(p.Notes, "The file's offline plan overlaps tensors that are live together. Each such group counts as one region, and the plan's offsets stay as they are.")
-}
-
-func resized(v *graph.Value) bool {
-	return v.Kind == graph.Input && !slices.EqualFunc(v.Shape, v.Declared, func(e dim.Expr, a graph.Axis) bool { return e == dim.Of(a.Size) })
-}
-
-// join replaces the first of a group's regions by one that covers them all, and empties the others.
-func (p *interpreter) join(c *group) {
-	if len(c.requests) == 1 {
-		return
-	}
-	slices.Sort(c.requests)
-	whole := target.Region{Start: c.start, End: c.end, Size: dim.Of(c.top - c.bottom), Fixed: true, Offset: c.bottom, Entangled: true}
-	for _, i := range c.requests {
-		for _, m := range p.Regions[i].Members {
-			whole.Members = append(whole.Members, target.Member{Value: m.Value, Offset: dim.Of(p.Regions[i].Offset - c.bottom), Why: "overlapped by the offline plan"})
-		}
-		p.Regions[i].End = 0
-	}
-	p.Regions[c.requests[0]] = whole
-}
-
-// A group is the steps and the bytes that some fixed requests cover.
-type group struct {
-	start, end  int
-	bottom, top int64
-	requests    []int
-}
-
-func (c *group) absorb(d *group) {
-	if len(d.requests) > len(c.requests) {
-		c.requests, d.requests = d.requests, c.requests
-	}
-	*c = group{min(c.start, d.start), max(c.end, d.end), min(c.bottom, d.bottom), max(c.top, d.top), append(c.requests, d.requests...)}
-	d.requests = nil
-}
-
-// joinOverlapping merges groups until none overlap. One that has grown may reach others that it had missed,
-// so it sweeps again; a plan that keeps this up for long becomes a single group.
-func joinOverlapping(all []*group) []*group {
-	const mostSweeps = 32
-	all = slices.Clone(all)
-	for range mostSweeps {
-		before := len(all)
-		sweepGroups(all)
-		if all = slices.DeleteFunc(all, func(c *group) bool { return c.requests == nil }); len(all) == before {
-			return all
+	for _, pair := range unexplained {
+		for _, i := range []int{pair.Input, pair.Output} {
+			p.requests[i].Entangled = true
+			p.requests[i].Members[0].Why = "overlapped by the offline plan"
 		}
 	}
-	for _, c := range all[1:] {
-		all[0].absorb(c)
-	}
-	return all[:1]
+	p.Notes = append(p.Notes, p.describeOfflinePlan(len(fixed), unexplained != nil))
+	return nil
 }
 
-func sweepGroups(all []*group) {
-	slices.SortStableFunc(all, func(a, b *group) int { return a.start - b.start })
-	var latest []*group // the last to start at each offset, from the lowest up
-	for _, c := range all {
-		from, _ := slices.BinarySearchFunc(latest, c.bottom+1, func(d *group, at int64) int { return cmp.Compare(d.top, at) })
-		to := from
-		for ; to < len(latest) && latest[to].bottom < c.top; to++ {
-			if latest[to].end > c.start {
-				c.absorb(latest[to])
+func (p *interpreter) describeOfflinePlan(tensors int, entangled bool) string {
+	taken := fmt.Sprintf("The runtime takes the offsets of %d tensors from the file's offline plan.", tensors)
+	switch kernels := p.build.library.name; {
+	case p.unsafePlan:
+		return fmt.Sprintf("The file's offline plan overlaps tensors in a way that is not safe with the %s kernels, "+
+			"so the results may be wrong. Plan the model again with --set kernels=%[1]s.", kernels)
+	case entangled:
+		return "The file's offline plan overlaps tensors that are live together, so its offsets stay as they are."
+	case len(p.Overlaps) > 0:
+		return fmt.Sprintf("%s It lets outputs overwrite inputs that the %s kernels have finished reading; "+
+			"with other kernels the results may be wrong.", taken, kernels)
+	}
+	return taken
+}
+
+// Limits on the search for overlaps that no record explains. Vela's plans have a few for each operator.
+const (
+	mostUnexplained = 1 << 20
+	mostComparisons = 1 << 28
+)
+
+var errTooEntangled = errors.New("the file's offline plan overlaps too many tensors that are live together " +
+	"(the limit is about a million pairs); plan the original model again")
+
+// unexplainedOverlaps returns the pairs of fixed requests that share bytes without leave, each with the lead that it has.
+func (p *interpreter) unexplainedOverlaps(fixed []int) (pack.Overlaps, error) {
+	all := p.Packable(p.requests, p.Env.Binding())
+	regions := make([]pack.Region, len(fixed))
+	offsets := make([]int64, len(fixed))
+	for k, i := range fixed {
+		regions[k], offsets[k] = all[i], all[i].Offset
+	}
+	err := p.Overlaps.Among(fixed).Verify(regions, offsets, pack.NoCapacity)
+	if _, collides := errors.AsType[*pack.Violation](err); !collides {
+		return nil, nil // the report will say if the sizes are too large
+	}
+	permitted := map[pack.Overlap]bool{}
+	for _, pair := range p.Overlaps {
+		distance := all[pair.Input].Offset - all[pair.Output].Offset
+		if distance >= pair.Lead && (distance == 0 || !pair.InPlace) {
+			permitted[asTheyLie(all, pair.Input, pair.Output)] = true
+		}
+	}
+
+	var found pack.Overlaps
+	var live []int
+	comparisons := 0
+	byStart := func(i, j int) int { return cmp.Or(all[i].Start-all[j].Start, i-j) }
+	for _, i := range slices.SortedFunc(slices.Values(fixed), byStart) {
+		live = slices.DeleteFunc(live, func(j int) bool { return all[j].End <= all[i].Start })
+		for _, j := range live {
+			if pair := asTheyLie(all, i, j); pair.Lead < all[pair.Output].Size && !permitted[pair] {
+				found = append(found, pair)
 			}
 		}
-		latest = slices.Replace(latest, from, to, c)
+		live = append(live, i)
+		comparisons += len(live)
+		if comparisons > mostComparisons || len(found) > mostUnexplained {
+			return nil, errTooEntangled
+		}
 	}
+	return found, nil
+}
+
+// asTheyLie returns the permission that two fixed regions would need to stay where they are.
+func asTheyLie(regions []pack.Region, i, j int) pack.Overlap {
+	if cmp.Or(cmp.Compare(regions[i].Offset, regions[j].Offset), i-j) > 0 {
+		i, j = j, i
+	}
+	return pack.Overlap{Input: j, Output: i, Lead: regions[j].Offset - regions[i].Offset}
 }

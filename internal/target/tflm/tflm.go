@@ -23,7 +23,13 @@ var Runtime = &target.Runtime{
 	Infer:        infer,
 	Lower:        lower,
 	Settings: []target.Setting{
-		{Name: kernelsSetting, Summary: "the firmware's kernel library", Choices: kernelChoices(), Machine: true},
+		{
+			Name:     kernelsSetting,
+			Summary:  "the firmware's kernel library; a planned file may record it",
+			Choices:  kernelChoices(),
+			FromFile: recordedKernels,
+			Machine:  true,
+		},
 		{
 			Name:    pointerSetting,
 			Summary: "the bits in a pointer: 64 on a computer, and 32 on a microcontroller",
@@ -49,10 +55,12 @@ func infer(m *graph.Model, o ops.Options) (*ops.Inferred, error) {
 type interpreter struct {
 	*target.Program
 	build build
-	// requests are what the interpreter gives its planner: the regions, before those that the file overlaps are joined.
+	// requests are what the interpreter gives its planner. They are the program's regions too.
 	requests []target.Region
 	// keepPlan says that the file's plan knows more than its graph shows, so that it may not be changed.
 	keepPlan bool
+	// unsafePlan says that it overlaps tensors beyond what its record allows with the build's kernels.
+	unsafePlan bool
 
 	tail     dim.Expr // what it keeps at the end of its arena
 	starting dim.Expr // what it borrows from the head while it starts
@@ -62,20 +70,10 @@ type interpreter struct {
 // Serve implements [target.Lowered].
 func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Process, error) {
 	activations := r.Report.Activations
-	head := stats.Figure{Name: "tensors and scratch (head)", Bytes: activations.RuntimeBytes, Accuracy: activations.Accuracy}
-	tail := stats.Figure{Name: "persistent tail", Bytes: r.Binding.Range(p.tail).Hi, Accuracy: stats.Estimate}
-	arena := stats.Figure{Name: "arena to declare", Bytes: p.arenaToDeclare(r.Binding, head.Bytes), Accuracy: stats.Estimate}
-
-	inside := stats.Figure{Name: "interpreter's data (tail)", Bytes: tail.Bytes, Accuracy: tail.Accuracy}
-	ram := target.SumRAM(head, inside)
-	ram.LimitBytes = arena.Bytes
-	ram.LimitName = arena.Name
-	ram.LoadBytes = target.Sum(r.Binding.Range(p.starting).Hi, tail.Bytes)
-	ram.AnonymousBytes = ram.Bytes
-	process := target.Process{RAM: ram, Extras: []stats.Figure{tail, arena}}
-	if p.Rejected != "" {
-		process.RAM.LimitName = "arena, if it could run"
-		process.Extras = []stats.Figure{tail}
+	ram := p.ram(r.Binding, activations.RuntimeBytes, activations.Accuracy)
+	process := target.Process{RAM: ram, Extras: []stats.Figure{p.tailAt(r.Binding)}, Advice: p.advise(r)}
+	if p.Rejected == "" {
+		process.Extras = append(process.Extras, stats.Figure{Name: ram.LimitName, Bytes: ram.LimitBytes, Accuracy: stats.Estimate})
 	}
 	if streams := int64(r.Report.StreamsCount); streams > 1 {
 		repeat(&process.RAM, streams)
@@ -93,6 +91,25 @@ func repeat(ram *stats.RAM, interpreters int64) {
 		*size = product(*size, interpreters).Peek().Hi
 	}
 	ram.LimitName = "all the arenas together"
+}
+
+func (p *interpreter) tailAt(b dim.Binding) stats.Figure {
+	return stats.Figure{Name: "persistent tail", Bytes: b.Range(p.tail).Hi, Accuracy: stats.Estimate}
+}
+
+// ram returns the figures of one arena, given its head.
+func (p *interpreter) ram(b dim.Binding, head int64, accuracy stats.Accuracy) stats.RAM {
+	tail := p.tailAt(b)
+	tail.Name = "interpreter's data (tail)"
+	ram := target.SumRAM(stats.Figure{Name: "tensors and scratch (head)", Bytes: head, Accuracy: accuracy}, tail)
+	ram.LimitBytes = p.arenaToDeclare(b, head)
+	ram.LimitName = "arena to declare"
+	if p.Rejected != "" {
+		ram.LimitName = "arena, if it could run"
+	}
+	ram.LoadBytes = target.Sum(b.Range(p.starting).Hi, tail.Bytes)
+	ram.AnonymousBytes = ram.Bytes
+	return ram
 }
 
 // arenaToDeclare returns the size of the array in which the model starts and runs, given its head.

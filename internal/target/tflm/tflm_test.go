@@ -3,6 +3,7 @@ package tflm
 import (
 	"bytes"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -19,12 +20,17 @@ import (
 	"github.com/memstat/memstat/memplan/pack"
 )
 
-func tryTFLite(file []byte, reorder bool) (*interpreter, error) {
+// compileWith compiles a file for a kernel library, or for the file's own if that is "".
+func compileWith(file []byte, kernels string, reorder bool) (*interpreter, error) {
 	m, err := tflite.Read(file)
 	if err != nil {
 		return nil, err
 	}
-	p, err := target.Compile(context.Background(), m, target.Options{Runtime: Runtime, Reorder: reorder, Debug: &debugcaps.Config{}})
+	o := target.Options{Runtime: Runtime, Reorder: reorder, Debug: &debugcaps.Config{}}
+	if kernels != "" {
+		o.Given = map[string]string{kernelsSetting: kernels}
+	}
+	p, err := target.Compile(context.Background(), m, o)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +39,7 @@ func tryTFLite(file []byte, reorder bool) (*interpreter, error) {
 
 func compileTFLite(t *testing.T, file []byte, reorder bool) *interpreter {
 	t.Helper()
-	p, err := tryTFLite(file, reorder)
+	p, err := compileWith(file, "", reorder)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -153,62 +159,13 @@ func randomModel(r *rand.Rand, operators int32) tt.Subgraph {
 	return tt.Graph(tensors, ops...)
 }
 
-func TestRuntimeFollowsTheOfflinePlan(t *testing.T) {
-	r, smaller := rand.New(rand.NewPCG(1, 2)), 0
-	for i := range 60 {
-		file := tt.File(randomModel(r, 14))
-		own, _ := compileTFLite(t, file, false).runtimePlan()
-		p := compileTFLite(t, file, i%2 == 0)
-		plan, err := p.offlinePlan(t.Context(), pack.Options{Threads: 1})
-		if err != nil {
-			t.Fatal(err)
-		}
-		file, err = tflite.WithPlan(file, p.tensorOffsets(plan), p.OperatorOrders())
-		if err != nil {
-			t.Fatal(err)
-		}
-		again := compileTFLite(t, file, false)
-		got, _ := again.runtimePlan()
-		if err := pack.Verify(again.Packable(again.requests, again.Env.Binding()), got.Offsets, plan.Size); err != nil || got.Size != plan.Size || got.Size > own.Size {
-			t.Fatalf("model %d: promised %d, was %d, is %d: %v", i, plan.Size, own.Size, got.Size, err)
-		}
-		if got.Size < own.Size {
-			smaller++
-		}
-	}
-	if smaller < 20 {
-		t.Errorf("only %d plans were smaller", smaller)
-	}
-}
-
 func TestOfflinePlanLeavesRoomForInnerVariables(t *testing.T) {
 	inner := tt.Graph([]tt.Tensor{row, row, {Shape: []int32{4}, Variable: true}, row}, tt.Op(tt.Add, 0, 2, 3))
 	p := compileTFLite(t, tt.File(tt.Graph([]tt.Tensor{row, filled(typed(tt.Bool)), row}, tt.Op(tt.If, 1, 0, 2).With(tt.Table{0: int32(1), 1: int32(1)})), inner), false)
 	plan, _ := p.runtimePlan()
-	offsets := p.tensorOffsets(plan)
+	offsets := p.tensorOffsets(plan.Offsets)
 	if _, planned := offsets["0:2"]; planned || len(offsets) != len(p.requests)-1 {
 		t.Errorf("the plan is %v; it must leave out 0:2, whose entry the runtime takes for that of variable 1:2", offsets)
-	}
-}
-
-func TestJoinedGroupsNeverOverlap(t *testing.T) {
-	r := rand.New(rand.NewPCG(3, 4))
-	for range 300 {
-		var all []*group
-		for i := range 12 {
-			start, bottom := r.IntN(20), r.Int64N(20)
-			all = append(all, &group{start, start + 1 + r.IntN(4), bottom, bottom + 1 + r.Int64N(4), []int{i}})
-		}
-		var regions []pack.Region
-		var offsets []int64
-		members := 0
-		for _, c := range joinOverlapping(all) {
-			regions, offsets = append(regions, pack.Region{Start: c.start, End: c.end, Size: c.top - c.bottom}), append(offsets, c.bottom)
-			members += len(c.requests)
-		}
-		if err := pack.Verify(regions, offsets, pack.NoCapacity); err != nil || members != len(all) {
-			t.Fatalf("%d of %d members: %v", members, len(all), err)
-		}
 	}
 }
 
@@ -217,20 +174,23 @@ func FuzzMicro(f *testing.F) {
 	f.Add(tt.File(randomModel(rand.New(rand.NewPCG(5, 6)), 8)))
 	f.Add(tt.File(streaming))
 	f.Add(tt.Model{Subgraphs: []tt.Subgraph{rectifier, rectifier}, Plan: []int32{0, 8, -1, 0}}.Bytes())
+	f.Add(tt.File(randomNetwork(rand.New(rand.NewPCG(7, 8)), 5)))
+	f.Add(tt.File(compressed))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		p, err := tryTFLite(file, true)
+		p, err := compileWith(file, "reference", true)
 		if err != nil {
 			return
 		}
+		_, _ = p.Verify(t.Context(), pack.NoCapacity)
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
-		plan, err := p.offlinePlan(ctx, pack.Options{Threads: 1})
-		if err != nil {
-			return
-		}
 		before := slices.Clone(file)
-		if _, err := tflite.WithPlan(file, p.tensorOffsets(plan), p.OperatorOrders()); !bytes.Equal(file, before) {
+		_, err = p.PlanFile(ctx, file, withOverlap)
+		if !bytes.Equal(file, before) {
 			t.Errorf("the input was changed (%v)", err)
+		}
+		if errors.Is(err, errFailedCheck) {
+			t.Error(err)
 		}
 	})
 }

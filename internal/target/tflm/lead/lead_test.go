@@ -173,14 +173,14 @@ func TestWalkPassesEachLeadAndCatchesAShorterOne(t *testing.T) {
 				permits++
 				var w walk.Walker
 				for _, extra := range []int64{0, 1, random.Int64N(200)} {
-					if err := w.Check(n, x, permit.Lead+extra); err != nil {
+					if err := w.Check(n, x, permit.Lead+extra, 0); err != nil {
 						t.Fatalf("%s at a lead of %d+%d: %v", describe(n), permit.Lead, extra, err)
 					}
 				}
-				if permit.Lead > 0 && tt.least(n) && w.Check(n, x, permit.Lead-1) == nil {
+				if permit.Lead > 0 && tt.least(n) && w.Check(n, x, permit.Lead-1, 0) == nil {
 					t.Fatalf("%s: the walk passes a lead one byte short of %d", describe(n), permit.Lead)
 				}
-				if w.Check(n, x, permit.Lead/4) != nil {
+				if w.Check(n, x, permit.Lead/4, 0) != nil {
 					caught++
 				}
 			}
@@ -210,10 +210,10 @@ func TestKnownLeads(t *testing.T) {
 			t.Errorf("%s: allowed is %v (-want +got):\n%s", name, ok, diff)
 		}
 		var w walk.Walker
-		if err := w.Check(tt.node, tt.node.Inputs[0], got.Lead); err != nil {
+		if err := w.Check(tt.node, tt.node.Inputs[0], got.Lead, 0); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
-		if w.Check(tt.node, tt.node.Inputs[0], got.Lead-1) == nil {
+		if w.Check(tt.node, tt.node.Inputs[0], got.Lead-1, 0) == nil {
 			t.Errorf("%s: the walk passes an output one byte higher", name)
 		}
 	}
@@ -236,7 +236,7 @@ func TestBothRefuse(t *testing.T) {
 		if permit, ok := lead.Of(n, x); ok {
 			t.Errorf("%s: got the permit %+v", name, permit)
 		}
-		if new(walk.Walker).Check(n, x, 16) == nil {
+		if new(walk.Walker).Check(n, x, 16, 0) == nil {
 			t.Errorf("%s: the walk passes", name)
 		}
 	}
@@ -246,7 +246,7 @@ func TestWalkRefusesAHugeKernelAtOnce(t *testing.T) {
 	x := tensor(graph.Int8, 1, 30000, 30000, 1)
 	attrs := graph.Attrs{"auto_pad": "SAME_UPPER", "strides": []int64{1, 1}, "kernel_shape": []int64{99, 99}}
 	n := node("MAX_POOL_2D", attrs, tensor(graph.Int8, 1, 30000, 30000, 1), x)
-	if err := new(walk.Walker).Check(n, x, 1<<24); !errors.Is(err, walk.ErrTooLong) {
+	if err := new(walk.Walker).Check(n, x, 1<<24, 0); !errors.Is(err, walk.ErrTooLong) {
 		t.Errorf("got %v, want ErrTooLong", err)
 	}
 }

@@ -31,12 +31,14 @@ type Walker struct {
 
 // Check runs a node whose output starts distance bytes below one of its inputs.
 // It returns an error if the node then reads a byte of that input after it has written there.
-func (w *Walker) Check(n *graph.Node, input *graph.Value, distance int64) error {
+// For a kernel that goes in the same order but in larger pieces, each write reaches ahead bytes further.
+func (w *Walker) Check(n *graph.Node, input *graph.Value, distance, ahead int64) error {
 	kernel := kernels[n.Type]
 	if kernel == nil || len(n.Outputs) != 1 || !walkable(input) || !walkable(n.Outputs[0]) {
 		return ErrUnknown
 	}
-	r := &run{Node: n, Walker: w, watched: input, output: n.Outputs[0], distance: distance, low: math.MaxInt64}
+	r := &run{Node: n, Walker: w, watched: input, output: n.Outputs[0], distance: distance, ahead: ahead}
+	r.low = math.MaxInt64
 	// C++ lets a compiler assume that arrays of two types are apart, unless one is of bytes.
 	if input.Type != r.output.Type && width(input) != 1 && width(r.output) != 1 {
 		return ErrUnknown
@@ -56,7 +58,7 @@ type run struct {
 	*graph.Node
 	*Walker
 	watched, output *graph.Value
-	distance        int64
+	distance, ahead int64
 	low, high       int64 // the bytes of the output from the lowest written so far to the highest
 	err             error
 }
@@ -79,7 +81,7 @@ func (r *run) expect(factors ...int64) bool {
 func (r *run) write(first, count int64) {
 	size := width(r.output)
 	r.low = min(r.low, first*size)
-	r.high = max(r.high, (first+count)*size)
+	r.high = max(r.high, (first+count)*size+r.ahead)
 }
 
 // read loads count elements of an input, from element first on.

@@ -1,0 +1,83 @@
+package tflm
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/shell"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
+)
+
+// quickHead returns the head that a plan with this sharing is sure to reach, and whether that is below a given one.
+func (p *interpreter) quickHead(share sharing, toBeat int64) (int64, bool) {
+	if p.keepPlan || p.unsafePlan {
+		return 0, false
+	}
+	c := p.candidate(share)
+	if c.bound >= toBeat || share != apart && c.pairs == nil {
+		return 0, false
+	}
+	s, err := newPlanSearch(c, pack.Options{})
+	if err == nil {
+		err = s.tryQuickly([]*candidate{c})
+	}
+	return s.plan.Size, err == nil && s.plan.Size < toBeat
+}
+
+// advise says what a plan inside the file would save, with the tensors apart and then overlapped.
+func (p *interpreter) advise(r target.Request) []string {
+	canHoldPlan := p.Model.Format == graph.TFLite && p.Model.EntrySubgraph == 0 && len(p.Sizes.Shapes) == 0 && !p.SharedKV
+	if r.Quick || !canHoldPlan || p.Rejected != "" {
+		return nil
+	}
+	var advice []string
+	before := r.Report.Activations.RuntimeBytes
+	least := before
+	for _, share := range slices.Compact([]sharing{p.recordedSharing(), overlapping}) {
+		head, ok := p.quickHead(share, least)
+		if !ok {
+			continue
+		}
+		least = head
+		how := "A plan inside the file"
+		if share == overlapping {
+			how = fmt.Sprintf("With the %s kernels, outputs can overwrite inputs that have been read. That", p.build.library.name)
+		}
+		advice = append(advice, fmt.Sprintf("%s would save %s, %s of the head, and the arena to declare would be %s: %s",
+			how, bytesize.Format(before-head), bytesize.Percent(before-head, before),
+			bytesize.Format(p.arenaToDeclare(r.Binding, head)), p.planCommand(r.Report, share)))
+	}
+	slices.Reverse(advice) // the larger saving first
+	return advice
+}
+
+// planCommand returns the command that writes a plan with this sharing, for the model of a report.
+func (p *interpreter) planCommand(r *stats.Report, share sharing) string {
+	output := "planned.tflite"
+	if filepath.Base(r.File) == output {
+		output = "replanned.tflite"
+	}
+	words := []string{"memstat", "plan", shell.Quote(cmp.Or(r.File, "MODEL")), "-o", output}
+	if r.Options != nil && r.Options.Entry != "" {
+		words = append(words, "--entry", shell.Quote(r.Options.Entry))
+	}
+	if p.Reordered() {
+		words = append(words, "--reorder")
+	}
+	if share == overlapping {
+		words = append(words, "--overlap")
+	}
+	for _, name := range []string{kernelsSetting, pointerSetting} {
+		if p.Given[name] != "" || name == kernelsSetting && share == overlapping {
+			words = append(words, "--set", name+"="+p.Settings[name])
+		}
+	}
+	return strings.Join(words, " ")
+}
