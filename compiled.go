@@ -48,7 +48,7 @@ func (m *Model) CompileContext(ctx context.Context, o Options) (*Compiled, error
 		return nil, err
 	}
 	c := &Compiled{model: m, options: o}
-	c.now, err = c.resize(ctx, &sized{how: how}, o.Dims)
+	c.now, err = using(m, func() (*sized, error) { return c.resize(ctx, &sized{how: how}, o.Dims) })
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (c *Compiled) resize(ctx context.Context, from *sized, changes map[string]i
 	dims := map[string]int64{}
 	maps.Copy(dims, from.how.Sizes.Dims)
 	maps.Copy(dims, changes)
-	if err := checkDims(dims); err != nil {
+	if err := cmp.Or(checkDims(dims), c.model.file.Changed()); err != nil {
 		return nil, err
 	}
 	next := &sized{how: from.how, program: from.program}
@@ -123,7 +123,7 @@ func (s *sized) mayRebind(dims map[string]int64) bool {
 }
 
 func (m *Model) compile(ctx context.Context, how target.Options) (*target.Program, error) {
-	return target.Compile(ctx, m.graph, how)
+	return using(m, func() (*target.Program, error) { return target.Compile(ctx, m.graph, how) })
 }
 
 // Close writes the statistics and counters that the debug configuration asks for. After

@@ -13,7 +13,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/tflite"
 )
 
-// A contained model is a TFLite model inside another file: an array in C source, or a member of a bundle.
+// A contained model is one inside something else: an array in C source, a member of a bundle, or a file in a folder.
 type contained struct {
 	name  string
 	load  func() ([]byte, error)
@@ -55,7 +55,7 @@ func (m *Model) readBundle(archive []byte) error {
 
 // readContained reads the model that the entry names. From then on it stands for the file.
 func (m *Model) readContained(models []contained) error {
-	chosen, signature, err := chooseContained(models, m.entry)
+	chosen, signature, err := chooseContained(models, m.inner)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func chooseContained(models []contained, entry string) (chosen contained, signat
 	case len(found) > 1:
 		return chosen, "", fmt.Errorf("entry %q could be any of %s; give the whole name", entry, namesOf(found))
 	case entry != "":
-		return chosen, "", fmt.Errorf("there is no entry %q; the file holds %s", entry, namesOf(models))
+		return chosen, "", fmt.Errorf("there is no entry %q; it holds %s", entry, namesOf(models))
 	}
 	return chosen, "", fmt.Errorf("it holds %d models; choose one with --entry: %s", len(models), namesOf(models))
 }
@@ -98,7 +98,7 @@ func named(models []contained, name string) []contained {
 			return []contained{model}
 		}
 		base := path.Base(model.name)
-		if name != "" && (base == name || base == name+".tflite") {
+		if name != "" && (base == name || base == name+path.Ext(base)) {
 			found = append(found, model)
 		}
 	}

@@ -41,7 +41,7 @@ var mayImport = map[string][]string{
 	"internal/target":       {"internal/graph/pass", "internal/reorder", "memplan/lifetimes", "stats"},
 	aRuntime:                {"internal/target", aReader},
 	"internal/target/all":   {aRuntime},
-	"internal/engine":       {"internal/target", "internal/numa"},
+	"internal/engine":       {"internal/target", "internal/numa", "internal/source"},
 	"internal/tune":         {"internal/target"},
 	"internal/report":       {"internal/target"},
 	".": {

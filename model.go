@@ -1,4 +1,4 @@
-// Package memstat tells, from a model file alone, how much memory a neural network needs and why.
+// Package memstat tells, from a model file alone, how much RAM a neural network takes on its runtime, and why.
 //
 // [Open] reads an ONNX, OpenVINO IR, TFLite or ExecuTorch model, or a list of lifetimes.
 // [Model.Compile] plans it as a runtime would, and [Compiled.Report] gives the figures, which
@@ -6,114 +6,38 @@
 package memstat
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/memstat/memstat/internal/bundle"
-	"github.com/memstat/memstat/internal/carray"
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/executorch"
-	"github.com/memstat/memstat/internal/graph/onnx"
-	"github.com/memstat/memstat/internal/graph/openvino"
 	"github.com/memstat/memstat/internal/graph/ops"
-	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/stats"
-	"github.com/memstat/memstat/trace"
 )
 
 // Model is an open model file. It is safe for concurrent use.
 type Model struct {
-	path  string
-	entry string // as the caller named it
-	file  *source.File
-	data  []byte          // of the model itself, which may be a part of the file
-	bytes int64           // of all its files
-	graph *graph.Model    // nil for a lifetime list
-	list  *lifetimes.List // nil for a model
+	path   string
+	entry  string // as the caller named it
+	inner  string // what is left of that to name within the file
+	file   *source.File
+	data   []byte                 // of the model itself, which may be a part of the file
+	bytes  int64                  // of all its files
+	others map[string]fs.FileInfo // its files of weights that are present, as they were when it was opened
+	graph  *graph.Model           // nil for a lifetime list
+	list   *lifetimes.List        // nil for a model
 }
 
-type reader struct {
-	sniff      func(data []byte) bool
-	extensions []string
-	read       func(m *Model, data []byte) error
-}
-
-// readers are in the order of how surely they know their own files.
-var readers = []reader{
-	{tflite.Sniff, []string{".tflite", ".lite"}, func(m *Model, data []byte) (err error) {
-		m.graph, err = tflite.ReadEntry(data, m.entry)
-		return err
-	}},
-	{bundle.Sniff, []string{".task", ".zip"}, (*Model).readBundle},
-	{executorch.Sniff, []string{".pte"}, func(m *Model, data []byte) (err error) {
-		m.graph, err = executorch.Read(data, m.entry, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".ptd")
-		return err
-	}},
-	{openvino.Sniff, []string{".xml"}, func(m *Model, data []byte) (err error) {
-		m.graph, err = openvino.Read(data, strings.TrimSuffix(m.path, filepath.Ext(m.path))+".bin")
-		return err
-	}},
-	{onnx.Sniff, []string{".onnx"}, func(m *Model, data []byte) (err error) {
-		m.graph, err = onnx.Read(data, m.path)
-		return err
-	}},
-	{carray.Sniff, carray.Extensions, (*Model).readArrays},
-	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {
-		m.list, err = lifetimes.Read(bytes.NewReader(data))
-		return err
-	}},
-}
-
-// ErrNotModel is the error for a file of a kind that [Open] does not read.
-var ErrNotModel = errors.New("not an ONNX, OpenVINO IR, TFLite or ExecuTorch model, " +
-	"nor a CSV with the columns id,lower,upper,size")
-
-var reading = trace.NewDomain("Reader_LT")
-
-// Open reads a file, and tells its format by its contents. Weights are mapped, not read.
-// Errors here and in other methods do not repeat the path.
-func Open(path string) (*Model, error) { return OpenEntry(path, "") }
-
-// OpenEntry is [Open] for one of several things in a file or a folder: a TFLite signature, an
-// ExecuTorch method, or a model. With no entry it takes the obvious one, or else lists them.
-func OpenEntry(path, entry string) (*Model, error) {
-	defer reading.BeginNamed("Open").End()
-	file, err := source.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	m := &Model{path: path, entry: entry, file: file, data: file.Data}
-	if err := m.read(); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	m.bytes = m.fileBytes()
-	return m, nil
-}
-
-func (m *Model) read() error {
-	data := m.data
-	if err := source.Impostor(data); err != nil {
-		return err
-	}
-	at := slices.IndexFunc(readers, func(r reader) bool { return r.sniff(data) })
-	if at < 0 { // the reader that the name points to can say what is wrong
-		at = slices.IndexFunc(readers, func(r reader) bool { return slices.Contains(r.extensions, strings.ToLower(filepath.Ext(m.path))) })
-	}
-	if at < 0 {
-		return ErrNotModel
-	}
-	return readers[at].read(m, data)
-}
-
-// Close releases the file. Close the models that were compiled from it first.
+// Close releases the file, once any call that is using it has returned. Models that were compiled
+// from it can still report, but whatever needs the file gives an error. A second call does nothing.
 func (m *Model) Close() error { return m.file.Close() }
 
 // Files returns the path of the model, and of any files that hold its weights. Those may be missing.
@@ -148,14 +72,17 @@ func (m *Model) header() stats.Header {
 	return stats.Header{Model: m.Name(), File: m.path, Format: string(m.format()), Dims: map[string]int64{}}
 }
 
-// fileBytes returns the size of the model's files together. For those that are missing it counts the weights in them.
-func (m *Model) fileBytes() int64 {
+// measureFiles finds the size of the model's files together. For those that are missing it counts the weights in them.
+func (m *Model) measureFiles() {
+	m.bytes = int64(len(m.data))
 	if m.graph == nil || len(m.graph.Files) == 0 {
-		return int64(len(m.data))
+		return
 	}
 	var present, stated int64
+	m.others = map[string]fs.FileInfo{}
 	for _, path := range m.graph.Files {
 		if info, err := os.Stat(path); err == nil {
+			m.others[path] = info
 			present += info.Size()
 		}
 	}
@@ -166,7 +93,30 @@ func (m *Model) fileBytes() int64 {
 			stated = target.Sum(stated, v.Weight.Bytes)
 		}
 	}
-	return target.Sum(int64(len(m.data)), max(present, stated))
+	m.bytes = target.Sum(m.bytes, max(present, stated))
+}
+
+// changed returns an error if any of the model's files has been written to since it was opened.
+func (m *Model) changed() error {
+	for _, path := range slices.Sorted(maps.Keys(m.others)) {
+		if now, err := os.Stat(path); err == nil && !source.Same(m.others[path], now) {
+			return fmt.Errorf("%s: %w", filepath.Base(path), source.ErrChanged)
+		}
+	}
+	return m.file.Changed()
+}
+
+// using runs work that reads the model's file, and returns its result unless the file is closed or has changed.
+func using[T any](m *Model, work func() (T, error)) (T, error) {
+	var result, none T
+	err := m.file.Use(func() (err error) {
+		result, err = work()
+		return err
+	})
+	if err != nil {
+		return none, err
+	}
+	return result, nil
 }
 
 func (m *Model) format() graph.Format {

@@ -34,6 +34,9 @@ func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 	if err != nil {
 		return nil, list.Explain(err)
 	}
+	if err := c.model.file.Changed(); err != nil {
+		return nil, err
+	}
 	summary := target.SummarizePlan(len(list.Regions), found, o)
 	summary.Header = c.header(c.now)
 	summary.Accuracy = accuracy

@@ -36,7 +36,9 @@ type FilePlan struct {
 }
 
 // WriteModel writes the copy. The model must still be open.
-func (p *FilePlan) WriteModel(w io.Writer) error { return p.write(w) }
+func (p *FilePlan) WriteModel(w io.Writer) error {
+	return p.model.file.Use(func() error { return p.write(w) })
+}
 
 // PlanFile is [Compiled.Plan] for a runtime that follows a plan in the model's file. It puts the plan,
 // and any new order of the nodes, in a copy, which never needs more memory than the original.
@@ -51,7 +53,9 @@ func (c *Compiled) PlanFile(ctx context.Context, o FileOptions) (*FilePlan, erro
 	}
 	options := target.PlanOptions{Options: o.Options, InPlace: o.InPlace || o.Overlap, Overlap: o.Overlap, RAM: o.RAM}
 	options.Original = c.model.file.Reader(c.model.data)
-	planned, err := planner.PlanFile(ctx, c.model.data, options)
+	planned, err := using(c.model, func() (*target.PlannedFile, error) {
+		return planner.PlanFile(ctx, c.model.data, options)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +120,7 @@ func (m *Model) Verify(capacity int64) (*stats.Verdict, error) {
 
 // VerifyWith is [Model.Verify] for a runtime with these settings, in place of those that the file records.
 func (m *Model) VerifyWith(settings map[string]string, capacity int64) (*stats.Verdict, error) {
-	verdict, err := m.verify(settings, capacity)
+	verdict, err := using(m, func() (*stats.Verdict, error) { return m.verify(settings, capacity) })
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/report"
+	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/stats"
@@ -38,7 +39,12 @@ func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *target.Process, 
 	r.Options = c.usedOptions(s)
 	r.FileBytes = new(c.model.bytes)
 	request := target.Request{Binding: s.binding, Report: r, Quick: quick, Before: s.before}
-	process, err := report.Serve(context.Background(), s.program, request)
+	serve := func() (*target.Process, error) { return report.Serve(context.Background(), s.program, request) }
+	process, err := using(c.model, serve)
+	if errors.Is(err, source.ErrClosed) { // only the search for advice may read the file
+		request.Quick = true
+		process, err = serve()
+	}
 	if err != nil {
 		return nil, nil, err
 	}

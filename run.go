@@ -1,6 +1,7 @@
 package memstat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,11 +58,20 @@ type runner struct {
 func (c *Compiled) Run(
 	ctx context.Context, requests iter.Seq[Request], collector func(Response) error,
 ) (*stats.Run, error) {
+	return using(c.model, func() (*stats.Run, error) { return c.run(ctx, requests, collector) })
+}
+
+func (c *Compiled) run(
+	ctx context.Context, requests iter.Seq[Request], collector func(Response) error,
+) (*stats.Run, error) {
 	if err := c.start(); err != nil {
 		return nil, err
 	}
 	result := &stats.Run{Streams: c.options.Streams}
 	collect := func(r engine.Response) error {
+		if err := c.model.changed(); err != nil {
+			return err
+		}
 		result.Requests = r.Index + 1
 		result.Outputs = describeOutputs(r)
 		if collector == nil {
@@ -70,7 +80,7 @@ func (c *Compiled) Run(
 		return collector(exportResponse(r))
 	}
 	if err := c.runner.Run(ctx, c.prepareEach(ctx, requests, result), collect); err != nil {
-		return nil, err
+		return nil, cmp.Or(c.model.changed(), err)
 	}
 	held, err := c.report(c.measured(), true)
 	if err != nil {
@@ -208,7 +218,7 @@ func (c *Compiled) predict(s *sized, dry bool) error {
 	if err != nil {
 		return err
 	}
-	needed := totals.TotalBytes - totals.Weights.InPlaceBytes
+	needed := totals.TotalBytes
 	if dry {
 		needed = totals.Part(stats.PartActivations).Bytes
 	}

@@ -35,11 +35,11 @@ func (t Tensor) WriteNPY(w io.Writer) error {
 }
 
 func (t Tensor) internal() (graph.Tensor, error) {
-	for dtype := graph.Float32; dtype < graph.Resource; dtype++ {
-		x := graph.Tensor{Type: dtype, Shape: t.Shape, Data: t.Data}
-		if dtype.String() == t.DType && x.Bytes() == int64(len(t.Data)) && !slices.ContainsFunc(t.Shape, func(n int64) bool { return n < 0 }) {
-			return x, nil
-		}
+	dtype, known := graph.ParseDType(t.DType)
+	x := graph.Tensor{Type: dtype, Shape: t.Shape, Data: t.Data}
+	negative := slices.ContainsFunc(t.Shape, func(n int64) bool { return n < 0 })
+	if known && !negative && x.Bytes() == int64(len(t.Data)) {
+		return x, nil
 	}
 	return graph.Tensor{}, fmt.Errorf("%d bytes are not a tensor of type %q and shape %v", len(t.Data), t.DType, t.Shape)
 }

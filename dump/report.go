@@ -91,8 +91,8 @@ func layTotal(p *page.Page, r *stats.Report, withParts bool) {
 
 func sayNodes(p *page.Page, r *stats.Report) {
 	if r.Nodes.Source > 0 {
-		p.Say("%s in the file, %s to run; %s of stored weights.", bytesize.Count(r.Nodes.Source, "node"),
-			bytesize.Commas(r.Nodes.Compiled), bytesize.Format(r.Weights.StoredBytes))
+		p.Say("%s in the file, %s to run; %s.", bytesize.Count(r.Nodes.Source, "node"),
+			bytesize.Commas(r.Nodes.Compiled), storedWeights(r.Weights))
 	}
 }
 

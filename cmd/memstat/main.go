@@ -130,7 +130,7 @@ func (a *app) command(cmd *cobra.Command, work func(cmd *cobra.Command, files []
 		if a.debug, err = debugcaps.FromEnv(); err != nil {
 			return err
 		}
-		if err := cmp.Or(a.applyLevel(cmd), a.checkOutputs(), a.protect(files...)); err != nil {
+		if err := cmp.Or(a.applyLevel(cmd), a.protect(files...), a.checkOutputs("")); err != nil {
 			return err
 		}
 		return a.traced(func() error { return work(cmd, files) })

@@ -128,23 +128,18 @@ func (a *app) withModel(path string, work func(*session) error) error {
 	if err := a.protect(model.Files()...); err != nil {
 		return err
 	}
+	if a.debug.StatisticsLevel != debugcaps.LevelOff {
+		if err := a.checkOutputs(a.debug.StatisticsFile(model.Name())); err != nil {
+			return err
+		}
+	}
 	s := &session{model: model, flags: &a.model, options: a.model.options, formulas: maps.Clone(a.model.dims)}
 	s.options.SharedKV, s.options.Debug, s.options.Stdout = a.model.kv == "shared", a.debug, a.stdout
 	err = work(s)
 	if _, no := errors.AsType[answerNo](err); (err == nil || no) && s.Compiled != nil {
-		err = cmp.Or(a.close(s), err)
+		err = cmp.Or(s.Close(), err)
 	}
 	return fileError(path, err)
-}
-
-// close writes the dump that the variables ask for, unless its name, which holds the model's, is an input's.
-func (a *app) close(s *session) error {
-	if a.debug.StatisticsLevel != debugcaps.LevelOff {
-		if err := a.checkNotInputs(a.debug.StatisticsFile(s.model.Name())); err != nil {
-			return err
-		}
-	}
-	return s.Close()
 }
 
 // withCompiled is withModel for work at the sizes that the flags give.

@@ -54,21 +54,25 @@ func (a *app) outputs() []string {
 	return slices.DeleteFunc([]string{a.path, a.planPath, a.tracePath}, func(path string) bool { return path == "" })
 }
 
-// checkOutputs finds now what would make a write fail after all the work.
-func (a *app) checkOutputs() error {
-	paths := a.outputs()
-	for i, path := range paths {
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return fmt.Errorf("cannot write %s: it is a folder", path)
+// checkOutputs finds now what would make a write fail after all the work, or make one undo another.
+// The dump's file, which may be "", has the model's name in its own, so it is known only once the model is open.
+func (a *app) checkOutputs(dumpPath string) error {
+	paths := append(a.outputs(), dumpPath)
+	replaced := map[string]bool{}
+	for _, path := range paths {
+		if path == "" {
+			continue
 		}
-		if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
-			return fmt.Errorf("cannot write %s: there is no folder %s", path, filepath.Dir(path))
+		if err := atomicfile.Check(path); err != nil {
+			return err
 		}
-		if slices.ContainsFunc(paths[:i], func(other string) bool { return sameFile(path, other) }) {
-			return fmt.Errorf("cannot write both the result and the trace to %s", path)
+		real := atomicfile.Replaced(path)
+		if real != "" && (replaced[real] || a.debug.BrgemmPath != "" && sameFile(path, a.debug.BrgemmPath)) {
+			return fmt.Errorf("cannot write two outputs to %s; give each a name of its own", path)
 		}
+		replaced[real] = true
 	}
-	return nil
+	return a.checkNotInputs(dumpPath)
 }
 
 // protect refuses to go on if an output would replace one of these inputs.
@@ -146,7 +150,7 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 // writeFile writes a file whole or not at all, even if Ctrl-C comes meanwhile.
 func writeFile(path string, write func(io.Writer) error) error {
 	ctx := context.Background()
-	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() { // opening a pipe may wait for ever
+	if atomicfile.Replaced(path) != "" { // opening a pipe may wait for ever
 		var stop context.CancelFunc
 		ctx, stop = interruptible(ctx)
 		defer stop()

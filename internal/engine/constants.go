@@ -12,6 +12,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/kernel"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/trace"
 )
@@ -107,7 +108,7 @@ func (l loader) produce(v *graph.Value) ([]byte, error) {
 	}
 	switch {
 	case v.Weight != nil:
-		x, err := v.Load()
+		x, err := loadCopy(v)
 		return x.Data, err
 	case v.Producer == nil:
 		return nil, fmt.Errorf("a constant depends on %q, which has no contents", v.Name)
@@ -146,20 +147,27 @@ func (l loader) produce(v *graph.Value) ([]byte, error) {
 	return c.Out[slices.Index(n.Outputs, v)].Data, nil
 }
 
-// inPlace returns stored weights where they lie. Those that the library would have to copy
-// at every call, since the file does not align them, are copied once for all streams.
+// loadCopy returns stored weights in memory of their own. Kernels must not read a mapped file:
+// it need not align them, and if it were cut short, a library's own goroutines would kill the process.
+func loadCopy(v *graph.Value) (x graph.Tensor, err error) {
+	err = source.Guard(func() error {
+		x, err = v.Load()
+		x.Data = bytes.Clone(x.Data)
+		return err
+	})
+	return x, err
+}
+
+// inPlace returns the stored weights that kernels use as they are, which all streams share.
 func (x *executable) inPlace(v *graph.Value) (graph.Tensor, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if stored, ok := x.stored[v]; ok {
 		return stored, nil
 	}
-	stored, err := v.Load()
+	stored, err := loadCopy(v)
 	if err != nil {
 		return stored, err
-	}
-	if !kernel.Aligned(stored.Data) {
-		stored.Data = bytes.Clone(stored.Data)
 	}
 	x.stored[v] = stored
 	return stored, nil

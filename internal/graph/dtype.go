@@ -107,6 +107,16 @@ func DTypeOf(number int64) DType {
 	return DType(number)
 }
 
+// ParseDType returns the type of tensor elements that has this name.
+func ParseDType(name string) (DType, bool) {
+	for t := Float32; t < Resource; t++ {
+		if t.String() == name {
+			return t, true
+		}
+	}
+	return Undefined, false
+}
+
 func (t DType) String() string { return dtypes[t].name }
 
 // Bits returns the width of one element, or -1 if elements have no fixed width.

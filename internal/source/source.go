@@ -1,12 +1,15 @@
-// Package source opens input files, and recognises the ones that only pass for models.
+// Package source opens input files, keeps their contents safe to read, and recognises those that only pass for models.
 package source
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
+	"sync"
 
 	"github.com/edsrzf/mmap-go"
 )
@@ -14,11 +17,25 @@ import (
 // maxStream limits input that cannot be mapped, such as a pipe.
 const maxStream = 512 << 20
 
-// File is a file's contents, which must not be changed or used after Close.
+// The errors of using a file too late.
+var (
+	ErrClosed  = errors.New("the model is closed")
+	ErrChanged = errors.New("the file changed while it was open; try again once it is written")
+)
+
+// File is a file's contents. It is safe for concurrent use.
 type File struct {
-	Data   []byte
+	// Data must not be changed, and may be read only within [File.Use].
+	Data []byte
+
+	mu     sync.Mutex
+	users  int
+	closed bool
+
+	// These are nil unless Data is mapped.
 	mapped mmap.MMap
-	handle *os.File // open while the file is mapped
+	file   *os.File
+	opened fs.FileInfo
 }
 
 // Open maps a file into memory. Its errors do not repeat the path.
@@ -35,23 +52,16 @@ func open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := read(f)
-	if err != nil || file.handle == nil {
-		f.Close()
-	}
-	return file, err
-}
-
-func read(f *os.File) (*File, error) {
 	info, err := f.Stat()
-	switch {
-	case err != nil:
+	if err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		var mapped mmap.MMap
+		if mapped, err = mmap.Map(f, mmap.RDONLY, 0); err == nil {
+			return &File{Data: mapped, mapped: mapped, file: f, opened: info}, nil
+		}
+	}
+	defer f.Close()
+	if err != nil {
 		return nil, err
-	case info.IsDir():
-		return nil, errors.New("it is a folder; name the model file inside it")
-	case info.Mode().IsRegular() && info.Size() > 0:
-		mapped, err := mmap.Map(f, mmap.RDONLY, 0)
-		return &File{Data: mapped, mapped: mapped, handle: f}, err
 	}
 	data, err := io.ReadAll(io.LimitReader(f, maxStream+1))
 	if len(data) > maxStream {
@@ -60,20 +70,95 @@ func read(f *os.File) (*File, error) {
 	return &File{Data: data}, err
 }
 
+// Use runs work, which may read Data on the caller's goroutine. A Close meanwhile takes effect afterwards.
+// If the file has changed by the end, that is the error, whatever work made of it.
+func (f *File) Use(work func() error) error {
+	if err := f.enter(); err != nil {
+		return err
+	}
+	defer f.leave()
+	if err := f.Changed(); err != nil {
+		return err
+	}
+	err := Guard(work)
+	return cmp.Or(f.Changed(), err)
+}
+
+func (f *File) enter() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		return ErrClosed
+	}
+	f.users++
+	return nil
+}
+
+func (f *File) leave() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.users--
+	if f.closed && f.users == 0 {
+		_ = f.release() // Close has returned, so nobody is left to tell
+	}
+}
+
+// Changed returns [ErrChanged] if the file has been written to since it was opened.
+// Another file that takes its name does no harm, since the mapping is of the old one.
+func (f *File) Changed() error {
+	if f.file == nil {
+		return nil
+	}
+	if now, err := f.file.Stat(); err == nil && !Same(f.opened, now) {
+		return ErrChanged
+	}
+	return nil
+}
+
+// Same reports whether a file seems not to have been written to between two looks at it.
+func Same(before, now fs.FileInfo) bool {
+	return before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
+}
+
+// Guard runs work, and returns [ErrChanged] where reading a mapped file that was cut short would kill the process.
+func Guard(work func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = ErrChanged
+		default:
+			panic(r)
+		}
+	}()
+	return work()
+}
+
+// Close releases the contents, once nothing is using them. A second call does nothing.
+func (f *File) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	wasClosed := f.closed
+	f.closed = true
+	if wasClosed || f.users > 0 {
+		return nil
+	}
+	return f.release()
+}
+
+func (f *File) release() error {
+	if f.file == nil {
+		return nil
+	}
+	return errors.Join(f.mapped.Unmap(), f.file.Close())
+}
+
 // Reader returns a reader of data, which is the file's contents or was made from them.
 // If it is the whole file, reading leaves the mapped pages alone, so that a copy does not make them resident.
 func (f *File) Reader(data []byte) io.ReaderAt {
-	if f.mapped != nil && len(data) == len(f.mapped) && &data[0] == &f.mapped[0] {
-		return f.handle
+	if f.file != nil && len(data) == len(f.Data) && &data[0] == &f.Data[0] {
+		return f.file
 	}
 	return bytes.NewReader(data)
-}
-
-// Close releases the contents. A second call does nothing.
-func (f *File) Close() error {
-	f.Data = nil
-	if f.mapped == nil {
-		return nil
-	}
-	return errors.Join(f.mapped.Unmap(), f.handle.Close())
 }

@@ -35,9 +35,3 @@ func TestFilesAreCalledWhatTheyAre(t *testing.T) {
 		}
 	}
 }
-
-func TestFolder(t *testing.T) {
-	if _, err := Open(t.TempDir()); err == nil || !strings.Contains(err.Error(), "folder") {
-		t.Errorf("Open = %v, want it called a folder", err)
-	}
-}

@@ -54,8 +54,8 @@ func (x matrix) floats() []float32 {
 	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(x.Data))), len(x.Data)/4)[x.start:]
 }
 
-// Aligned reports whether the library can use data where it lies, without a copy.
-func Aligned(data []byte) bool { return uintptr(unsafe.Pointer(unsafe.SliceData(data)))%4 == 0 }
+// isAligned reports whether the library can use data where it lies, without a copy.
+func isAligned(data []byte) bool { return uintptr(unsafe.Pointer(unsafe.SliceData(data)))%4 == 0 }
 
 // aligned gives a kernel float32 operands that gonum's assembly can read: the
 // others are copied to the front of the scratch space.
@@ -65,7 +65,7 @@ func aligned(k ops.Kernel) ops.Kernel {
 		operands := slices.Concat(c.In, c.Out)
 		reserved := 0
 		for _, x := range operands {
-			if !Aligned(x.Data) {
+			if !isAligned(x.Data) {
 				reserved += padded(x.Data)
 			}
 		}
@@ -75,7 +75,7 @@ func aligned(k ops.Kernel) ops.Kernel {
 		}
 		space := c.Scratch(reserved)
 		for i, x := range operands {
-			if !Aligned(x.Data) {
+			if !isAligned(x.Data) {
 				n := copy(space, x.Data)
 				operands[i].Data, space = space[:n], space[padded(x.Data):]
 			}
