@@ -47,7 +47,8 @@ def run(head: str, inputs: list[str], outputs: list[str]) -> list[Any]:
     writes = [f"y{i}" if spec != "_" else "" for i, spec in enumerate(outputs)]
     node = onnx.helper.make_node(op, reads, writes, domain=DOMAINS[prefix], **attributes)
     declared = [
-        onnx.helper.make_tensor_value_info(key, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for key, x in feeds.items()
+        onnx.helper.make_tensor_value_info(key, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for key, x in feeds.items()
     ]
     graph = onnx.helper.make_graph([node], "case", declared, [onnx.ValueInfoProto(name=key) for key in writes if key])
     versions = {"": 21, DOMAINS[prefix]: 1 if prefix.startswith("ms") else int(version)}
@@ -63,7 +64,9 @@ def agrees(spec: str, result: Any) -> bool:
     stated = [size for size in sizes.split(",") if size]
     if result.dtype.name != TYPES[short] or len(stated) != result.ndim:
         return False
-    return all(real <= int(size[1:]) if "≤" in size else real == int(size) for size, real in zip(stated, result.shape, strict=True))
+    return all(
+        real <= int(size[1:]) if "≤" in size else real == int(size) for size, real in zip(stated, result.shape, strict=True)
+    )
 
 
 def main() -> int:

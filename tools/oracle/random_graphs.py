@@ -36,7 +36,7 @@ def runs(path: Path) -> Iterator[dict[str, Any]]:
         feeds = {x.name: chance.normal(mean, 1, (*DIMS.values(), 4)).astype("float32") for x in session.get_inputs()}
         try:
             results = session.run(None, feeds)
-        except Exception:  # noqa: BLE001 - some kernels refuse a tensor that the data has left empty
+        except Exception:  # noqa: BLE001, S112 - some kernels refuse a tensor that the data has left empty
             continue
         tensors = {port.name: x for port, x in zip(model.graph.output, results, strict=True)}
         # After no iteration, onnxruntime makes up the other sizes of a loop's stack. memstat follows the specification.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/ops"
 )
 
@@ -77,7 +78,7 @@ func factorOf(c *ops.Context, i int, transposed string) factor {
 }
 
 func (mul multiplier) matMul(c *ops.Context) {
-	supports(c, len(c.In) <= 2 || c.Node.Op == "Gemm", "a bias is not implemented")
+	supports(c, len(c.In) <= 2 || c.Node.Op == op.Gemm, "a bias is not implemented")
 	a := factorOf(c, 0, "transA")
 	b := factorOf(c, 1, "transB")
 	out := numeric(c, c.Out[0])

@@ -5,6 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 )
 
 // Exporters often scale a size as a real number and round it again. Such a number never
@@ -72,9 +73,9 @@ func (c *Context) curves(v *graph.Value, steps int) []curve {
 	switch {
 	case from == nil || v != p.Outputs[0]:
 		return nil
-	case rules[p.Op].Storage == View, (p.Op == "Cast" || p.Op == "CastLike") && from.Type.IsInteger():
+	case rules[p.Op].Storage == View, (p.Op == op.Cast || p.Op == op.CastLike) && from.Type.IsInteger():
 		return c.curves(from, steps-1)
-	case other != nil && from.Kind == graph.Constant && p.Op != "Sub" && p.Op != "Div":
+	case other != nil && from.Kind == graph.Constant && p.Op != op.Sub && p.Op != op.Div:
 		from, other = other, from
 	}
 	byConstant := len(p.Inputs) <= 2 && (other == nil || other.Kind == graph.Constant)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 )
 
 func init() {
@@ -21,7 +22,7 @@ func init() {
 // ReduceAxes marks the axes that a reduction, ArgMax or ArgMin node removes.
 func ReduceAxes(c *Context) []bool {
 	rank := len(c.Shape(0))
-	if c.Node.Op == "ArgMax" || c.Node.Op == "ArgMin" {
+	if c.Node.Op == op.ArgMax || c.Node.Op == op.ArgMin {
 		return c.AxisSet([]int64{c.KnownInt("axis", 1, 0)}, rank)
 	}
 	axes := c.Known("axes", 1)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 )
 
 // These operators choose elements by their values, so most can only bound their outputs.
@@ -42,7 +43,7 @@ func nonZeros(x graph.Tensor) []int64 {
 func (c *Context) countNonZero(i int) dim.Expr {
 	all := c.Shape(i).Elements()
 	// Old exporters count from 0 to n as NonZero of n ones, where n may be symbolic.
-	if p := c.input(i).Producer; p != nil && p.Op == "ConstantOfShape" {
+	if p := c.input(i).Producer; p != nil && p.Op == op.ConstantOfShape {
 		if fill := graph.Attr[*graph.Value](p, "value", nil); fill != nil && fill.Type.Numeric() {
 			if x, err := fill.Load(); err == nil && len(nonZeros(x)) == 1 {
 				return all

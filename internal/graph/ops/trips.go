@@ -5,6 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 )
 
 // A scripted "while i < n" is exported as a Loop with no useful trip count, whose body counts and compares.
@@ -39,10 +40,10 @@ func (l loopBody) trips(v *graph.Value, negated bool, depth int) dim.Expr {
 	}
 	if n := v.Producer; n != nil && depth > 0 && slices.Contains(l.Nodes, n) {
 		switch {
-		case n.Op == "Not":
+		case n.Op == op.Not:
 			return l.trips(n.Inputs[0], !negated, depth-1)
 		case len(n.Inputs) != 2:
-		case n.Op == "And" && !negated, n.Op == "Or" && negated:
+		case n.Op == op.And && !negated, n.Op == op.Or && negated:
 			return dim.Min(l.trips(n.Inputs[0], negated, depth-1), l.trips(n.Inputs[1], negated, depth-1))
 		default:
 			if count, ok := l.tripsOfComparison(n, negated); ok {
@@ -65,10 +66,10 @@ func (l loopBody) isOwnCondition(v *graph.Value) bool {
 
 // orderings say of a comparison of a with b that it holds while sign × (b - a) + slack is positive.
 var orderings = map[graph.Op]struct{ sign, slack int64 }{
-	"Less":           {1, 0},
-	"LessOrEqual":    {1, 1},
-	"Greater":        {-1, 0},
-	"GreaterOrEqual": {-1, 1},
+	op.Less:           {1, 0},
+	op.LessOrEqual:    {1, 1},
+	op.Greater:        {-1, 0},
+	op.GreaterOrEqual: {-1, 1},
 }
 
 func (l loopBody) tripsOfComparison(n *graph.Node, negated bool) (dim.Expr, bool) {
@@ -123,12 +124,12 @@ func (l loopBody) progressionOf(v, carried *graph.Value, depth int) (progression
 		value, ok := l.scalar(v)
 		return progression{first: value}, ok
 	}
-	if n == nil || n.Op != "Add" && n.Op != "Sub" || len(n.Inputs) != 2 {
+	if n == nil || n.Op != op.Add && n.Op != op.Sub || len(n.Inputs) != 2 {
 		return progression{}, false
 	}
 	a, knownA := l.progressionOf(n.Inputs[0], carried, depth-1)
 	b, knownB := l.progressionOf(n.Inputs[1], carried, depth-1)
-	if n.Op == "Sub" {
+	if n.Op == op.Sub {
 		b = progression{b.first.Times(-1), b.step.Times(-1)}
 	}
 	return progression{a.first.Add(b.first), a.step.Add(b.step)}, knownA && knownB
@@ -160,7 +161,7 @@ func (c *Context) scalar(v *graph.Value) (value dim.Expr, ok bool) {
 func beforeCopies(v *graph.Value) *graph.Value {
 	for n := v.Producer; n != nil && n.Input(0) != nil && v == n.Outputs[0]; n = v.Producer {
 		from := n.Inputs[0]
-		widens := n.Op == "Cast" && (from.Type == v.Type || from.Type.IsInteger() && v.Type == graph.Int64)
+		widens := n.Op == op.Cast && (from.Type == v.Type || from.Type.IsInteger() && v.Type == graph.Int64)
 		if rules[n.Op].Storage != View && !widens {
 			break
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 )
 
 func init() {
@@ -51,9 +52,9 @@ func (w Window) extent() dim.Expr { return dim.Of(w.Kernel - 1).Times(w.Dilation
 // WindowOf returns the windows of a Conv, ConvTranspose or pooling node.
 func WindowOf(c *Context) []Window {
 	switch c.Node.Op {
-	case "Conv":
+	case op.Conv:
 		return windows(c, filterOf(c, 1).spatial, slide)
-	case "ConvTranspose":
+	case op.ConvTranspose:
 		return windows(c, filterOf(c, 1).spatial, spread)
 	}
 	return windows(c, c.Sizes("kernel_shape", graph.None), slide)
