@@ -36,6 +36,7 @@ var models = map[string][]byte{
 	"chain.onnx":   chain("batch", "y"),
 	"leaky.onnx":   chain("batch", "y a"),
 	"det.onnx":     ot.Model(17, ot.Input("x", graph.Float32, 2, 2), ot.Node("Det", "x", "y"), ot.Output("y")),
+	"escape.onnx":  ot.Model(17, ot.Input("x", graph.Float32, 2), ot.Node("Neg", "x", "\u009by"), ot.Output("\u009by")),
 	"square.onnx":  ot.Model(17, ot.Input("x", graph.Float32, "n", "n"), ot.Node("MatMul", "x x", "../y"), ot.Node("Neg", "x", "..:Y"), ot.Output("../y ..:Y")),
 	"unnamed.onnx": chain("", "y"),
 	"join.onnx": ot.Model(17, ot.Input("old", graph.Float32, "past"), ot.Input("new", graph.Float32, "seq"), ot.Input("mask", graph.Float32, "total"),

@@ -77,10 +77,10 @@ func (inf *inference) notef(format string, args ...any) {
 }
 
 // Each level of loops whose shapes change infers its body two or three times. These limits
-// on the visits to nodes allow three such levels of any size, and a dozen small ones.
+// on the visits to nodes allow three such levels of any size, and eleven small ones.
 const (
 	visitsPerValue = 30
-	spareVisits    = 50_000
+	spareVisits    = 25_000
 )
 
 // facts is what inference knows of a value beyond its fields.

@@ -31,7 +31,7 @@ func loop(c *Context) {
 func (c *Context) trips(b *graph.Body, count dim.Expr) dim.Expr {
 	trips := count
 	if b.Again != graph.None {
-		trips = dim.Min(count, loopBody{Context: c, Body: b}.trips(b.Outputs[b.Again], false, maxConditionDepth))
+		trips = dim.Min(count, newLoopBody(c, b).trips(b.Outputs[b.Again], false, maxConditionDepth))
 	}
 	// With a count alone, ONNX's specification ignores the body's condition, and onnxruntime obeys it.
 	countAlone := c.inf.model.Format == graph.ONNX && !c.Has(1) && count.Bounded()
@@ -100,7 +100,9 @@ func (c *Context) inferCondition(condition, b *graph.Body) {
 // whileTrips returns how often a While runs its body, which is once less than it runs its condition.
 func (c *Context) whileTrips(condition, b *graph.Body) dim.Expr {
 	c.Need(len(condition.Outputs) > 0, "its condition has no output")
-	runs := loopBody{Context: c, Body: condition, update: b}.trips(condition.Outputs[0], false, maxConditionDepth)
+	test := newLoopBody(c, condition)
+	test.update = newLoopBody(c, b)
+	runs := test.trips(condition.Outputs[0], false, maxConditionDepth)
 	if !runs.Bounded() {
 		return c.UpTo(dim.Of(dim.Inf))
 	}

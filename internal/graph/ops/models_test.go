@@ -189,6 +189,17 @@ var patterns = map[string]struct {
 	"count away from the end": {[]Part{
 		counting("zero", Node("Sub", "was one", "now"), Node("Less", "now n", "more")),
 	}, `the shape of "y" is unknown`, ""},
+	"stop on a size that grows": {[]Part{
+		lengthOfX,
+		Int("most", 50),
+		Node("Less", "zero one", "true"),
+		Node("Loop", "n true x", "y", "body", Graph(
+			Input("i", graph.Int64), Input("go", graph.Bool), ShapelessInput("was", graph.Float32),
+			Node("Concat", "was x", "now", "axis", 0),
+			Node("Size", "now", "count"),
+			Node("Less", "count most", "more"),
+			Output("more now"))),
+	}, "f[≤42,4]", ""},
 	"a condition that only onnxruntime obeys": {[]Part{
 		Int("count", 1000),
 		Int("three", 3),

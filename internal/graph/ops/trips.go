@@ -21,7 +21,34 @@ const maxConditionDepth = 8
 type loopBody struct {
 	*Context
 	*graph.Body
-	update *graph.Body // for a While's condition, the body that gives its inputs their next values
+	update *loopBody // for a While's condition, the body that gives its inputs their next values
+
+	inside map[*graph.Value]bool // its inputs, and what its nodes make
+	// shifting holds what follows from the carried inputs, if one of them changes its shape.
+	// What inference knows of such a value, even of its Shape, holds only for the first iteration.
+	shifting map[*graph.Value]bool
+}
+
+func newLoopBody(c *Context, b *graph.Body) *loopBody {
+	l := &loopBody{Context: c, Body: b, inside: map[*graph.Value]bool{}, shifting: map[*graph.Value]bool{}}
+	changes := false
+	for i, f := range b.Feeds {
+		if f.Next != graph.None && !slices.EqualFunc(b.Inputs[i].Shape, b.Outputs[f.Next].Shape, dim.Equal) {
+			changes = true
+		}
+	}
+	for i, v := range b.Inputs {
+		l.inside[v] = true
+		l.shifting[v] = changes && b.Feeds[i].Next != graph.None
+	}
+	for _, n := range b.Nodes {
+		shifts := changes && slices.ContainsFunc(n.Reads(), func(v *graph.Value) bool { return l.shifting[v] })
+		for _, v := range n.Outputs {
+			l.inside[v] = true
+			l.shifting[v] = shifts
+		}
+	}
+	return l
 }
 
 // trips returns how many iterations run until the condition v is false, or with negated, until it is true.
@@ -33,12 +60,13 @@ func (l loopBody) trips(v *graph.Value, negated bool, depth int) dim.Expr {
 		return never
 	}
 	switch truth := l.truth(v); {
-	case truth.Exact() && dim.Equal(truth, dim.Zero) == negated:
+	case !truth.Exact() || l.shifting[v]:
+	case dim.Equal(truth, dim.Zero) == negated:
 		return never
-	case truth.Exact():
+	default:
 		return dim.One
 	}
-	if n := v.Producer; n != nil && depth > 0 && slices.Contains(l.Nodes, n) {
+	if n := v.Producer; n != nil && depth > 0 && l.inside[v] {
 		switch {
 		case n.Op == op.Not:
 			return l.trips(n.Inputs[0], !negated, depth-1)
@@ -110,7 +138,7 @@ func (l loopBody) progressionOf(v, carried *graph.Value, depth int) (progression
 		if i >= len(b.Inputs) || b.Feeds[i].Next == graph.None {
 			return progression{}, false
 		}
-		return loopBody{Context: l.Context, Body: b}.progressionOfCarried(b.Inputs[i], b.Feeds[i], depth-1)
+		return b.progressionOfCarried(b.Inputs[i], b.Feeds[i], depth-1)
 	}
 	if i >= 0 && carried == nil && l.Feeds[i].Counter {
 		return progression{dim.Zero, dim.One}, true
@@ -118,12 +146,11 @@ func (l loopBody) progressionOf(v, carried *graph.Value, depth int) (progression
 	if i >= 0 && carried == nil && l.Feeds[i].Next != graph.None {
 		return l.progressionOfCarried(v, l.Feeds[i], depth-1)
 	}
-	n := v.Producer
-	inBody := i >= 0 || n != nil && slices.Contains(l.Nodes, n)
-	if !inBody || !l.inf.facts[v.ID].fromData {
+	if !l.inside[v] || !l.inf.facts[v.ID].fromData && !l.shifting[v] {
 		value, ok := l.scalar(v)
 		return progression{first: value}, ok
 	}
+	n := v.Producer
 	if n == nil || n.Op != op.Add && n.Op != op.Sub || len(n.Inputs) != 2 {
 		return progression{}, false
 	}

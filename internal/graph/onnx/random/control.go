@@ -65,7 +65,7 @@ func branch(b *builder, x tensor) tensor {
 	return y
 }
 
-// loop carries x, which may grow, and stacks a tensor from each iteration. Data may stop it early.
+// loop carries x, which may grow, and stacks a tensor from each iteration. Data or its size may stop it early.
 func loop(b *builder, x tensor) tensor {
 	count := pick(b, b.int(1+b.Int64N(3)), b.node("Min", list(b.size(x, 0), b.int(3))))
 	body := b.body()
@@ -81,8 +81,11 @@ func loop(b *builder, x tensor) tensor {
 	} else {
 		next = body.disturb(carried)
 	}
-	if b.IntN(2) == 0 {
+	switch b.IntN(4) {
+	case 0:
 		again = body.flag(tensor{name: next})
+	case 1:
+		again = body.node("Less", list(body.node("Size", next), body.int(x.weight()*5/2)))
 	}
 	first := pick(b, "_", b.flag(x), b.node("Less", list(b.int(0), b.int(1))))
 	last := tensor{b.name(), carried.shape}
