@@ -24,9 +24,17 @@ func Cut(seed int) []pack.Region {
 	evenness := []int{1, 2, 8}[rng.IntN(3)]
 	want := 150 + rng.IntN(301)
 
-	pieces := []pack.Region{{End: steps, Size: 1 << 20 / unit}}
+	whole := pack.Region{End: steps, Size: 1 << 20 / unit}
+	pieces := cutUp(rng, whole, float64(want)/(1-dropped), pinwheels, evenness)
+	return shuffled(rng, scaled(thinned(rng, pieces, steps, dropped), unit))
+}
+
+// cutUp cuts a rectangle into at least count pieces. Each cut is of the largest among
+// evenness pieces picked at random, and the given share of the cuts are pinwheels.
+func cutUp(rng *rand.Rand, whole pack.Region, count, pinwheels float64, evenness int) []pack.Region {
+	pieces := []pack.Region{whole}
 	area := func(i int) int64 { return pieces[i].Size * int64(pieces[i].End-pieces[i].Start) }
-	for float64(len(pieces))*(1-dropped) < float64(want) {
+	for float64(len(pieces)) < count {
 		i := rng.IntN(len(pieces))
 		for range evenness - 1 {
 			if j := rng.IntN(len(pieces)); area(j) > area(i) {
@@ -35,14 +43,22 @@ func Cut(seed int) []pack.Region {
 		}
 		pieces = slices.Replace(pieces, i, i+1, cut(rng, pieces[i], rng.Float64() < pinwheels)...)
 	}
-	full := rng.IntN(steps) // the step that loses no piece, and so keeps the bound
-	pieces = slices.DeleteFunc(pieces, func(r pack.Region) bool {
-		return rng.Float64() < dropped && (r.End <= full || full < r.Start)
+	return pieces
+}
+
+// thinned drops a share of the regions. One of the steps loses none, and so keeps the lower bound.
+func thinned(rng *rand.Rand, regions []pack.Region, steps int, share float64) []pack.Region {
+	full := rng.IntN(steps)
+	return slices.DeleteFunc(regions, func(r pack.Region) bool {
+		return rng.Float64() < share && (r.End <= full || full < r.Start)
 	})
-	for i := range pieces {
-		pieces[i].Size *= unit
+}
+
+func scaled(regions []pack.Region, unit int64) []pack.Region {
+	for i := range regions {
+		regions[i].Size *= unit
 	}
-	return shuffled(rng, pieces)
+	return regions
 }
 
 func cut(rng *rand.Rand, r pack.Region, pinwheel bool) []pack.Region {
