@@ -84,3 +84,87 @@ func BenchmarkCut(b *testing.B) {
 		b.ReportMetric(100*(ratios/problems-1), "%over")
 	}
 }
+
+// excess returns by how many percent a plan is above its bound.
+func excess(plan pack.Plan) float64 { return 100 * float64(plan.Size-plan.Bound) / float64(plan.Bound) }
+
+// BenchmarkCrowded minimises lists whose arena is nearly full at every step. The optimum of
+// a cut or churn list is its bound. Seeds from 1,000,000 up were not used for tuning.
+func BenchmarkCrowded(b *testing.B) {
+	const firstSeed = 1_000_000
+	for _, run := range []struct {
+		limit   time.Duration
+		threads int
+		sizes   []int
+	}{
+		{time.Second, 0, crowdedSizes},
+		{3 * time.Second, 0, crowdedSizes},
+		{3 * time.Second, 1, crowdedSizes},
+		{30 * time.Second, 0, crowdedSizes},
+	} {
+		for _, kind := range []string{"cut", "churn", "serve"} {
+			b.Run(fmt.Sprintf("%v/threads=%d/%s", run.limit, run.threads, kind), func(b *testing.B) {
+				for b.Loop() {
+					var sum float64
+					for k, size := range run.sizes {
+						regions := generate.Crowded[kind](size, firstSeed+k)
+						ctx, cancel := context.WithTimeout(b.Context(), run.limit)
+						plan := solved(b, ctx, regions, pack.Options{Threads: run.threads})
+						cancel()
+						b.ReportMetric(excess(plan), fmt.Sprintf("%%over@%d", size))
+						sum += excess(plan)
+					}
+					b.ReportMetric(sum/float64(len(run.sizes)), "%over")
+				}
+			})
+		}
+	}
+}
+
+var crowdedSizes = []int{1500, 3000, 6000, 12_000, 20_000}
+
+// BenchmarkAblation leaves out each technique in turn. It counts work in place of time, so its plans are repeatable.
+func BenchmarkAblation(b *testing.B) {
+	const work = 300_000_000 // about a second on one thread
+	loadAll := func(pattern string) (problems [][]pack.Region) {
+		for _, name := range corpus.Glob(b, pattern) {
+			problems = append(problems, load(b, name))
+		}
+		return problems
+	}
+	var challenges, cuts [][]pack.Region
+	for _, regions := range loadAll("buffers/minimalloc_*.csv") {
+		challenges = append(challenges, regions, generate.Disguise(regions, 1, 1), generate.Disguise(regions, 2, 1))
+	}
+	for seed := range 10 {
+		cuts = append(cuts, generate.Cut(1_000_000+seed))
+	}
+	sets := []struct {
+		name     string
+		problems [][]pack.Region
+	}{
+		{"traces", loadAll("buffers/[is]*.csv*")},
+		{"challenges", challenges},
+		{"crowded", loadAll("crowded/*.csv.gz")},
+		{"small_cuts", cuts},
+	}
+	for _, without := range pack.Techniques {
+		for _, set := range sets {
+			b.Run("without_"+without.Name+"/"+set.name, func(b *testing.B) {
+				for b.Loop() {
+					var atBound, sum float64
+					for _, regions := range set.problems {
+						plan, err := pack.SolveWithin(work, regions, pack.Options{}, without.Set)
+						mustBeValid(b, regions, plan, err)
+						sum += excess(plan)
+						if plan.Size == plan.Bound {
+							atBound++
+						}
+					}
+					b.ReportMetric(atBound, "at-bound")
+					b.ReportMetric(sum/float64(len(set.problems)), "%over")
+				}
+			})
+		}
+	}
+}

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// A seam is where two items could be joined into a rectangle.
-type seam struct {
+// A face is a side of an item. Two items with matching faces can be joined into a rectangle.
+type face struct {
 	kind int32
 	at   int32 // a section
 	key  int64 // the size, or for sameLife the other end
@@ -17,14 +17,20 @@ const (
 	sameLife = iota // one lies on the other
 	atStart         // one takes over the bytes of another of its size
 	atEnd
-	seamKinds
+	faceKinds
 )
 
-// mate gives the kind of seam that each kind joins.
-var mate = [seamKinds]int32{sameLife, atEnd, atStart}
+// mate gives the kind of face that each kind joins.
+var mate = [faceKinds]int32{sameLife, atEnd, atStart}
 
-func (it *item) seam(kind int32) seam {
-	return [seamKinds]seam{{sameLife, it.lo, int64(it.hi)}, {atStart, it.lo, it.size}, {atEnd, it.hi, it.size}}[kind]
+func (it *item) face(kind int32) face {
+	switch kind {
+	case sameLife:
+		return face{kind, it.lo, int64(it.hi)}
+	case atStart:
+		return face{kind, it.lo, it.size}
+	}
+	return face{kind, it.hi, it.size}
 }
 
 // A joint holds an item at some height above the offset of the one that absorbed it.
@@ -36,7 +42,7 @@ type joint struct {
 // A gluer joins items that make up a rectangle. An item that has been absorbed has no size.
 //
 // Good plans mostly keep such items together, but a wrong joint can lose every solution.
-// So it leaves some seams open: a few at random, and those short enough to match by chance.
+// So it leaves some faces open: a few at random, and those short enough to match by chance.
 type gluer struct {
 	items  []item
 	joints []joint
@@ -49,24 +55,36 @@ type gluer struct {
 	minSize  int64
 }
 
-const maxGlueRounds = 10
+// The ranges from which a gluer is drawn. They were tuned on generated problems: judge a change by BenchmarkCut.
+const (
+	maxGlueRounds = 10
+	mostSkip      = 0.1  // the share of joints left out at random
+	mostMinWidth  = 15   // in sections
+	mostMinSize   = 0.04 // as a share of the peak
+	holeOdds      = 0.7  // that pinwheels may lack a piece
+)
 
 // glued returns a smaller problem, and a function that turns its offsets into offsets for p.
-func (p *problem) glued(rng *rand.Rand, m *meter) (*problem, func([]int64) []int64) {
-	g := &gluer{items: slices.Clone(p.items), meter: m, rng: rng, skip: 0.1 * math.Pow(rng.Float64(), 2),
-		minWidth: 1 + int(15*rng.Float64()), minSize: int64(0.04 * rng.Float64() * float64(p.peak))}
+func (p *problem) glued(rng *rand.Rand, m *meter, pinwheels bool) (*problem, func([]int64) []int64) {
+	g := &gluer{items: slices.Clone(p.items), meter: m, rng: rng}
+	g.skip = mostSkip * math.Pow(rng.Float64(), 2)
+	g.minWidth = 1 + int(mostMinWidth*rng.Float64())
+	g.minSize = int64(mostMinSize * rng.Float64() * float64(p.peak))
 	for _, load := range p.load {
 		g.slack = append(g.slack, p.peak-load)
 	}
-	holes := rng.Float64() < 0.7
+	holes := rng.Float64() < holeOdds && pinwheels
 	for range maxGlueRounds {
 		before := len(g.joints)
-		g.joinPinwheels(false)
+		if pinwheels {
+			g.joinPinwheels(false)
+		}
 		eager := holes && rng.IntN(2) == 0 // a hole is weak evidence, but a pair may take a pinwheel's piece
 		if eager {
 			g.joinPinwheels(true)
 		}
-		if g.joinPairs(); holes && !eager && len(g.joints) == before {
+		g.joinPairs()
+		if holes && !eager && len(g.joints) == before {
 			g.joinPinwheels(true)
 		}
 		if len(g.joints) == before || !m.spend(0) {
@@ -76,7 +94,14 @@ func (p *problem) glued(rng *rand.Rand, m *meter) (*problem, func([]int64) []int
 
 	regions := make([]Region, len(g.items))
 	for i, it := range g.items {
-		regions[i] = Region{int(it.lo), int(it.hi), it.size - it.pad, max(it.align, p.grain), it.fixed != movable, it.fixed}
+		regions[i] = Region{
+			Start:  int(it.lo),
+			End:    int(it.hi),
+			Size:   it.size - it.pad,
+			Align:  max(it.align, p.grain),
+			Fixed:  it.fixed != movable,
+			Offset: it.fixed,
+		}
 	}
 	coarse := newProblem(regions)
 	return coarse, func(found []int64) []int64 {
@@ -102,11 +127,11 @@ func (g *gluer) loose() (ids []int32) {
 
 func (g *gluer) joinPairs() {
 	loose := g.loose()
-	waiting := make(map[seam]int32, seamKinds*len(loose))
+	waiting := make(map[face]int32, faceKinds*len(loose))
 	for _, i := range loose {
 		it := &g.items[i]
-		for kind := int32(0); kind < seamKinds; kind++ {
-			want := it.seam(kind)
+		for kind := int32(0); kind < faceKinds; kind++ {
+			want := it.face(kind)
 			want.kind = mate[kind]
 			j, ok := waiting[want]
 			short := kind == sameLife && it.width() < g.minWidth || kind != sameLife && it.size < g.minSize
@@ -114,10 +139,10 @@ func (g *gluer) joinPairs() {
 				continue
 			}
 			g.joints = append(g.joints, joint{j, i, it.absorb(&g.items[j])})
-			kind = -1 // the larger item has new seams
+			kind = -1 // the larger item has new faces
 		}
-		for kind := range int32(seamKinds) {
-			waiting[it.seam(kind)] = i
+		for kind := range int32(faceKinds) {
+			waiting[it.face(kind)] = i
 		}
 	}
 }
@@ -125,9 +150,12 @@ func (g *gluer) joinPairs() {
 // absorb grows the item by another, which it empties. It returns how far up the other lies.
 func (it *item) absorb(other *item) (rise int64) {
 	if it.stretch == other.stretch {
-		rise, it.size, it.pad = it.size, it.size+other.size, other.pad
+		rise = it.size
+		it.size += other.size
+		it.pad = other.pad
 	} else {
-		it.stretch, it.pad = it.join(other.stretch), min(it.pad, other.pad)
+		it.stretch = it.join(other.stretch)
+		it.pad = min(it.pad, other.pad)
 	}
 	other.size, other.pad = 0, 0
 	return rise

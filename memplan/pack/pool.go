@@ -34,9 +34,18 @@ func spread(n int32) int64 {
 }
 
 func newPool(p *problem, order []int32) *pool {
-	t := &pool{order, make([]int32, len(order)), make([]int32, 0, p.sections+1), make([]poolNode, 2*len(order))}
+	t := &pool{
+		order: order,
+		leaf:  make([]int32, len(p.items)),
+		first: make([]int32, 0, p.sections+1),
+		nodes: make([]poolNode, 2*len(order)),
+	}
 	place := func(it *item) int64 { return zCurve(it.lo, it.hi-1) }
-	for leaf, i := range p.sortedBy(place) {
+	ids := indices(len(p.items))
+	if len(order) < len(ids) {
+		ids = order
+	}
+	for leaf, i := range sortedBy(ids, func(i int32) int64 { return place(&p.items[i]) }) {
 		for s := int32(len(t.first)); zCurve(s, s) <= place(&p.items[i]); s++ {
 			t.first = append(t.first, int32(leaf))
 		}
@@ -55,13 +64,15 @@ func newPool(p *problem, order []int32) *pool {
 }
 
 func (t *pool) update(n int) (changed bool) {
-	was, a, b := t.nodes[n], t.nodes[2*n], t.nodes[2*n+1]
+	was := t.nodes[n]
+	a, b := t.nodes[2*n], t.nodes[2*n+1]
 	t.nodes[n] = poolNode{min(a.rank, b.rank), stretch{max(a.lo, b.lo), min(a.hi, b.hi)}}
 	return t.nodes[n] != was
 }
 
 func (t *pool) takeFirstWithin(x stretch) (item int32, ok bool) {
-	rank, leaves := int32(noRank), len(t.order)
+	rank := int32(noRank)
+	leaves := len(t.order)
 	for l, r := leaves+int(t.first[x.lo]), leaves+int(t.first[x.hi]); l < r; l, r = (l+1)/2, r/2 {
 		if l%2 == 1 {
 			rank = t.lowestRank(l, x, rank)
@@ -89,8 +100,11 @@ func (t *pool) lowestRank(n int, x stretch, best int32) int32 {
 	case n >= len(t.order):
 		return node.rank
 	}
-	if n *= 2; t.nodes[n].rank != node.rank {
-		n++
+	// The child with the lower rank goes first, since its answer may rule out the other.
+	first, second := 2*n, 2*n+1
+	if t.nodes[first].rank != node.rank {
+		first, second = second, first
 	}
-	return t.lowestRank(n^1, x, t.lowestRank(n, x, best))
+	best = t.lowestRank(first, x, best)
+	return t.lowestRank(second, x, best)
 }

@@ -8,6 +8,7 @@ type stretch struct{ lo, hi int32 }
 
 func (a stretch) meets(b stretch) bool   { return a.lo < b.hi && b.lo < a.hi }
 func (a stretch) join(b stretch) stretch { return stretch{min(a.lo, b.lo), max(a.hi, b.hi)} }
+func (a stretch) within(b stretch) bool  { return b.lo <= a.lo && a.hi <= b.hi }
 func (a stretch) width() int             { return int(a.hi - a.lo) }
 
 // An item is a region as the planners see it.
@@ -27,6 +28,19 @@ func (it *item) lowest(floor int64) int64 {
 		return it.fixed
 	}
 	return roundUp(floor, it.align)
+}
+
+// highest returns the last offset that suits the item and keeps it under a ceiling, or its fixed offset.
+// If there is none, it returns a negative number.
+func (it *item) highest(ceiling int64) int64 {
+	if it.fixed != movable {
+		return it.fixed
+	}
+	at := ceiling - it.size
+	if it.align == 0 || at < 0 {
+		return at
+	}
+	return at - at%it.align
 }
 
 // A problem is a set of items, in the order of their first sections.
@@ -51,7 +65,7 @@ func newProblem(regions []Region) *problem {
 		p.grain = gcd(p.grain, max(r.Align, 1))
 	}
 	index := make([]int32, len(regions))
-	growing := false
+	growing := false // a section ends at the first death after a birth
 	sweep(regions, func(i int32) {
 		r := regions[i]
 		it := item{stretch: stretch{lo: p.sections}, size: roundUp(r.Size, p.grain), fixed: movable}
@@ -62,20 +76,25 @@ func newProblem(regions []Region) *problem {
 		if r.Fixed {
 			it.fixed = r.Offset
 		}
-		index[i], growing = int32(len(p.items)), true
-		p.items, p.origin = append(p.items, it), append(p.origin, i)
+		index[i] = int32(len(p.items))
+		p.items = append(p.items, it)
+		p.origin = append(p.origin, i)
+		growing = true
 	}, func(i int32) {
 		if growing {
 			p.sections++
 		}
-		p.items[index[i]].hi, growing = p.sections, false
+		p.items[index[i]].hi = p.sections
+		growing = false
 	})
 	return p.summed()
 }
 
 // summed fills in the fields that follow from the items.
 func (p *problem) summed() *problem {
-	p.first, p.load, p.plain = make([]int32, p.sections+1), make([]int64, p.sections+1), true
+	p.first = make([]int32, p.sections+1)
+	p.load = make([]int64, p.sections+1)
+	p.plain = true
 	for i, it := range p.items {
 		p.first[it.lo+1]++
 		p.load[it.lo] += it.size
@@ -102,6 +121,15 @@ func (p *problem) top(offsets []int64) int64 {
 	return top
 }
 
+// cells returns the sum of the items' widths.
+func (p *problem) cells() int64 {
+	var cells int64
+	for _, it := range p.items {
+		cells += int64(it.width())
+	}
+	return cells
+}
+
 // bound returns a size that no plan can beat. Of the padding in a section,
 // only that of the topmost item can be saved.
 func (p *problem) bound() int64 {
@@ -119,7 +147,9 @@ func (p *problem) bound() int64 {
 			if next[s] == s {
 				bound = max(bound, p.load[s]-it.pad)
 			}
-			s, next[s] = max(next[s], s+1), max(next[s], it.hi)
+			following := max(next[s], s+1)
+			next[s] = max(next[s], it.hi)
+			s = following
 		}
 	}
 	return bound
@@ -129,7 +159,9 @@ func (p *problem) bound() int64 {
 func (p *problem) step() int64 {
 	var step int64
 	for _, it := range p.items {
-		step = gcd(gcd(gcd(it.size, step), it.pad), gcd(it.align, max(it.fixed, 0)))
+		for _, n := range [...]int64{it.size, it.pad, it.align, max(it.fixed, 0)} {
+			step = gcd(n, step)
+		}
 	}
 	return max(step, 1)
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// A draft is a plan for some of the items, saved where a search failed.
-type draft struct {
+// A partialPlan is a plan for some of the items, saved where a search failed.
+type partialPlan struct {
 	placed  []int32 // each after those beneath it
 	offsets []int64
 	worth   float64
@@ -21,37 +21,57 @@ func (it *item) worth() float64 {
 	return math.Sqrt(float64(it.size)) * width * width
 }
 
-func (s *search) record(d *draft, why stretch) {
-	*d = draft{append(d.placed[:0], s.placed...), append(d.offsets[:0], s.offsets...), s.worth, why, slices.Min(s.height[why.lo:why.hi])}
+func (s *search) record(d *partialPlan, why stretch) {
+	d.placed = append(d.placed[:0], s.placed...)
+	d.offsets = append(d.offsets[:0], s.offsets...)
+	d.worth = s.worth
+	d.why = why
+	d.height = slices.Min(s.height[why.lo:why.hi])
 	s.meter.work += int64(len(s.items) / 4)
 }
 
+// These were tuned on generated problems: judge a change by BenchmarkCut.
 const (
 	firstPatience  = 50 // failures allowed to the first run, for each unit of effort
 	repairPatience = 30 // and to each repair
 	staleRepairs   = 12 // repairs in a row that may get no further
+
+	// Most searches hold back about all of the slack at first, so that some is left for the last items.
+	holdBackOdds  = 0.8
+	leastHeldBack = 0.7
+	heldBackRange = 0.4
+
+	// A repair tears down up to this share of the sections, or of mostTornFrom, on each side of a failure.
+	tornShare    = 0.3
+	mostTornFrom = 1000
+	// The higher this is, the likelier the tear is to stop just under the failure.
+	shallowness = 1.3
 )
 
 // fit looks for a plan within capacity, starting from a larger plan if there is one.
 //
 // A search that gets stuck has mostly gone wrong in one place, long ago, and done well
-// elsewhere. So fit tears the draft down around the failure, keeps the rest, and searches
-// again with a new taste, for as long as that gets further. Effort scales its patience.
+// elsewhere. So fit tears the plan down around the failure, keeps the rest, and searches
+// again with a new heuristic, for as long as that gets further. Effort scales its patience.
 func (s *search) fit(capacity int64, larger []int64, rng *rand.Rand, effort int) outcome {
-	var thrift float32 // with none, the first run can prove that there is no plan
-	if rng.Float64() < 0.8 {
-		thrift = float32(0.7 + 0.4*rng.Float64())
+	var heldBack float32 // with none, the first run can prove that there is no plan
+	if rng.Float64() < holdBackOdds {
+		heldBack = float32(leastHeldBack + heldBackRange*rng.Float64())
 	}
-	best, patience := draft{worth: -1}, firstPatience*effort
+	best := partialPlan{worth: -1}
+	patience := firstPatience * effort
 	if larger != nil {
-		best = s.draftOf(larger, rng.IntN(2) == 0)
+		best = s.asPartial(larger, rng.IntN(2) == 0)
 	}
 	for stale := 0; stale <= int(staleRepairs*math.Sqrt(float64(effort))); stale++ {
-		if !s.reset(capacity, s.drawTaste(rng), thrift) {
+		if !s.reset(capacity, s.drawHeuristic(rng), heldBack) {
 			return refuted
 		}
-		s.rebuild(&best, rng)
-		if result := s.run(patience); result != gaveUp || !s.meter.spend(40*int64(len(s.items))) {
+		if !s.rebuild(&best, rng) {
+			return gaveUp
+		}
+		result := s.run(patience)
+		if result != gaveUp || !s.meter.spend(40*int64(len(s.items))) || !s.uses(useRepair) {
 			return result
 		}
 		if s.furthest.worth > best.worth {
@@ -65,9 +85,9 @@ func (s *search) fit(capacity int64, larger []int64, rng *rand.Rand, effort int)
 	return gaveUp
 }
 
-// draftOf returns a complete plan as a draft, upside down if wanted.
-func (p *problem) draftOf(offsets []int64, flip bool) draft {
-	d := draft{offsets: slices.Clone(offsets), worth: -1}
+// asPartial returns a complete plan as a partial one, upside down if wanted.
+func (p *problem) asPartial(offsets []int64, flip bool) partialPlan {
+	d := partialPlan{offsets: slices.Clone(offsets), worth: -1}
 	if top := p.top(offsets); flip && p.plain {
 		for i, it := range p.items {
 			d.offsets[i] = top - offsets[i] - it.size
@@ -79,18 +99,21 @@ func (p *problem) draftOf(offsets []int64, flip bool) draft {
 
 // rebuild places the items of d again, but for those in a random box around its failure, those
 // that no longer fit, and all that lay on either. These last keep their old offsets as hints.
-func (s *search) rebuild(d *draft, rng *rand.Rand) {
+// It reports false if the meter runs out.
+func (s *search) rebuild(d *partialPlan, rng *rand.Rand) bool {
 	var box stretch
 	if d.why.width() > 0 {
-		reach := func() int32 { return int32(0.3 * rng.Float64() * float64(min(s.sections, 1000))) }
+		reach := func() int32 { return int32(tornShare * rng.Float64() * float64(min(s.sections, mostTornFrom))) }
 		centre := d.why.lo + rng.Int32N(d.why.hi-d.why.lo)
 		box = stretch{centre - reach(), centre + 1 + reach()}
 	}
-	bottom := int64(float64(d.height) * (1 - math.Pow(rng.Float64(), 1.3)))
+	bottom := int64(float64(d.height) * (1 - math.Pow(rng.Float64(), shallowness)))
 	torn := make([]bool, s.sections)
 	for _, i := range d.placed {
 		it := &s.items[i]
-		s.meter.work += int64(3 * it.width())
+		if !s.meter.spend(int64(3 * it.width())) {
+			return false
+		}
 		if !it.meets(box) || d.offsets[i]+it.size <= bottom {
 			if !slices.Contains(torn[it.lo:it.hi], true) && s.drop(i) {
 				continue
@@ -101,6 +124,7 @@ func (s *search) rebuild(d *draft, rng *rand.Rand) {
 			torn[t] = true
 		}
 	}
+	return true
 }
 
 // drop lets item i fall onto the skyline, if it fits there.

@@ -11,20 +11,21 @@ import "math"
 // jump back over decisions made elsewhere.
 type search struct {
 	*problem
-	meter    *meter
-	taste    taste
-	capacity int64
-	perSlack float32 // how much choice a byte of slack is worth
-	reserve  float32 // the share of the room above a height that may not be wasted below it
-	patience int     // failures left until the search gives up
+	techniques
+	meter     *meter
+	heuristic heuristic
+	capacity  int64
+	perSlack  float32 // how much choice a byte of slack is worth
+	reserve   float32 // the share of the room above a height that may not be wasted below it
+	patience  int     // failures left until the search gives up
 
 	// For each section.
-	height   []int64   // all below is placed or wasted
-	slack    []int64   // how much more may be wasted
-	crossing []int32   // unplaced items alive both here and in the section before
-	trouble  []float32 // recent failures; it outlasts a run
-	plateaus []plateau // valid where a plateau starts
-	delta    []int64   // scratch, all zero between uses
+	height    []int64   // all below is placed or wasted
+	slack     []int64   // how much more may be wasted
+	crossing  []int32   // unplaced items alive both here and in the section before
+	conflicts []float32 // recent failures, which draw the search here; they outlast a run
+	plateaus  []plateau // valid where a plateau starts
+	delta     []int64   // scratch, all zero between uses
 
 	// For each item.
 	unplaced []uint64 // bit set
@@ -33,10 +34,10 @@ type search struct {
 	hints    []int64 // an offset to prefer
 	found    []int32 // scratch
 
-	placed   []int32 // in the order of placing
-	worth    float64 // of the placed items
-	furthest draft   // the failure with the most worth
-	trail    []ban   // the bans to restore on the way back
+	placed   []int32     // in the order of placing
+	worth    float64     // of the placed items
+	furthest partialPlan // the failure with the most worth
+	trail    []ban       // the bans to restore on the way back
 }
 
 type ban struct {
@@ -52,37 +53,68 @@ const (
 	gaveUp
 )
 
-func newSearch(p *problem, m *meter) *search {
-	items, sections := len(p.items), p.sections+1
+// These were tuned on generated problems: judge a change by BenchmarkCut.
+const (
+	// slackChoices is how many candidates a section with the whole arena to spare is counted as having.
+	slackChoices = 30
+	// conflictDecay is how much of a section's conflicts is left after a restart.
+	conflictDecay = 0.9
+
+	// Changes to an item's priority.
+	hintBonus        = 5    // it lay here in the plan that is being repaired
+	alignmentPenalty = 3    // its alignment wastes the gap beneath it
+	fixedPenalty     = 1000 // it is fixed above the floor and wastes all the room beneath it, so it goes last
+)
+
+func newSearch(p *problem, m *meter, set techniques) *search {
+	items := len(p.items)
+	sections := p.sections + 1
 	return &search{
-		problem: p, meter: m,
-		height: make([]int64, sections), slack: make([]int64, sections), crossing: make([]int32, sections),
-		hints: make([]int64, items), trouble: make([]float32, sections), plateaus: make([]plateau, sections), delta: make([]int64, sections),
-		unplaced: make([]uint64, items/64+1), offsets: make([]int64, items), banned: make([]int64, items),
-		found: make([]int32, items),
+		problem:    p,
+		techniques: set,
+		meter:      m,
+
+		height:    make([]int64, sections),
+		slack:     make([]int64, sections),
+		crossing:  make([]int32, sections),
+		conflicts: make([]float32, sections),
+		plateaus:  make([]plateau, sections),
+		delta:     make([]int64, sections),
+
+		unplaced: make([]uint64, items/64+1),
+		offsets:  make([]int64, items),
+		banned:   make([]int64, items),
+		hints:    make([]int64, items),
+		found:    make([]int32, items),
 	}
 }
 
 // reset empties the plan. It reports false if the loads alone pass the capacity.
-func (s *search) reset(capacity int64, t taste, thrift float32) bool {
+// The given share of the slack at the peak is held back, and released evenly on the way up.
+func (s *search) reset(capacity int64, h heuristic, heldBack float32) bool {
 	ceiling := roundUp(capacity, s.grain)
-	s.capacity, s.taste, s.trail, s.placed, s.worth = capacity, t, s.trail[:0], s.placed[:0], 0
+	s.capacity = capacity
+	s.heuristic = h
+	s.trail = s.trail[:0]
+	s.placed = s.placed[:0]
+	s.worth = 0
 	s.furthest.worth = -1
-	s.perSlack = 30 / float32(ceiling)
-	s.reserve = thrift * float32(ceiling-s.peak) / float32(ceiling)
+	s.perSlack = slackChoices / float32(ceiling)
+	s.reserve = heldBack * float32(ceiling-s.peak) / float32(ceiling)
 	clear(s.height)
 	clear(s.crossing)
 	clear(s.plateaus)
 	for i, it := range s.items {
 		s.unplaced[i/64] |= 1 << (i % 64)
-		s.banned[i], s.hints[i] = -1, -1
+		s.banned[i] = -1
+		s.hints[i] = -1
 		s.crossing[it.lo+1]++
 		s.crossing[it.hi]--
 	}
 	for t := range s.sections {
 		s.crossing[t+1] += s.crossing[t]
 		s.slack[t] = ceiling - s.load[t]
-		s.trouble[t] *= 0.9
+		s.conflicts[t] *= conflictDecay
 	}
 	return s.peak <= ceiling
 }
@@ -122,7 +154,7 @@ func (s *search) descend() (outcome, stretch) {
 	life := s.items[i].stretch
 	result, why := s.tryPlacing(i)
 	if result != refuted || !why.meets(life) {
-		return result, why
+		return result, why // if the failure lies elsewhere, a ban cannot mend it: jump back
 	}
 	result, whyElse := s.tryBanning(i)
 	if whyElse.meets(life) {
@@ -131,16 +163,18 @@ func (s *search) descend() (outcome, stretch) {
 	return result, whyElse
 }
 
+// fail records a dead end in the sections why. It gives up if that was one too many.
 func (s *search) fail(why stretch) (outcome, stretch) {
 	if s.worth > s.furthest.worth {
 		s.record(&s.furthest, why)
 	}
-	if s.patience--; s.patience < 0 {
+	s.patience--
+	if s.patience < 0 {
 		return gaveUp, why
 	}
 	share := 1 / float32(why.width())
 	for t := why.lo; t < why.hi; t++ {
-		s.trouble[t] += share
+		s.conflicts[t] += share
 	}
 	return refuted, why
 }
@@ -159,23 +193,23 @@ func (s *search) choose(valley stretch, section int32) (best int32) {
 			continue
 		}
 		at := it.lowest(h)
-		score := s.taste.priority[i]
+		score := s.heuristic.priority[i]
 		if it.lo == valley.lo {
-			score += s.taste.against(left, at+it.size)
+			score += s.heuristic.against(left, at+it.size)
 		}
 		if it.hi == valley.hi {
-			score += s.taste.against(right, at+it.size)
+			score += s.heuristic.against(right, at+it.size)
 		}
 		if s.hints[i] == at {
-			score += 5
+			score += hintBonus
 		}
 		switch {
 		case it.fixed == h:
 			return i
 		case it.fixed != movable:
-			score -= 1000 // last of all, since it wastes the room beneath it
+			score -= fixedPenalty
 		case at > h:
-			score -= 3 // alignment wastes the gap
+			score -= alignmentPenalty
 		}
 		if score > most {
 			best, most = i, score
@@ -184,9 +218,11 @@ func (s *search) choose(valley stretch, section int32) (best int32) {
 	return best
 }
 
+// tryPlacing lays item i on the floor of its valley.
 func (s *search) tryPlacing(i int32) (result outcome, why stretch) {
 	it := &s.items[i]
-	h, mark := s.height[it.lo], len(s.trail)
+	h := s.height[it.lo]
+	mark := len(s.trail)
 	at := it.lowest(h)
 	if !s.plain && !s.admits(i, at, 0) {
 		return refuted, it.stretch
@@ -215,7 +251,8 @@ func (s *search) tryPlacing(i int32) (result outcome, why stretch) {
 
 // tryBanning keeps item i, and any just like it, off the floor.
 func (s *search) tryBanning(i int32) (outcome, stretch) {
-	it, mark := &s.items[i], len(s.trail)
+	it := &s.items[i]
+	mark := len(s.trail)
 	for j := s.first[it.lo]; j < s.first[it.lo+1]; j++ {
 		if s.items[j] == *it {
 			s.ban(j, s.height[it.lo])
@@ -230,8 +267,11 @@ func (s *search) tryBanning(i int32) (outcome, stretch) {
 	return result, why
 }
 
+// tryLifting wastes the valley up to its lower wall.
 func (s *search) tryLifting(valley stretch) (outcome, stretch) {
-	h, wall, mark := s.height[valley.lo], min(s.walls(valley)), len(s.trail)
+	h := s.height[valley.lo]
+	wall := min(s.walls(valley))
+	mark := len(s.trail)
 	if s.buries(valley, wall, -1) {
 		return s.fail(s.withWalls(valley))
 	}
@@ -265,12 +305,15 @@ func (s *search) admits(i int32, at, reserved int64) bool {
 func (s *search) buries(x stretch, height int64, except int32) bool {
 	s.meter.work += int64(len(s.fixed))
 	for _, i := range s.fixed {
-		if it := &s.items[i]; it.fixed < height && it.meets(x) && i != except && s.unplaced[i>>6]>>(i&63)&1 == 1 {
+		it := &s.items[i]
+		if it.fixed < height && it.meets(x) && i != except && s.isUnplaced(i) {
 			return true
 		}
 	}
 	return false
 }
+
+func (s *search) isUnplaced(i int32) bool { return s.unplaced[i>>6]>>(i&63)&1 == 1 }
 
 // toggle takes item i out of the unplaced ones (change -1), or puts it back (+1).
 func (s *search) toggle(i, change int32) {
@@ -287,6 +330,7 @@ func (s *search) toggle(i, change int32) {
 	}
 }
 
+// level sets the height of x, at the cost of some of its slack.
 func (s *search) level(x stretch, height, waste int64) {
 	for t := x.lo; t < x.hi; t++ {
 		s.height[t] = height

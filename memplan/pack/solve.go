@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 )
 
 // Options tune [Solve]. The zero value asks for the smallest plan, on all cores.
@@ -29,17 +28,41 @@ type Options struct {
 // Unless ctx cuts it short, Solve gives the same plan on any number of threads.
 // Its errors are those of [Check], and a [*Violation] for fixed regions that collide.
 func Solve(ctx context.Context, regions []Region, opt Options) (Plan, error) {
-	return solve(ctx, regions, opt, unbounded)
+	return solve(ctx, regions, opt, unbounded, allTechniques)
 }
 
 // Best is the [Rule] that gives [Solve] one thread and a fixed amount of work:
 // a few tens of milliseconds, or on a large input enough for a few greedy plans.
 func Best(regions []Region) (Plan, error) {
-	return solve(context.Background(), regions, Options{Threads: 1}, 6_000_000+200*int64(len(regions)))
+	return solve(context.Background(), regions, Options{Threads: 1}, quickWork(len(regions)), allTechniques)
 }
+
+func quickWork(regions int) int64 { return 6_000_000 + 200*int64(regions) }
+
+// techniques is a set of the solver's methods. Only BenchmarkAblation leaves any out, to measure what each is worth.
+type techniques uint
+
+const (
+	useGreedyOrders techniques = 1 << iota // beyond the first
+	useLargestFirst
+	useExactSearch
+	useBasins
+	useRepair
+	useGlue
+	usePinwheels
+	useLocalSearch
+	useBarycentres
+
+	allTechniques techniques = 1<<iota - 1
+)
+
+func (set techniques) uses(one techniques) bool { return set&one != 0 }
 
 // A solver holds what all attempts at one problem share.
 type solver struct {
+	techniques
+	regions  []Region
+	origin   []int32 // the region of each item of the whole problem
 	parts    []part
 	capacity int64 // or minimise
 	grain    int64
@@ -48,22 +71,38 @@ type solver struct {
 
 const minimise = -1
 
-func solve(ctx context.Context, regions []Region, opt Options, work int64) (Plan, error) {
+// maxItemsInFlight limits the threads on huge problems, where each needs much memory.
+const maxItemsInFlight = 2_000_000
+
+// solve is [Solve] with a limit on its work. Unless that is unbounded, opt.Threads must be 1.
+func solve(ctx context.Context, regions []Region, opt Options, work int64, set techniques) (Plan, error) {
 	regions, err := opt.apply(regions)
 	if err != nil {
 		return Plan{}, err
 	}
 	p := newProblem(regions)
 	offsets := make([]int64, len(p.items))
-	s := &solver{parts: p.split(offsets), capacity: minimise, grain: p.grain, step: p.step()}
+	s := &schedule{meter: meter{ctx: ctx, limit: work}, progress: opt.Progress}
+	s.solver = &solver{
+		techniques: set,
+		regions:    regions,
+		origin:     p.origin,
+		parts:      p.split(offsets),
+		capacity:   minimise,
+		grain:      p.grain,
+		step:       p.step(),
+	}
 	if opt.Capacity != nil {
 		s.capacity = *opt.Capacity
 	}
-	best := standing{slices.Repeat([]layout{{top: unbounded}}, len(s.parts)), p.bound()}
+	cores := runtime.GOMAXPROCS(0)
+	s.threads = min(cmp.Or(opt.Threads, cores), cores, 1+maxItemsInFlight/(len(offsets)+1))
+	s.best = incumbent{slices.Repeat([]partPlan{{top: unbounded}}, len(s.parts)), p.bound()}
 	p.items = nil // the parts have their own
-	best = s.improve(ctx, best, opt, work, len(offsets))
+	s.run()
+	best := s.best
 	for k, part := range s.parts {
-		for i, at := range best.layouts[k].offsets {
+		for i, at := range best.plans[k].offsets {
 			offsets[part.origin[i]] = part.base + at
 		}
 	}
@@ -107,71 +146,4 @@ func (opt Options) apply(regions []Region) ([]Region, error) {
 		r.Size, r.Align = roundUp(r.Size, opt.Align), factor*opt.Align
 	}
 	return regions, checkPlannable(regions)
-}
-
-// maxItemsInFlight limits the threads on huge problems, where each needs much memory.
-const maxItemsInFlight = 2_000_000
-
-// improve makes attempts 0, 1, 2, ... until the standing is final, or time or work runs out.
-func (s *solver) improve(ctx context.Context, best standing, opt Options, work int64, items int) standing {
-	threads := min(cmp.Or(opt.Threads, runtime.GOMAXPROCS(0)), runtime.GOMAXPROCS(0), 1+maxItemsInFlight/(items+1))
-	for number := 0; ; {
-		var a *attempt
-		if threads == 1 || number == 0 {
-			a = &attempt{solver: s, standing: best, meter: meter{ctx: ctx, limit: work}, number: number}
-			a.run()
-			work -= a.work
-		} else {
-			a = s.race(ctx, best, number, threads)
-		}
-		if opt.Progress != nil && (number == 0 || a.size() < best.size()) {
-			opt.Progress(a.size(), a.lower)
-		}
-		best, number = a.standing, a.number+1
-		tooSmall := s.capacity != minimise && best.lower > s.capacity
-		if tooSmall || best.size() <= a.goal() || work <= 0 || ctx.Err() != nil {
-			return best
-		}
-	}
-}
-
-// race runs attempts from number up on several threads. It returns the one with the lowest
-// number that improves on best: the very one that a single thread would have come to.
-func (s *solver) race(ctx context.Context, best standing, number, threads int) *attempt {
-	var (
-		mu      sync.Mutex
-		workers sync.WaitGroup
-		winner  *attempt
-		running = map[int]context.CancelFunc{}
-	)
-	// next settles the attempt that a worker has finished, if any, and hands it another.
-	next := func(done *attempt) *attempt {
-		mu.Lock()
-		defer mu.Unlock()
-		if done != nil && done.improved && (winner == nil || done.number < winner.number) {
-			winner = done
-		}
-		for n, cancel := range running {
-			if done != nil && n == done.number || winner != nil && n > winner.number {
-				cancel()
-				delete(running, n)
-			}
-		}
-		if winner != nil || ctx.Err() != nil {
-			return nil
-		}
-		a := &attempt{solver: s, standing: best, meter: meter{limit: unbounded}, number: number}
-		a.ctx, running[number] = context.WithCancel(ctx)
-		number++
-		return a
-	}
-	for range threads {
-		workers.Go(func() {
-			for a := next(nil); a != nil; a = next(a) {
-				a.run()
-			}
-		})
-	}
-	workers.Wait()
-	return cmp.Or(winner, &attempt{solver: s, standing: best})
 }

@@ -30,7 +30,8 @@ func (s *search) tightestValley() (v plateau, lo int32) {
 		if s.plateaus[t].end == 0 {
 			s.plateaus[t] = s.survey(t)
 		}
-		if seen++; s.plateaus[t].choice < v.choice {
+		seen++
+		if s.plateaus[t].choice < v.choice {
 			v, lo = s.plateaus[t], t
 		}
 	}
@@ -40,61 +41,78 @@ func (s *search) tightestValley() (v plateau, lo int32) {
 
 // survey rates the plateau that starts at lo.
 func (s *search) survey(lo int32) plateau {
-	h, hi := s.height[lo], lo+1
-	for s.crossing[hi] > 0 && s.height[hi] == h {
-		hi++
+	floor := s.height[lo]
+	x := stretch{lo, lo + 1}
+	for s.crossing[x.hi] > 0 && s.height[x.hi] == floor {
+		x.hi++
 	}
-	v := plateau{end: hi, choice: noMove}
-	wall := min(s.walls(stretch{lo, hi}))
-	if wall < h {
-		return v
+	v := plateau{end: x.hi, choice: noMove}
+	wall := min(s.walls(x))
+	if wall < floor {
+		return v // not a valley
 	}
-	inside := s.inside(stretch{lo, hi})
+	inside := s.inside(x)
 	if len(inside) == 0 && wall == unbounded {
-		return v
+		return v // finished
 	}
 
 	// A section whose floor stays bare wastes at least the height of a wall or of another item.
-	waste, overlooked := wall-h, false
+	waste := wall - floor
+	overlooked := false // a banned item would fit in the room that lifting the valley wastes
 	for _, i := range inside {
-		switch it := &s.items[i]; {
-		case s.banned[i] == h:
-			overlooked = overlooked || it.fixed == movable && it.lowest(h)+it.size <= wall
-		case it.fixed > h:
-			waste, v.choice, v.section = min(waste, it.fixed-h, it.size), lastResort, it.lo
-		default:
+		it := &s.items[i]
+		if s.banned[i] == floor {
+			overlooked = overlooked || it.fixed == movable && it.lowest(floor)+it.size <= wall
+			continue
+		}
+		v.choice = lastResort
+		v.section = it.lo
+		waste = min(waste, it.size)
+		if it.fixed > floor {
+			waste = min(waste, it.fixed-floor)
+		} else {
 			s.delta[it.lo]++
 			s.delta[it.hi]--
-			waste, v.choice, v.section = min(waste, it.size), lastResort, it.lo
 		}
 	}
-	var count int64
-	waste += s.reserved(h + waste)
-	for t := lo; t < hi; t++ {
-		count += s.delta[t]
-		choice := float32(count)
-		switch mayWaste := s.slack[t] >= waste; {
-		case mayWaste && count == 0:
-			continue
-		case mayWaste:
-			choice += 1 + s.perSlack*float32(s.slack[t])
-		case count == 0:
-			choice = deadEnd * (1 + s.trouble[t])
-		case count == 1:
-			choice = 0
-		}
-		if weight := 1 + s.trouble[t]; choice < v.choice*weight {
-			v.choice, v.section = choice/weight, t
-		}
-	}
-	clear(s.delta[lo : hi+1])
+	s.findLeastChoice(&v, x, waste+s.reserved(floor+waste))
+
 	switch {
-	case v.choice < 0, v.choice == noMove && (overlooked || wall == unbounded):
+	case v.choice < 0:
+		v.choice = deadEnd
+	case v.choice != noMove: // some item can go there
+	case overlooked || wall == unbounded:
 		v.choice = deadEnd // a plan that wastes room for an overlooked item has a better twin
-	case v.choice == noMove:
+	default:
 		v.choice = mustLift
 	}
 	return v
+}
+
+// findLeastChoice points v at the section of x with the fewest ways to go on, if that beats its choice so far.
+// Delta holds the changes in the number of candidates, and is cleared. A bare floor wastes at least waste bytes.
+func (s *search) findLeastChoice(v *plateau, x stretch, waste int64) {
+	var candidates int64
+	for t := x.lo; t < x.hi; t++ {
+		candidates += s.delta[t]
+		weight := 1 + s.conflicts[t]
+		choice := float32(candidates)
+		switch mayStayBare := s.slack[t] >= waste; {
+		case mayStayBare && candidates == 0:
+			continue
+		case mayStayBare:
+			choice += 1 + s.perSlack*float32(s.slack[t])
+		case candidates == 0:
+			choice = deadEnd * weight
+		case candidates == 1:
+			choice = 0 // a forced move
+		}
+		if choice < v.choice*weight {
+			v.choice = choice / weight
+			v.section = t
+		}
+	}
+	clear(s.delta[x.lo : x.hi+1])
 }
 
 // forget drops the surveys that a change within x spoils.
@@ -126,15 +144,17 @@ func (s *search) withWalls(x stretch) stretch {
 // inside returns the unplaced items that lie wholly within x. The next call overwrites them.
 func (s *search) inside(x stretch) []int32 {
 	from, to := s.first[x.lo], s.first[x.hi]
-	out, n := s.found, 0
-	mask := ^uint64(0) << (from & 63)
+	out := s.found
+	n := 0
+	mask := ^uint64(0) << (from & 63) // the bits of this word that are items from from up to to
 	for w := from >> 6; w<<6 < to; w++ {
 		if to-w<<6 < 64 {
 			mask &= 1<<(to&63) - 1
 		}
 		for word := s.unplaced[w] & mask; word != 0; word &= word - 1 {
 			i := w<<6 + int32(bits.TrailingZeros64(word))
-			if out[n] = i; s.items[i].hi <= x.hi {
+			out[n] = i // kept only if n moves on, which spares a branch
+			if s.items[i].hi <= x.hi {
 				n++
 			}
 		}
@@ -144,25 +164,36 @@ func (s *search) inside(x stretch) []int32 {
 	return out[:n]
 }
 
-// unfillableBasin looks at the basins that the new wall x has closed on each side. Up to its
-// rim a basin can hold only the items within it, and what they leave empty must come out of the slack.
+// unfillableBasin looks for a dead end beside the new wall x.
+//
+// A basin is a run of sections, of any heights, that are all lower than the sections at its two ends. The
+// lower of those is its rim. Up to the rim it can hold only the items within it, and what they leave
+// empty must come out of the slack.
 func (s *search) unfillableBasin(x stretch) (why stretch, found bool) {
+	if !s.uses(useBasins) {
+		return x, false
+	}
 	top := s.height[x.lo]
-	for _, side := range [...]struct{ from, step, inner int32 }{{x.lo - 1, -1, 1}, {x.hi, 1, 0}} {
-		highest, reach := int64(-1), int64(unbounded)
-		for t := side.from; s.crossing[t+side.inner] > 0 && s.height[t] < top; t += side.step {
-			highest, reach = max(highest, s.height[t]), min(reach, s.height[t]+s.slack[t])
+	// On the way from x, section t is entered over the boundary t+entry, and left over t+exit.
+	for _, way := range [...]struct{ from, step, entry, exit int32 }{
+		{from: x.lo - 1, step: -1, entry: 1},
+		{from: x.hi, step: 1, exit: 1},
+	} {
+		highest := int64(-1)
+		mayWasteTo := int64(unbounded)
+		for t := way.from; s.crossing[t+way.entry] > 0 && s.height[t] < top; t += way.step {
+			highest = max(highest, s.height[t])
+			mayWasteTo = min(mayWasteTo, s.height[t]+s.slack[t])
 			rim := top
-			if s.crossing[t+1-side.inner] > 0 {
-				rim = min(top, s.height[t+side.step])
+			if s.crossing[t+way.exit] > 0 {
+				rim = min(top, s.height[t+way.step])
 			}
 			if rim <= highest {
-				continue
+				continue // no basin ends here
 			}
-			if rim += s.reserved(rim); rim <= reach {
-				continue
-			}
-			if basin := (stretch{min(t, side.from), max(t, side.from) + 1}); !s.fills(basin, rim) {
+			rim += s.reserved(rim)
+			basin := stretch{min(t, way.from), max(t, way.from) + 1}
+			if rim > mayWasteTo && !s.fills(basin, rim) {
 				return s.withWalls(basin), true
 			}
 		}
@@ -170,13 +201,15 @@ func (s *search) unfillableBasin(x stretch) (why stretch, found bool) {
 	return x, false
 }
 
+// fills reports whether the items within a basin and its slack together reach the rim in every section.
 func (s *search) fills(basin stretch, rim int64) bool {
 	for _, i := range s.inside(basin) {
 		it := &s.items[i]
 		s.delta[it.lo] += it.size
 		s.delta[it.hi] -= it.size
 	}
-	bytes, reach := int64(0), rim
+	var bytes int64
+	reach := rim
 	for t := basin.lo; t < basin.hi; t++ {
 		bytes += s.delta[t]
 		reach = min(reach, s.height[t]+s.slack[t]+bytes)

@@ -86,7 +86,7 @@ func findCollision(regions []Region, ids []int, offset func(int) int64) error {
 	ends := newEndTree(len(ids))
 	for _, b := range births {
 		i := ids[b.rank]
-		for side := range 2 {
+		for _, side := range [...]int{lowerChild, upperChild} {
 			rank, ok := ends.neighbour(b.rank, side, b.step)
 			if !ok {
 				continue
@@ -118,18 +118,34 @@ func (t endTree) set(rank, end int) {
 	}
 }
 
-// neighbour finds the nearest region alive at step that is below rank (side 0) or above it (side 1).
+// A child's place under its parent in an endTree, which is the lowest bit of its index.
+const (
+	lowerChild = 0
+	upperChild = 1
+)
+
+// neighbour finds the nearest region that is alive at step, on one side of rank: that of lowerChild or upperChild.
 func (t endTree) neighbour(rank, side, step int) (int, bool) {
-	n := len(t)/2 + rank
-	for ; n%2 == side || t[n^1] <= step; n /= 2 {
-		if n <= 1 {
-			return 0, false
+	leaves := len(t) / 2
+	alive := func(n int) bool { return t[n] > step }
+	sibling := func(n int) int { return n ^ 1 }
+
+	// Climb until the sibling lies on that side and holds a live region.
+	n := leaves + rank
+	for n > 1 && (sibling(n)%2 != side || !alive(sibling(n))) {
+		n /= 2
+	}
+	if n == 1 {
+		return 0, false
+	}
+	// Go down from the sibling, by the child nearer to rank wherever that holds one.
+	n = sibling(n)
+	for n < leaves {
+		farther := 2*n + side
+		n = sibling(farther)
+		if !alive(n) {
+			n = farther
 		}
 	}
-	for n ^= 1; n < len(t)/2; {
-		if n = 2*n + 1 - side; t[n] <= step {
-			n ^= 1
-		}
-	}
-	return n - len(t)/2, true
+	return n - leaves, true
 }
