@@ -87,7 +87,7 @@ type Region struct {
 	Fixed   bool // the runtime puts it at Offset
 	Offset  int64
 	Movable bool // although it is Fixed, a new plan may put it elsewhere
-	// Entangled says that the file's plan overlaps it with another region, for a reason that the graph does not show.
+	// Entangled says that the file's plan overlaps its tensors with others, for a reason that the graph does not show.
 	Entangled bool
 }
 

@@ -41,7 +41,8 @@ def report(memstat: str, model: Path) -> Any:
 
 def memories(described: Any) -> list[dict[str, int]]:
     """Return the size of each memory of each method."""
-    return [{m["name"]: m["total_bytes"] for m in control["managers"]} for control in described["streams"][0]["controls"]]
+    controls = described["streams"][0]["controls"]
+    return [{m["name"]: m["total_bytes"] for m in control["managers"]} for control in controls]
 
 
 def planned_bytes(described: Any) -> int:

@@ -143,7 +143,7 @@ class Inception(nn.Module):
 
 
 class Elementwise(nn.Module):
-    """Each kernel that may work in place, in several types, with the overwritten input on either side of a broadcast."""
+    """Each kernel that may work in place, in several types, and on either side of a broadcast."""
 
     def forward(self, x: Tensor) -> list[Tensor]:
         results = []
@@ -195,7 +195,10 @@ MODELS: dict[str, Callable[[], bytes]] = {
         emit_mutable_buffer_names=True,
     ),
     "elementwise": lambda: lower(forward(Elementwise(), 13, 37)),
-    "inception": lambda: lower(forward(Inception(), 1, 3, 12, 12), memory_planning_pass=MemoryPlanningPass(alignment=8)),
+    "inception": lambda: lower(
+        forward(Inception(), 1, 3, 12, 12),
+        memory_planning_pass=MemoryPlanningPass(alignment=8),
+    ),
     "inception-xnnpack": lambda: lower(forward(Inception(), 1, 3, 12, 12), delegated=True),
 }
 

@@ -127,7 +127,8 @@ void set_input(Method& method, size_t index, int call, std::mt19937& random) {
       static_cast<float*>(data)[i] = real(random) + (call % 2 ? -0.3f : 0.3f);
     }
   }
-  auto* tensor = new TensorImpl(info->scalar_type(), sizes->size(), sizes->data(), data, order->data(), strides->data());
+  auto* tensor =
+      new TensorImpl(info->scalar_type(), sizes->size(), sizes->data(), data, order->data(), strides->data());
   check(method.set_input(Tensor(tensor), index), "setting an input");
 }
 

@@ -77,7 +77,11 @@ func (m *Method) access(in *Instruction, known []bool) Access {
 		for inputs > 0 && !known[args[inputs-1]] {
 			inputs--
 		}
-		return Access{Reads: m.expand(args[:inputs]...), unsure: m.expand(args[inputs:last]...), Writes: m.expand(args[last])}
+		return Access{
+			Reads:  m.expand(args[:inputs]...),
+			unsure: m.expand(args[inputs:last]...),
+			Writes: m.expand(args[last]),
+		}
 	case in.Kind == MoveCall || in.Name == viewOperator && last > 0:
 		reads := slices.Concat(args[:1], m.expand(args[1:last]...))
 		return Access{Reads: reads, Writes: args[last:], Aliases: true}

@@ -1,8 +1,8 @@
 package executorch
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 )
 
 // beforeStart is the step at which inputs and state get their contents.
@@ -195,8 +195,9 @@ func (f *flow) mayBeInput(i int) bool {
 		return !it.overwritten
 	}
 	// A view has the bytes of a tensor that is still whole.
-	whole := !slices.ContainsFunc(pieces, func(p piece) bool { return f.find(p.holder) != f.find(pieces[0].holder) })
-	return whole && slices.ContainsFunc(pieces, func(p piece) bool { return sameBytes(f.items[p.holder].Tensor, it.Tensor) })
+	foreign := func(p piece) bool { return f.find(p.holder) != f.find(pieces[0].holder) }
+	alike := func(p piece) bool { return sameBytes(f.items[p.holder].Tensor, it.Tensor) }
+	return !slices.ContainsFunc(pieces, foreign) && slices.ContainsFunc(pieces, alike)
 }
 
 func sameBytes(a, b *Tensor) bool {
@@ -234,7 +235,7 @@ func (f *flow) markOverwritten() {
 	for i := range f.items {
 		if it := &f.items[i]; it.planned() {
 			pieces := sorted[it.Memory]
-			first, _ := slices.BinarySearchFunc(pieces, it.Offset+1, func(p piece, at int64) int { return cmp.Compare(p.hi, at) })
+			first := sort.Search(len(pieces), func(i int) bool { return pieces[i].hi > it.Offset })
 			it.overwritten = first < len(pieces) && pieces[first].lo < it.end()
 		}
 	}

@@ -25,8 +25,8 @@ type layout struct {
 }
 
 // readLayout reads the extended header, if there is one.
-func readLayout(data []byte) (layout, error) {
-	l := layout{size: int64(len(data)), programSize: int64(len(data))}
+func readLayout(data []byte, size int64) (layout, error) {
+	l := layout{size: size, programSize: size}
 	f := flat.NewFile(formatName, data)
 	if string(f.At(headerMagicAt, int64(len(headerMagic)))) != headerMagic {
 		return l, f.Err
@@ -37,8 +37,9 @@ func readLayout(data []byte) (layout, error) {
 	f.At(0, l.programSize)
 
 	tooShort := f.Unsigned(headerLengthAt, 4) < headerEnd-headerMagicAt || l.programSize < headerEnd
-	if tooShort || l.segmentBase != 0 && l.segmentBase < l.programSize {
-		f.Failf("the ExecuTorch file's extended header is damaged; copy or export it again")
+	misplaced := l.segmentBase != 0 && (l.segmentBase < l.programSize || l.segmentBase > size)
+	if tooShort || misplaced {
+		f.Failf("the ExecuTorch file is truncated, or its extended header is damaged; copy or export it again")
 	}
 	return l, f.Err
 }
@@ -53,8 +54,8 @@ func (l *layout) readSegments(root flat.Table) {
 			continue
 		}
 		if l.segmentBase == 0 || offset < 0 || size < 0 || offset > l.size || size > l.size-offset-l.segmentBase {
-			root.Failf("the ExecuTorch file is truncated or damaged: data segment %d does not lie within its %d bytes; "+
-				"copy or export it again", i, l.size)
+			root.Failf("the ExecuTorch file is truncated or damaged: data segment %d "+
+				"does not lie within its %d bytes; copy or export it again", i, l.size)
 		}
 		positions |= offset
 	}

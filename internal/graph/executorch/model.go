@@ -151,7 +151,8 @@ func (t *translation) method(m *Method) {
 	}
 	mentioned := map[*graph.Value]bool{}
 	for step, access := range m.Accesses {
-		n := &graph.Node{Name: m.Name + "/" + strconv.Itoa(step), Type: m.Instructions[step].Type(), Inputs: read(access.Reads)}
+		n := &graph.Node{Name: m.Name + "/" + strconv.Itoa(step), Type: m.Instructions[step].Type()}
+		n.Inputs = read(access.Reads)
 		for _, v := range n.Inputs {
 			mentioned[v] = true
 		}

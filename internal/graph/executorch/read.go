@@ -24,7 +24,10 @@ func Sniff(data []byte) bool {
 }
 
 // Parse reads a file's methods. It touches no weights, and keeps no reference to data.
-func Parse(data []byte) (*File, error) {
+func Parse(data []byte) (*File, error) { return parse(data, int64(len(data))) }
+
+// parse reads a file of the given size, of which data must hold at least the program.
+func parse(data []byte, size int64) (*File, error) {
 	if !Sniff(data) {
 		return nil, errors.New("not an ExecuTorch program, or a truncated one: it lacks the identifier " + identifier)
 	}
@@ -34,7 +37,7 @@ func Parse(data []byte) (*File, error) {
 	} else if found < identifier {
 		return nil, fmt.Errorf("the file's format, %s, is older than %s; export the model again", found, identifier)
 	}
-	l, err := readLayout(data)
+	l, err := readLayout(data, size)
 	if err != nil {
 		return nil, err
 	}
@@ -223,7 +226,8 @@ func (r *reader) readAllocation(tensor *Tensor, owner flat.Table, slot int) {
 	r.owners[t.Pos]++
 
 	if tensor.Memory < 1 || tensor.Memory > len(r.method.Memories) {
-		r.damaged("tensor %d lies in memory %d, but there are only %d", tensor.Index, tensor.Memory, len(r.method.Memories))
+		r.damaged("tensor %d lies in memory %d, but there are only %d",
+			tensor.Index, tensor.Memory, len(r.method.Memories))
 	}
 	if tensor.Offset < 0 || tensor.Offset > maxBytes {
 		r.damaged("tensor %d lies at offset %d, and the limit is 1 TiB", tensor.Index, uint64(tensor.Offset))

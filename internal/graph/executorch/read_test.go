@@ -15,6 +15,8 @@ func TestRefusals(t *testing.T) {
 	withValue := func(v b.Value) []byte { return b.File(b.Forward(64, []b.Value{v})) }
 	withInstructions := func(list ...b.Instruction) []byte { return b.File(b.Forward(64, b.Slots(0), list...)) }
 	withIdentifier := func(id string) []byte { return bytes.Replace(b.File(twoSteps()), []byte("ET12"), []byte(id), 1) }
+	farSegments := b.Program{Methods: []b.Method{twoSteps()}, Segment: []byte{}, SegmentAlign: 16}.Bytes()
+	le.PutUint64(farSegments[segmentBaseAt:], 1<<60)
 	var nested []b.Instruction
 	for range graph.MaxNesting + 1 {
 		nested = append(nested, b.JumpUnless(0, 0))
@@ -23,6 +25,7 @@ func TestRefusals(t *testing.T) {
 		"lacks the identifier":              withIdentifier("FT01"),
 		"ET13, is newer":                    withIdentifier("ET13"),
 		"ET11, is older":                    withIdentifier("ET11"),
+		"extended header":                   farSegments,
 		"no method":                         b.File(),
 		"two methods":                       b.File(twoSteps(), twoSteps()),
 		"instruction 0 is of kind 6":        withInstructions(b.Instruction{Kind: 6, Table: b.Table{}}),
@@ -45,7 +48,7 @@ func TestRefusals(t *testing.T) {
 
 func TestEveryTruncationIsNoticed(t *testing.T) {
 	data := b.Program{Methods: []b.Method{twoSteps()}, Segment: make([]byte, 64), SegmentAlign: 16}.Bytes()
-	parse(t, data)
+	mustParse(t, data)
 	for size := range len(data) {
 		if _, err := Parse(data[:size]); err == nil {
 			t.Errorf("the first %d of %d bytes were accepted", size, len(data))

@@ -211,7 +211,8 @@ func (f *flow) gather(items []int, spans []span, aliased []bool, align int64) []
 
 // joinOverlapping ties the regions that share bytes while both are alive, and reports whether there were any.
 func (f *flow) joinOverlapping(regions []*Region) bool {
-	byStart := slices.SortedStableFunc(slices.Values(regions), func(a, b *Region) int { return cmp.Compare(a.Start, b.Start) })
+	byStart := slices.Clone(regions)
+	slices.SortStableFunc(byStart, func(a, b *Region) int { return cmp.Compare(a.Start, b.Start) })
 	var latest ranges // the region that was last given each byte; a piece's step is where its life ends
 	joined := false
 	for _, r := range byStart {

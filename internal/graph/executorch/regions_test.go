@@ -15,7 +15,7 @@ import (
 
 const relu, add = "aten::relu", "aten::add"
 
-func parse(t *testing.T, data []byte) *File {
+func mustParse(t *testing.T, data []byte) *File {
 	t.Helper()
 	file, err := Parse(data)
 	if err != nil {
@@ -54,7 +54,8 @@ var traps = map[string]struct {
 		[]string{"0 [0,2)", "1+3 [0,2)", "2 [1,2)"},
 	},
 	"a view may span several tensors": {
-		b.Forward(384, append(b.Slots(0, 1, 2), b.At(64, 128), b.At(256, 128)), b.Op(relu, 0, 1), b.Op(relu, 0, 2), b.Op(relu, 3, 4)),
+		b.Forward(384, append(b.Slots(0, 1, 2), b.At(64, 128), b.At(256, 128)),
+			b.Op(relu, 0, 1), b.Op(relu, 0, 2), b.Op(relu, 3, 4)),
 		[]string{"0 [0,2)", "1+2+3 [0,3)", "4 [2,3)"},
 	},
 	"a result in place stays with its input": {
@@ -134,7 +135,7 @@ var traps = map[string]struct {
 func TestLifetimes(t *testing.T) {
 	for name, tt := range traps {
 		t.Run(name, func(t *testing.T) {
-			m := parse(t, b.File(tt.method)).Methods[0]
+			m := mustParse(t, b.File(tt.method)).Methods[0]
 			if diff := cmp.Diff(tt.want, describe(m)); diff != "" {
 				t.Errorf("regions (-want +got):\n%s", diff)
 			}
@@ -155,7 +156,7 @@ func TestFaultsOfStoredPlans(t *testing.T) {
 		"step 0 writes tensor 2 over tensor cache, which is still needed, in memory 1": b.Forward(128,
 			[]b.Value{b.At(0, 64), b.At(64, 64).Named("cache"), b.At(64, 64)}, b.Op(relu, 0, 2)),
 	} {
-		m := parse(t, b.File(method)).Methods[0]
+		m := mustParse(t, b.File(method)).Methods[0]
 		if got := m.Outside + m.Collision; got != want {
 			t.Errorf("got the fault %q, want %q", got, want)
 		}
@@ -165,7 +166,7 @@ func TestFaultsOfStoredPlans(t *testing.T) {
 func TestLifetimesOfRealFiles(t *testing.T) {
 	for _, name := range corpus.Glob(t, "executorch/lifetimes/*.csv") {
 		parts := strings.Split(path.Base(name), ".") // the file, the method and the memory
-		file := parse(t, corpus.Read(t, "executorch/"+parts[0]+".pte"))
+		file := mustParse(t, corpus.Read(t, "executorch/"+parts[0]+".pte"))
 		m := file.Methods[slices.IndexFunc(file.Methods, func(m *Method) bool { return m.Name == parts[1] })]
 		got := []string{"id,lower,upper,size"}
 		for _, r := range m.Arenas[parts[2][0]-'1'].Regions {

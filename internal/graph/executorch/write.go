@@ -1,6 +1,7 @@
 package executorch
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -14,17 +15,20 @@ import (
 
 var le = binary.LittleEndian
 
-// allocationVTable describes the tables that are added: its own length, theirs, the places of three fields, and padding.
+// allocationVTable describes the tables that are added:
+// its own length, theirs, the places of three fields, and padding.
 var allocationVTable = []uint16{10, 16, 4, 8, 12, 0}
 
 // A Copy is a file with another plan. It differs from the original in a few numbers, and in tables that are added
 // at the end of the flatbuffer, so it keeps whatever else the file holds.
 type Copy struct {
-	file    *File
-	patches []patch
-	added   []byte // after the original flatbuffer
-	vtable  int64  // the position of allocationVTable, once it is added
-	err     error
+	file     *File
+	original io.ReaderAt
+	sizes    map[*Memory]int64 // those that were set
+	patches  []patch
+	added    []byte // after the original flatbuffer
+	vtable   int64  // the position of allocationVTable, once it is added
+	err      error
 }
 
 // A patch replaces some bytes of the original.
@@ -34,7 +38,10 @@ type patch struct {
 }
 
 // NewCopy returns a copy with no changes yet.
-func (f *File) NewCopy() *Copy { return &Copy{file: f} }
+// original reads the bytes that the file was parsed from.
+func (f *File) NewCopy(original io.ReaderAt) *Copy {
+	return &Copy{file: f, original: original, sizes: map[*Memory]int64{}}
+}
 
 func (c *Copy) put32(at int64, value uint32) {
 	c.patches = append(c.patches, patch{at, le.AppendUint32(nil, value)})
@@ -56,6 +63,7 @@ func (c *Copy) own(at int64) {
 func (c *Copy) Resize(m *Memory, size int64) {
 	c.own(m.sizeAt)
 	c.put64(m.sizeAt, size)
+	c.sizes[m] = size
 }
 
 // Move sets the offset of a planned tensor.
@@ -133,7 +141,42 @@ func (c *Copy) Finish() error {
 		}
 		end = p.at + int64(len(p.data))
 	}
-	return c.err
+	if c.err != nil {
+		return c.err
+	}
+	return c.readBack()
+}
+
+// maxReadBack is the largest program that is checked in memory. One that is larger has its weights inside.
+const maxReadBack = 16 << 20
+
+// readBack checks that the copy says what it should. In a damaged file, a patch may also hit some other record.
+func (c *Copy) readBack() error {
+	if c.programSize() > maxReadBack {
+		return nil
+	}
+	var program bytes.Buffer
+	out := c.writeProgram(&program)
+	if out.err != nil {
+		return out.err
+	}
+	size := c.programSize()
+	if c.file.segmentBase != 0 {
+		size = c.file.size + c.segmentBase() - c.file.segmentBase
+	}
+	copied, err := parse(program.Bytes(), size)
+	asPlanned := func(was, is *Method) bool {
+		sized := slices.EqualFunc(was.Memories, is.Memories, func(was, is *Memory) bool {
+			size, resized := c.sizes[was]
+			return resized && is.Size == size || !resized && is.Size == was.Size
+		})
+		return sized && (is.Outside+is.Collision == "" || was.Outside+was.Collision != "")
+	}
+	if err != nil || !slices.EqualFunc(c.file.Methods, copied.Methods, asPlanned) {
+		return errors.New("the copy does not read back as it was planned, so the file may be damaged; " +
+			"copy or export it again")
+	}
+	return nil
 }
 
 // segmentBase returns where the copy's segments start. They move as one block, and only if the program needs the room.
@@ -145,14 +188,21 @@ func (c *Copy) segmentBase() int64 {
 	return base + RoundUp(c.programSize()-base, c.file.segmentAlign)
 }
 
-// Stream writes a finished copy, reading the original through a small buffer.
-func (c *Copy) Stream(w io.Writer, original io.ReaderAt) error {
-	out := &splicer{w: w, original: original, buffer: make([]byte, 256<<10)}
+// writeProgram writes the flatbuffer, and returns the splicer to go on with.
+func (c *Copy) writeProgram(w io.Writer) *splicer {
+	const bufferBytes = 256 << 10
+	out := &splicer{w: w, original: c.original, buffer: make([]byte, min(bufferBytes, c.file.size))}
 	out.copy(0, c.file.programSize, c.patches)
 	out.write(c.added)
+	return out
+}
+
+// Stream writes a finished copy, reading the original through a small buffer.
+func (c *Copy) Stream(w io.Writer) error {
+	out := c.writeProgram(w)
 	rest := c.file.programSize
 	if c.file.segmentBase != 0 && len(c.added) > 0 {
-		rest = min(c.file.segmentBase, c.file.size)
+		rest = c.file.segmentBase
 		out.zeros(c.segmentBase() - c.programSize())
 	}
 	out.copy(rest, c.file.size, nil)

@@ -13,14 +13,14 @@ import (
 // rewritten returns a copy of a file with the given changes to its first method.
 func rewritten(t *testing.T, data []byte, change func(*Copy, *Method)) []byte {
 	t.Helper()
-	file := parse(t, data)
-	c := file.NewCopy()
+	file := mustParse(t, data)
+	c := file.NewCopy(bytes.NewReader(data))
 	change(c, file.Methods[0])
 	if err := c.Finish(); err != nil {
 		t.Fatal(err)
 	}
 	var out bytes.Buffer
-	if err := c.Stream(&out, bytes.NewReader(data)); err != nil {
+	if err := c.Stream(&out); err != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()
@@ -37,7 +37,7 @@ func placeAt(offsets ...int64) func(*Copy, *Method) {
 
 func TestOffsetsThatWereAbsentAreWritten(t *testing.T) {
 	want := []int64{64, 0, 5 << 32} // the first had no offset, and the last no upper half
-	m := parse(t, rewritten(t, b.File(twoSteps()), placeAt(want...))).Methods[0]
+	m := mustParse(t, rewritten(t, b.File(twoSteps()), placeAt(want...))).Methods[0]
 	var got []int64
 	for _, v := range m.Values {
 		got = append(got, v.Tensor.Offset)
@@ -52,8 +52,8 @@ func TestSegmentsMoveAsOneAlignedBlock(t *testing.T) {
 	for _, align := range []int{8, 16, 128, 4096} {
 		data := b.Program{Methods: []b.Method{twoSteps()}, Segment: segment, SegmentAlign: align}.Bytes()
 		out := rewritten(t, data, placeAt(64, 0, 64))
-		file := parse(t, out)
-		if file.programSize <= parse(t, data).programSize || file.Methods[0].Values[0].Tensor.Offset != 64 {
+		file := mustParse(t, out)
+		if file.programSize <= mustParse(t, data).programSize || file.Methods[0].Values[0].Tensor.Offset != 64 {
 			t.Errorf("alignment %d: the program does not hold the added table", align)
 		}
 		if file.segmentBase%int64(align) != 0 || !bytes.Equal(out[file.segmentBase:], segment) {
@@ -76,11 +76,11 @@ func TestPatchMaySpanBuffers(t *testing.T) {
 
 func TestSharedRecordsAreNotOverwritten(t *testing.T) {
 	data := b.File(b.Forward(128, b.Slots(0, 1, 1), b.Op(relu, 0, 1)))
-	values := parse(t, data).Methods[0].Values
+	values := mustParse(t, data).Methods[0].Values
 	first, second := values[1].Tensor.allocation, values[2].Tensor.allocation
 	le.PutUint32(data[second.reference:], uint32(first.table-second.reference))
 
-	values = parse(t, rewritten(t, data, placeAt(0, 128, 64))).Methods[0].Values
+	values = mustParse(t, rewritten(t, data, placeAt(0, 128, 64))).Methods[0].Values
 	if got := []int64{values[1].Tensor.Offset, values[2].Tensor.Offset}; !slices.Equal(got, []int64{128, 64}) {
 		t.Errorf("got the offsets %v", got)
 	}

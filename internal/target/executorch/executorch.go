@@ -82,7 +82,7 @@ func (p *program) ram(planned int64, instances int) stats.RAM {
 	ram.LimitBytes = target.Sum(ram.Bytes, margin*int64(instances))
 	ram.LoadBytes = ram.Bytes
 	ram.AnonymousBytes = ram.Bytes
-	ram.Note = "Weights come on top unless they stay in flash, and so does what kernels take from the temporary allocator."
+	ram.Note = "Weights come on top unless they stay in flash, as does the kernels' temporary allocator."
 	slices.Sort(uncounted)
 	ram.NotCounted = slices.Compact(uncounted)
 	return ram
@@ -106,7 +106,7 @@ func (p *program) advise(a *stats.Activations) (advice []string) {
 		inPlace += l.size()
 	}
 	if inPlace < a.BestBytes {
-		advice = append(advice, fmt.Sprintf("With element-wise kernels in place, the planned memory would be %s, %s less: %s",
+		advice = append(advice, fmt.Sprintf("With element-wise kernels in place, a copy would plan %s, %s less: %s",
 			bytesize.Format(inPlace), bytesize.Percent(a.RuntimeBytes-inPlace, a.RuntimeBytes), command+" --in-place"))
 	}
 	return advice

@@ -134,7 +134,8 @@ func TestCorpus(t *testing.T) {
 			if got, want := allocatorBytes(t, data, method), figure("method_allocator_bytes"); want > 0 && got != want {
 				t.Errorf("the method allocator takes %d bytes, want %d", got, want)
 			}
-			for column, w := range map[string]way{"planned_bytes": plain, "in_place_bytes": inPlace, "reordered_bytes": reordered} {
+			columns := map[string]way{"planned_bytes": plain, "in_place_bytes": inPlace, "reordered_bytes": reordered}
+			for column, w := range columns {
 				w.entry = method
 				if got, most := records(t, replanned(t, data, w))[record], figure(column); most > 0 && got > most {
 					t.Errorf("planned %s, it takes %d bytes, want at most %d", w.name, got, most)
@@ -179,7 +180,9 @@ func named(name string, m b.Method) b.Method {
 
 // fork makes two large tensors before it reduces either.
 func fork(first, second b.Instruction) b.Method {
-	values := []b.Value{b.At(0, 16), b.At(16, 256), b.At(272, 256), b.At(528, 16), b.At(544, 16), b.Int(0), b.Ints(5), b.At(560, 16)}
+	values := []b.Value{
+		b.At(0, 16), b.At(16, 256), b.At(272, 256), b.At(528, 16), b.At(544, 16), b.Int(0), b.Ints(5), b.At(560, 16),
+	}
 	return b.Forward(576, values, first, second, b.Op(conv, 1, 3), b.Op(conv, 2, 4), b.Op(conv, 3, 4, 7))
 }
 
@@ -207,7 +210,8 @@ func TestSizesOfCopies(t *testing.T) {
 		"an input with a part that is broadcast": {
 			b.Forward(192, []b.Value{b.At(0, 64), b.At(0, 4), b.At(128, 64)}, b.Op(add, 0, 1, 2)), inPlace, 128},
 		"nothing is in place in a loop": {
-			b.Forward(320, b.Slots(0, 1, 2, 3), b.Op(conv, 0, 1), b.Op(relu, 1, 2), b.Op(conv, 2, 3), b.JumpUnless(3, 0)), inPlace, 256},
+			b.Forward(320, b.Slots(0, 1, 2, 3), b.Op(conv, 0, 1), b.Op(relu, 1, 2), b.Op(conv, 2, 3), b.JumpUnless(3, 0)),
+			inPlace, 256},
 		"XNNPACK keeps its padding": {
 			b.Forward(320, b.Slots(0, 1, 2), b.Delegate("XnnpackBackend", 0, 1), b.Op(relu, 1, 2)), plain, 192},
 		"a delegate's scratch moves too": {
@@ -322,6 +326,16 @@ func TestDamagedPlanIsReportedButNotRewritten(t *testing.T) {
 	}
 	if _, err := plain.plan(open(t, data, "")); err == nil || !strings.Contains(err.Error(), "tensor 1 ends at byte 128") {
 		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestViewsDoNotFailADryRun(t *testing.T) {
+	for seed := range uint64(10) {
+		c := must(reordered.compile(open(t, replanned(t, randomFile(seed), inPlace), "")))
+		if _, err := c.Run(t.Context(), slices.Values([]memstat.Request{{Dry: true}}), nil); err != nil {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+		c.Close()
 	}
 }
 

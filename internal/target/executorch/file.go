@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/memstat/memstat/internal/bytesize"
 	pte "github.com/memstat/memstat/internal/graph/executorch"
@@ -14,7 +13,11 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-const inPlaceWarning = "ExecuTorch's portable and optimized kernels allow that, but a vendor's may not: compare the outputs on your device."
+// inPlaceNote warns of so many results that take the bytes of an input.
+func inPlaceNote(count int) string {
+	return fmt.Sprintf("Results that overwrite an input: %d. ExecuTorch's portable and optimized kernels allow that, "+
+		"but a vendor's may not: compare the outputs on your device.", count)
+}
 
 // PlanFile implements [target.FilePlanner].
 func (p *program) PlanFile(ctx context.Context, _ []byte, o target.PlanOptions) (*target.PlannedFile, error) {
@@ -30,7 +33,7 @@ func (p *program) PlanFile(ctx context.Context, _ []byte, o target.PlanOptions) 
 	s := &search{options: o.Options}
 	for _, shown := range p.layouts {
 		if fault := shown.fault(); fault != "" {
-			return nil, fmt.Errorf("the stored plan is damaged, so its lifetimes cannot be trusted: %s; export the model again", fault)
+			return nil, fmt.Errorf("the stored plan is damaged: %s; export the model again", fault)
 		}
 		l, err := shown.asStored().plan(align, o.InPlace)
 		if p.Reorder && err == nil {
@@ -51,15 +54,14 @@ func (p *program) PlanFile(ctx context.Context, _ []byte, o target.PlanOptions) 
 		return nil, err
 	}
 
-	out := p.file.NewCopy()
+	out := p.file.NewCopy(o.Original)
 	for _, l := range s.layouts {
 		l.apply(out)
 	}
 	if err := out.Finish(); err != nil {
 		return nil, err
 	}
-	write := func(w io.Writer) error { return out.Stream(w, o.Original) }
-	return &target.PlannedFile{Summary: p.summarize(s, o.Options), Write: write}, nil
+	return &target.PlannedFile{Summary: p.summarize(s, o.Options), Write: out.Stream}, nil
 }
 
 func (p *program) summarize(s *search, o pack.Options) *stats.Plan {
@@ -81,13 +83,13 @@ func (p *program) summarize(s *search, o pack.Options) *stats.Plan {
 			case !plan.moved:
 				summary.Notes = append(summary.Notes, name+" would not shrink, so it stays as it is.")
 			case len(p.Pools) > 1:
-				summary.Notes = append(summary.Notes,
-					fmt.Sprintf("%s goes from %s to %s bytes.", name, bytesize.Commas(a.Size), bytesize.Commas(plan.Size)))
+				summary.Notes = append(summary.Notes, fmt.Sprintf("%s goes from %s to %s bytes.",
+					name, bytesize.Commas(a.Size), bytesize.Commas(plan.Size)))
 			}
 		}
 	}
 	if inPlace > 0 {
-		summary.Notes = append(summary.Notes, fmt.Sprintf("Results that overwrite an input: %d. %s", inPlace, inPlaceWarning))
+		summary.Notes = append(summary.Notes, inPlaceNote(inPlace))
 	}
 	return summary
 }
@@ -125,7 +127,7 @@ func (p *program) Verify(_ context.Context, capacity int64) (*stats.Verdict, err
 	verdict.Fault = cmp.Or(faults...)
 	verdict.Valid = verdict.Fault == ""
 	if inPlace > 0 {
-		verdict.Notes = append(verdict.Notes, fmt.Sprintf("Results that overwrite an input: %d. %s", inPlace, inPlaceWarning))
+		verdict.Notes = append(verdict.Notes, inPlaceNote(inPlace))
 	}
 	return verdict, nil
 }

@@ -81,7 +81,10 @@ func (m *method) overwritable(instruction int) (output *pte.Region, inputs []*pt
 	}
 	for _, i := range candidates {
 		input := m.RegionOf[i]
-		if input == nil || input == output || input.State || input.Output || input.Aliased || slices.Contains(inputs, input) {
+		if input == nil || input == output || slices.Contains(inputs, input) {
+			continue
+		}
+		if input.State || input.Output || input.Aliased {
 			continue
 		}
 		// Every argument in the region must match the result element for element, and be one that may be overwritten.
@@ -134,8 +137,8 @@ func (m *method) storedInPlace() (count int, unsafe string) {
 			rule := inPlaceKernels[in.Name]
 			allowed := rule == anyInput || rule == firstInput && position == 0
 			if unsafe == "" && (!allowed || result.Type != input.Type) {
-				unsafe = fmt.Sprintf("in method %q, step %d writes tensor %s over its input %s, which %s is not known to allow",
-					m.Name, step, result.Label(), input.Label(), in.Name)
+				unsafe = fmt.Sprintf("in method %q, step %d writes tensor %s over its input %s, "+
+					"which %s is not known to allow", m.Name, step, result.Label(), input.Label(), in.Name)
 			}
 		}
 		if overwrote {

@@ -22,7 +22,8 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 		return lowerOtherFormat(p), nil
 	}
 	if len(p.Sizes.Shapes) > 0 || p.SharedKV {
-		return nil, errors.New("an ExecuTorch program fixes each tensor's size and place; export the model again to change them")
+		return nil, errors.New("an ExecuTorch program fixes each tensor's size and place; " +
+			"export the model again to change them")
 	}
 	lowered := &program{Program: p, file: file}
 	for _, m := range chosenMethods(file) {
@@ -58,7 +59,8 @@ func lowerOtherFormat(p *target.Program) target.Lowered {
 	p.RegionsAsWritten()
 	p.CountWeights()
 	p.Accuracy.Activations = stats.Estimate
-	p.Rejected = "ExecuTorch loads only .pte files, so these figures are for the graph as written; export the model to get its own."
+	p.Rejected = "ExecuTorch loads only .pte files, so these figures are for the graph as written; " +
+		"export the model to get its own."
 	return target.Total{}
 }
 
@@ -74,14 +76,15 @@ func (p *program) reorder(ctx context.Context) error {
 			p.layouts[i] = best
 			changed = append(changed, best.Name)
 		} else if why := stored.whyKeepOrder(); why != "" {
-			p.Notes = append(p.Notes, fmt.Sprintf("Method %q keeps its order: %s.", stored.Name, why))
+			p.notef("Method %q keeps its order: %s.", stored.Name, why)
 		}
 	}
-	// The general search must leave this order alone: it knows nothing of scalars, nor that a new order needs new offsets.
+	// The general search must leave this order alone:
+	// it knows nothing of scalars, nor that a new order needs new offsets.
 	p.KeepOrder = "No order of the instructions needs less memory, with each result in bytes of its own."
 	if changed != nil {
-		p.KeepOrder = fmt.Sprintf("The instructions of %s are reordered and planned anew, as in a copy from memstat plan --reorder.",
-			graph.Quoted(changed))
+		p.KeepOrder = fmt.Sprintf("The instructions of %s are reordered and planned anew, "+
+			"as in a copy from memstat plan --reorder.", graph.Quoted(changed))
 	}
 	return context.Cause(ctx)
 }
@@ -133,7 +136,8 @@ func (p *program) addMethod(l *layout, values map[string]*graph.Value) {
 func (p *program) regions(l *layout, arena int, values map[string]*graph.Value) []target.Region {
 	a := &l.Arenas[arena]
 	if len(a.Regions) == 0 && a.Size > 0 {
-		return []target.Region{{Name: fmt.Sprintf("%s: unused memory %d", l.Name, a.ID), End: l.Steps, Size: dim.Of(a.Size), Fixed: true}}
+		name := fmt.Sprintf("%s: unused memory %d", l.Name, a.ID)
+		return []target.Region{{Name: name, End: l.Steps, Size: dim.Of(a.Size), Fixed: true}}
 	}
 	var regions []target.Region
 	for i, r := range a.Regions {
@@ -144,6 +148,8 @@ func (p *program) regions(l *layout, arena int, values map[string]*graph.Value) 
 			Fixed:   true,
 			Offset:  l.plans[arena].Offsets[i],
 			Movable: l.pinned[arena] == "",
+
+			Entangled: len(r.Tensors) > 1,
 		}
 		if align := alignmentOf(r, a.Align, p.Settings.Int(alignSetting)); region.Offset%align == 0 {
 			region.Align = align
@@ -173,11 +179,11 @@ func (p *program) addNotes() {
 			p.Rejected = fmt.Sprintf("ExecuTorch would not load method %q: %s.", l.Name, l.Outside)
 		}
 		if l.Collision != "" {
-			p.Notes = append(p.Notes, fmt.Sprintf("The plan of method %q is not valid: %s.", l.Name, l.Collision))
+			p.notef("The plan of method %q is not valid: %s.", l.Name, l.Collision)
 		}
 		for i, a := range l.Arenas {
 			if l.pinned[i] != "" && len(a.Regions) > 0 {
-				p.Notes = append(p.Notes, fmt.Sprintf("Nothing may move in memory %d of %q: %s.", a.ID, l.Name, l.pinned[i]))
+				p.notef("Nothing may move in memory %d of %q: %s.", a.ID, l.Name, l.pinned[i])
 			}
 		}
 		if l.size() > 0 {
@@ -188,17 +194,23 @@ func (p *program) addNotes() {
 				unplanned += t.Bytes
 			}
 		}
-		dynamic = dynamic || slices.ContainsFunc(l.Values, func(v pte.Value) bool { return v.Tensor != nil && v.Tensor.Dynamic })
+		for _, v := range l.Values {
+			dynamic = dynamic || v.Tensor != nil && v.Tensor.Dynamic
+		}
 	}
 	if len(loaded) > 1 {
-		p.Notes = append(p.Notes, fmt.Sprintf("The figures add up the methods %s, each with buffers of its own; --entry chooses one.",
-			graph.Quoted(loaded)))
+		p.notef("The figures add up the methods %s, each with buffers of its own; --entry chooses one.",
+			graph.Quoted(loaded))
 	}
 	if unplanned > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("Inputs and outputs of %s are not planned: the application holds them, on top of these figures.",
-			bytesize.Format(unplanned)))
+		p.notef("Inputs and outputs of %s are not planned: the application holds them, on top of these figures.",
+			bytesize.Format(unplanned))
 	}
 	if dynamic {
-		p.Notes = append(p.Notes, "Tensors with dynamic shapes are planned, and listed, at their upper bounds.")
+		p.notef("Tensors with dynamic shapes are planned, and listed, at their upper bounds.")
 	}
+}
+
+func (p *program) notef(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }

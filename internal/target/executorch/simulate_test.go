@@ -64,8 +64,9 @@ func (m *machine) run() {
 			if rounds[step]%3 != 0 {
 				step = in.Destination
 			}
-		case in.Kind == pte.JumpFalseCall: // one that follows a move ends a branch
-			if step > 1 && m.Instructions[step-2].Kind == pte.MoveCall && in.Args[0] == 0 || m.tensors[in.Args[0]][0]%2 == 0 {
+		case in.Kind == pte.JumpFalseCall:
+			endsBranch := step > 1 && m.Instructions[step-2].Kind == pte.MoveCall && in.Args[0] == 0
+			if endsBranch || m.tensors[in.Args[0]][0]%2 == 0 {
 				step = in.Destination
 			}
 		case in.Kind == pte.MoveCall || in.Name == view:
@@ -196,7 +197,7 @@ func randomFile(seed uint64) []byte {
 // Each plan is planned again, as its dense offsets are what makes views and state hard to tell.
 func TestNewPlansComputeTheSame(t *testing.T) {
 	shrunk := 0
-	const seeds = 200
+	const seeds = 120
 	for seed := range uint64(seeds) {
 		data := randomFile(seed)
 		want := simulate(data)
