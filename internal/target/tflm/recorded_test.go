@@ -130,3 +130,29 @@ func TestStoredShapesHoldWhereDimensionsAreFree(t *testing.T) {
 		t.Error(fault)
 	}
 }
+
+// FuzzKernels gives damaged operators to the checks and the size functions of every library.
+func FuzzKernels(f *testing.F) {
+	for name, file := range samples() {
+		if strings.HasSuffix(name, ".i8") {
+			f.Add(file)
+		}
+	}
+	f.Fuzz(func(t *testing.T, file []byte) {
+		m, err := tflite.Read(file)
+		if err != nil {
+			return
+		}
+		for _, l := range libraries {
+			options := target.Options{Runtime: Runtime, Debug: &debugcaps.Config{}}
+			options.Given = map[string]string{kernelsSetting: l.name, pointerSetting: "32"}
+			program, err := target.Compile(t.Context(), m, options)
+			if err != nil {
+				return
+			}
+			if tail := program.Env.Binding().Range(program.Lowered.(*interpreter).tail); tail.Lo <= 0 {
+				t.Errorf("with %s the tail is %v", l.name, tail)
+			}
+		}
+	})
+}
