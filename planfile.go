@@ -65,6 +65,7 @@ func (c *Compiled) PlanFile(ctx context.Context, o FileOptions) (*FilePlan, erro
 	header := c.header(c.now)
 	header.Notes = append(header.Notes, planned.Summary.Notes...)
 	planned.Summary.Header = header
+	planned.Summary.Loads = new(c.now.program.Rejected == "")
 	return &FilePlan{Summary: planned.Summary, model: c.model, write: planned.Write}, nil
 }
 

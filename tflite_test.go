@@ -114,3 +114,14 @@ func TestDryRunComputesConstantsInTheArena(t *testing.T) {
 	}
 	runAll(t, c, nil, memstat.Request{Dry: true})
 }
+
+func TestWeightsInFlashGetNoAdvice(t *testing.T) {
+	weights := tt.Tensor{Shape: []int32{256, 256}, Data: make([]byte, 4*256*256)}
+	file := tt.File(tt.Graph([]tt.Tensor{tt.Floats(1, 256), weights, tt.Floats(1, 256)}, tt.Op(tt.FullyConnected, 0, 1, -1, 2)))
+	for name, want := range map[string]bool{"tflm": false, "plain": true} {
+		advice := report(t, compile(t, openTFLite(t, file), memstat.Options{Target: name})).Advice
+		if got := strings.Contains(strings.Join(advice, " "), "narrower weights"); got != want {
+			t.Errorf("under %s the advice is %q", name, advice)
+		}
+	}
+}

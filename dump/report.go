@@ -45,8 +45,14 @@ func layReport(p *page.Page, r *stats.Report) {
 		p.Section("%s", subject(&r.Header))
 	}
 	p.Section("")
-	for _, sentence := range r.Advice {
-		p.Say("%s", sentence)
+	for _, advice := range r.Advice {
+		sentence, command, hasCommand := strings.Cut(advice, ": memstat ")
+		if hasCommand { // it is not wrapped, so that it can be pasted
+			p.Say("%s:", sentence)
+			p.Code("memstat " + command)
+		} else {
+			p.Say("%s", advice)
+		}
 	}
 	layTotal(p, r, detailed || r.RAM == nil)
 	if a := r.Activations; a != nil {

@@ -89,6 +89,7 @@ type Plan struct {
 	// RAM is that of a copy of the model with the plan inside, and RAMBudget a gate on its limit.
 	RAM       *RAM    `json:"ram,omitempty"`
 	RAMBudget *Budget `json:"ram_budget,omitempty"`
+	Loads     *bool   `json:"loads,omitempty"` // of a copy; false if the runtime would reject it, and a warning says why
 }
 
 // A Verdict says whether a plan is valid.

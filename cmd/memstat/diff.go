@@ -61,7 +61,7 @@ it every size and option that no flag sets.`,
 		d := stats.Compare(sides[0].report, sides[1].report)
 		verdict := a.gateDiff(d, total, ram)
 		if ram != nil {
-			verdict = cmp.Or(rejection(sides[1].report), verdict)
+			verdict = cmp.Or(rejection(&sides[1].report.Header, sides[1].report.Loads), verdict)
 		}
 		return cmp.Or(a.print(d), verdict)
 	})

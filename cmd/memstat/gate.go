@@ -57,14 +57,14 @@ func (a *app) applyGates(g *gates, r *stats.Report) error {
 	}
 	if g.ram != nil {
 		r.RAMBudget = stats.NewBudget(*g.ram, r.RAM.LimitBytes)
-		answers = append(answers, cmp.Or(rejection(r), ramAnswer(r.RAM, r.RAMBudget)))
+		answers = append(answers, cmp.Or(rejection(&r.Header, r.Loads), ramAnswer(r.RAM, r.RAMBudget)))
 	}
 	return cmp.Or(answers...)
 }
 
 // rejection is the answer for a model that its runtime would not load, and otherwise nil.
-func rejection(r *stats.Report) error {
-	if r.Loads == nil || *r.Loads {
+func rejection(r *stats.Header, loads *bool) error {
+	if loads == nil || *loads {
 		return nil
 	}
 	why := "the runtime would not load the model"

@@ -136,7 +136,7 @@ func (a *app) deliver(plan found, interrupted bool) error {
 		a.warnIfRAMDisagrees("--capacity", !b.Exceeded(), b.AllowedBytes, summary.RAM)
 	}
 	if summary.RAMBudget != nil {
-		verdict = cmp.Or(verdict, ramAnswer(summary.RAM, summary.RAMBudget))
+		verdict = cmp.Or(rejection(&summary.Header, summary.Loads), verdict, ramAnswer(summary.RAM, summary.RAMBudget))
 	}
 	if interrupted {
 		a.warn("interrupted: keeping the best plan so far")

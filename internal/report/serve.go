@@ -23,6 +23,9 @@ func Serve(ctx context.Context, p *target.Program, request target.Request) (*tar
 	r.Loads = new(p.Rejected == "")
 	r.Extras = process.Extras
 	r.Notes = append(r.Notes, process.Notes...)
+	for _, warning := range process.Warnings {
+		r.Warn(warning)
+	}
 	r.Advice = slices.Concat(process.Advice, r.Advice)
 	for _, stream := range r.Streams {
 		if len(stream.Controls) > 0 {

@@ -69,9 +69,10 @@ type Process struct {
 	RAM    stats.RAM
 	Extras []stats.Figure // to show beside the total
 	// Records are further arenas, which join each stream's first control. They are not added to the total.
-	Records []stats.Manager
-	Notes   []string
-	Advice  []string // savings, each with the command or option that realises it
+	Records  []stats.Manager
+	Notes    []string
+	Warnings []string // notes that come before any figure
+	Advice   []string // savings, each with the command or option that realises it
 	// Kept is what the runtime remembers for later requests, such as the chunks of an arena.
 	Kept any
 }

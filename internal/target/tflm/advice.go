@@ -42,17 +42,18 @@ func (p *interpreter) advise(r target.Request) []string {
 	least := before
 	for _, share := range slices.Compact([]sharing{p.recordedSharing(), overlapping}) {
 		head, ok := p.quickHead(share, least)
-		if !ok {
+		// What the interpreter borrows while it starts may set the arena's size, whatever the plan.
+		if !ok || p.arenaToDeclare(r.Binding, head) == p.arenaToDeclare(r.Binding, least) {
 			continue
 		}
 		least = head
-		how := "A plan inside the file"
+		how := "A plan inside the file would cut"
 		if share == overlapping {
-			how = fmt.Sprintf("With the %s kernels, outputs can overwrite inputs that have been read. That", p.build.library.name)
+			how = fmt.Sprintf("Letting the %s kernels overwrite input that they have read would save %s (%s of the head), and cut",
+				p.build.library.name, bytesize.Format(before-head), bytesize.Percent(before-head, before))
 		}
-		advice = append(advice, fmt.Sprintf("%s would save %s, %s of the head, and the arena to declare would be %s: %s",
-			how, bytesize.Format(before-head), bytesize.Percent(before-head, before),
-			bytesize.Format(p.arenaToDeclare(r.Binding, head)), p.planCommand(r.Report, share)))
+		arena := bytesize.Format(p.arenaToDeclare(r.Binding, head))
+		advice = append(advice, fmt.Sprintf("%s the arena to declare to %s: %s", how, arena, p.planCommand(r.Report, share)))
 	}
 	slices.Reverse(advice) // the larger saving first
 	return advice

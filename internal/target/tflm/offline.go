@@ -64,15 +64,12 @@ func (p *interpreter) applyOfflinePlan() error {
 
 func (p *interpreter) describeOfflinePlan(tensors int, entangled bool) string {
 	taken := fmt.Sprintf("The runtime takes the offsets of %d tensors from the file's offline plan.", tensors)
-	switch kernels := p.build.library.name; {
-	case p.unsafePlan:
-		return fmt.Sprintf("The file's offline plan overlaps tensors in a way that is not safe with the %s kernels, "+
-			"so the results may be wrong. Plan the model again with --set kernels=%[1]s.", kernels)
-	case entangled:
+	switch {
+	case entangled && p.keepPlan:
 		return "The file's offline plan overlaps tensors that are live together, so its offsets stay as they are."
-	case len(p.Overlaps) > 0:
+	case len(p.Overlaps) > 0 && !entangled:
 		return fmt.Sprintf("%s It lets outputs overwrite inputs that the %s kernels have finished reading; "+
-			"with other kernels the results may be wrong.", taken, kernels)
+			"with other kernels the results may be wrong.", taken, p.build.library.name)
 	}
 	return taken
 }

@@ -197,9 +197,6 @@ func TestACopyIsPlannedAgainForOtherKernels(t *testing.T) {
 	if plan.BestBytes != 1024+2*160 {
 		t.Errorf("the head is %d bytes, want an image and two leads", plan.BestBytes)
 	}
-	if notes := mustCompile(t, copied, "esp-nn", false).Notes; !strings.Contains(strings.Join(notes, ""), "not safe") {
-		t.Errorf("with other kernels the notes are %q", notes)
-	}
 	copied, plan = planned(t, copied, "esp-nn", false, target.PlanOptions{})
 	if kernels := mustCompile(t, copied, "", false).Settings[kernelsSetting]; plan.BestBytes != 2048 || kernels != "esp-nn" {
 		t.Errorf("the new copy has a head of %d bytes, for %s; want 2048 for esp-nn", plan.BestBytes, kernels)

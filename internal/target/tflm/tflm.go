@@ -75,6 +75,11 @@ func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Process
 	if p.Rejected == "" {
 		process.Extras = append(process.Extras, stats.Figure{Name: ram.LimitName, Bytes: ram.LimitBytes, Accuracy: stats.Estimate})
 	}
+	if p.unsafePlan {
+		const format = "The file's plan overlaps tensors in a way that is not safe with the %s kernels, " +
+			"so the results may be wrong. Plan the model again with --set kernels=%[1]s."
+		process.Warnings = []string{fmt.Sprintf(format, p.build.library.name)}
+	}
 	if streams := int64(r.Report.StreamsCount); streams > 1 {
 		repeat(&process.RAM, streams)
 	}

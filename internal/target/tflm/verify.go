@@ -94,8 +94,8 @@ func (p *interpreter) findFault(offsets []int64, share sharing, capacity int64) 
 			return "", fmt.Errorf("%w; plan the model without --overlap or --in-place", err)
 		}
 		if err != nil {
-			return fmt.Sprintf("%v writes buffer %q over buffer %q, and with the %s kernels %v",
-				h.node, list.IDs[h.output], list.IDs[h.input], p.build.library.name, err), nil
+			return fmt.Sprintf("%s writes buffer %q over buffer %q, and with the %s kernels %v",
+				h.node.Type, list.IDs[h.output], list.IDs[h.input], p.build.library.name, err), nil
 		}
 		walked = append(walked, asTheyLie(list.Regions, h.input, h.output))
 	}
