@@ -39,7 +39,7 @@ func (s *stream) load(ctx context.Context, x *executable) error {
 	s.unload()
 	l := loader{s, ctx, x, map[*graph.Value][]target.Cached{}, map[*graph.Value]graph.Tensor{}, new(cmp.Or(MachineBytes(), 1<<40))}
 	wanted := slices.Clone(x.Graph.Outputs)
-	for _, object := range x.Cached {
+	for _, object := range x.objects {
 		l.objects[object.Value], wanted = append(l.objects[object.Value], object), append(wanted, object.Value)
 	}
 	for _, step := range x.steps {

@@ -58,7 +58,8 @@ func nameOf(b Backend) string {
 // An executable is a program with its kernels chosen. Streams share it.
 type executable struct {
 	*target.Program
-	serial   string // tells its keys in a weights cache from another executable's
+	serial   string          // tells its keys in a weights cache from another executable's
+	objects  []target.Cached // of each socket's weights cache
 	backends []Backend
 	streams  int
 	debug    *debugcaps.Config
@@ -125,6 +126,7 @@ func (e *Engine) executableFor(r Request) (*executable, error) {
 	e.lowered++
 	x := &executable{Program: r.Program, serial: strconv.Itoa(e.lowered) + ":", backends: e.options.Backends,
 		streams: len(e.streams), debug: e.options.Debug, stored: map[*graph.Value]graph.Tensor{}}
+	x.objects = e.Memory.Objects(r.Program)
 	list, err := passes(x.debug)
 	for ; err == nil && len(list) > 0; list = list[1:] {
 		task := lowering.BeginNamed(list[0].name)

@@ -1,6 +1,8 @@
 package target
 
 import (
+	"slices"
+
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/memplan"
 )
@@ -31,6 +33,14 @@ func NewMemory(streams, sockets int, o MemoryOptions) *Memory {
 	return m
 }
 
+// Objects returns what p puts in the weights cache of each socket that has a stream.
+func (m *Memory) Objects(p *Program) []Cached {
+	if len(m.Caches) > 1 && len(m.Streams) > 1 {
+		return slices.Concat(p.Cached, p.Replicated)
+	}
+	return p.Cached
+}
+
 // Predict makes every stream hold what one request at the sizes b would leave, without running it.
 func (m *Memory) Predict(p *Program, b dim.Binding) error {
 	used := min(len(m.Caches), len(m.Streams))
@@ -46,8 +56,9 @@ func (m *Memory) Predict(p *Program, b dim.Binding) error {
 		w.Release()
 	}
 	m.weights = m.weights[:0]
+	objects := m.Objects(p)
 	for _, cache := range m.Caches[:used] {
-		for _, c := range p.Cached {
+		for _, c := range objects {
 			w, err := cache.FindOrCreate(c.Key, b.Range(c.Size).Hi, nil)
 			if err != nil {
 				return err

@@ -37,9 +37,11 @@ type Program struct {
 
 	InPlace dim.Expr // bytes of weights that are used where they lie
 	Cached  []Cached // the objects in each socket's weights cache
-	Scratch dim.Expr // the scratchpad's size, outside the pools; an estimate
-	State   dim.Expr // bytes that one stream keeps between calls, outside the regions
-	KV      []KVPair
+	// Replicated are further objects in each cache, if streams run on more than one socket.
+	Replicated []Cached
+	Scratch    dim.Expr // the scratchpad's size, outside the pools; an estimate
+	State      dim.Expr // bytes that one stream keeps between calls, outside the regions
+	KV         []KVPair
 
 	// Accuracy says how far each part of the total can be trusted, beyond any bounds on its sizes.
 	// A part is exact only if a recorded test shows it for this runtime.

@@ -32,6 +32,9 @@ func broadcast(l *layer) {
 	switch l.text("mode") {
 	case "explicit", "none", "pdpd":
 		l.Op = "BroadcastInDim"
+	case "bidirectional":
+	default:
+		l.set("one_way", true)
 	}
 }
 

@@ -50,6 +50,15 @@ func (in *Inferred) Settled(v *graph.Value) ([]int64, bool) {
 	return nil, false
 }
 
+// Symbolic returns the elements of v, in terms of the dimensions, if some shape needed them.
+func (in *Inferred) Symbolic(v *graph.Value) (dim.Shape, bool) {
+	if v.ID >= len(in.facts) || in.facts[v.ID].contents == nil {
+		return nil, false
+	}
+	sizes := in.facts[v.ID].contents.exprs
+	return sizes, sizes != nil
+}
+
 type inference struct {
 	*sizing
 	model   *graph.Model

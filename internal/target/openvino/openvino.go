@@ -10,6 +10,7 @@ import (
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/openvino/transform"
 	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
 )
 
 // Runtime is the openvino target.
@@ -18,27 +19,33 @@ var Runtime = &target.Runtime{
 	Title:      "OpenVINO 2026.5, CPU plugin",
 	Reads:      []graph.Format{graph.ONNX, graph.IR, graph.ExecGraph},
 	Default:    []graph.Format{graph.ONNX, graph.IR, graph.ExecGraph},
+	Settings:   settings,
 	Passes:     transform.Names(),
 	Precisions: true,
 	Infer:      target.TrustStoredShapes,
 	Lower:      lower,
 }
 
-// unitBytes is what the static manager counts in.
-const unitBytes = 32
-
 // compiled is a model as the plugin holds it.
 type compiled struct {
 	*target.Program
-	originals dim.Expr // bytes of stored weights that no node reads once they are repacked
+	storedInPlace int64    // of the weights in place, the bytes that lie in the model's file
+	embeddedBytes int64    // of the stored weights, those that the reader copies to the heap
+	graphBytes    int64    // the objects and generated code of one stream's nodes
+	inputs        dim.Expr // bytes of the model's inputs
+	leftovers     dim.Expr // bytes that compiling frees, and the heap does not give back
 }
 
 func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
-	p.Pools = []target.Pool{{Align: unitBytes, Pack: pack.LargestFirst}}
+	p.Pools = []target.Pool{{Align: unitBytes, Pack: planArena}}
+	if len(p.Graph.Nodes) == 0 { // the rows of a lifetime list are not in the plugin's order
+		p.Pools[0].Pack = pack.LargestFirst
+	}
 	u := &transform.Unit{
 		Unit:      p.NewUnit(),
 		Precision: p.Precision,
 		Compiled:  p.Model.Format == graph.ExecGraph,
+		FromONNX:  p.Model.Format == graph.ONNX,
 		Arrange:   p.Arrange,
 	}
 	if u.Compiled && p.Precision != graph.Undefined {
@@ -53,6 +60,23 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	p.Scratch = largestScratch(p.Graph)
 
 	c := &compiled{Program: p}
-	c.cacheWeights(isLLM(p.Model.Graph))
+	c.cacheWeights()
+	c.measureProcess()
+	c.label()
 	return c, nil
+}
+
+// label marks every part that holds anything as an estimate. Some recorded arenas
+// miss, with fixed shapes too, and no record gives the weights or the state by themselves.
+func (c *compiled) label() {
+	c.Accuracy.Activations = stats.Estimate
+	if c.InPlace != dim.Zero {
+		c.Accuracy.Weights = stats.Estimate
+	}
+	if len(c.Cached) > 0 {
+		c.Accuracy.Cache = stats.Estimate
+	}
+	if c.State != dim.Zero {
+		c.Accuracy.State = stats.Estimate
+	}
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	. "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
+	"github.com/memstat/memstat/internal/graph/op"
 	ir "github.com/memstat/memstat/internal/graph/openvino"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/openvino/transform"
-	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -74,7 +74,7 @@ func TestOpenVINORegions(t *testing.T) {
 			want:  map[string]string{"x": "io 0..4", "top": "output 4..5", "at": "output 4..6"},
 		},
 		"dynamic shapes": {
-			model: []Part{Input("x", f32, "batch", 4), Node("Shape", "x", "s"), Node("Softmax", "x", "a"), Node("Flatten", "a", "f", "axis", 0),
+			model: []Part{Input("x", f32, "batch", "batch"), Node("Shape", "x", "s"), Node("Softmax", "x", "a"), Node("Flatten", "a", "f", "axis", 0),
 				Node("Reshape", "f s", "r"), Node("Softmax", "r", "y"), Output("y")},
 			options: atBatch(2),
 			want:    map[string]string{"x": "input 0..3 dynamic", "a": "variable 1..5 dynamic", "s": "variable 3..4", "y": "output 5..6 the request's"},
@@ -160,7 +160,7 @@ func stateful(reorderBeams bool) *graph.Model {
 		node("Assign", variable, &graph.Value{Kind: graph.Unused}, present)
 		return present
 	}
-	g.Inputs, g.Outputs = []*graph.Value{x, beams}, []*graph.Value{node(transform.Attention, nil, value("y", 0), x, cache("past.key"), cache("past.value"))}
+	g.Inputs, g.Outputs = []*graph.Value{x, beams}, []*graph.Value{node(op.ScaledDotProductAttention, nil, value("y", 0), x, cache("past.key"), cache("past.value"))}
 	return &graph.Model{Format: graph.IR, Graph: g}
 }
 
@@ -175,7 +175,8 @@ func TestOpenVINOState(t *testing.T) {
 		"or with none":                           {true, true, 2 * 11 * 2 * (8 + 8)},
 	} {
 		p := forOpenVINO(t, stateful(tt.fused), target.Options{SharedKV: tt.shared})
-		inArena := slices.ContainsFunc(p.Regions, func(r target.Region) bool { return r.Kind == memplan.Variable })
+		holdsCache := func(r target.Region) bool { return strings.HasPrefix(r.Label(), "past.") }
+		inArena := slices.ContainsFunc(p.Regions, holdsCache)
 		if p.State != dim.Of(tt.want) || inArena {
 			t.Errorf("%s: %v bytes of state, want %d; regions %v", name, p.State, tt.want, spans(p))
 		}

@@ -14,11 +14,17 @@ import (
 
 // makeRegions numbers the steps as the plugin does, and makes a region of each cluster of values that share storage.
 func makeRegions(p *target.Program, u *transform.Unit) {
-	s := &scheduler{Program: p, unit: u, region: make([]int, p.NumValues), member: make([]bool, p.NumValues)}
+	s := &scheduler{
+		Program: p,
+		unit:    u,
+		region:  make([]int, p.NumValues),
+		member:  make([]bool, p.NumValues),
+	}
 	s.Regions = make([]target.Region, 0, len(p.Graph.Nodes)+len(p.Graph.Inputs))
 	s.number(p.Graph, 0)
 	slices.Sort(s.SyncPoints)
 	s.SyncPoints = slices.Compact(s.SyncPoints)
+	s.giveOutputsToRequest()
 	s.separateState()
 }
 
@@ -29,34 +35,74 @@ type scheduler struct {
 	region []int         // by the ID of a cluster's base, counted from 1
 	member []bool        // by value ID
 	state  []*graph.Node // those that read or assign it
+	handed []handover    // of the model's outputs whose shapes are dynamic
 }
 
-// touch makes v's region live at a step, and returns it. Constants and variables have none.
+// A handover is the step at which a value goes to the caller.
+type handover struct {
+	value *graph.Value
+	step  int
+}
+
+// regionOf returns the region of a cluster's base, or nil if it has none yet.
+func (s *scheduler) regionOf(base *graph.Value) *target.Region {
+	if s.region[base.ID] == 0 {
+		return nil
+	}
+	return &s.Regions[s.region[base.ID]-1]
+}
+
+// touch makes v's region live at a step, and returns it. Constants and variables have none, and get a dummy.
 func (s *scheduler) touch(v *graph.Value, step int) *target.Region {
 	if v == nil || v.Kind == graph.Constant || v.Kind == graph.Unused {
 		return &target.Region{}
 	}
 	place := s.unit.Place(v)
-	if base := place.Base; base.Kind == graph.State && base.Producer == nil { // a TFLite variable, which nodes update where it lies
+	base := place.Base
+	if base.Kind == graph.State && base.Producer == nil { // a TFLite variable, which nodes update where it lies
 		if !s.member[base.ID] {
-			s.member[base.ID], s.State = true, s.State.Add(base.Bytes())
+			s.member[base.ID] = true
+			s.State = s.State.Add(base.Bytes())
 		}
 		return &target.Region{}
 	}
-	if s.region[place.Base.ID] == 0 {
-		s.Regions = append(s.Regions, target.Region{Start: step, Size: place.Base.Bytes()})
-		s.region[place.Base.ID] = len(s.Regions)
+	if s.region[base.ID] == 0 {
+		s.Regions = append(s.Regions, target.Region{Start: step, Size: base.Bytes()})
+		s.region[base.ID] = len(s.Regions)
 	}
-	r := &s.Regions[s.region[place.Base.ID]-1]
-	r.Start, r.End = min(r.Start, step), max(r.End, step+1)
+	r := s.regionOf(base)
+	r.Start = min(r.Start, step)
+	r.End = max(r.End, step+1)
 	if !s.member[v.ID] {
 		s.member[v.ID] = true
 		r.Members = append(r.Members, target.Member{Value: v, Offset: place.Offset, Why: place.Why})
-		if r.Dynamic = r.Dynamic || !v.Shape.Static(); r.Dynamic && v.Bytes() != r.Size {
+		r.Dynamic = r.Dynamic || !v.Shape.Static()
+		if r.Dynamic && v.Bytes() != r.Size {
 			r.Size = dim.Max(r.Size, v.Bytes()) // two bounds on one size may differ
 		}
 	}
 	return r
+}
+
+// giveOutputsToRequest settles who holds each output of dynamic shape. The request has a buffer for each. The graph
+// writes straight to that only if no view shares the tensor; otherwise it keeps its own, and copies at the end.
+func (s *scheduler) giveOutputsToRequest() {
+	appendedInPlace := map[*graph.Value]bool{}
+	for _, pair := range s.KV {
+		appendedInPlace[pair.Present] = s.SharedKV
+	}
+	for _, h := range s.handed {
+		r := s.regionOf(s.unit.Place(h.value).Base)
+		switch {
+		case len(r.Members) == 1:
+			r.Unmanaged = true
+		case !appendedInPlace[h.value]:
+			s.Regions = append(s.Regions, target.Region{
+				Name: h.value.Name + " (the request's copy)", Start: h.step, End: h.step + 1, Size: h.value.Bytes(),
+				Kind: memplan.Output, Dynamic: true, Unmanaged: true,
+			})
+		}
+	}
 }
 
 func (s *scheduler) touchAll(values []*graph.Value, steps ...int) {
@@ -78,7 +124,9 @@ func (s *scheduler) number(g *graph.Graph, first int) int {
 			s.name(at, &graph.Node{Name: v.Name, Type: "Output", Inputs: []*graph.Value{v}})
 			r := s.touch(v, at)
 			r.Kind = withKind(r.Kind, memplan.Output)
-			r.Unmanaged = r.Unmanaged || g == s.Graph && !v.Shape.Static() && s.unit.Place(v).Base == v && v.Kind == graph.Activation
+			if g == s.Graph && !v.Shape.Static() && v.Kind == graph.Activation {
+				s.handed = append(s.handed, handover{v, at})
+			}
 		case v.Kind == graph.Constant:
 			s.name(at, &graph.Node{Name: v.Name, Type: "Const"})
 		default:
@@ -144,7 +192,10 @@ func isSyncPoint(n *graph.Node) bool {
 	if !slices.ContainsFunc(n.Outputs, dynamic) {
 		return false
 	}
+	if n.ReadsValues || n.Addend() != nil || n.Op == op.ReadValue || n.Bodies != nil {
+		return true
+	}
+	// What is left are the nodes at which sizes start to depend on data.
 	fromData := func(v *graph.Value) bool { return dynamic(v) && !v.Shape.Elements().Peek().Exact() }
-	return n.ReadsValues || n.Addend() != nil || n.Op == op.ReadValue || n.Bodies != nil ||
-		slices.ContainsFunc(n.Outputs, fromData) && !slices.ContainsFunc(n.Inputs, fromData)
+	return slices.ContainsFunc(n.Outputs, fromData) && !slices.ContainsFunc(n.Inputs, fromData)
 }

@@ -1,80 +1,99 @@
 package openvino
 
 import (
+	"slices"
+
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target/openvino/transform"
 )
 
-// blockRows is how many rows of a matrix the plugin's kernels take at a time.
-const blockRows = 32
-
-// scratchModels estimates, in elements, the temporary space of each operator's kernel on one thread.
-var scratchModels = map[graph.Op]func(in, out *graph.Value, n *graph.Node) dim.Expr{
-	op.Conv: windowScratch, op.ConvTranspose: windowScratch,
-	op.MatMul: productScratch, op.Gemm: productScratch, op.MSMatMulNBits: productScratch,
-	transform.Attention: scoresScratch, op.Attention: scoresScratch, op.MSAttention: scoresScratch,
-	op.MSMultiHeadAttention: scoresScratch, op.MSGroupQueryAttention: scoresScratch,
-	op.LSTM: gatesScratch(4), op.LSTMSequence: gatesScratch(4), op.GRU: gatesScratch(3), op.GRUSequence: gatesScratch(3),
-	op.RNN: gatesScratch(1), op.RNNSequence: gatesScratch(1),
-}
+// The figures here were read from the plugin's own scratchpad, on one thread with AVX-512.
+const (
+	convolutionScratch = 8216    // whatever its size
+	productScratch     = 768     // of a product of two activations
+	stridedScratch     = 20632   // of a transposed convolution with strides, beside a copy of one image
+	scoreRows          = 32      // attention works out this many rows of scores at a time
+	vectorLength       = 16      // the rows of a repacked matrix are padded to a multiple of this
+	columnBlock        = 64      // and its columns to a multiple of this
+	cacheBytes         = 1 << 20 // of the processor's second level
+	floatBytes         = 4       // kernels accumulate in 32 bits, whatever their operands
+)
 
 // largestScratch returns the size of the one scratchpad that all of g's kernels share.
 func largestScratch(g *graph.Graph) dim.Expr {
-	largest, seen := dim.Zero, map[dim.Expr]bool{dim.Zero: true}
+	largest := dim.Zero
+	seen := map[dim.Expr]bool{dim.Zero: true}
 	for n := range g.AllNodes() {
 		if size := scratchOf(n); !seen[size] {
-			largest, seen[size] = dim.Max(largest, size), true
+			seen[size] = true
+			largest = dim.Max(largest, size)
 		}
 	}
 	return largest
 }
 
-// scratchOf estimates the bytes that n asks of the scratchpad. Kernels accumulate in 32 bits, whatever their operands.
+// scratchOf estimates the bytes that n asks of the scratchpad.
 func scratchOf(n *graph.Node) dim.Expr {
-	model := scratchModels[n.Op]
-	if model == nil || n.Constant() || n.Input(0) == nil || len(n.Outputs) == 0 || n.Outputs[0] == nil {
+	if n.Constant() || n.Input(0) == nil || len(n.Outputs) == 0 || n.Outputs[0] == nil {
 		return dim.Zero
 	}
-	return model(n.Inputs[0], n.Outputs[0], n).Times(4)
-}
-
-// fromEnd returns the length of an axis counted from the last, or 1 if v lacks it.
-func fromEnd(v *graph.Value, axis int) dim.Expr {
-	if v == nil || axis >= len(v.Shape) {
-		return dim.One
+	switch {
+	case n.Op == op.Conv:
+		return dim.Of(convolutionScratch)
+	case n.Op == op.ConvTranspose:
+		return transposedScratch(n)
+	case n.Op == op.MatMul && transform.Packed(n) == nil:
+		return dim.Of(productScratch)
+	case transform.IsRecurrent(n):
+		return recurrentScratch(n)
 	}
-	return v.Shape[len(v.Shape)-1-axis]
-}
-
-// windowScratch is the input rows under a window of 3, and one row of sums.
-func windowScratch(in, out *graph.Value, _ *graph.Node) dim.Expr {
-	row := func(v *graph.Value) dim.Expr { return fromEnd(v, 0).Mul(fromEnd(v, max(len(v.Shape)-2, 1))) }
-	return row(in).Times(3).Add(row(out))
-}
-
-// productScratch is a block of rows of the left operand and, unless it was repacked beforehand, one matrix of the right.
-func productScratch(in, out *graph.Value, n *graph.Node) dim.Expr {
-	size := fromEnd(in, 0).Times(blockRows)
-	if transform.Packed(n) == nil {
-		size = size.Add(fromEnd(in, 0).Mul(fromEnd(out, 0)))
+	if heads, ok := transform.HeadsOf(n); ok {
+		return attentionScratch(heads)
 	}
-	return size
+	return dim.Zero
 }
 
-// scoresScratch is a block of rows of one head's scores. The keys are taken to be as many as the longest axis of any operand.
-func scoresScratch(_, _ *graph.Value, n *graph.Node) dim.Expr {
-	keys := dim.One
-	for _, v := range n.Inputs {
-		if v != nil && v.Kind != graph.Constant {
-			keys = dim.Max(keys, dim.Max(fromEnd(v, 1), fromEnd(v, 2)))
-		}
+func transposedScratch(n *graph.Node) dim.Expr {
+	in := n.Inputs[0].Shape
+	strided := slices.ContainsFunc(graph.Attr[[]int64](n, "strides", nil), func(stride int64) bool { return stride > 1 })
+	if !strided || len(in) == 0 {
+		return dim.Of(convolutionScratch)
 	}
-	return keys.Times(blockRows)
+	return in[1:].Elements().Times(floatBytes).Plus(stridedScratch)
 }
 
-// gatesScratch is every gate at every time step.
-func gatesScratch(gates int64) func(in, out *graph.Value, n *graph.Node) dim.Expr {
-	return func(_, out *graph.Value, _ *graph.Node) dim.Expr { return out.Shape.Elements().Times(gates) }
+func roundUp(size dim.Expr, unit int64) dim.Expr { return size.CeilDiv(dim.Of(unit)).Times(unit) }
+
+// attentionScratch is a block of rows of scores, and the keys and values repacked. If one head's
+// operands fit the processor's cache, the kernel repacks a head at a time; otherwise all of them first.
+func attentionScratch(h transform.Heads) dim.Expr {
+	keys := roundUp(h.Size, vectorLength).Mul(roundUp(h.Keys, columnBlock))
+	values := roundUp(h.Keys, vectorLength).Mul(roundUp(h.Size, columnBlock))
+
+	operands := h.Queries.Add(h.Keys.Times(2)).Mul(h.Size).Times(floatBytes)
+	overflows := dim.Min(operands.Div(dim.Of(cacheBytes)), dim.One) // 0 or 1
+	heads := dim.Max(h.Count.Mul(overflows), dim.One)
+
+	scores := dim.Min(h.Queries, dim.Of(scoreRows)).Mul(h.Keys)
+	return keys.Add(values).Mul(heads).Add(scores).Times(floatBytes)
+}
+
+// recurrentScratch is the layer's input and output at every step. An LSTM adds its cell state
+// and its gates, which it works out for all steps at once if the batch is 1.
+func recurrentScratch(n *graph.Node) dim.Expr {
+	in, out := n.Inputs[0].Shape, n.Outputs[0].Shape
+	if len(in) != 3 || len(out) == 0 {
+		return dim.Zero
+	}
+	batch, steps, hidden := in[0], in[1].Plus(1), out[len(out)-1]
+	size := dim.Max(in[2], hidden).Plus(vectorLength).Times(2).Mul(steps)
+	if pass.Is(n, op.LSTM, op.LSTMSequence) {
+		gates := hidden.Times(4).Plus(vectorLength)
+		single := dim.One.Div(dim.Max(batch, dim.One)) // 1 for a batch of 1, else 0
+		size = size.Add(hidden.Times(2).Mul(steps)).Add(gates.Mul(dim.Max(steps.Mul(single), dim.One)))
+	}
+	return size.Mul(batch).Times(floatBytes)
 }

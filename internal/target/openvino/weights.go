@@ -8,49 +8,51 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/openvino/transform"
-	"github.com/memstat/memstat/stats"
 )
 
 // cacheWeights sorts the constants that running nodes read. A stored one is used where it lies,
 // a computed one goes to the weights cache, and so does the repacked copy of a kernel's weights.
-func (p *compiled) cacheWeights(llm bool) {
-	w := weigher{compiled: p, counted: map[any]bool{}}
-	p.InPlace = p.InPlace.Plus(p.Model.AttributeBytes)
-	var packed []target.Cached
-	for n := range p.Graph.AllNodes() {
+func (c *compiled) cacheWeights() {
+	w := weigher{compiled: c, llm: isLLM(c.Model), counted: map[any]bool{}}
+	type repacking struct {
+		reader  *graph.Node
+		weights *graph.Value
+	}
+	var repacked []repacking
+	for n := range c.Graph.AllNodes() {
 		if n.Constant() {
 			continue
 		}
 		own := transform.Packed(n)
 		for _, v := range n.Inputs {
 			if slices.Contains(own, v) {
-				packed = append(packed, target.Cached{Key: "packed " + strconv.Itoa(v.ID), Size: packedBytes(n, v, llm), Value: v})
+				repacked = append(repacked, repacking{n, v})
 			} else {
 				w.read(v)
 			}
 		}
 	}
-	for _, v := range p.Graph.Outputs {
+	for _, v := range c.Graph.Outputs {
 		w.read(v)
 	}
-	for _, object := range packed {
-		w.pack(object)
+	for _, r := range repacked {
+		w.pack(r.reader, r.weights)
 	}
-	if len(packed) > 0 {
-		p.Accuracy.Cache = stats.Estimate
-	}
-	if size, _ := w.doubled.Const(); size > p.Model.StoredBytes/2 && size > 1<<20 {
-		p.Notes = append(p.Notes, "The plugin widens or computes "+bytesize.Format(size)+" of weights, and keeps them beside their repacked copies. "+
-			"It would not in an IR saved from float32 with compress_to_fp16.")
-	}
+	c.InPlace = c.InPlace.Plus(c.Model.AttributeBytes)
+	c.storedInPlace += c.Model.AttributeBytes
+	w.noteCopies()
 }
 
+// A weigher counts each constant once.
 type weigher struct {
 	*compiled
-	counted map[any]bool // by what storageOf returns
-	doubled dim.Expr     // computed weights that are held beside their repacked copy
+	llm     bool
+	counted map[any]bool // by what storageOf returns, and by packing
+	widened dim.Expr     // computed weights that are held beside their repacked copies
+	integer bool         // some of them are a MatMulInteger's
 }
 
 // packing is a layout of some storage. Values that agree on it share one repacked copy.
@@ -60,6 +62,7 @@ type packing struct {
 	element graph.DType
 }
 
+// stored reports whether v lies in the model's file.
 func stored(v *graph.Value) bool {
 	return v.Weight != nil && (v.Producer == nil || v.Producer.Op == op.Constant)
 }
@@ -71,64 +74,115 @@ func storageOf(v *graph.Value) any {
 	return v
 }
 
+// first reports whether this is the first time that key is counted.
 func (w *weigher) first(key any) bool {
 	seen := w.counted[key]
 	w.counted[key] = true
 	return !seen
 }
 
-// read counts a constant that a node reads as it is.
-func (w *weigher) read(v *graph.Value) {
-	if v == nil || v.Kind != graph.Constant {
-		return
-	}
-	switch v = transform.Viewed(v); {
-	case !w.first(storageOf(v)):
-	case stored(v):
-		w.InPlace = w.InPlace.Add(dim.Of(v.Weight.Bytes))
-	default:
-		w.Cached = append(w.Cached, target.Cached{Key: strconv.Itoa(v.ID), Size: v.Bytes(), Value: v})
+func (w *weigher) cache(role string, v *graph.Value, size dim.Expr) {
+	w.Cached = append(w.Cached, target.Cached{Key: role + strconv.Itoa(v.ID), Size: size, Value: v})
+}
+
+// copyToSockets notes a constant of the model, which the plugin copies to each NUMA node that has a stream.
+func (w *weigher) copyToSockets(v *graph.Value) {
+	type copied struct{ storage any }
+	if w.first(copied{storageOf(v)}) {
+		w.Replicated = append(w.Replicated, target.Cached{Key: "copy " + strconv.Itoa(v.ID), Size: v.Bytes(), Value: v})
 	}
 }
 
-// pack counts the repacked object, and what it is made from. Stored weights stay in their file. Computed
-// ones, such as those of a float16 model after widening, stay in memory with the model, once for all sockets.
-func (w *weigher) pack(object target.Cached) {
-	v := object.Value
-	source := transform.PackedFrom(v)
-	if w.first(packing{storageOf(source), v.Shape.String(), v.Type}) {
-		w.Cached = append(w.Cached, object)
+// read counts a constant that a node reads as it is.
+func (w *weigher) read(v *graph.Value) {
+	if !pass.IsConstant(v) {
+		return
 	}
+	v = transform.Viewed(v)
 	switch {
-	case !w.first(storageOf(source)):
-	case stored(source):
-		w.originals = w.originals.Add(source.Bytes())
+	case !w.first(storageOf(v)):
+	case stored(v):
+		w.InPlace = w.InPlace.Plus(v.Weight.Bytes)
+		w.storedInPlace += v.Weight.Bytes
+		w.copyToSockets(v)
 	default:
-		w.InPlace, w.doubled = w.InPlace.Add(source.Bytes()), w.doubled.Add(source.Bytes())
+		w.cache("", v, v.Bytes())
+	}
+}
+
+// keep counts weights that are computed as the model is loaded. They stay in memory with it, once for all sockets.
+func (w *weigher) keep(size dim.Expr) {
+	w.InPlace = w.InPlace.Add(size)
+	w.widened = w.widened.Add(size)
+}
+
+// pack counts the repacked copy of n's weights v, and what it is made from, unless that stays in the file.
+func (w *weigher) pack(n *graph.Node, v *graph.Value) {
+	source := transform.PackedFrom(v)
+	if !w.first(packing{storageOf(source), v.Shape.String(), v.Type}) {
+		return
+	}
+	if n.Op == op.MatMulInteger {
+		// They are widened to int32 to take off the zero point, converted to float32, and only then repacked.
+		wide := graph.Int32.Bytes(v.Shape.Elements())
+		w.keep(wide)
+		w.cache("converted ", v, wide)
+		w.cache("packed ", v, wide)
+		w.integer = true
+		return
+	}
+	w.cache("packed ", v, w.packedBytes(n, v))
+	w.copyToSockets(source)
+	switch {
+	case n.Op == op.MSMatMulNBits: // the reader copies them to give them their true type
+		w.InPlace = w.InPlace.Add(source.Bytes())
+	case !stored(source) && w.first(storageOf(source)):
+		w.keep(source.Bytes())
+		if transform.IsRecurrent(n) { // its weights are cut up by direction and gate, and joined again
+			w.leftovers = w.leftovers.Add(source.Bytes())
+		}
 	}
 }
 
 // packedBytes returns the size of n's weights v once repacked. Weights that
 // are compressed to 16 bits are widened then, unless the model is an LLM.
-func packedBytes(n *graph.Node, v *graph.Value, llm bool) dim.Expr {
-	source, in := transform.PackedFrom(v), n.Input(0)
+func (w *weigher) packedBytes(n *graph.Node, v *graph.Value) dim.Expr {
+	source := transform.PackedFrom(v)
+	in := n.Input(0)
+	compressed := source.Type.IsFloat() && source.Type.Bits() == 16
 	switch {
-	case in == nil || in.Type != graph.Float32 || !source.Type.IsFloat() || source.Type.Bits() != 16:
+	case !compressed || in == nil || in.Type != graph.Float32:
 		return v.Bytes()
-	case llm:
+	case w.llm:
 		return source.Bytes()
 	}
 	return in.Type.Bytes(v.Shape.Elements())
 }
 
-// isLLM applies the plugin's test to a graph as read: it has state and an attention operator, and no convolution.
-func isLLM(g *graph.Graph) bool {
-	var state, attention bool
-	for n := range g.AllNodes() {
-		if n.Op == op.Conv || n.Op == op.ConvTranspose {
-			return false
-		}
-		state, attention = state || n.Op == op.ReadValue, attention || n.Op == transform.Attention
+// noteworthyBytes is the size from which a second copy of the weights gets a note.
+const noteworthyBytes = 1 << 20
+
+// noteCopies says so if much of the weights is held more than once.
+func (w *weigher) noteCopies() {
+	size, _ := w.widened.Const()
+	if size <= max(w.Model.StoredBytes/2, noteworthyBytes) {
+		return
 	}
-	return state && attention
+	note := "The plugin widens or computes " + bytesize.Format(size) + " of weights, " +
+		"and keeps them beside their repacked copies."
+	switch {
+	case w.integer:
+		note += " It has no 8-bit kernel for MatMulInteger, and holds those weights three times in 32 bits;" +
+			" it would not for a model quantised with QuantizeLinear and DequantizeLinear."
+	case !w.recurrent():
+		note += " It would not in an IR saved from float32 with compress_to_fp16."
+	}
+	w.Notes = append(w.Notes, note)
+}
+
+func (w *weigher) recurrent() bool { return slices.ContainsFunc(w.Graph.Nodes, transform.IsRecurrent) }
+
+// isLLM applies the plugin's test to a model as read: it has state and an attention operator, and no convolution.
+func isLLM(m *graph.Model) bool {
+	return hasStatefulAttention(m) && !hasAny(m.Graph, op.Conv, op.ConvTranspose)
 }

@@ -14,33 +14,81 @@ import (
 func dropNoOps(u *Unit) error {
 	u.Rewrite(pass.Forwards, func(n *graph.Node) {
 		u.dropUnreadOutput(n)
+		dropEmptyPieces(n)
+		dropNeutralOperand(n)
 		in, out := n.Input(0), pass.Result(n)
 		if in == nil || out == nil || pass.IsConstant(in) || in.Type != out.Type || !u.keepsBytes(n, in, out) {
 			return
 		}
-		if before := u.Feeder(in); pass.IsView(before) && out.Shape.Static() && !pass.IsConstant(before.Input(0)) && before.Input(0).Type == in.Type {
-			in = before.Input(0) // which leaves the view before unread
-			*n = graph.Node{Name: n.Name, Op: op.Reshape, Type: "Reshape", Inputs: []*graph.Value{in}, Outputs: n.Outputs}
+		if n.ReadsValues && !out.Shape.Static() { // the plugin cannot tell that the computed shape is the same
+			return
+		}
+		if viewed := u.viewedBy(in); viewed != nil && out.Shape.Static() {
+			in = viewed // which leaves the view before unread
+			*n = graph.Node{Name: n.Name, Op: op.Reshape, Type: string(op.Reshape), Outputs: n.Outputs}
+			n.Inputs = []*graph.Value{in}
 		}
 		if pass.SameShape(in, out) && !u.Use(out).Output {
 			u.Use(out).Alias = in
 			u.Replace(n)
 		} else if !pass.IsView(n) {
-			u.Fuse(graph.Node{Op: op.Reshape, Type: "Reshape"}, n)
+			u.Fuse(graph.Node{Op: op.Reshape, Type: string(op.Reshape)}, n)
 		}
 	})
 	return nil
 }
 
+// viewedBy returns the activation of which v is a view for one reader, or nil.
+func (u *Unit) viewedBy(v *graph.Value) *graph.Value {
+	before := u.Feeder(v)
+	if !pass.IsView(before) || pass.IsConstant(before.Inputs[0]) || before.Inputs[0].Type != v.Type {
+		return nil
+	}
+	return before.Inputs[0]
+}
+
+// dropEmptyPieces removes from a concatenation the pieces that are empty at all sizes, such as a cache with no past.
+func dropEmptyPieces(n *graph.Node) {
+	empty := func(v *graph.Value) bool { return slices.Contains(v.Shape, dim.Zero) }
+	if n.Op == op.Concat && len(n.Parts) == 0 && !empty(n.Outputs[0]) {
+		n.Inputs = slices.DeleteFunc(n.Inputs, empty)
+	}
+}
+
+// neutral holds the second operand with which each operator changes nothing.
+var neutral = map[graph.Op]float64{op.Mul: 1, op.Div: 1, op.Add: 0, op.Sub: 0}
+
+// dropNeutralOperand turns a product with the scalar 1, or the like, into an Identity.
+func dropNeutralOperand(n *graph.Node) {
+	want, ok := neutral[n.Op]
+	if !ok || len(n.Parts) > 0 || !pass.IsConstant(n.Inputs[1]) || !pass.SameShape(n.Inputs[0], n.Outputs[0]) {
+		return
+	}
+	scalar := n.Inputs[1]
+	if scalar.Weight == nil || scalar.Shape.Elements() != dim.One || !scalar.Type.Numeric() {
+		return
+	}
+	if x, err := scalar.Load(); err == nil && x.Float(0) == want { // analysis works without the weights file
+		*n = graph.Node{Name: n.Name, Op: op.Identity, Type: n.Type, Inputs: n.Inputs[:1], Outputs: n.Outputs}
+	}
+}
+
+// withOptionalOutputs holds the operators whose outputs after the first the plugin computes only if they are read.
+var withOptionalOutputs = []graph.Op{
+	op.Dropout, op.LayerNormalization, op.RMSNormalization,
+	op.MSSkipLayerNormalization, op.MSSkipSimplifiedLayerNormalization,
+}
+
 // dropUnreadOutput removes the optional outputs that the plugin leaves out when nothing reads them.
 // It has no pooling that rounds up as PyTorch does and gives no indices.
 func (u *Unit) dropUnreadOutput(n *graph.Node) {
-	if pass.Is(n, op.Dropout, op.LayerNormalization, op.RMSNormalization, op.MSSkipLayerNormalization, op.MSSkipSimplifiedLayerNormalization) ||
-		pass.Is(n, op.MaxPool) && graph.Attr(n, "ceil_mode", int64(0)) == 0 {
-		for i, v := range n.Outputs {
-			if i > 0 && v != nil && u.Use(v).Count == 0 {
-				n.Outputs[i] = nil
-			}
+	roundsDown := n.Op == op.MaxPool && graph.Attr(n, "ceil_mode", int64(0)) == 0
+	if !roundsDown && !pass.Is(n, withOptionalOutputs...) {
+		return
+	}
+	for i, v := range n.Outputs {
+		if i > 0 && v != nil && u.Use(v).Count == 0 {
+			n.Outputs[i] = nil
 		}
 	}
 }
@@ -56,7 +104,7 @@ func (u *Unit) keepsBytes(n *graph.Node, in, out *graph.Value) bool {
 		return in.Shape.Elements() == out.Shape.Elements()
 	case op.Slice:
 		steps, known := u.Ints(n, "steps", 4)
-		return pass.SameShape(in, out) && known && !slices.ContainsFunc(steps, func(step int64) bool { return step != 1 })
+		return pass.SameShape(in, out) && known && allOnes(steps)
 	case op.Transpose:
 		perm, known := u.Ints(n, "perm", 1)
 		return pass.LongAxes(in.Shape) <= 1 || known && keepsOrder(perm, in.Shape)
@@ -70,5 +118,6 @@ func keepsOrder(perm []int64, s dim.Shape) bool {
 	if len(perm) != len(s) || slices.ContainsFunc(perm, outside) {
 		return false
 	}
-	return slices.IsSorted(slices.DeleteFunc(slices.Clone(perm), func(axis int64) bool { return s[axis] == dim.One }))
+	long := slices.DeleteFunc(slices.Clone(perm), func(axis int64) bool { return s[axis] == dim.One })
+	return slices.IsSorted(long)
 }

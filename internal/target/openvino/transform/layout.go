@@ -5,80 +5,81 @@ import (
 	"strconv"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
 )
 
 // anyLayout holds the operators that keep the layout of their first variable input, as elementwise ones do.
 var anyLayout = []graph.Op{
-	op.MaxPool, op.AveragePool, op.GlobalAveragePool, op.GlobalMaxPool, op.Concat, op.Split, op.Slice, op.StridedSlice, op.Pad, op.Resize,
-	op.Cast, op.LRN, op.DepthToSpace, op.SpaceToDepth, op.ShuffleChannels, op.InstanceNormalization, op.GroupNormalization,
+	op.MaxPool, op.AveragePool, op.GlobalAveragePool, op.GlobalMaxPool,
+	op.Concat, op.Split, op.Slice, op.StridedSlice, op.Pad, op.Resize, op.Cast,
+	op.DepthToSpace, op.SpaceToDepth, op.ShuffleChannels,
+	op.LRN, op.InstanceNormalization, op.GroupNormalization,
 	op.ReduceMean, op.ReduceSum, op.ReduceMax, op.ReduceMin,
 }
+
+// attrInterleaved marks a Concat or Split that has the channels last, so that its pieces do not lie end to end.
+const attrInterleaved = "interleaved"
 
 // insertReorders adds the copies between layouts. The plugin's convolutions keep the channels
 // last, most nodes around them follow, and the rest need the model's own order.
 // A reorder is given as a plain copy, since only its memory matters here.
 func insertReorders(u *Unit) error {
-	l := layouts{u, map[*graph.Value]bool{}}
-	u.Rewrite(pass.Forwards, func(n *graph.Node) {
-		if pass.Is(n, op.Shape, op.Size) {
-			return
-		}
-		last := l.wantsChannelsLast(n)
-		nodes := append(l.reorderInputs(n, last), n)
-		for i, v := range n.Outputs {
-			if last && hasLayout(v) {
-				if u.Use(v).Result {
-					nodes = append(nodes, reorder(v, u.Detach(n, i, "channels-last", v.Type)))
-				}
-				l.channelsLast[n.Outputs[i]] = true
-			}
-		}
-		if last && pass.Is(n, op.Concat, op.Split) {
-			pass.SetAttr(n, "interleaved", int64(1))
-		}
-		if len(nodes) > 1 {
-			u.Replace(n, nodes...)
-		}
-	})
+	l := layouts{Unit: u, channelsLast: map[*graph.Value]bool{}, reordered: map[*graph.Value]*graph.Value{}}
+	u.Rewrite(pass.Forwards, l.node)
 	u.Rewrite(pass.Forwards, u.mergeReorder)
 	return nil
 }
 
-// mergeReorder joins a reorder with a reshape and a transposition that turn an image into a sequence of tokens,
-// or back. For the plugin the three then move no bytes; here they count as one copy.
-func (u *Unit) mergeReorder(last *graph.Node) {
-	reshape := u.Feeder(last.Input(0))
-	if !pass.IsView(reshape) {
-		return
-	}
-	first := u.Feeder(reshape.Input(0))
-	if pass.Is(first, op.Reorder) && u.Transposes(last, 0, 2, 1) || u.Transposes(first, 0, 2, 1) && pass.Is(last, op.Reorder) {
-		u.Fuse(graph.Node{Op: op.Reorder, Type: "Reorder"}, first, reshape, last)
-	}
-}
-
+// layouts holds which of the two layouts each value has.
 type layouts struct {
 	*Unit
 	channelsLast map[*graph.Value]bool
+	reordered    map[*graph.Value]*graph.Value // a value's copy in the other layout, which its readers share
+}
+
+func (l layouts) node(n *graph.Node) {
+	if pass.Is(n, op.Shape, op.Size) {
+		return
+	}
+	last := l.wantsChannelsLast(n)
+	nodes := append(l.reorderInputs(n, last), n)
+	for i, v := range n.Outputs {
+		if !last || !hasLayout(v) {
+			continue
+		}
+		if l.Use(v).Result { // the caller gets the model's own order
+			nodes = append(nodes, reorder(v, l.Detach(n, i, "channels-last", v.Type)))
+		}
+		l.channelsLast[n.Outputs[i]] = true
+	}
+	if last && pass.Is(n, op.Concat, op.Split) {
+		pass.SetAttr(n, attrInterleaved, int64(1))
+	}
+	if len(nodes) > 1 {
+		l.Replace(n, nodes...)
+	}
 }
 
 func (l layouts) wantsChannelsLast(n *graph.Node) bool {
 	if pass.Is(n, op.Conv, op.ConvTranspose) {
 		return graph.Attr(n, "layout", "") != "NHWC" // which the model's own order would already be
 	}
-	i := slices.IndexFunc(n.Inputs, hasLayout)
-	if i < 0 || !l.channelsLast[n.Inputs[i]] || len(n.Outputs) == 0 || n.Outputs[0] == nil {
+	first := n.Input(slices.IndexFunc(n.Inputs, hasLayout))
+	out := output(n, 0)
+	if first == nil || !l.channelsLast[first] || out == nil || len(out.Shape) != len(first.Shape) {
 		return false
 	}
-	rank := len(n.Inputs[i].Shape)
-	return len(n.Outputs[0].Shape) == rank && (elementwise(n) || pass.Is(n, anyLayout...) || normalisesPlanes(n) || pass.Is(n, op.Transpose) && rank > 3)
+	if n.Op == op.Transpose {
+		return len(out.Shape) > 3
+	}
+	return elementwise(n) || pass.Is(n, anyLayout...) || normalisesPlanes(n)
 }
 
 // normalisesPlanes reports whether n is an instance norm as OpenVINO spells it.
 func normalisesPlanes(n *graph.Node) bool {
-	if !pass.Is(n, op.MeanVarianceNormalization) || len(n.Parts) > 0 || n.Input(0) == nil {
+	if n.Op != op.MeanVarianceNormalization || len(n.Parts) > 0 || n.Input(0) == nil {
 		return false
 	}
 	axes := int64(len(graph.Attr[[]int64](n, "axes", nil)))
@@ -88,24 +89,38 @@ func normalisesPlanes(n *graph.Node) bool {
 	return axes > 1 && axes == int64(len(n.Input(0).Shape)-2)
 }
 
-// reorderInputs returns the copies that n needs, and makes n read them.
+// reorderInputs returns the copies that n needs and that no node before it did, and makes n read its copies.
 func (l layouts) reorderInputs(n *graph.Node, last bool) (nodes []*graph.Node) {
+	var replaced []*graph.Value
 	for _, v := range n.Inputs {
-		if hasLayout(v) && l.channelsLast[v] != last && l.Use(v).Alias == nil {
-			copied := l.Like(v, "reordered"+strconv.Itoa(len(l.Made)), v.Type)
-			nodes, l.Use(v).Alias, l.channelsLast[copied] = append(nodes, reorder(copied, v)), copied, last
+		if !hasLayout(v) || l.channelsLast[v] == last || slices.Contains(replaced, v) {
+			continue
 		}
+		copied := l.reordered[v]
+		if copied == nil {
+			copied = l.Like(v, "reordered"+strconv.Itoa(l.NumValues), v.Type)
+			l.channelsLast[copied] = last
+			nodes = append(nodes, reorder(copied, v))
+		}
+		if l.flat { // a copy in one body is out of the others' sight
+			l.reordered[v] = copied
+		}
+		l.Use(v).Alias = copied
+		replaced = append(replaced, v)
 	}
 	l.ResolveInputs(n)
-	for _, made := range nodes {
-		l.Use(made.Inputs[0]).Alias = nil // each reader has its own
+	for _, v := range replaced {
+		l.Use(v).Alias = nil // other readers may want it as it is
 	}
 	return nodes
 }
 
 // hasLayout reports whether putting v's channels last would move any bytes.
 func hasLayout(v *graph.Value) bool {
-	return v != nil && !pass.IsConstant(v) && len(v.Shape) >= 3 && pass.LongAxes(v.Shape[1:2]) > 0 && pass.LongAxes(v.Shape[2:]) > 0
+	if v == nil || pass.IsConstant(v) || len(v.Shape) < 3 {
+		return false
+	}
+	return v.Shape[1] != dim.One && pass.LongAxes(v.Shape[2:]) > 0
 }
 
 func reorder(to, from *graph.Value) *graph.Node {
@@ -113,4 +128,22 @@ func reorder(to, from *graph.Value) *graph.Node {
 	n := pass.Apply(op.Reorder, nil, to, from)
 	n.Parts = []*graph.Node{part}
 	return n
+}
+
+// mergeReorder joins a reorder with a transposition, and any reshape between them, that turn an image of fixed
+// shape into a sequence of tokens, or back. For the plugin they then move no bytes; here they count as one copy.
+func (u *Unit) mergeReorder(last *graph.Node) {
+	if !pass.Is(last, op.Reorder, op.Transpose) || pass.Result(last) == nil || !last.Outputs[0].Shape.Static() {
+		return
+	}
+	nodes := []*graph.Node{u.Feeder(last.Input(0)), last}
+	if pass.IsView(nodes[0]) {
+		nodes = slices.Insert(nodes, 0, u.Feeder(nodes[0].Inputs[0]))
+	}
+	first := nodes[0]
+	toTokens := pass.Is(first, op.Reorder) && u.Transposes(last, 0, 2, 1)
+	toImage := u.Transposes(first, 0, 2, 1) && last.Op == op.Reorder
+	if toTokens || toImage {
+		u.Fuse(graph.Node{Op: op.Reorder, Type: string(op.Reorder)}, nodes...)
+	}
 }

@@ -110,7 +110,8 @@ func (o *orderer) read(v *graph.Value) *graph.Node {
 	case pass.IsConstant(v) || was == waiting && v.Producer == nil:
 		o.steps = append(o.steps, Step{Value: v})
 	}
-	if o.marks[v.ID] = read; was == waiting && !pass.IsConstant(v) {
+	o.marks[v.ID] = read
+	if was == waiting && !pass.IsConstant(v) {
 		return v.Producer
 	}
 	return nil
@@ -126,7 +127,8 @@ func (o *orderer) visit(root *graph.Node) {
 		top := &stack[len(stack)-1]
 		if len(top.reads) > 0 {
 			from := o.read(top.reads[0])
-			if top.reads = top.reads[1:]; from != nil {
+			top.reads = top.reads[1:]
+			if from != nil {
 				stack = append(stack, frame{from, from.Reads()})
 			}
 			continue

@@ -16,18 +16,23 @@ const maxPattern = 12
 
 // upstream follows v back through nodes that accept allows, that feed nothing else and that have one
 // variable input. It appends them to nodes, and returns the value at which it stopped.
-func (u *Unit) upstream(nodes []*graph.Node, v *graph.Value, accept func(*graph.Node) bool) ([]*graph.Node, *graph.Value) {
+func (u *Unit) upstream(nodes []*graph.Node, v *graph.Value, accept nodeTest) ([]*graph.Node, *graph.Value) {
 	for range maxPattern {
 		n := u.Feeder(v)
 		if n == nil || !accept(n) || pass.Operand(n) == nil {
 			break
 		}
-		nodes, v = append(nodes, n), pass.Operand(n)
+		nodes = append(nodes, n)
+		v = pass.Operand(n)
 	}
 	return nodes, v
 }
 
-// fuseNorms finds x / sqrt(mean(x²) + ε). It is a layer norm if x is centred, and else an RMS norm, which takes its gain along.
+// A nodeTest says whether a search goes on through a node.
+type nodeTest func(*graph.Node) bool
+
+// fuseNorms finds x / sqrt(mean(x²) + ε).
+// It is a layer norm if x is centred, and else an RMS norm, which takes its gain along.
 func fuseNorms(u *Unit) error {
 	u.Rewrite(pass.Forwards, func(n *graph.Node) {
 		if !pass.Is(n, op.Div, op.Mul) || len(n.Inputs) != 2 || pass.Result(n) == nil {
@@ -49,51 +54,72 @@ func fuseNorms(u *Unit) error {
 }
 
 func (u *Unit) fuseNorm(nodes []*graph.Node, x *graph.Value) {
-	if centre := pass.Producer(x); pass.Is(centre, op.Sub) {
-		mean := u.Feeder(centre.Input(1))
+	if centring := u.centring(x); centring != nil {
 		as := graph.Node{Op: op.MeanVarianceNormalization, Type: "MVN"}
-		if pass.Is(mean, op.ReduceMean) && mean.Input(0) == centre.Input(0) && u.Fuse(as, append([]*graph.Node{mean, centre}, nodes...)...) != nil {
+		if u.Fuse(as, append(centring, nodes...)...) != nil {
 			return
 		}
 	}
-	if gain := u.Reader(nodes[len(nodes)-1]); pass.Is(gain, op.Mul) && pass.Operand(gain) != nil && pass.Result(gain) != nil {
+	gain := u.Reader(nodes[len(nodes)-1])
+	if pass.Is(gain, op.Mul) && pass.Operand(gain) != nil && pass.Result(gain) != nil {
 		nodes = append(nodes, gain)
 	}
 	u.Fuse(graph.Node{Op: op.RMSNormalization, Type: "RMS"}, nodes...)
+}
+
+// centring returns the two nodes that make x by taking a mean from a tensor, if the plugin's norm can take them in.
+func (u *Unit) centring(x *graph.Value) []*graph.Node {
+	centre := pass.Producer(x)
+	if !pass.Is(centre, op.Sub) {
+		return nil
+	}
+	mean := u.Feeder(centre.Input(1))
+	if !pass.Is(mean, op.ReduceMean) || mean.Input(0) != centre.Input(0) {
+		return nil
+	}
+	if axes, _ := u.Ints(mean, "axes", 1); len(axes) > 0 && len(x.Shape)-len(axes) > maxKeptAxes {
+		return nil
+	}
+	return []*graph.Node{mean, centre}
 }
 
 // fuseActivations finds the functions of one value that exporters spell out, such as GELU, Swish and Mish:
 // elementwise nodes with scalar constants that fan out from the value and meet again in a product.
 func fuseActivations(u *Unit) error {
 	u.Rewrite(pass.Forwards, func(n *graph.Node) {
-		if !pass.Is(n, op.Mul) || !scalarFunction(n) || pass.Operand(n) != nil {
-			return
-		}
-		var nodes []*graph.Node
-		for open := []*graph.Value{pass.Result(n)}; len(nodes) < maxPattern; {
-			latest := slices.MaxFunc(open, func(a, b *graph.Value) int { return u.Use(a).At - u.Use(b).At })
-			next := pass.Producer(latest)
-			if !scalarFunction(next) {
-				return
-			}
-			nodes, open = append(nodes, next), slices.DeleteFunc(open, func(v *graph.Value) bool { return v == latest })
-			for v := range pass.Present(next.Inputs) {
-				if !pass.IsConstant(v) && !slices.Contains(open, v) {
-					open = append(open, v)
-				}
-			}
-			if len(open) <= 1 {
-				u.Fuse(graph.Node{Op: op.Elementwise, Type: "Eltwise"}, u.InOrder(nodes)...)
-				return
-			}
+		if n.Op == op.Mul && scalarFunction(n) && pass.Operand(n) == nil {
+			u.fuseAsElementwise(u.functionEndingIn(n))
 		}
 	})
 	return nil
 }
 
-func scalarFunction(n *graph.Node) bool {
-	return elementwise(n) && !slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return pass.IsConstant(v) && pass.LongAxes(v.Shape) > 0 })
+// functionEndingIn returns, in order, the nodes that lead to n from the one value that they all depend on, or nil.
+func (u *Unit) functionEndingIn(n *graph.Node) []*graph.Node {
+	var nodes []*graph.Node
+	open := []*graph.Value{pass.Result(n)} // what the nodes so far read
+	for len(nodes) < maxPattern {
+		latest := slices.MaxFunc(open, func(a, b *graph.Value) int { return u.Use(a).At - u.Use(b).At })
+		next := pass.Producer(latest)
+		if !scalarFunction(next) {
+			return nil
+		}
+		nodes = append(nodes, next)
+		open = slices.DeleteFunc(open, func(v *graph.Value) bool { return v == latest })
+		for v := range pass.Present(next.Inputs) {
+			if !pass.IsConstant(v) && !slices.Contains(open, v) {
+				open = append(open, v)
+			}
+		}
+		if len(open) <= 1 {
+			return u.InOrder(nodes)
+		}
+	}
+	return nil
 }
+
+// scalarFunction reports whether n is elementwise, and its constants are scalars.
+func scalarFunction(n *graph.Node) bool { return elementwise(n) && constantAxes(n) == 0 }
 
 // fuseRoPE finds the rotary embedding x·cos + concat(-x₂, x₁)·sin, with the transposition that makes x.
 func fuseRoPE(u *Unit) error {
@@ -110,14 +136,22 @@ func fuseRoPE(u *Unit) error {
 			if x == nil || !slices.Contains(a.Inputs, x) && !slices.Contains(b.Inputs, x) {
 				continue
 			}
-			as, nodes := graph.Node{Op: op.RotaryEmbedding, Type: "RoPE"}, u.InOrder(append(nodes, a, b, n))
-			if t := pass.Producer(x); !pass.Is(t, op.Transpose) || u.Fuse(as, append([]*graph.Node{t}, nodes...)...) == nil {
-				u.Fuse(as, nodes...)
-			}
+			u.fuseRotation(u.InOrder(append(nodes, a, b, n)), x)
 			return
 		}
 	})
 	return nil
+}
+
+// fuseRotation fuses the nodes that rotate x, with the transposition that makes x if nothing else needs that.
+func (u *Unit) fuseRotation(nodes []*graph.Node, x *graph.Value) {
+	as := graph.Node{Op: op.RotaryEmbedding, Type: "RoPE"}
+	if t := pass.Producer(x); pass.Is(t, op.Transpose) {
+		if u.Fuse(as, append([]*graph.Node{t}, nodes...)...) != nil {
+			return
+		}
+	}
+	u.Fuse(as, nodes...)
 }
 
 // rotation matches v = concat(-x₂, x₁), and returns its nodes and x.
@@ -130,10 +164,12 @@ func (u *Unit) rotation(v *graph.Value) (nodes []*graph.Node, x *graph.Value) {
 	for _, half := range concat.Inputs {
 		nodes, half = u.upstream(nodes, half, elementwise)
 		cut := half.Producer
-		if half.Kind != graph.Activation || !pass.Is(cut, op.Slice, op.StridedSlice, op.Split) || cut.Outputs[0] == nil || x != nil && x != cut.Input(0) {
+		isCut := half.Kind == graph.Activation && pass.Is(cut, op.Slice, op.StridedSlice, op.Split)
+		if !isCut || x != nil && x != cut.Input(0) {
 			return nil, nil
 		}
-		nodes, x = append(nodes, cut), cut.Input(0)
+		nodes = append(nodes, cut)
+		x = cut.Input(0)
 	}
 	return nodes, x
 }

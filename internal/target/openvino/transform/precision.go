@@ -13,7 +13,7 @@ import (
 // computedAs returns the type in which the plugin computes values of type t.
 func (u *Unit) computedAs(t graph.DType) graph.DType {
 	switch t {
-	case graph.Int64:
+	case graph.Int16, graph.Uint16, graph.Uint32, graph.Int64, graph.Uint64:
 		return graph.Int32
 	case graph.Float64, graph.Float32, graph.Float16, graph.BFloat16:
 		return cmp.Or(u.Precision, graph.Float32)
@@ -24,14 +24,14 @@ func (u *Unit) computedAs(t graph.DType) graph.DType {
 // convertPrecision gives every activation the type that the plugin computes in. The model
 // still takes and gives its own types, through casts; constants get folded casts.
 func convertPrecision(u *Unit) error {
-	c := converter{u, map[*graph.Value]*graph.Value{}}
+	c := converter{Unit: u, casts: map[*graph.Value]*graph.Value{}}
 	u.Rewrite(pass.Forwards, c.node)
 	return nil
 }
 
 type converter struct {
 	*Unit
-	casts map[*graph.Value]*graph.Value
+	casts map[*graph.Value]*graph.Value // of constants
 }
 
 func (c converter) node(n *graph.Node) {
@@ -67,13 +67,18 @@ func (c converter) node(n *graph.Node) {
 // isArgument reports whether input i only says what n does, so that its type need not match the data's.
 func isArgument(n *graph.Node, i int) bool {
 	switch {
-	case pass.Is(n, op.Resize, op.ConstantOfShape):
-		return i > 0 || n.Op != op.Resize
+	case n.Op == op.ConstantOfShape:
+		return true
+	case n.Op == op.Resize:
+		return i > 0
 	case n.Inputs[i].Type.IsFloat() || i == 0 || n.Bodies != nil:
 		return false
 	}
-	return !elementwise(n) && !pass.Is(n, op.Concat, op.Range, op.Pad, op.OneHot, op.MatMul, op.ScatterND, op.ScatterElements)
+	return !elementwise(n) && !pass.Is(n, withIntegerData...)
 }
+
+// withIntegerData holds the operators, other than elementwise ones, whose later inputs may be integers to compute with.
+var withIntegerData = []graph.Op{op.Concat, op.Range, op.Pad, op.OneHot, op.MatMul, op.ScatterND, op.ScatterElements}
 
 func (c converter) bodies(n *graph.Node, before *[]*graph.Node) {
 	for _, b := range n.Bodies {
@@ -101,18 +106,28 @@ func (c converter) converted(v *graph.Value, before *[]*graph.Node) *graph.Value
 		return v
 	case v.Kind == graph.Input && c.Use(v).Alias == nil:
 		made := c.Like(v, t.String(), t)
-		c.Use(v).Alias, *before = made, append(*before, pass.Cast(made, v))
+		c.Use(v).Alias = made
+		*before = append(*before, pass.Cast(made, v))
 		return made
 	case v.Kind == graph.Input:
 		return c.Use(v).Alias
 	case !pass.IsConstant(v):
 		return v
-	case pass.Is(v.Producer, op.Cast) && v.Type.IsFloat() && v.Producer.Input(0).Type == t && pass.IsConstant(v.Producer.Input(0)):
+	case isCastFrom(v, t):
 		return v.Producer.Input(0)
 	case c.casts[v] == nil:
 		c.casts[v] = c.foldCast(v, t)
 	}
 	return c.casts[v]
+}
+
+// isCastFrom reports whether v holds floats that were cast from a constant of type t.
+func isCastFrom(v *graph.Value, t graph.DType) bool {
+	if !v.Type.IsFloat() || !pass.Is(v.Producer, op.Cast) {
+		return false
+	}
+	from := v.Producer.Input(0)
+	return from.Type == t && pass.IsConstant(from)
 }
 
 func (c converter) foldCast(v *graph.Value, t graph.DType) *graph.Value {

@@ -1,7 +1,6 @@
 package transform
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -33,8 +32,8 @@ func lowerQuantization(u *Unit) error {
 				nodes = append(nodes, pass.Repeat(d, n.Inputs[i], d.Inputs[0]))
 			}
 		}
-		if levels := graph.Attr(n, "levels", int64(0)); pass.Is(n, op.FakeQuantize) && levels > 2 && levels <= 256 && len(n.Inputs) == 5 && out != nil && pass.Operand(n) == n.Inputs[0] {
-			nodes = append(nodes, u.splitFakeQuantize(n, levels)...)
+		if fitsAByte(n) {
+			nodes = append(nodes, u.splitFakeQuantize(n)...)
 			dequantized[out] = out.Producer
 			u.Replace(n, nodes...)
 		} else if nodes != nil {
@@ -48,28 +47,35 @@ func lowerQuantization(u *Unit) error {
 }
 
 // movers are the operators that only choose among their input's elements, whatever its scale.
-var movers = []graph.Op{op.MaxPool, op.Reshape, op.Flatten, op.Squeeze, op.Unsqueeze, op.Transpose, op.Slice, op.DepthToSpace, op.SpaceToDepth}
+var movers = []graph.Op{
+	op.Reshape, op.Flatten, op.Squeeze, op.Unsqueeze,
+	op.MaxPool, op.Transpose, op.Slice, op.DepthToSpace, op.SpaceToDepth,
+}
 
-func perTensor(n *graph.Node) bool {
-	return !slices.ContainsFunc(n.Inputs[1:], func(v *graph.Value) bool { return v != nil && pass.LongAxes(v.Shape) > 0 })
+// perTensor reports whether a dequantisation has one scale for all elements.
+func perTensor(n *graph.Node) bool { return constantAxes(n) == 0 }
+
+// fitsAByte reports whether n is a FakeQuantize of an activation, by constants, to levels that 8 bits can number.
+func fitsAByte(n *graph.Node) bool {
+	if n.Op != op.FakeQuantize || len(n.Inputs) != 5 || pass.Result(n) == nil || pass.Operand(n) != n.Inputs[0] {
+		return false
+	}
+	levels := graph.Attr(n, "levels", int64(0))
+	return levels > 2 && levels <= 256
 }
 
 // splitFakeQuantize returns two nodes that do n's work with the level's number between them.
-func (u *Unit) splitFakeQuantize(n *graph.Node, levels int64) []*graph.Node {
+func (u *Unit) splitFakeQuantize(n *graph.Node) []*graph.Node {
 	in, out := n.Inputs[0], n.Outputs[0]
-	number := func(suffix string, value int64) *graph.Value {
-		v := u.Like(out, suffix, in.Type)
-		v.Shape = nil
-		x := pass.Blank(v)
-		x.SetInt(0, value)
-		pass.Store(v, x)
-		return v
-	}
-	level, first, last := u.Like(out, "quantized", graph.Uint8), number("first", 0), number("last", levels-1)
+	b := u.build(n)
+	first := b.number(in.Type, 0, 0)
+	last := b.number(in.Type, 0, graph.Attr(n, "levels", int64(0))-1)
+	level := u.Like(out, "quantized", graph.Uint8)
+
 	quantize := pass.Repeat(n, level, in)
+	quantize.Inputs[3], quantize.Inputs[4] = first, last // its output range
 	dequantize := pass.Repeat(n, out, level)
-	quantize.Inputs[3], quantize.Inputs[4] = first, last
-	dequantize.Inputs[1], dequantize.Inputs[2] = first, last
+	dequantize.Inputs[1], dequantize.Inputs[2] = first, last // its input range
 	return []*graph.Node{quantize, dequantize}
 }
 

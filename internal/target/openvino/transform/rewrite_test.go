@@ -10,6 +10,7 @@ import (
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/graph"
 	. "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/graph/pass"
 )
@@ -70,7 +71,7 @@ var rewrites = map[string]struct{ model, want string }{
 	"rotary embedding": {"Slice m 0 4 last > lo; Slice m 4 8 last > hi; Neg hi > n; Concat n lo > r; Mul m table > a; Mul r table > b; Add a b > y",
 		"RotaryEmbedding[Slice Slice Neg Concat Mul Mul Add]"},
 	"attention": {"Heads x > q; Keys x2 > k; Heads x2 > v; MatMul q k > s; Div s c > t; Softmax t > p; MatMul p v > o; Heads o > y",
-		"Transpose ScaledDotProductAttention[Transpose Transpose MatMul Div Softmax MatMul Transpose]"},
+		"Div Transpose ScaledDotProductAttention[Transpose MatMul Softmax Transpose MatMul Transpose]"},
 	"attention whose weights are wanted": {"Heads x > q; Keys x2 > k; MatMul q k > s; Softmax s > p; MatMul p q > o; Concat o p > y",
 		"Transpose Transpose MatMul Softmax MatMul Concat"},
 
@@ -110,8 +111,8 @@ func TestStorage(t *testing.T) {
 	}{
 		"view":                 {"Reshape m flat > v; Softmax v > y", "m", 0, "view"},
 		"overwrite":            {"Softmax m > a; Relu a > v; Softmax v > y", "a", 0, "overwrites"},
-		"not an input":         {"Reshape m flat > a; Relu a > v; Softmax v > y", "v", 0, "caller"},
-		"not a live tensor":    {"Softmax m > a; Reshape a flat > r; Relu r > v; Reshape v same > b; MatMul a fc > p; Concat b p > y", "v", 0, "needed later"},
+		"not an input":         {"Relu m > v; Softmax v > y", "v", 0, "caller"},
+		"not a live tensor":    {"Softmax m > a; Relu a > v; MatMul a fc > p; Concat v p > y", "v", 0, "needed later"},
 		"not a broadcast":      {"ReduceMax m last > a; Softmax a > s; Add s m2 > v; Softmax v > y", "v", 0, "another shape"},
 		"not a dynamic tensor": {"Softmax d > a; Relu a > v; Softmax v > y", "v", 0, "fixed shapes"},
 		"sum":                  {"Conv x w > a; Conv a w > b; Conv b w > e; Add e a > v; Conv v w > y", "a", 0, "added in place"},
@@ -141,7 +142,7 @@ func FuzzOddNodes(f *testing.F) {
 	}
 	models := slices.Sorted(maps.Keys(rewrites))
 	operators := strings.Fields("Add Mul Sub Div Conv MatMul Gather Concat Split Slice Reshape Transpose Cast Softmax ReduceMean MaxPool " +
-		"FakeQuantize DequantizeLinear ReadValue Assign Shape Expand " + string(Attention))
+		"FakeQuantize DequantizeLinear ReadValue Assign Shape Expand " + string(op.ScaledDotProductAttention))
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		m := Read(t, Model(18, build(rewrites[models[r.IntN(len(models))]].model)...))

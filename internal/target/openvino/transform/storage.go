@@ -27,7 +27,8 @@ func (u *Unit) Place(v *graph.Value) Place {
 		return Place{Base: v, Why: p.Why}
 	}
 	if outer := u.Place(p.Base); outer.Base != p.Base { // a concatenation took the base in
-		p.Base, p.Offset = outer.Base, outer.Offset.Add(p.Offset)
+		p.Base = outer.Base
+		p.Offset = outer.Offset.Add(p.Offset)
 	}
 	return *p
 }
@@ -50,16 +51,16 @@ func shareStorage(u *Unit) error {
 	u.Index()
 	u.places = make([]Place, u.NumValues)
 	s := &sharer{Unit: u, clusters: make([]cluster, u.NumValues)}
-	s.survey(u.Graph, 0)
+	s.findLastReads(u.Graph, 0)
 	s.share(u.Graph, 0)
 	return nil
 }
 
-// survey makes each value a cluster of its own. A node's position comes after those of its bodies' nodes.
-func (s *sharer) survey(g *graph.Graph, at int) int {
+// findLastReads makes each value a cluster of its own. A node's position comes after those of its bodies' nodes.
+func (s *sharer) findLastReads(g *graph.Graph, at int) int {
 	for _, n := range g.Nodes {
 		for _, b := range n.Bodies {
-			at = s.survey(&b.Graph, at)
+			at = s.findLastReads(&b.Graph, at)
 		}
 		at++
 		for _, v := range n.Reads() {
@@ -98,7 +99,8 @@ func (s *sharer) share(g *graph.Graph, at int) int {
 			}
 			s.decide(n.Outputs[0], n.Input(0), "overwrites its input", why)
 		case pass.Is(n, op.Concat):
-			s.lineUp(n.Outputs[0], n.Inputs, n.Outputs[:1], "written straight into a concatenation", s.refuseConcat(g, n))
+			const why = "written straight into a concatenation"
+			s.lineUp(n.Outputs[0], n.Inputs, n.Outputs[:1], why, s.refuseConcat(g, n))
 		case pass.Is(n, op.Split):
 			s.lineUp(n.Input(0), n.Outputs, n.Outputs, "a piece of its input", s.refuseSplit(n))
 		}
@@ -110,10 +112,12 @@ func (s *sharer) cluster(v *graph.Value) *cluster { return &s.clusters[s.Place(v
 
 // join puts v, with all that shares its storage, at an offset within host.
 func (s *sharer) join(v, host *graph.Value, offset dim.Expr, why string) {
-	base, at := s.Place(v).Base, s.Place(host)
 	from, into := s.cluster(v), s.cluster(host)
-	into.lastRead, into.output = max(into.lastRead, from.lastRead), into.output || from.output
-	s.places[base.ID] = Place{at.Base, at.Offset.Add(offset), why}
+	into.lastRead = max(into.lastRead, from.lastRead)
+	into.output = into.output || from.output
+
+	at := s.Place(host)
+	s.places[s.Place(v).Base.ID] = Place{Base: at.Base, Offset: at.Offset.Add(offset), Why: why}
 }
 
 const refused = "has its own buffer: "
@@ -152,7 +156,8 @@ func refuseView(n *graph.Node) string {
 
 // refuseOverwrite holds what safety needs before n writes its result over v.
 func (s *sharer) refuseOverwrite(g *graph.Graph, n *graph.Node, v *graph.Value, at int) string {
-	c, out := s.cluster(v), n.Outputs[0]
+	c := s.cluster(v)
+	out := n.Outputs[0]
 	switch {
 	case pass.IsConstant(v):
 		return "its first operand is a constant"
@@ -177,10 +182,21 @@ func (s *sharer) refuseElementwise(n *graph.Node) string {
 		return "the runtime overwrites only fixed shapes"
 	case s.Use(out).Count > 1:
 		return "the runtime overwrites only for a single reader"
-	case slices.ContainsFunc(n.Reads(), func(v *graph.Value) bool { return !pass.IsConstant(v) && s.Use(v).Count > 1 }):
+	case slices.ContainsFunc(n.Reads(), s.hasSeveralReaders):
 		return "an operand has other readers"
+	case slices.ContainsFunc(n.Reads(), s.joinsSharedPieces):
+		return "an operand is a concatenation of pieces that have other readers"
 	}
 	return ""
+}
+
+func (s *sharer) hasSeveralReaders(v *graph.Value) bool {
+	return !pass.IsConstant(v) && s.Use(v).Count > 1
+}
+
+func (s *sharer) joinsSharedPieces(v *graph.Value) bool {
+	from := pass.Producer(v)
+	return pass.Is(from, op.Concat) && slices.ContainsFunc(from.Inputs, s.hasSeveralReaders)
 }
 
 func (s *sharer) refuseConcat(g *graph.Graph, n *graph.Node) string {
@@ -218,7 +234,7 @@ func (s *sharer) refusePieces(n *graph.Node, whole *graph.Value, pieces []*graph
 	switch {
 	case s.Compiled && !strings.HasPrefix(graph.Attr(n, "primitive", ""), "unknown"):
 		return "the execution graph records a copy"
-	case graph.Attr(n, "interleaved", int64(0)) != 0:
+	case graph.Attr(n, attrInterleaved, int64(0)) != 0:
 		return "with the channels last, the pieces are interleaved"
 	case !s.Compiled && len(n.Parts) > 0:
 		return "its pieces are rescaled"

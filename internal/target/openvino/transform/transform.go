@@ -3,6 +3,7 @@ package transform
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -18,15 +19,24 @@ const (
 // rewriting holds the passes that make the plugin's nodes from the model's.
 var rewriting = []pass.Pass[*Unit]{
 	{Name: "fold-constants", Stage: transformation, Run: (*Unit).FoldConstants},
+	{Name: "decompose", Stage: transformation, Run: decompose, Needs: slices.Sorted(maps.Keys(decompositions))},
+	{Name: "simplify-shapes", Stage: transformation, Run: simplifyShapes, Needs: needs(op.Shape)},
 	{Name: "convert-precision", Stage: transformation, Run: convertPrecision},
+	{Name: "join-transposes", Stage: transformation, Run: joinTransposes,
+		Needs: needs(op.Transpose, op.LSTM, op.GRU, op.RNN)},
 	{Name: "drop-noops", Stage: transformation, Run: dropNoOps},
 	{Name: "drop-dead-nodes", Stage: transformation, Run: (*Unit).DropDeadNodes},
+	{Name: "merge-repeats", Stage: transformation, Run: mergeRepeats, Needs: needs(op.Shape)},
 	{Name: "lower-quantization", Stage: transformation, Run: lowerQuantization,
 		Needs: needs(op.DequantizeLinear, op.FakeQuantize)},
 	{Name: "fuse-norms", Stage: transformation, Run: fuseNorms, Needs: needs(op.ReduceMean)},
 	{Name: "fuse-activations", Stage: transformation, Run: fuseActivations, Needs: needs(op.Mul)},
 	{Name: "fuse-rope", Stage: transformation, Run: fuseRoPE, Needs: needs(op.Concat)},
 	{Name: "fuse-kv-cache", Stage: transformation, Run: fuseKVCache, Needs: needs(op.ReadValue)},
+	{Name: "scale-keys", Stage: transformation, Run: scaleKeys,
+		Needs: needs(op.MatMul, op.ScaledDotProductAttention, op.Attention, op.MSMultiHeadAttention)},
+	{Name: "hoist-elementwise", Stage: transformation, Run: hoistElementwise,
+		Needs: needs(op.Reshape, op.Flatten, op.Squeeze, op.Unsqueeze, op.Transpose, op.Expand, op.DepthToSpace)},
 	{Name: "fuse-attention", Stage: transformation, Run: fuseAttention,
 		Needs: needs(op.Softmax, op.ScaledDotProductAttention)},
 	{Name: "fuse-decompression", Stage: common, Run: fuseDecompression,
@@ -47,6 +57,18 @@ func needs(operators ...graph.Op) []graph.Op { return operators }
 // ordering lists the passes that must come before others. A test holds the table to it.
 var ordering = []struct{ first, then, why string }{
 	{"fold-constants", "convert-precision", "shape arithmetic folds at its own width"},
+	{"fold-constants", "decompose", "a broadcast to a constant shape stays whole"},
+	{"decompose", "convert-precision", "the pieces have the model's types"},
+	{"simplify-shapes", "convert-precision", "it reads the indices that inference read, and not their casts"},
+	{"simplify-shapes", "merge-repeats", "it makes all readers of one size alike"},
+	{"drop-noops", "merge-repeats", "a cast that changes nothing would tell two nodes apart"},
+	{"simplify-shapes", "drop-dead-nodes", "it leaves the arithmetic of shapes unread"},
+	{"join-transposes", "drop-noops", "two transpositions may cancel"},
+	{"join-transposes", "scale-keys", "a product takes in only a transposition that it reads directly"},
+	{"fuse-kv-cache", "scale-keys", "attention with a cache stays whole"},
+	{"scale-keys", "hoist-elementwise", "the scale moves on up, to the keys' projection"},
+	{"fuse-activations", "hoist-elementwise", "a spelt-out GELU moves as one"},
+	{"hoist-elementwise", "fuse-post-ops", "it brings functions to the kernels that can apply them"},
 	{"convert-precision", "drop-noops", "it leaves casts that change nothing"},
 	{"drop-noops", "drop-dead-nodes", "a dropped reshape no longer reads its shape"},
 	{"drop-dead-nodes", "fuse-norms", "a dead reader would keep an inner value alive"},
@@ -70,8 +92,13 @@ type Unit struct {
 	Precision graph.DType
 	// Compiled says that the graph is an execution graph, whose nodes are final.
 	Compiled bool
+	// FromONNX says that OpenVINO's ONNX reader makes the graph, which leaves its traces.
+	FromONNX bool
 	// Arrange may put the sorted nodes in another order, and reports whether it did.
 	Arrange func() bool
+
+	flat  bool                            // no node has bodies
+	masks map[*graph.Value][]*graph.Value // what attention has made of each mask index
 
 	depthFirst bool
 	marks      []mark  // by value ID; all outer between calls of Steps
@@ -86,5 +113,7 @@ func (u *Unit) Run(ctx context.Context) error {
 	if u.Compiled {
 		return pass.Run(ctx, u, planning)
 	}
+	u.flat = !slices.ContainsFunc(u.Graph.Nodes, func(n *graph.Node) bool { return n.Bodies != nil })
+	u.masks = map[*graph.Value][]*graph.Value{}
 	return pass.Run(ctx, u, slices.Concat(rewriting, planning))
 }

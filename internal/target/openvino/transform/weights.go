@@ -12,15 +12,16 @@ import (
 var packedInputs = map[graph.Op][]int{
 	op.Conv: {1}, op.ConvTranspose: {1}, op.MatMul: {1}, op.Gemm: {1},
 	op.ConvInteger: {1}, op.MatMulInteger: {1}, op.QLinearConv: {3}, op.QLinearMatMul: {3},
-	op.RNN: {1, 2}, op.GRU: {1, 2}, op.LSTM: {1, 2},
 	op.RNNCell: {2, 3}, op.GRUCell: {2, 3}, op.LSTMCell: {3, 4},
-	op.RNNSequence: {3, 4}, op.GRUSequence: {3, 4}, op.LSTMSequence: {4, 5},
 	op.MSMatMulNBits: {1, 2, 3}, op.MSFusedMatMul: {1}, op.MSFusedGemm: {1}, op.MSFusedConv: {1}, op.MSQGemm: {3},
 	op.MSAttention: {1}, op.MSDynamicQuantizeMatMul: {1}, op.MSMatMulIntegerToFloat: {1},
 }
 
 // Packed returns the constants among n's inputs that the plugin repacks for its kernel.
 func Packed(n *graph.Node) []*graph.Value {
+	if IsRecurrent(n) {
+		return recurrentWeights(n)
+	}
 	if packedInputs[n.Op] == nil {
 		return nil
 	}
@@ -34,7 +35,12 @@ func Packed(n *graph.Node) []*graph.Value {
 		for pass.IsConstant(v) && v.Producer != nil && !slices.Contains(n.Inputs, v) {
 			v = largest(v.Producer.Inputs) // decompression is fused
 		}
-		if pass.IsConstant(v) && (!pass.Is(n, op.MatMul) || pass.LongAxes(v.Shape[:max(len(v.Shape)-2, 0)]) == 0 || v != own.Input(i)) {
+		if !pass.IsConstant(v) {
+			continue
+		}
+		// A product with a stack of matrices reads them as they are, unless they are compressed.
+		stacked := n.Op == op.MatMul && pass.LongAxes(v.Shape[:max(len(v.Shape)-2, 0)]) > 0
+		if !stacked || v != own.Input(i) {
 			packed = append(packed, v)
 		}
 	}
@@ -57,7 +63,9 @@ func Viewed(v *graph.Value) *graph.Value { return through(v, pass.IsView) }
 
 // PackedFrom returns the constant that the plugin repacks to get v: it transposes and decompresses as it goes.
 func PackedFrom(v *graph.Value) *graph.Value {
-	return through(v, func(n *graph.Node) bool { return pass.IsView(n) || pass.Is(n, op.Transpose) || decompresses(n) })
+	return through(v, func(n *graph.Node) bool {
+		return pass.IsView(n) || pass.Is(n, op.Transpose) || decompresses(n)
+	})
 }
 
 func decompresses(n *graph.Node) bool {
@@ -65,7 +73,7 @@ func decompresses(n *graph.Node) bool {
 }
 
 // through follows a constant back through the folded nodes that accept allows.
-func through(v *graph.Value, accept func(*graph.Node) bool) *graph.Value {
+func through(v *graph.Value, accept nodeTest) *graph.Value {
 	for range maxPattern {
 		if !pass.IsConstant(v) || !accept(v.Producer) || !pass.IsConstant(v.Producer.Input(0)) {
 			break
@@ -87,10 +95,12 @@ func decompression(v *graph.Value) []*graph.Node {
 			return nodes
 		}
 		n := v.Producer
-		if !pass.IsView(n) && !pass.Is(n, op.Cast, op.Sub, op.Mul, op.Transpose, op.DequantizeLinear) || !pass.AllConstant(n.Inputs) {
+		widens := pass.IsView(n) || pass.Is(n, op.Cast, op.Sub, op.Mul, op.Transpose, op.DequantizeLinear)
+		if !widens || !pass.AllConstant(n.Inputs) {
 			break
 		}
-		nodes, v = append(nodes, n), largest(n.Inputs)
+		nodes = append(nodes, n)
+		v = largest(n.Inputs)
 	}
 	return nil
 }
@@ -102,10 +112,13 @@ func fuseDecompression(u *Unit) error {
 		var nodes []*graph.Node
 		switch {
 		case pass.Is(n, op.Gather) && pass.Result(n) != nil:
-			if nodes = decompression(n.Input(0)); nodes == nil {
+			nodes = decompression(n.Input(0))
+			if nodes == nil {
 				u.gatherBeforeCast(n)
 			}
-		case pass.Is(n, op.MatMul, op.Gemm), pass.Is(n, op.Conv, op.ConvTranspose) && dequantizes(pass.Producer(n.Input(0))):
+		case pass.Is(n, op.MatMul, op.Gemm):
+			nodes = decompression(n.Input(1))
+		case pass.Is(n, op.Conv, op.ConvTranspose) && dequantizes(pass.Producer(n.Input(0))):
 			nodes = decompression(n.Input(1))
 		}
 		if len(nodes) > 0 && len(n.Parts) == 0 {
@@ -131,8 +144,9 @@ func toFront(values []*graph.Value, v *graph.Value) {
 
 // gatherBeforeCast converts the rows that are looked up in a table, and not the whole of it.
 func (u *Unit) gatherBeforeCast(n *graph.Node) {
-	table, out := through(n.Input(0), decompresses), pass.Result(n)
+	table := through(n.Input(0), decompresses)
 	if table != n.Input(0) {
+		out := pass.Result(n)
 		rows := u.Like(out, "rows", table.Type)
 		gather := pass.Repeat(n, rows, table)
 		u.Use(rows).Count = 1
