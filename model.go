@@ -7,10 +7,6 @@ package memstat
 
 import (
 	"cmp"
-	"fmt"
-	"io/fs"
-	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,15 +21,14 @@ import (
 
 // Model is an open model file. It is safe for concurrent use.
 type Model struct {
-	path   string
-	entry  string // as the caller named it
-	inner  string // what is left of that to name within the file
-	file   *source.File
-	data   []byte                 // of the model itself, which may be a part of the file
-	bytes  int64                  // of all its files
-	others map[string]fs.FileInfo // its files of weights that are present, as they were when it was opened
-	graph  *graph.Model           // nil for a lifetime list
-	list   *lifetimes.List        // nil for a model
+	path  string
+	entry string // as the caller named it
+	inner string // what is left of that to name within the file
+	file  *source.File
+	data  []byte          // of the model itself, which may be a part of the file
+	bytes int64           // of all its files
+	graph *graph.Model    // nil for a lifetime list
+	list  *lifetimes.List // nil for a model
 }
 
 // Close releases the file, once any call that is using it has returned. Models that were compiled
@@ -78,14 +73,8 @@ func (m *Model) measureFiles() {
 	if m.graph == nil || len(m.graph.Files) == 0 {
 		return
 	}
-	var present, stated int64
-	m.others = map[string]fs.FileInfo{}
-	for _, path := range m.graph.Files {
-		if info, err := os.Stat(path); err == nil {
-			m.others[path] = info
-			present += info.Size()
-		}
-	}
+	present := m.file.Watch(m.graph.Files)
+	var stated int64
 	counted := map[*graph.Weight]bool{nil: true}
 	for _, v := range m.graph.Graph.Values() {
 		if !counted[v.Weight] && v.Weight.External {
@@ -94,16 +83,6 @@ func (m *Model) measureFiles() {
 		}
 	}
 	m.bytes = target.Sum(m.bytes, max(present, stated))
-}
-
-// changed returns an error if any of the model's files has been written to since it was opened.
-func (m *Model) changed() error {
-	for _, path := range slices.Sorted(maps.Keys(m.others)) {
-		if now, err := os.Stat(path); err == nil && !source.Same(m.others[path], now) {
-			return fmt.Errorf("%s: %w", filepath.Base(path), source.ErrChanged)
-		}
-	}
-	return m.file.Changed()
 }
 
 // using runs work that reads the model's file, and returns its result unless the file is closed or has changed.

@@ -69,7 +69,7 @@ func (c *Compiled) run(
 	}
 	result := &stats.Run{Streams: c.options.Streams}
 	collect := func(r engine.Response) error {
-		if err := c.model.changed(); err != nil {
+		if err := c.model.file.AnyChanged(); err != nil {
 			return err
 		}
 		result.Requests = r.Index + 1
@@ -80,7 +80,7 @@ func (c *Compiled) run(
 		return collector(exportResponse(r))
 	}
 	if err := c.runner.Run(ctx, c.prepareEach(ctx, requests, result), collect); err != nil {
-		return nil, cmp.Or(c.model.changed(), err)
+		return nil, cmp.Or(c.model.file.AnyChanged(), err)
 	}
 	held, err := c.report(c.measured(), true)
 	if err != nil {

@@ -5,9 +5,11 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"sync"
 
@@ -27,6 +29,8 @@ var (
 type File struct {
 	// Data must not be changed, and may be read only within [File.Use].
 	Data []byte
+
+	watched []watched // the files that go with it
 
 	mu     sync.Mutex
 	users  int
@@ -109,14 +113,42 @@ func (f *File) Changed() error {
 	if f.file == nil {
 		return nil
 	}
-	if now, err := f.file.Stat(); err == nil && !Same(f.opened, now) {
+	if now, err := f.file.Stat(); err == nil && !same(f.opened, now) {
 		return ErrChanged
 	}
 	return nil
 }
 
-// Same reports whether a file seems not to have been written to between two looks at it.
-func Same(before, now fs.FileInfo) bool {
+// watched is a file as it was when it was first seen.
+type watched struct {
+	path string
+	seen fs.FileInfo
+}
+
+// Watch notes the state of other files that go with this one, and returns the size of those that are present.
+// Call it before the file is shared.
+func (f *File) Watch(paths []string) (size int64) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			f.watched = append(f.watched, watched{path, info})
+			size += info.Size()
+		}
+	}
+	return size
+}
+
+// AnyChanged is [File.Changed] for the files that are watched too.
+func (f *File) AnyChanged() error {
+	for _, w := range f.watched {
+		if now, err := os.Stat(w.path); err == nil && !same(w.seen, now) {
+			return fmt.Errorf("%s: %w", filepath.Base(w.path), ErrChanged)
+		}
+	}
+	return f.Changed()
+}
+
+// same reports whether a file seems not to have been written to between two looks at it.
+func same(before, now fs.FileInfo) bool {
 	return before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
 }
 
