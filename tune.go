@@ -27,33 +27,23 @@ func (m *Model) Tune(ctx context.Context, o Options) (*stats.Tuning, error) {
 	var failures []error
 	for _, runtime := range runtimes {
 		o.Target = runtime.Name
-		usual, err := m.totals(ctx, o)
+		own, err := m.tuneTarget(ctx, o)
 		if err != nil {
 			failures = append(failures, err)
 			tuning.Notes = append(tuning.Notes, fmt.Sprintf("There is no figure for %s: %v.", runtime.Name, err))
 			continue
 		}
-		tuning.Dims = usual.Dims
-		for _, warning := range usual.Warnings {
+		tuning.Dims = own.Dims
+		tuning.Options = append(tuning.Options, own.Options...)
+		for _, warning := range own.Warnings {
 			tuning.Warn(warning)
 		}
-		options, err := m.tuneRuntime(ctx, runtime, o, usual)
-		if err != nil {
-			return nil, err
-		}
-		tuning.Options = append(tuning.Options, options...)
 	}
 	if len(failures) == len(runtimes) {
 		return nil, failures[0]
 	}
 	slices.SortStableFunc(tuning.Options, func(a, b stats.Option) int { return cmp.Compare(a.RAM.Bytes, b.RAM.Bytes) })
 	return tuning, context.Cause(ctx)
-}
-
-// Tunable reports whether [Model.Tune] has any setting to try for the target, beyond those that the options pin.
-func (c *Compiled) Tunable() bool {
-	how := c.now.how
-	return c.model.graph != nil && len(tune.Candidates(how.Runtime, c.model.graph, how.Given)) > 0
 }
 
 // runtimesFor returns the named runtime, or else those that read the model and take the options.
@@ -85,56 +75,50 @@ func (m *Model) runtimesFor(o Options) ([]*target.Runtime, error) {
 	return runtimes, nil
 }
 
-// totals compiles the model for one quick report. It writes no statistics.
-func (m *Model) totals(ctx context.Context, o Options) (*stats.Report, error) {
+func (m *Model) tuneTarget(ctx context.Context, o Options) (*stats.Tuning, error) {
 	c, err := m.CompileContext(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	return c.Totals()
+	return c.Tune(ctx)
 }
 
-// parallelNodes is the size of model above which trials run one at a time, since each holds a compiled graph.
-const parallelNodes = 20_000
-
-// tuneRuntime returns the options of one runtime, whose report with no changes is usual.
-func (m *Model) tuneRuntime(
-	ctx context.Context, runtime *target.Runtime, o Options, usual *stats.Report,
-) ([]stats.Option, error) {
-	if !*usual.Loads {
-		return nil, nil
-	}
-	pinned := map[string]string{}
-	for name := range o.Settings {
-		name = runtime.Setting(name).Name
-		pinned[name] = usual.Settings[name]
-	}
-	measure := func(changes []tune.Change) (*stats.RAM, error) {
-		trial := o
-		trial.Settings = withChanges(pinned, changes)
-		r, err := m.totals(ctx, trial)
-		if err != nil || !*r.Loads {
-			return nil, err
-		}
-		return r.RAM, nil
-	}
-	workers := goruntime.GOMAXPROCS(0)
-	if m.graph.SourceNodes > parallelNodes {
-		workers = 1
-	}
-	trials, err := tune.Search(*usual.RAM, tune.Candidates(runtime, m.graph, pinned), measure, workers)
+// Tune is [Model.Tune] for the target that the model is compiled for, in a fresh process at the present sizes.
+func (c *Compiled) Tune(ctx context.Context) (*stats.Tuning, error) {
+	usual, err := c.newTrial(c.now)
 	if err != nil {
 		return nil, err
 	}
-	var options []stats.Option
-	for _, trial := range append(trials, tune.Trial{RAM: *usual.RAM}) {
-		option := m.describeOption(runtime, withChanges(pinned, trial.Changes))
-		option.RAM = trial.RAM
-		option.SavedBytes = usual.RAM.Bytes - trial.RAM.Bytes
-		option.Flags = append(option.Flags, optionFlags(usual)...)
-		options = append(options, option)
+	tuning := &stats.Tuning{Header: usual.totals.Header, Options: []stats.Option{}}
+	if !*usual.totals.Loads {
+		return tuning, nil
 	}
-	return options, nil
+	runtime := c.now.how.Runtime
+	t := &tuner{Compiled: c, pinned: map[string]string{}, compiled: []trial{usual}}
+	for name := range c.now.how.Given {
+		t.pinned[name] = usual.totals.Settings[name]
+	}
+	workers := goruntime.GOMAXPROCS(0)
+	if t.isLarge() {
+		workers = 1
+	}
+	var candidates []tune.Change
+	if c.model.graph != nil {
+		candidates = tune.Candidates(runtime, c.model.graph, t.pinned)
+	}
+	measure := func(changes []tune.Change) (*stats.RAM, error) { return t.measure(ctx, changes) }
+	found, err := tune.Search(*usual.totals.RAM, candidates, measure, workers)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range append(found, tune.Trial{RAM: *usual.totals.RAM}) {
+		option := c.model.describeOption(runtime, withChanges(t.pinned, f.Changes))
+		option.RAM = f.RAM
+		option.SavedBytes = usual.totals.RAM.Bytes - f.RAM.Bytes
+		option.Flags = append(option.Flags, optionFlags(usual.totals)...)
+		tuning.Options = append(tuning.Options, option)
+	}
+	return tuning, nil
 }
 
 func withChanges(pinned map[string]string, changes []tune.Change) map[string]string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -76,12 +77,10 @@ func gateTuning(tuning *stats.Tuning, ram *int64) error {
 
 // leadWithTuning puts the best of the target's own options before a report's other advice.
 func (s *session) leadWithTuning(ctx context.Context, r *stats.Report) error {
-	if !s.Tunable() {
+	if r.Format == string(graph.Lifetimes) {
 		return nil
 	}
-	options := s.options
-	options.Target = r.Target
-	tuning, err := s.model.Tune(ctx, options)
+	tuning, err := s.Tune(ctx)
 	if err != nil || len(tuning.Options) < 2 {
 		return err
 	}

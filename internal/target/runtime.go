@@ -52,6 +52,13 @@ type Lowered interface {
 	Serve(context.Context, Request) (Process, error)
 }
 
+// A Retuner is a Lowered that can take some other settings without being compiled again, which makes tuning quick.
+type Retuner interface {
+	// Retune returns the model under other settings, or false if they need another program.
+	// The result gives the right RAM for a request that was made for the receiver.
+	Retune(Settings) (Lowered, bool)
+}
+
 // A Request is a size of inference, repeated until the process's memory has settled.
 type Request struct {
 	Binding dim.Binding

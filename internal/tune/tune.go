@@ -30,6 +30,8 @@ type Measure func([]Change) (*stats.RAM, error)
 const (
 	// worthwhile is the share of the RAM that one more change must save: less is lost in the estimates' errors.
 	worthwhile = 0.02
+	// littleHarm is the share that a change may add by itself, and yet be tried with another.
+	littleHarm = 0.25
 	// mostOffered keeps the list short enough to choose from.
 	mostOffered = 4
 )
@@ -52,29 +54,66 @@ func Candidates(r *target.Runtime, m *graph.Model, pinned map[string]string) []C
 }
 
 // Search returns the trials worth taking in place of the defaults, which take usual, the least RAM first.
-// It tries each change alone, and then adds to the best set so far while that pays, on up to so many goroutines.
+// It adds one change at a time to the best set so far while that pays, on up to so many goroutines.
+// Where none does it tries two, since some pay only together, such as mapping weights and not copying them.
 func Search(usual stats.RAM, candidates []Change, measure Measure, workers int) ([]Trial, error) {
 	best := Trial{RAM: usual}
 	var offered []Trial
 	for {
-		trials, err := extend(best, candidates, measure, workers)
+		trials, err := measureAll(extensions(best.Changes, candidates), measure, workers)
 		if err != nil {
 			return nil, err
 		}
-		// A trial must beat every simpler one, and best is the least of those.
-		trials = slices.DeleteFunc(trials, func(t Trial) bool {
-			return float64(t.RAM.Bytes) >= float64(best.RAM.Bytes)*(1-worthwhile)
-		})
-		if len(trials) == 0 {
+		better := improvements(trials, best)
+		if len(better) == 0 {
+			trials, err = measureAll(pairs(best, trials), measure, workers)
+			if err != nil {
+				return nil, err
+			}
+			better = improvements(trials, best)
+		}
+		if len(better) == 0 {
 			return shortlist(offered), nil
 		}
-		slices.SortStableFunc(trials, byRAM)
-		if len(best.Changes) > 0 {
-			trials = trials[:1] // of the combinations, one of each size is enough
+		best = better[0]
+		if len(best.Changes) > 1 {
+			better = better[:1] // of the combinations, one of each size is enough
 		}
-		offered = append(offered, trials...)
-		best = trials[0]
+		offered = append(offered, better...)
 	}
+}
+
+// extensions returns a set with each candidate added, unless it has changed that setting already.
+func extensions(base, candidates []Change) (sets [][]Change) {
+	for _, c := range candidates {
+		if !slices.ContainsFunc(base, func(made Change) bool { return made.Setting == c.Setting }) {
+			sets = append(sets, append(slices.Clip(base), c))
+		}
+	}
+	return sets
+}
+
+// pairs returns the sets that add two changes to the best, from those that did little harm when added alone.
+func pairs(best Trial, singles []Trial) (sets [][]Change) {
+	var harmless []Change
+	for _, t := range singles {
+		if float64(t.RAM.Bytes) <= float64(best.RAM.Bytes)*(1+littleHarm) {
+			sets = append(sets, extensions(t.Changes, harmless)...)
+			harmless = append(harmless, t.Changes[len(t.Changes)-1])
+		}
+	}
+	return sets
+}
+
+// improvements returns the trials that save enough over the best of the simpler ones, the least RAM first.
+func improvements(trials []Trial, best Trial) (better []Trial) {
+	for _, t := range trials {
+		if float64(t.RAM.Bytes) < float64(best.RAM.Bytes)*(1-worthwhile) {
+			better = append(better, t)
+		}
+	}
+	slices.SortStableFunc(better, byRAM)
+	return better
 }
 
 func byRAM(a, b Trial) int { return cmp.Compare(a.RAM.Bytes, b.RAM.Bytes) }
@@ -91,14 +130,8 @@ func shortlist(trials []Trial) []Trial {
 	return trials
 }
 
-// extend measures base with each candidate added, unless it has changed that setting already.
-func extend(base Trial, candidates []Change, measure Measure, workers int) ([]Trial, error) {
-	var sets [][]Change
-	for _, c := range candidates {
-		if !slices.ContainsFunc(base.Changes, func(made Change) bool { return made.Setting == c.Setting }) {
-			sets = append(sets, append(slices.Clip(base.Changes), c))
-		}
-	}
+// measureAll returns the trials of those sets that the runtime would load.
+func measureAll(sets [][]Change, measure Measure, workers int) ([]Trial, error) {
 	rams := make([]*stats.RAM, len(sets))
 	errs := make([]error, len(sets))
 	var running sync.WaitGroup

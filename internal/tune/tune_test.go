@@ -75,3 +75,17 @@ func TestSearch(t *testing.T) {
 		}
 	}
 }
+
+func TestChangesThatPayOnlyTogether(t *testing.T) {
+	candidates := []Change{{Setting: "mapped"}, {Setting: "idle"}, {Setting: "uncopied"}}
+	measure := func(changes []Change) (*stats.RAM, error) {
+		if words := spell(changes); strings.Contains(words, "mapped") && strings.Contains(words, "uncopied") {
+			return &stats.RAM{Bytes: 500}, nil
+		}
+		return &stats.RAM{Bytes: 1000}, nil
+	}
+	trials, err := Search(stats.RAM{Bytes: 1000}, candidates, measure, 1)
+	if err != nil || len(trials) != 1 || len(trials[0].Changes) != 2 || trials[0].RAM.Bytes != 500 {
+		t.Errorf("got %+v and %v, want just the pair", trials, err)
+	}
+}
