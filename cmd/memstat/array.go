@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -21,9 +20,6 @@ func (a *app) asArray(s *session, plan *memstat.FilePlan) (found, error) {
 	}
 	if !*report.Loads { // the first note says why
 		return found{}, answerNo("no array is written, since no arena would serve. " + report.Notes[0])
-	}
-	if plan.Summary.RAM == nil {
-		return found{}, errors.New("the plan gives no size for the arena; write a .tflite file")
 	}
 	var model bytes.Buffer
 	if err := plan.WriteModel(&model); err != nil {

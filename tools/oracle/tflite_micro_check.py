@@ -73,7 +73,7 @@ def main(memstat: str, *models: str) -> None:
             csv.writer(sys.stdout).writerow([model.stem, *check(memstat, model)])
             sys.exit()
         if os.wait()[1] != 0:
-            print(f"{model.stem},failed", flush=True)
+            print(f"{model.stem},failed,our_loads={ask(memstat, model)['loads']}", flush=True)
 
 
 if __name__ == "__main__":

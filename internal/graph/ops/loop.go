@@ -89,12 +89,21 @@ func (c *Context) inferCondition(condition, b *graph.Body) {
 	for i, v := range condition.Inputs {
 		known := &c.inf.facts[v.ID]
 		if i < len(b.Inputs) && !c.inf.keepsStoredShape(v, known.resized) {
-			v.Shape = b.Inputs[i].Shape
+			v.Shape = c.carriedShape(b, i)
 		}
 		known.copyOf = nil
 		known.fromData = true
 	}
 	c.infer(condition)
+}
+
+// carriedShape returns a shape that covers a body's input both before and after any iteration.
+func (c *Context) carriedShape(b *graph.Body, input int) dim.Shape {
+	before := b.Inputs[input].Shape
+	if next := b.Feeds[input].Next; next != graph.None && len(b.Outputs[next].Shape) == len(before) {
+		return c.eitherShape(before, b.Outputs[next].Shape)
+	}
+	return before
 }
 
 // whileTrips returns how often a While runs its body, which is once less than it runs its condition.

@@ -42,10 +42,10 @@ func conditionOf(more tensors, operators ...tt.Operator) tt.Subgraph {
 	return tt.Graph(slices.Concat(carried, more, tensors{{Type: tt.Bool}}), operators...)
 }
 
-// LiteRT ends with 41 rows.
+// LiteRT ends with 41 rows, which the condition sees and the body does not.
 func TestCountedLoopGrowsByEveryIteration(t *testing.T) {
 	file := growingLoop(conditionOf(tensors{number32(40)}, tt.Op(tt.Less, 0, 3, 4)))
-	checkShapes(t, file, nil, shapes{"0:3": {41, 32}})
+	checkShapes(t, file, nil, shapes{"0:3": {41, 32}, "1:1": {41, 32}, "2:1": {40, 32}})
 }
 
 func TestSizesFromDataAreAskedFor(t *testing.T) {

@@ -64,6 +64,7 @@ func (p *interpreter) describeBuild() {
 		p.Notes = append(p.Notes, "No arena will serve this file. The figures are a guide for one like it that runs.")
 		return
 	}
+	p.Notes = append(p.Notes, lostBatches(p.Model, p.Graph)...)
 	const format = "The arena to declare is for a %d-bit build with %s, and has a margin of %d bytes."
 	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, p.build.library.title, p.margin))
 	if p.build.library.isEstimate {

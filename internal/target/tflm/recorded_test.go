@@ -126,8 +126,12 @@ func TestStoredShapesHoldWhereDimensionsAreFree(t *testing.T) {
 	}
 	file := tt.File(tt.Graph(tensors, tt.Op(tflite.Builtin("SPACE_TO_BATCH_ND"), 0, 1, 2, 3),
 		tt.Op(tt.Relu, 3, 4), tt.Op(tflite.Builtin("BATCH_TO_SPACE_ND"), 4, 1, 2, 5)))
-	if fault := disagreement(compileFor(t, file, "reference", "64"), "1536 784", 0); fault != "" {
+	p := compileFor(t, file, "reference", "64")
+	if fault := disagreement(p, "1536 784", 0); fault != "" {
 		t.Error(fault)
+	}
+	if notes := strings.Join(p.Notes, " "); !strings.Contains(notes, "wrong results") {
+		t.Errorf("the notes do not say that three batches are lost: %s", notes)
 	}
 }
 

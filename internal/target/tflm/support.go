@@ -351,3 +351,17 @@ func holdsPaddedInput(o operands) string {
 	}
 	return contradicted(o, needed)
 }
+
+// lostBatches warns of a SPACE_TO_BATCH_ND whose stored output is too small. The kernel keeps within it, so the
+// model runs, but on a part of its data. That happens where a free batch was stored as 1.
+func lostBatches(m *graph.Model, entry *graph.Graph) []string {
+	for n := range operators(m, entry) {
+		o := operands{Node: n}
+		if n.Type == "SPACE_TO_BATCH_ND" && dim.Less(shapeOf(o.out()).Elements(), o.elements(0)) {
+			const format = "The stored shape of %q is smaller than its input, so the model will give wrong results. " +
+				"Export the model with a fixed batch size."
+			return []string{fmt.Sprintf(format, o.out().Name)}
+		}
+	}
+	return nil
+}
