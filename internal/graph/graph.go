@@ -165,16 +165,17 @@ func (k Kind) String() string {
 
 // Value is a tensor.
 type Value struct {
-	ID       int    // dense within a clone, bodies included
-	Key      string // unique in the file: the name in ONNX, subgraph:index in TFLite, layer:port in IR
-	Name     string
-	Kind     Kind
-	Type     DType     // as declared, then as inferred
-	Declared []Axis    // the shape the file states; nil if it states none, empty for a scalar
-	Shape    dim.Shape // set by inference; never changed in place
-	Producer *Node
-	Weight   *Weight // the stored contents, if any
-	Scales   int     // how many quantisation scales the file attaches to it
+	ID        int    // dense within a clone, bodies included
+	Key       string // unique in the file: the name in ONNX, subgraph:index in TFLite, layer:port in IR
+	Name      string
+	Kind      Kind
+	Type      DType     // as declared, then as inferred
+	Declared  []Axis    // the shape the file states; nil if it states none, empty for a scalar
+	Shape     dim.Shape // set by inference; never changed in place
+	Producer  *Node
+	Weight    *Weight // the stored contents, if any
+	Scales    int     // how many quantisation scales the file attaches to it
+	ScaleAxis int     // along which they run
 
 	// Estimated is set by inference if the size rests on an assumption, such as the length of a string.
 	Estimated bool

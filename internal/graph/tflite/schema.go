@@ -74,6 +74,7 @@ const (
 	signatureInputs, signatureOutputs    = 0, 1
 	signatureKey, signatureSubgraph      = 2, 4
 	quantScale, quantZeroPoint           = 2, 3
+	quantAxis                            = 6
 )
 
 var dtypes = []graph.DType{

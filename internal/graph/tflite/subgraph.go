@@ -108,6 +108,7 @@ func (s *scope) value(index int64, t flat.Table) *graph.Value {
 	quantization := t.Table(tensorQuantization)
 	quantization.Count(quantZeroPoint, 8)
 	v.Scales = int(quantization.Count(quantScale, 4))
+	v.ScaleAxis = int(quantization.Int(quantAxis))
 	return v
 }
 
@@ -214,12 +215,16 @@ func (s *scope) readCustomOptions(n *graph.Node, op flat.Table) {
 
 // The attributes that mark what the vocabulary does not say, but a runtime may refuse. Each is 1 or absent.
 const (
+	CustomAttr        = "custom_operator"      // it is no builtin operator, whatever its name
 	StrayOptionsAttr  = "stray_custom_options" // a builtin operator has custom options, even empty ones
 	IntermediatesAttr = "sized_intermediates"  // one of its intermediate tensors is not empty
 	RequantisesAttr   = "requantises"          // it concatenates tensors whose scales or zero points differ
 )
 
 func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
+	if code.custom {
+		n.Attrs[CustomAttr] = int64(1)
+	}
 	if !code.custom && op.Field(operatorCustomOptions) != 0 {
 		n.Attrs[StrayOptionsAttr] = int64(1)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/executorch"
+	"github.com/memstat/memstat/internal/target/litert"
 	"github.com/memstat/memstat/internal/target/onnxruntime"
 	"github.com/memstat/memstat/internal/target/openvino"
 	"github.com/memstat/memstat/internal/target/plain"
@@ -20,6 +21,7 @@ var Runtimes = []*target.Runtime{
 	onnxruntime.Runtime,
 	openvino.Runtime,
 	tflm.Runtime,
+	litert.Runtime,
 	executorch.Runtime,
 	plain.Runtime,
 }

@@ -97,7 +97,11 @@ func (m Model) Bytes() []byte {
 		var tensors, operators []Table
 		for _, t := range s.Tensors {
 			tensors = append(tensors, t.table(len(buffers)))
-			buffers = append(buffers, Table{0: t.Data, 1: t.Outside[0], 2: t.Outside[1]})
+			buffer := Table{1: t.Outside[0], 2: t.Outside[1]}
+			if t.Data != nil { // LiteRT takes even an empty list for a constant's data
+				buffer[0] = t.Data
+			}
+			buffers = append(buffers, buffer)
 		}
 		for _, o := range s.Operators {
 			operators = append(operators, o.table(len(codes)))

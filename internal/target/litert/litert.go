@@ -1,0 +1,77 @@
+// Package litert predicts LiteRT's interpreter, which runs TFLite files on phones and PCs.
+//
+// Its builtin kernels keep their tensors in two arenas for each subgraph, which follow fixed rules. By default
+// the XNNPACK delegate takes over most operators, in partitions that have a workspace and packed weights of their own.
+package litert
+
+import (
+	"context"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
+)
+
+// Runtime is the litert target.
+var Runtime = &target.Runtime{
+	Name:  "litert",
+	Title: "LiteRT 2.4",
+	Reads: []graph.Format{graph.TFLite},
+	Settings: []target.Setting{
+		{
+			Name:    "delegate",
+			Summary: "what runs the operators that it can, in place of the builtin kernels",
+			Choices: []target.Choice{
+				{Value: "xnnpack"},
+				{
+					Value: "none",
+					How:   []string{"Interpreter(path, experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)"},
+					Cost:  "the builtin kernels are slower",
+				},
+			},
+		},
+		{Name: "threads", Summary: "the interpreter's num_threads", Most: 1024},
+	},
+	DryOnly: true,
+	Infer:   target.TrustStoredShapes,
+	Lower:   lower,
+}
+
+// The pools. A program has those from the first up to the last that it uses.
+const (
+	arenaPool = iota
+	workspacePool
+	subgraphPool
+)
+
+var pools = []target.Pool{
+	arenaPool:     {Record: "Arena", Align: 1, Pack: padded(placeInArena, arenaRequest)},
+	workspacePool: {Record: "XNNPACKWorkspace", Align: alignment, Pack: padded(placeInWorkspace, workspaceRequest)},
+	subgraphPool:  {Record: "SubgraphArenas", Align: 1, Pack: padded(placeInArena, arenaRequest)},
+}
+
+func lower(_ context.Context, p *target.Program) (target.Lowered, error) {
+	l := newLowering(p)
+	p.Arrange()
+	p.CountWeights()
+	if l.native {
+		p.Cached = nil // nothing is folded but what a kernel keeps
+		p.Rejected = l.rejection()
+	} else {
+		l.doubt("the graph is planned as written, and converting it to TFLite will fuse some nodes away")
+	}
+	l.lowerGraph(p.Graph, nil)
+	l.finish()
+	l.checkTies()
+
+	p.Accuracy.Cache = stats.Estimate
+	if l.delegate || l.doubts != nil {
+		p.Accuracy.Activations = stats.Estimate
+		p.Accuracy.State = stats.Estimate
+	}
+	if len(p.Cached) == 0 && !l.delegate {
+		p.Accuracy.Cache = stats.Exact
+	}
+	p.Notes = append(p.Notes, l.notes()...)
+	return &l.held, nil
+}
