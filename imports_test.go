@@ -28,13 +28,14 @@ var mayImport = map[string][]string{
 	"memplan/lifetimes": {"memplan/pack"},
 	"stats":             {"memplan"},
 	"dump":              {"stats", "internal/page"},
-	"query":             {"stats"},
+	"query":             {"stats", "internal/nearest"},
 
 	"internal/numa":         {"memplan"},
 	"internal/graph":        {"internal/graph/dim"},
 	"internal/npy":          {"internal/graph"},
 	"internal/graph/op":     {"internal/graph"},
 	aReader:                 {"internal/graph/op", "graph"},
+	"internal/llm":          {"internal/graph/op"},
 	"internal/graph/ops":    {"internal/graph/op"},
 	"internal/graph/kernel": {"internal/graph/ops"},
 	"internal/graph/pass":   {"internal/graph/kernel"},
@@ -47,7 +48,7 @@ var mayImport = map[string][]string{
 	".": {
 		"internal/source", "internal/target/all", "internal/engine", "internal/npy", "internal/report",
 		"internal/bundle", "internal/carray",
-		"internal/tune", "dump", "graph",
+		"internal/tune", "internal/llm", "dump", "graph",
 	},
 	"cmd/memstat": {".", "query"},
 }

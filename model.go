@@ -29,6 +29,8 @@ type Model struct {
 	bytes int64           // of all its files
 	graph *graph.Model    // nil for a lifetime list
 	list  *lifetimes.List // nil for a model
+
+	language *LanguageModel // nil for any other kind of model
 }
 
 // Close releases the file, once any call that is using it has returned. Models that were compiled

@@ -48,6 +48,7 @@ func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *target.Process, 
 	if err != nil {
 		return nil, nil, err
 	}
+	c.checkContext(s, r)
 	return r, process, nil
 }
 

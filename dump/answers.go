@@ -10,22 +10,6 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-func layFit(p *page.Page, f *stats.Fit) {
-	p.Section("%s", subject(&f.Header))
-	if f.Fits {
-		p.Section("The largest %s that fits is %d", f.Dim, f.Value)
-	} else {
-		p.Section("No %s fits, not even %d", f.Dim, f.Dims[f.Dim])
-	}
-	sayBudget(p, "budget", f.TotalBytes, &stats.Budget{AllowedBytes: f.BudgetBytes, ExcessBytes: max(0, f.TotalBytes-f.BudgetBytes)})
-	if f.NextTotalBytes > 0 {
-		p.Say("At %s=%d the total is %s, which is %s over.", f.Dim, f.Value+1, bytesize.Full(f.NextTotalBytes), bytesize.Format(f.NextTotalBytes-f.BudgetBytes))
-	}
-	p.Section("Total: %s, %s", bytesize.Full(f.TotalBytes), qualifier(f.TotalAccuracy))
-	layParts(p, f.Parts, f.TotalBytes)
-	sayKVCache(p, f.KVCache)
-}
-
 func layPasses(p *page.Page, r *stats.Passes) {
 	p.Section("%s", subject(&r.Header))
 	p.Section("The graph after each pass")

@@ -161,20 +161,6 @@ func dimCells(s *stats.Sweep) [][]string {
 	return cells
 }
 
-type fitRow struct {
-	Dim      text   `csv:"dim"`
-	Value    int64  `csv:"value"`
-	Fits     bool   `csv:"fits"`
-	Budget   int64  `csv:"budget_bytes"`
-	Total    int64  `csv:"total_bytes"`
-	Next     number `csv:"next_total_bytes"`
-	Accuracy string `csv:"accuracy"`
-}
-
-func fitRows(f *stats.Fit) []fitRow {
-	return []fitRow{{text(f.Dim), f.Value, f.Fits, f.BudgetBytes, f.TotalBytes, unlessZero(f.NextTotalBytes), f.TotalAccuracy.String()}}
-}
-
 type diffRow struct {
 	Section  string `csv:"section"`
 	Name     text   `csv:"name"`

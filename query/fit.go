@@ -2,138 +2,114 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/stats"
 )
 
-const (
-	// maxValue ends the search along a dimension that costs nothing.
-	maxValue = 1 << 40
-	// maxGap is how many values in a row a model may refuse and yet take a larger one,
-	// as a network that halves an image six times takes only multiples of 64.
-	maxGap = 64
+// A Budget is the most bytes that a model may take.
+type Budget struct {
+	Bytes int64
+	// RAM makes it a budget for the RAM's limit, in place of the total.
+	RAM bool
+}
+
+// figure returns what the budget limits.
+func (b Budget) figure(r *stats.Report) int64 {
+	if b.RAM {
+		return r.RAM.LimitBytes
+	}
+	return r.TotalBytes
+}
+
+var (
+	errPastLimit = errors.New("past the model's limit")
+	errNoRAM     = errors.New("the report has no figure for RAM")
 )
 
-// Fit finds the largest value of a dimension, from 1 up, at which the total is within a
-// budget. The answer is checked: it fits, and the next value is over the budget or is refused
-// by the model. A greedy planner's total can dip, so a value further on might fit again.
+// Fit is [FitWithin] for a budget on the total.
 func Fit(ctx context.Context, report Reporter, dim string, budget int64) (*stats.Fit, error) {
-	s := search{ctx: ctx, report: report, dim: dim, budget: budget}
-	if err := s.start(); err != nil {
+	return FitWithin(ctx, report, dim, Budget{Bytes: budget})
+}
+
+// FitWithin finds the largest value of a dimension, from 1 up, that the model takes and that is within a budget.
+// The answer is checked: it fits, and the next value that the model takes is over the budget, or there is none.
+// A greedy planner's figures can dip, so a value further on might fit again.
+func FitWithin(ctx context.Context, report Reporter, dim string, budget Budget) (*stats.Fit, error) {
+	// If the other dimensions alone pass a language model's limit, the result says so, and the search goes on.
+	heedLimit := true
+	s := search{ctx: ctx, name: dim, allowed: budget.Bytes}
+	s.measure = func(value int64) probe {
+		dims := map[string]int64{dim: value}
+		r, err := report(dims)
+		if err == nil && value == 1 {
+			heedLimit = checkLimit(r) == nil
+		}
+		if err == nil && heedLimit {
+			err = checkLimit(r)
+		}
+		if err != nil {
+			return probe{refusal: pointError(dims, err)}
+		}
+		return budget.probe(r)
+	}
+	best, next, err := s.run()
+	if err != nil {
 		return nil, err
 	}
-	fits := s.low.TotalBytes <= budget
-	for fits && s.high != s.low.value+1 {
-		if s.low.value >= maxValue {
-			return nil, fmt.Errorf("the total is still within the budget at %s=%d: it hardly depends on that dimension", dim, s.low.value)
-		}
-		if err := s.narrow(); err != nil {
-			return nil, err
-		}
-	}
-	r := s.low
-	f := &stats.Fit{Header: r.Header, Dim: dim, Fits: fits, BudgetBytes: budget,
-		TotalBytes: r.TotalBytes, TotalAccuracy: r.TotalAccuracy, Parts: r.Parts, KVCache: r.KVCache}
-	if !fits {
-		return f, nil
-	}
-	f.Value = r.value
-	if s.over.value == r.value+1 {
-		f.NextTotalBytes = s.over.TotalBytes
-	} else {
-		f.Notes = append(slices.Clip(f.Notes), fmt.Sprintf("The model does not take the next value: %v.", s.refusal))
-	}
-	return f, nil
+	return newFit(dim, budget, best, next), nil
 }
 
-type probe struct {
-	value int64
-	*stats.Report
+func (b Budget) probe(r *stats.Report) probe {
+	if b.RAM && r.RAM == nil {
+		return probe{refusal: errNoRAM}
+	}
+	return probe{report: r, bytes: b.figure(r)}
 }
 
-type search struct {
-	ctx    context.Context
-	report Reporter
-	dim    string
-	budget int64
-
-	low     probe // the largest value known to fit
-	high    int64 // no value from here on fits; 0 until one is known
-	over    probe // the smallest value known to be over the budget
-	refusal error // of high, if the model refused it
-	steps   int
-	gaps    *bool // nil until hasGaps has looked
+// checkLimit refuses a report whose context is longer than its model takes.
+func checkLimit(r *stats.Report) error {
+	if c := r.Context; c != nil && c.PastLimit() {
+		return fmt.Errorf("%d tokens are %w of %d, set by %s", c.Tokens, errPastLimit, c.LimitTokens, c.LimitSource)
+	}
+	return nil
 }
 
-// first returns the first value in [from, to) that the model takes, if there is one, and why it refused from.
-func (s *search) first(from, to int64) (p probe, refusal error) {
-	for value := from; value < to && s.ctx.Err() == nil; value++ {
-		dims := map[string]int64{s.dim: value}
-		r, err := s.report(dims)
-		if err == nil {
-			return probe{value, r}, refusal
-		}
-		if value == from {
-			refusal = pointError(dims, err)
-		}
+// newFit states what a search found.
+func newFit(dim string, budget Budget, best, next probe) *stats.Fit {
+	r := best.report
+	f := &stats.Fit{
+		Header:        r.Header,
+		Dim:           dim,
+		Fits:          best.bytes <= budget.Bytes,
+		BudgetBytes:   budget.Bytes,
+		BudgetOn:      stats.OnTotal,
+		LimitedBy:     stats.LimitedByBudget,
+		TotalBytes:    r.TotalBytes,
+		TotalAccuracy: r.TotalAccuracy,
+		RAM:           r.RAM,
+		Loads:         r.Loads,
+		Parts:         r.Parts,
+		KVCache:       r.KVCache,
 	}
-	return probe{}, refusal
-}
-
-// start finds a small value that the model takes. An image may have to outgrow its kernels.
-func (s *search) start() (refusal error) {
-	s.low, refusal = s.first(1, 1+maxGap)
-	for value := int64(2 * maxGap); s.low.Report == nil && value <= 1<<16; value *= 2 {
-		s.low, _ = s.first(value, value+1)
+	if budget.RAM {
+		f.BudgetOn = stats.OnRAM
 	}
-	if s.low.Report != nil || s.ctx.Err() != nil {
-		return s.ctx.Err()
+	if !f.Fits {
+		return f
 	}
-	return refusal
-}
-
-// narrow tries one value between low and high.
-func (s *search) narrow() error {
-	guess, end := s.guess(), int64(maxValue+maxGap)
-	if s.high > 0 {
-		end = s.high
+	f.Value = best.value
+	if next.refusal != nil {
+		f.LimitedBy = stats.LimitedByModel
+		f.Notes = append(slices.Clip(f.Notes), fmt.Sprintf("The model does not take the next value: %v.", next.refusal))
+		return f
 	}
-	p, refusal := s.first(guess, guess+1)
-	if p.Report == nil && s.hasGaps() {
-		p, _ = s.first(guess+1, min(end, guess+maxGap))
+	f.NextValue = next.value
+	f.NextBytes = next.bytes
+	if next.value == best.value+1 {
+		f.NextTotalBytes = next.report.TotalBytes
 	}
-	if p.Report != nil && p.TotalBytes <= s.budget {
-		s.low = p
-	} else if s.high, s.refusal = guess, refusal; p.Report != nil {
-		s.over = p
-	}
-	return s.ctx.Err()
-}
-
-// hasGaps reports whether the model refuses any of the values 1, 2 and 3.
-// One that takes them is taken to refuse only what is too large, which saves much compiling.
-func (s *search) hasGaps() bool {
-	if s.gaps == nil {
-		s.gaps = new(slices.ContainsFunc([]int64{1, 2, 3}, func(value int64) bool {
-			_, refusal := s.first(value, value+1)
-			return refusal != nil
-		}))
-	}
-	return *s.gaps
-}
-
-// guess gallops until the answer is bracketed. Totals are nearly linear, so it then
-// interpolates, but halves every third time to bound the work when they are not.
-func (s *search) guess() int64 {
-	if s.high == 0 {
-		return min(s.low.value*16, maxValue)
-	}
-	share := 0.5
-	if s.steps++; s.steps%3 != 0 && s.over.value == s.high {
-		share = float64(s.budget-s.low.TotalBytes) / float64(s.over.TotalBytes-s.low.TotalBytes)
-	}
-	width := s.high - s.low.value
-	return s.low.value + min(max(int64(share*float64(width)), 1), width-1)
+	return f
 }

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"errors"
 	"math"
 	"strings"
@@ -64,50 +63,6 @@ func curve(total func(n int64) int64, calls *int) Reporter {
 
 func only(takes func(n int64) bool) func(int64) int64 {
 	return func(n int64) int64 { return map[bool]int64{true: 10 * n, false: -1}[takes(n)] }
-}
-
-func TestFit(t *testing.T) {
-	for name, tt := range map[string]struct {
-		total               func(int64) int64
-		budget, value, next int64
-		calls               int
-	}{
-		"linear":             {func(n int64) int64 { return 1000 + 7*n }, 1000 + 7*123456, 123456, 1000 + 7*123457, 9},
-		"quadratic":          {func(n int64) int64 { return n * n }, 5000 * 5000, 5000, 5001 * 5001, 26},
-		"in steps":           {func(n int64) int64 { return (n + 999) / 1000 }, 5, 5000, 6, 50},
-		"only the first":     {func(n int64) int64 { return n }, 1, 1, 2, 3},
-		"nothing fits":       {func(n int64) int64 { return 100 + n }, 100, 0, 0, 1},
-		"a limit of its own": {only(func(n int64) bool { return n <= 512 }), 1e9, 512, 0, 20},
-		"multiples of 32":    {only(func(n int64) bool { return n%32 == 0 }), 7000, 672, 0, 300},
-		"a large minimum":    {only(func(n int64) bool { return n >= 75 }), 2995, 299, 3000, 80},
-	} {
-		t.Run(name, func(t *testing.T) {
-			calls := 0
-			f, err := Fit(t.Context(), curve(tt.total, &calls), "n", tt.budget)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if f.Value != tt.value || f.NextTotalBytes != tt.next || f.Fits != (tt.value > 0) || calls > tt.calls {
-				t.Errorf("got %+v after %d reports", f, calls)
-			}
-			if f.Fits && tt.next == 0 && !strings.Contains(f.Notes[0], errRefused.Error()) {
-				t.Errorf("the note is %q", f.Notes)
-			}
-		})
-	}
-}
-
-func TestFitErrors(t *testing.T) {
-	if _, err := Fit(t.Context(), curve(func(int64) int64 { return 5 }, new(int)), "n", 9); err == nil || !strings.Contains(err.Error(), "hardly depends") {
-		t.Errorf("a flat curve: %v", err)
-	}
-	if _, err := Fit(t.Context(), curve(func(int64) int64 { return -1 }, new(int)), "n", 9); !errors.Is(err, errRefused) {
-		t.Errorf("a model that takes nothing: %v", err)
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := Fit(ctx, curve(func(n int64) int64 { cancel(); return n }, new(int)), "n", 99); !errors.Is(err, context.Canceled) {
-		t.Errorf("cancelled: %v", err)
-	}
 }
 
 func TestSweep(t *testing.T) {

@@ -33,6 +33,7 @@ type Report struct {
 	Weights     Weights      `json:"weights"`
 	Activations *Activations `json:"activations,omitempty"`
 	KVCache     *KVCache     `json:"kv_cache,omitempty"`
+	Context     *Context     `json:"context,omitempty"` // of a language model that has a limit
 	Advice      []string     `json:"advice,omitempty"`
 
 	Streams      []Stream `json:"streams"`

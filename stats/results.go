@@ -35,20 +35,6 @@ type Point struct {
 	TotalAccuracy Accuracy         `json:"total_accuracy"`
 }
 
-// Fit is the largest value of one dimension at which the total is within a budget.
-type Fit struct {
-	Header
-	Dim            string   `json:"dim"`
-	Fits           bool     `json:"fits"`  // false if no value does; the figures are then the smallest value's
-	Value          int64    `json:"value"` // 0 if no value fits
-	BudgetBytes    int64    `json:"budget_bytes"`
-	TotalBytes     int64    `json:"total_bytes"`
-	TotalAccuracy  Accuracy `json:"total_accuracy"`
-	NextTotalBytes int64    `json:"next_total_bytes,omitempty"` // at Value+1; 0 if the model cannot take that value
-	Parts          []Figure `json:"parts"`
-	KVCache        *KVCache `json:"kv_cache,omitempty"`
-}
-
 // Passes is what compiling did to a model. It holds times, so it differs from run to run.
 type Passes struct {
 	Header

@@ -173,14 +173,15 @@ func (a *app) compileSides(cmd *cobra.Command, sides []*side, gatesRAM bool) err
 
 // settleDims drops the dimensions that are meant for the other model, and adds the saved ones that no flag sets.
 func (s *session) settleDims(own, others []string, saved map[string]int64) {
+	helpers := s.helpers()
 	for _, name := range others {
-		if !slices.Contains(own, name) && !s.isHelper(name) {
+		if !slices.Contains(own, name) && !helpers[name] {
 			delete(s.formulas, name)
 		}
 	}
 	for name, size := range saved {
 		_, isSet := s.formulas[name]
-		wanted := slices.Contains(own, name) && !s.flags.shapesGiven || s.isHelper(name)
+		wanted := slices.Contains(own, name) && !s.flags.shapesGiven || helpers[name]
 		if !isSet && wanted {
 			s.formulas[name] = strconv.FormatInt(size, 10)
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,6 +113,7 @@ type session struct {
 	options           memstat.Options   // of Compiled
 	formulas          map[string]string // by dimension
 	sizes             map[string]int64  // what they came to
+	solving           string            // the dimension that fit varies, if any
 }
 
 // withModel opens a file for work, and puts its name in front of any error.
@@ -135,7 +135,7 @@ func (a *app) withModel(path string, work func(*session) error) error {
 	}
 	s := &session{model: model, flags: &a.model, options: a.model.options, formulas: maps.Clone(a.model.dims)}
 	s.options.SharedKV, s.options.Debug, s.options.Stdout = a.model.kv == "shared", a.debug, a.stdout
-	err = work(s)
+	err = s.withHint(work(s))
 	if _, no := errors.AsType[answerNo](err); (err == nil || no) && s.Compiled != nil {
 		err = cmp.Or(s.Close(), err)
 	}
@@ -165,14 +165,16 @@ func fileError(path string, err error) error {
 // sizedOptions returns the options at the sizes that the formulas now come to.
 func (s *session) sizedOptions() (memstat.Options, error) {
 	options := s.options
-	sizes, shapes, err := s.resolve()
+	sizes, shapes, err := resolveSizes(s.formulas, s.flags.shapes)
 	if err != nil {
 		return options, err
 	}
 	s.sizes = sizes
 	options.Shapes = shapes
 	options.Dims = maps.Clone(sizes)
-	maps.DeleteFunc(options.Dims, func(name string, _ int64) bool { return s.isHelper(name) })
+	for name := range s.helpers() {
+		delete(options.Dims, name)
+	}
 	return options, nil
 }
 
@@ -191,9 +193,9 @@ func (s *session) resize(values map[string]int64, replay bool) error {
 	})
 	switch {
 	case s.Compiled != nil && sameShapes && replay:
-		return s.Replay(options.Dims)
+		return asSizeError(s.Replay(options.Dims))
 	case s.Compiled != nil && sameShapes:
-		return s.Bind(options.Dims)
+		return asSizeError(s.Bind(options.Dims))
 	case s.Compiled != nil && replay:
 		return errors.New("--replay needs one compiled model, so it cannot vary a --shape")
 	}
@@ -201,47 +203,7 @@ func (s *session) resize(values map[string]int64, replay bool) error {
 	if err == nil {
 		s.Compiled, s.options, s.flags.compiled = compiled, options, true
 	}
-	return err
-}
-
-// resolve works out the formulas of --dim and --shape.
-func (s *session) resolve() (sizes map[string]int64, shapes []memstat.Shape, err error) {
-	for name, formula := range s.formulas {
-		if listOrRange.MatchString(formula) {
-			return nil, nil, fmt.Errorf("--dim %s=%s has several values: give one, or use memstat sweep", name, formula)
-		}
-	}
-	if sizes, err = memstat.ResolveDims(s.formulas); err != nil {
-		return nil, nil, err
-	}
-	for _, flag := range s.flags.shapes {
-		shape := memstat.Shape{Tensor: flag.tensor, Sizes: []int64{}}
-		for i, size := range flag.sizes {
-			formulas, name := maps.Clone(s.formulas), fmt.Sprintf("%s[%d]", flag.tensor, i)
-			formulas[name] = size
-			all, err := memstat.ResolveDims(formulas)
-			if err != nil {
-				return nil, nil, err
-			}
-			shape.Sizes = append(shape.Sizes, all[name])
-		}
-		shapes = append(shapes, shape)
-	}
-	return sizes, shapes, nil
-}
-
-var (
-	listOrRange = regexp.MustCompile(`^\d+ *(,|\.\.|:)`)
-	identifier  = regexp.MustCompile(`[\pL_][\pL\pN_.]*`)
-)
-
-// isHelper reports whether a dimension is not the model's, but the user's own for use in formulas.
-func (s *session) isHelper(name string) bool {
-	formulas := slices.Collect(maps.Values(s.formulas))
-	for _, shape := range s.flags.shapes {
-		formulas = append(formulas, shape.sizes...)
-	}
-	return slices.Contains(identifier.FindAllString(strings.Join(formulas, " "), -1), name) && !slices.Contains(s.model.Dims(), name)
+	return asSizeError(err)
 }
 
 // report is Report with the user's own dimensions among the model's.

@@ -38,6 +38,11 @@ func (index nameIndex) match(pattern string) (found []*graph.Value) {
 	return found
 }
 
+// Matches reports whether a [ShapeOverride] with this pattern applies to a tensor of this name.
+func Matches(pattern, name string) bool {
+	return pattern == name || strings.Contains(pattern, "*") && consistsOf(name, strings.Split(pattern, "*"))
+}
+
 // consistsOf reports whether name is two or more parts in order, with any text between them.
 func consistsOf(name string, parts []string) bool {
 	last := len(parts) - 1

@@ -20,8 +20,10 @@ func roundUp(n int64) int64 { return (n + alignment - 1) / alignment * alignment
 // arenaRequest returns what an arena asks of the heap when its highest tensor ends at top.
 func arenaRequest(top int64) int64 { return roundUp(top + alignment - 1) }
 
-// workspaceRequest is the same for XNNPACK, whose kernels may read 16 bytes past either end of a tensor.
-func workspaceRequest(top int64) int64 { return top + 2*16 }
+// overread is what XNNPACK adds to its workspace, as its kernels may read past the end of a tensor.
+const overread = 32
+
+func workspaceRequest(top int64) int64 { return top + overread }
 
 // padded returns the rule whose plans have the size that is asked of the heap.
 func padded(rule pack.Rule, request func(top int64) int64) pack.Rule {

@@ -1,0 +1,115 @@
+package query
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/memstat/memstat/stats"
+)
+
+// A PhaseReporter reports on a language model that reads some new tokens, with others in its cache.
+type PhaseReporter func(past, tokens int64) (*stats.Report, error)
+
+// Requests says how a language model is given its tokens.
+type Requests struct {
+	// Chunk is how many tokens of the prompt go in at a time. With 0 the prompt goes in whole.
+	Chunk int64
+	// Fixed says that the model takes exactly Chunk tokens in every request, and generates with that many too.
+	Fixed bool
+	// NoCache says that the model has no cache, so that every request holds the whole context.
+	NoCache bool
+}
+
+// phases returns the requests that take the most memory in a context of some length:
+// the last of the prompt, which may fill the context, and the one that generates its last token.
+func (q Requests) phases(length int64) []stats.Phase {
+	prompt, generated := length, int64(1)
+	if q.Chunk > 0 {
+		prompt = min(q.Chunk, length)
+	}
+	if q.Fixed || q.NoCache {
+		generated = prompt
+	}
+	return []stats.Phase{
+		{Name: stats.PhasePrompt, PastTokens: length - prompt, NewTokens: prompt},
+		{Name: stats.PhaseGeneration, PastTokens: length - generated, NewTokens: generated},
+	}
+}
+
+// FitContext finds the longest context, past and new tokens together, that a language model takes and at which both the
+// prompt and generation are within a budget. If the prompt is what limits it, it also finds what smaller chunks would gain.
+func FitContext(ctx context.Context, report PhaseReporter, requests Requests, budget Budget) (*stats.Fit, error) {
+	if requests.Chunk < 0 {
+		return nil, fmt.Errorf("a chunk of %d tokens is too small; give 1 or more", requests.Chunk)
+	}
+	f, err := fitPhases(ctx, report, requests, budget)
+	if err != nil {
+		return nil, err
+	}
+	promptLimits := f.LimitedBy == stats.LimitedByBudget && f.LimitingPhase == stats.PhasePrompt
+	smaller := smallerChunk(f.Phases[0].NewTokens)
+	if !f.Fits || !promptLimits || requests.Fixed || requests.NoCache || smaller == 0 {
+		return f, nil
+	}
+	chunked, err := fitPhases(ctx, report, Requests{Chunk: smaller}, budget)
+	if err != nil {
+		return nil, err
+	}
+	if chunked.Value > f.Value {
+		f.SmallerChunk = &stats.ChunkGain{Chunk: smaller, Value: chunked.Value}
+	}
+	return f, nil
+}
+
+// smallerChunk returns a chunk worth trying for a prompt that goes in so many tokens at a time, or 0 if there is none.
+// It is a power of two of at most a quarter of that, and at most the 512 that servers commonly use.
+func smallerChunk(tokens int64) int64 {
+	chunk := int64(512)
+	for chunk > tokens/4 {
+		chunk /= 2
+	}
+	return chunk
+}
+
+func fitPhases(ctx context.Context, report PhaseReporter, requests Requests, budget Budget) (*stats.Fit, error) {
+	s := search{ctx: ctx, name: "context", allowed: budget.Bytes}
+	s.measure = func(length int64) probe { return measurePhases(report, requests.phases(length), budget) }
+	best, next, err := s.run()
+	if err != nil {
+		return nil, err
+	}
+	f := newFit(s.name, budget, best, next)
+	f.Chunk = requests.Chunk
+	f.Phases = best.phases
+	f.LimitingPhase = best.largest
+	if next.report != nil {
+		f.LimitingPhase = next.largest
+	}
+	return f, nil
+}
+
+// measurePhases returns the probe of the phase that takes the most, with the figures of all.
+func measurePhases(report PhaseReporter, phases []stats.Phase, budget Budget) (largest probe) {
+	for i := range phases {
+		phase := &phases[i]
+		r, err := report(phase.PastTokens, phase.NewTokens)
+		if err == nil {
+			err = checkLimit(r)
+		}
+		if err != nil {
+			return probe{refusal: pointError(map[string]int64{"context": phase.PastTokens + phase.NewTokens}, err)}
+		}
+		p := budget.probe(r)
+		if p.refusal != nil {
+			return p
+		}
+		phase.TotalBytes = r.TotalBytes
+		phase.RAM = r.RAM
+		if i == 0 || p.bytes > largest.bytes {
+			largest = p
+			largest.largest = phase.Name
+		}
+	}
+	largest.phases = phases
+	return largest
+}
