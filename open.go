@@ -107,6 +107,7 @@ func FromGraph(g *built.Graph) (*Model, error) {
 		return nil, err
 	}
 	m.bytes = max(m.graph.StoredBytes, int64(len(data)))
+	m.findLanguage()
 	return m, nil
 }
 
@@ -138,5 +139,6 @@ func (m *Model) read() error {
 	if format := m.format(); m.inner != "" && format != graph.TFLite && format != graph.PTE {
 		return fmt.Errorf("there is no entry %q: %s holds just one graph", m.inner, filepath.Base(m.path))
 	}
+	m.findLanguage()
 	return nil
 }

@@ -1,6 +1,8 @@
 package dump
 
 import (
+	"cmp"
+
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/stats"
@@ -22,13 +24,14 @@ func layFit(p *page.Page, f *stats.Fit) {
 	}
 	needed := f.NeededBytes()
 	sayBudget(p, budget, needed, stats.NewBudget(f.BudgetBytes, needed))
-	if f.NextValue > 0 {
+	if bytes := cmp.Or(f.NextBytes, f.NextTotalBytes); bytes > 0 {
+		value := cmp.Or(f.NextValue, f.Value+1)
 		gap := ""
-		if f.NextValue > f.Value+1 {
+		if value > f.Value+1 {
 			gap = ", the next that the model takes,"
 		}
 		p.Say("At %s=%d%s the %s is %s, which is %s over.",
-			f.Dim, f.NextValue, gap, figure, bytesize.Full(f.NextBytes), bytesize.Format(f.NextBytes-f.BudgetBytes))
+			f.Dim, value, gap, figure, bytesize.Full(bytes), bytesize.Format(bytes-f.BudgetBytes))
 	}
 	layPhases(p, f)
 	if f.RAM != nil {

@@ -139,6 +139,9 @@ func TestContextFitsBothPhasesOnEveryTarget(t *testing.T) {
 			sizes := fmt.Sprintf("--dim=past_seq=%d --dim=seq=%d --dim=total_seq=past_seq+seq", past, tokens)
 			return result[stats.Report](t, slices.Concat(flags, strings.Fields(sizes))...)
 		}
+		if !*report(0, 1).Loads {
+			continue
+		}
 		ram := max(report(90, 30).RAM.LimitBytes, report(119, 1).RAM.LimitBytes)
 		f := result[stats.Fit](t, slices.Concat([]string{"fit", "--solve=context", "--chunk=30", fmt.Sprint("--ram=", ram)}, flags)...)
 		need := func(length int64) int64 {

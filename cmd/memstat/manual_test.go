@@ -13,7 +13,10 @@ import (
 )
 
 // inCorpus gives the folder of each real model that the manual names.
-var inCorpus = map[string]string{"vww_96_int8.tflite": "tflite/", "llama_7b_fp16_kv_dynamo.onnx": "onnx/"}
+var inCorpus = map[string]string{
+	"vww_96_int8.tflite":       "tflite/",
+	"llama_135m_gqa_int4.onnx": "onnx/",
+}
 
 func readManual(t *testing.T, page string) string {
 	text, err := os.ReadFile(filepath.Join("../..", page))

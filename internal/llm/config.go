@@ -44,6 +44,9 @@ var configFiles = []struct {
 // readConfig reads the files in the model's folder. Hugging Face keeps
 // exports in a folder named for their format, and the files one level up.
 func readConfig(modelPath string) (config, error) {
+	if modelPath == "" { // it was built in code
+		return config{}, nil
+	}
 	folder, err := filepath.Abs(filepath.Dir(modelPath))
 	if err != nil {
 		return config{}, err

@@ -45,9 +45,9 @@ const (
 )
 
 var pools = []target.Pool{
-	arenaPool:     {Record: "Arena", Align: 1, Padding: alignment - 1, Pack: padded(placeInArena, arenaRequest)},
+	arenaPool:     {Record: "Arena", Align: 1, Padding: alignment, Pack: padded(placeInArena, arenaRequest)},
 	workspacePool: {Record: "XNNPACKWorkspace", Align: alignment, Padding: overread, Pack: padded(placeInWorkspace, workspaceRequest)},
-	subgraphPool:  {Record: "SubgraphArenas", Align: 1, Padding: alignment - 1, Pack: padded(placeInArena, arenaRequest)},
+	subgraphPool:  {Record: "SubgraphArenas", Align: 1, Padding: alignment, Pack: padded(placeInArena, arenaRequest)},
 }
 
 func lower(_ context.Context, p *target.Program) (target.Lowered, error) {

@@ -232,7 +232,8 @@ func (s *subgraph) use(values []*graph.Value) {
 
 // addTemporary adds a region that lives only through n's steps.
 func (l *lowering) addTemporary(n *graph.Node, what string, pool int, size dim.Expr) {
-	name := what + " of " + n.Label()
+	subgraph, index, _ := n.Position()
+	name := fmt.Sprintf("%s of operator %d:%d", what, subgraph, index)
 	l.Regions = append(l.Regions, target.Region{Name: name, Start: n.Entry, End: n.Exit + 1, Size: size, Pool: pool, Align: alignment})
 }
 
