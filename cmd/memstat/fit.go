@@ -74,7 +74,7 @@ func verdictOf(fit *stats.Fit) error {
 		return overBy(fmt.Sprintf("over the budget even at %s=%d", fit.Dim, fit.Smallest()), fit.NeededBytes(), budget)
 	}
 	if fit.BudgetOn == stats.OnRAM {
-		return cmp.Or(rejection(&stats.Report{Header: fit.Header, Loads: fit.Loads}), ramAnswer(fit.RAM, budget))
+		return cmp.Or(rejection(&fit.Header, fit.Loads), ramAnswer(fit.RAM, budget))
 	}
 	return nil
 }
