@@ -30,7 +30,7 @@ func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 			return nil, err
 		}
 	}
-	found, err := pack.Solve(ctx, list.Regions, o)
+	found, err := list.Gaps.Solve(ctx, list.Regions, o)
 	if err != nil {
 		return nil, list.Explain(err)
 	}

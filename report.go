@@ -83,11 +83,16 @@ func (c *Compiled) countedMemory(sockets int) *target.Memory {
 	return target.NewMemory(c.options.Streams, sockets, options)
 }
 
+const gapsNote = "The lower bound and the best plan use the list's gaps. A runtime's rule holds each buffer throughout."
+
 func (c *Compiled) header(s *sized) stats.Header {
 	h := c.model.header()
 	h.Target = s.how.Runtime.Name
 	h.Planner = c.options.Planner
 	if c.model.graph == nil {
+		if len(c.model.list.Gaps) > 0 {
+			h.Notes = append(h.Notes, gapsNote)
+		}
 		return h
 	}
 	maps.Copy(h.Dims, s.program.Dims)

@@ -33,6 +33,7 @@ type Input struct {
 
 	Needs    []Need        // of one stream
 	Overlaps pack.Overlaps // the needs of one pool that may share bytes, in the runtime's plan and in the best
+	Gaps     pack.Gaps     // for the bound and the best plan; only where there is one pool, and no Overlaps
 	Steps    []Step
 	Tensors  []Tensor
 

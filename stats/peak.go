@@ -9,8 +9,15 @@ import (
 )
 
 // peakAt lists what is live at a step.
-func (r *Report) peakAt(step int, pairs pack.Overlaps) *Peak {
+func (r *Report) peakAt(step int, pairs pack.Overlaps, gaps pack.Gaps) *Peak {
 	shared := r.sharedAt(step, pairs)
+	idle := map[int]bool{}
+	for _, gap := range gaps {
+		if gap.Start <= step && step < gap.End {
+			shared[gap.Region] = r.Regions[gap.Region].Bytes - gap.Size
+			idle[gap.Region] = gap.Size == 0
+		}
+	}
 	p := &Peak{Step: step, Live: []Live{}}
 	reads := map[int]bool{}
 	if step < len(r.Steps) {
@@ -21,7 +28,7 @@ func (r *Report) peakAt(step int, pairs pack.Overlaps) *Peak {
 	}
 	touched := func(t int) bool { return reads[t] || r.Tensors[t].Producer == step }
 	for i, region := range r.Regions {
-		if step < region.Start || region.End <= step || region.Bytes == 0 {
+		if step < region.Start || region.End <= step || region.Bytes == 0 || idle[i] {
 			continue
 		}
 		live := r.live(i, step)

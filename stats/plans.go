@@ -1,6 +1,8 @@
 package stats
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/memstat/memstat/memplan/pack"
@@ -16,7 +18,10 @@ func (r *Report) analyse(in *Input) error {
 		regions[i].Size = r.Regions[i].Bytes
 		members[n.Pool] = append(members[n.Pool], i)
 	}
-	if err := in.Overlaps.Check(regions); err != nil {
+	if len(in.Gaps) > 0 && (len(r.Pools) > 1 || len(in.Overlaps) > 0) {
+		return errors.New("gaps cannot go together with overlaps, or with several pools")
+	}
+	if err := cmp.Or(in.Overlaps.Check(regions), in.Gaps.Check(regions)); err != nil {
 		return err
 	}
 	a := r.Activations
@@ -27,10 +32,14 @@ func (r *Report) analyse(in *Input) error {
 		pool := &r.Pools[i]
 		own := pick(regions, members[i])
 		pairs := in.Overlaps.Among(members[i])
-		peak = pairs.LowerBound(own)
+		bound, best := pairs.LowerBound, pairs.Best
+		if len(in.Gaps) > 0 {
+			bound, best = in.Gaps.LowerBound, in.Gaps.Best
+		}
+		peak = bound(own)
 		pool.LowerBoundBytes = peak.Bytes
 		pool.BestOffset = a.BestBytes
-		if err := r.planPool(pool, own, pairs, members[i], in.Quick); err != nil {
+		if err := r.planPool(pool, own, best, members[i], in.Quick); err != nil {
 			return fmt.Errorf("finding the best plan: %w", err)
 		}
 		a.LowerBoundBytes = add(a.LowerBoundBytes, pool.LowerBoundBytes)
@@ -44,7 +53,7 @@ func (r *Report) analyse(in *Input) error {
 		peak = in.Overlaps.LowerBound(regions)
 	}
 	if peak.Bytes > 0 {
-		r.Peak = r.peakAt(peak.Step, in.Overlaps)
+		r.Peak = r.peakAt(peak.Step, in.Overlaps, in.Gaps)
 		r.Advice = r.advise()
 	}
 	return nil
@@ -63,7 +72,7 @@ func pick(regions []pack.Region, indices []int) []pack.Region {
 }
 
 // planPool gives a pool and its members their best plan: the runtime's own, unless a search does as well.
-func (r *Report) planPool(pool *Pool, regions []pack.Region, pairs pack.Overlaps, members []int, quick bool) error {
+func (r *Report) planPool(pool *Pool, regions []pack.Region, best pack.Rule, members []int, quick bool) error {
 	pool.BestBytes = pool.RuntimeBytes
 	pool.Optimal = add(pool.LowerBoundBytes, pool.PaddingBytes) == pool.RuntimeBytes
 	for _, i := range members {
@@ -72,7 +81,7 @@ func (r *Report) planPool(pool *Pool, regions []pack.Region, pairs pack.Overlaps
 	if quick || pool.Optimal {
 		return nil
 	}
-	plan, err := pairs.Best(regions)
+	plan, err := best(regions)
 	plan.Size = add(plan.Size, pool.PaddingBytes)
 	if err != nil || plan.Size > pool.RuntimeBytes {
 		return err

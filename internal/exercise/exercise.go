@@ -77,7 +77,7 @@ func plan(t *testing.T, c *memstat.Compiled) {
 	stop() // a search would last for ever
 	_, _ = c.PlanTFLite(ctx, pack.Options{})
 	if p, err := c.Plan(ctx, pack.Options{}); err == nil {
-		if err := pack.Verify(p.List.Regions, p.Offsets, p.Summary.BestBytes); err != nil {
+		if err := p.List.Gaps.Verify(p.List.Regions, p.Offsets, p.Summary.BestBytes); err != nil {
 			t.Error(err)
 		}
 	}

@@ -23,6 +23,7 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 		KVCache:    kvCache(p, b),
 		Needs:      needs(p, b, memory.Streams[0]),
 		Overlaps:   p.Overlaps,
+		Gaps:       p.Gaps,
 		Quick:      quick,
 
 		InFlash:     p.Runtime.InFlash,

@@ -62,7 +62,7 @@ func VerifyList(list *lifetimes.List, capacity int64) (*stats.Verdict, error) {
 	verdict := &stats.Verdict{
 		Valid:           err == nil,
 		Regions:         len(list.Regions),
-		LowerBoundBytes: pack.LowerBound(list.Regions).Bytes,
+		LowerBoundBytes: list.Gaps.LowerBound(list.Regions).Bytes,
 		ArenaBytes:      size,
 	}
 	if err != nil {

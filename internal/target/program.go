@@ -34,6 +34,8 @@ type Program struct {
 	// same leave, so it must cover every overlap in the runtime's own plan. Leads are multiples of the pool's
 	// alignment, unless both regions stay where they are fixed.
 	Overlaps pack.Overlaps
+	// Gaps are those of a lifetime list, which has one pool and no Overlaps. No runtime's planner uses them.
+	Gaps pack.Gaps
 
 	InPlace dim.Expr // bytes of weights that are used where they lie
 	Cached  []Cached // the objects in each socket's weights cache

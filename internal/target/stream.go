@@ -116,7 +116,7 @@ func (s *Stream) plan(p *Program, b dim.Binding) error {
 		if len(members[i]) < len(declared) {
 			regions = permuted(declared, members[i])
 		}
-		control := s.newControl(pool, p.Overlaps.Among(members[i]), len(regions))
+		control := s.newControl(pool, p.Overlaps.Among(members[i]), p.Gaps, len(regions))
 		if err := control.Insert(regions, p.SyncPoints...); err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (s *Stream) plan(p *Program, b dim.Binding) error {
 }
 
 // newControl returns the control for a pool of so many regions, of which these pairs may overlap.
-func (s *Stream) newControl(pool Pool, pairs pack.Overlaps, regions int) *memplan.Control {
+func (s *Stream) newControl(pool Pool, pairs pack.Overlaps, gaps pack.Gaps, regions int) *memplan.Control {
 	options := memplan.Options{
 		Allocator:  s.options.Allocator,
 		Pack:       pool.Pack,
@@ -148,7 +148,27 @@ func (s *Stream) newControl(pool Pool, pairs pack.Overlaps, regions int) *mempla
 		options.Pack = noWorseThan(pool, pairs, regions)
 		options.Repack = pack.Best
 	}
+	if len(gaps) > 0 {
+		options.Pack = withGaps(pool, gaps, s.options.Planner)
+	}
 	return memplan.NewControl(pool.ControlID(), options)
+}
+
+// withGaps returns the rule for a list with gaps. A runtime's rule ignores them, so it gives
+// way to the best plan where that is asked for, or where fixed buffers lie in each other's gaps.
+func withGaps(pool Pool, gaps pack.Gaps, planner Planner) pack.Rule {
+	return func(regions []pack.Region) (pack.Plan, error) {
+		own, ownErr := pool.Pack(regions)
+		if ownErr == nil && planner == RuntimePlanner {
+			return own, nil
+		}
+		best, err := gaps.Best(regions)
+		best.Size = Sum(best.Size, pool.Padding)
+		if ownErr == nil && own.Size < best.Size {
+			best = own
+		}
+		return best, err
+	}
 }
 
 // noWorseThan returns the rule that takes the best plan found, or the runtime's if that is smaller.

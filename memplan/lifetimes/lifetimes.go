@@ -3,20 +3,21 @@
 //	id,lower,upper,size
 //	a,0,3,100
 //
-// A buffer needs size bytes over the steps [lower, upper). Two columns are
+// A buffer needs size bytes over the steps [lower, upper). Three columns are
 // optional, as is each of their cells: the offset must be a multiple of
-// "alignment", and "offset" fixes it. A plan is a list with every offset given.
+// "alignment", "offset" fixes it, and "gaps" lists spans of steps in which the
+// buffer needs no memory ("2-8") or only a window of its bytes ("9-12@16:48").
+// A plan is a list with every offset given.
 //
 // MiniMalloc's older names are read as it reads them: "buffer" or "buffer_id",
-// "start" or "begin", and "end", which is inclusive. Any other column, "gaps"
-// included, is kept but has no effect.
+// "start" or "begin", and "end", which is inclusive, as the ends of gaps then are.
+// Any other column is kept but has no effect.
 package lifetimes
 
 import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/memstat/memstat/memplan/pack"
 )
@@ -27,6 +28,7 @@ type List struct {
 	IDs     []string
 	Regions []pack.Region
 	Extra   []Column
+	Gaps    pack.Gaps
 
 	// Only a list that was read has these.
 	header []heading
@@ -49,6 +51,7 @@ const (
 	size
 	alignment
 	offset
+	gaps
 	extra
 )
 
@@ -60,6 +63,7 @@ var names = [extra][]string{
 	size:      {"size"},
 	alignment: {"alignment"},
 	offset:    {"offset"},
+	gaps:      {"gaps"},
 }
 
 const inclusiveEnd = "end"
@@ -74,14 +78,16 @@ type heading struct {
 // [pack.NoCapacity], and returns the plan's size. If the plan is invalid the
 // error wraps a [*pack.Violation]; any other error means that it is no whole plan.
 func (l *List) Verify(capacity int64) (int64, error) {
-	regions, offsets := slices.Clone(l.Regions), make([]int64, len(l.Regions))
+	regions := slices.Clone(l.Regions)
+	offsets := make([]int64, len(l.Regions))
 	for i, r := range l.Regions {
 		if !r.Fixed {
 			return 0, fmt.Errorf("%s has no offset, so this is not a plan", l.describe(i))
 		}
-		regions[i].Fixed, offsets[i] = false, r.Offset
+		regions[i].Fixed = false
+		offsets[i] = r.Offset
 	}
-	if err := pack.Verify(regions, offsets, capacity); err != nil {
+	if err := l.Gaps.Verify(regions, offsets, capacity); err != nil {
 		return 0, l.Explain(err)
 	}
 	var end int64
@@ -104,10 +110,8 @@ func (l *List) Explain(err error) error {
 	if v.Fault != pack.Collision {
 		return &explained{fmt.Sprintf("%s %v", l.describe(v.Index), v.Fault), err}
 	}
-	text := fmt.Sprintf("%s and %s collide: they share bytes at step %d", l.describe(v.Index), l.describe(v.Other), v.Step)
-	if slices.ContainsFunc(l.Extra, func(c Column) bool { return strings.EqualFold(c.Name, "gaps") }) {
-		text += ` (the column "gaps" is not taken into account)`
-	}
+	first, second := l.describe(v.Index), l.describe(v.Other)
+	text := fmt.Sprintf("%s and %s collide: they share bytes at step %d", first, second, v.Step)
 	return &explained{text, err}
 }
 

@@ -100,6 +100,46 @@ func TestPlanKeepsColumnsAndText(t *testing.T) {
 	}
 }
 
+const withGaps = usualHeader + ",gaps\n"
+
+func TestGapsAreReadAndWrittenBack(t *testing.T) {
+	want := pack.Gaps{{Region: 1, Start: 2, End: 4}, {Region: 1, Start: 5, End: 8, Offset: 10, Size: 20}}
+	for _, text := range []string{
+		withGaps + "a,0,1,8,\nb,0,10,100,2-4 5-8@10:30\n",
+		"gaps,id,start,end,size\n,a,0,0,8\n2-3 5-7@10:30,b,0,9,100\n",
+	} {
+		l := read(t, text)
+		if diff := cmp.Diff(want, l.Gaps); diff != "" {
+			t.Errorf("%q (-want +got):\n%s", text, diff)
+		}
+		if diff := cmp.Diff(text, write(t, l, nil)); diff != "" {
+			t.Errorf("written (-want +got):\n%s", diff)
+		}
+	}
+	own := &List{IDs: []string{"a"}, Regions: []pack.Region{{End: 3, Size: 8}}, Gaps: pack.Gaps{{Start: 1, End: 2}}}
+	if got, want := write(t, own, nil), withGaps+"a,0,3,8,1-2\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestBadGaps(t *testing.T) {
+	for cell, want := range map[string]string{
+		"1-2-3":                  `"1-2-3" is not a gap`,
+		"1-2@3":                  `"1-2@3" is not a gap`,
+		"1-99999999999999999999": "is too large",
+		"4-2":                    "the gap [4, 2) is empty",
+		"8-11":                   "not within the lifetime [0, 10)",
+		"1-5 4-6":                "shares steps with the gap [1, 5)",
+		"1-2@50:101":             "not within the 100 bytes",
+		"1-2@50:40":              "not within the 100 bytes",
+	} {
+		_, err := Read(strings.NewReader(withGaps + "a,0,10,100," + cell))
+		if err == nil || !strings.HasPrefix(err.Error(), `buffer "a" on line 2: `) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", cell, err, want)
+		}
+	}
+}
+
 func TestWriteOwnList(t *testing.T) {
 	l := &List{IDs: []string{"a"}, Regions: []pack.Region{{End: 1, Size: 8, Align: 4}}, Extra: []Column{{"name", []string{"conv"}}}}
 	if got, want := write(t, l, nil), "id,lower,upper,size,alignment,name\na,0,1,8,4,conv\n"; got != want {
@@ -140,12 +180,13 @@ func TestCorpusComesBackUnchanged(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add([]byte(header + "a,0,3,100\n\"b,\n1\",3,9,200\n"))
 	f.Add([]byte("title\n\nBuffer;start;end;size;alignment;offset;x\n'=1;0;0;1.048.576;4;8;-a\n"))
+	f.Add([]byte(withGaps + "a,0,10,100,2-4 4-8@10:30\nb,3,7,100,\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		l, err := Read(bytes.NewReader(data))
 		if err != nil {
 			return
 		}
-		plan, err := pack.Best(l.Regions)
+		plan, err := l.Gaps.Best(l.Regions)
 		if l.Explain(err) != nil {
 			return
 		}

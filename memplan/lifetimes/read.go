@@ -77,6 +77,11 @@ func Read(r io.Reader) (*List, error) {
 	if err := cmp.Or(l.checkIDs(), l.checkTotalRow()); err != nil {
 		return nil, err
 	}
+	if len(l.Gaps) > 0 {
+		if err := l.Gaps.Check(l.Regions); err != nil {
+			return nil, l.Explain(err)
+		}
+	}
 	return l, nil
 }
 
@@ -87,7 +92,8 @@ func (l *List) readHeader(row []string) error {
 	l.header = make([]heading, len(row))
 	folded := make([]string, len(row))
 	for i, name := range row {
-		l.header[i], folded[i] = heading{name: sheet.Unescape(name), field: extra}, strings.ToLower(name)
+		l.header[i] = heading{name: sheet.Unescape(name), field: extra}
+		folded[i] = strings.ToLower(name)
 	}
 	for f, aliases := range names {
 		alias := slices.IndexFunc(aliases, func(name string) bool { return slices.Contains(folded, name) })
@@ -123,7 +129,10 @@ func (l *List) readRow(rows *sheet.Reader, row []string) error {
 		}
 		switch {
 		case h.field == id:
-			l.IDs, l.lines = append(l.IDs, sheet.Unescape(cell)), append(l.lines, rows.Line())
+			l.IDs = append(l.IDs, sheet.Unescape(cell))
+			l.lines = append(l.lines, rows.Line())
+		case h.field == gaps:
+			problem = cmp.Or(problem, l.readGaps(cell))
 		case h.field == extra:
 			l.Extra[h.extra].Cells = append(l.Extra[h.extra].Cells, sheet.Unescape(cell))
 		case problem == nil && (cell != "" || h.field < alignment):
@@ -139,7 +148,8 @@ func (l *List) readRow(rows *sheet.Reader, row []string) error {
 	l.Regions = append(l.Regions, r)
 	switch {
 	case len(row) > len(l.header):
-		return fmt.Errorf("it has %d cells under a header of %d; is there a %q inside a cell?", len(row), len(l.header), rows.Separator())
+		hint := fmt.Sprintf("is there a %q inside a cell?", rows.Separator())
+		return fmt.Errorf("it has %d cells under a header of %d; %s", len(row), len(l.header), hint)
 	case problem == nil && r.End <= r.Start:
 		return fmt.Errorf("the lifetime [%d, %d) is empty; upper is exclusive, so it must be above lower", r.Start, r.End)
 	}
@@ -157,7 +167,8 @@ func (h heading) set(r *pack.Region, n int64) error {
 	case lower:
 		r.Start = int(n)
 	case upper:
-		if r.End = int(n); h.name == inclusiveEnd {
+		r.End = int(n)
+		if h.name == inclusiveEnd {
 			r.End++
 		}
 	case size:
@@ -175,11 +186,13 @@ func (l *List) checkIDs() error {
 		return fmt.Errorf("line %d: the id is empty", l.lines[i])
 	}
 	// On long lists, sorting hashes takes a fraction of a map's time and memory.
-	seed, hashes := maphash.MakeSeed(), make([]uint64, len(l.IDs))
+	seed := maphash.MakeSeed()
+	hashes := make([]uint64, len(l.IDs))
 	for i, id := range l.IDs {
 		hashes[i] = maphash.String(seed, id)
 	}
-	if slices.Sort(hashes); len(slices.Compact(hashes)) == len(l.IDs) {
+	slices.Sort(hashes)
+	if len(slices.Compact(hashes)) == len(l.IDs) {
 		return nil
 	}
 	first := map[string]int{}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/memstat/memstat/internal/sheet"
 	"github.com/memstat/memstat/memplan/pack"
@@ -23,7 +24,12 @@ func Write(w io.Writer, l *List, offsets []int64) error {
 		return fmt.Errorf("the list has %d regions, but another number of ids, offsets or extra cells", n)
 	}
 	header := l.headerToWrite(offsets != nil)
-	out, row := csv.NewWriter(w), make([]string, len(header))
+	gapCells, err := l.gapCells()
+	if err != nil {
+		return err
+	}
+	out := csv.NewWriter(w)
+	row := make([]string, len(header))
 	for j, h := range header {
 		row[j] = sheet.Escape(h.name)
 	}
@@ -35,7 +41,11 @@ func Write(w io.Writer, l *List, offsets []int64) error {
 			r.Fixed, r.Offset = true, offsets[i]
 		}
 		for j, h := range header {
-			row[j] = l.cell(i, r, h)
+			if h.field == gaps {
+				row[j] = strings.Join(gapCells[i], " ")
+			} else {
+				row[j] = l.cell(i, r, h)
+			}
 		}
 		if err := out.Write(row); err != nil {
 			return err
@@ -47,7 +57,8 @@ func Write(w io.Writer, l *List, offsets []int64) error {
 
 // headerToWrite returns the columns that were read, then those that the list needs besides.
 func (l *List) headerToWrite(plan bool) []heading {
-	header := slices.DeleteFunc(slices.Clone(l.header), func(h heading) bool { return h.field == extra && h.extra >= len(l.Extra) })
+	dropped := func(h heading) bool { return h.field == extra && h.extra >= len(l.Extra) }
+	header := slices.DeleteFunc(slices.Clone(l.header), dropped)
 	need := func(f field, extra int, name string) {
 		if !slices.ContainsFunc(header, func(h heading) bool { return h.field == f && h.extra == extra }) {
 			header = append(header, heading{name, f, extra})
@@ -58,6 +69,9 @@ func (l *List) headerToWrite(plan bool) []heading {
 	}
 	if slices.ContainsFunc(l.Regions, func(r pack.Region) bool { return r.Align > 1 }) {
 		need(alignment, 0, names[alignment][0])
+	}
+	if len(l.Gaps) > 0 {
+		need(gaps, 0, names[gaps][0])
 	}
 	for i, c := range l.Extra {
 		need(extra, i, c.Name)

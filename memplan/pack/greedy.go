@@ -4,7 +4,10 @@ package pack
 // by falling size, ties by start and then by end, and gives each the lowest
 // offset that is free. Fixed regions that collide are a [*Violation].
 func LargestFirst(regions []Region) (Plan, error) {
-	if err := checkPlannable(regions); err != nil {
+	if err := Check(regions); err != nil {
+		return Plan{}, err
+	}
+	if err := findFixedCollision(regions); err != nil {
 		return Plan{}, err
 	}
 	ids := sortedBy(indices(len(regions)), func(i int32) int64 { return int64(regions[i].End) })
@@ -31,11 +34,8 @@ func bySize(regions []Region, ties []int32) Plan {
 	return p.plan(regions, p.firstFit(order, unmetered()))
 }
 
-// checkPlannable is Check, and also refuses fixed regions that collide.
-func checkPlannable(regions []Region) error {
-	if err := Check(regions); err != nil {
-		return err
-	}
+// findFixedCollision returns the earliest collision of two fixed regions.
+func findFixedCollision(regions []Region) error {
 	var fixed []int
 	for i, r := range regions {
 		if r.Fixed {

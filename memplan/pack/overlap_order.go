@@ -73,7 +73,7 @@ func newOrderSearch(regions []Region, pairs Overlaps, offsets []int64) *orderSea
 		return precedence{int32(below), int32(above), distance}
 	}
 
-	s := &orderSearch{regions: regions}
+	var precedences []precedence
 	var live []int
 	for _, i := range regionsByLifetime(regions) {
 		if regions[i].Size == 0 {
@@ -83,18 +83,23 @@ func newOrderSearch(regions []Region, pairs Overlaps, offsets []int64) *orderSea
 		for _, j := range live {
 			if inPlace[[2]int{i, j}] || inPlace[[2]int{j, i}] {
 				// Each is either wholly under the other or no lower than it. If neither is under, they are level.
-				s.precedences = append(s.precedences, under(i, j), precedence{int32(j), int32(i), 0})
-				s.precedences = append(s.precedences, under(j, i), precedence{int32(i), int32(j), 0})
+				precedences = append(precedences, under(i, j), precedence{int32(j), int32(i), 0})
+				precedences = append(precedences, under(j, i), precedence{int32(i), int32(j), 0})
 			} else {
-				s.precedences = append(s.precedences, under(i, j), under(j, i))
+				precedences = append(precedences, under(i, j), under(j, i))
 			}
 		}
-		if len(s.precedences) > mostPrecedences {
+		if len(precedences) > mostPrecedences {
 			return nil
 		}
 		live = append(live, i)
 	}
+	return orderSearchOver(regions, precedences, offsets)
+}
 
+// orderSearchOver returns a search in which one of every two precedences, in a row, must hold.
+func orderSearchOver(regions []Region, precedences []precedence, offsets []int64) *orderSearch {
+	s := &orderSearch{regions: regions, precedences: precedences}
 	variables := len(s.precedences) / 2
 	s.arcs = make([][]orderArc, 2*len(regions))
 	s.limits = make([]int64, 2*len(regions))
@@ -224,9 +229,13 @@ func (s *orderSearch) push(origin int32, first orderArc) []literal {
 	for next := 0; next < len(s.queue); next++ {
 		node := s.queue[next]
 		if node == origin {
-			// The new arc has closed a cycle. Only one of level regions, raised by their alignments, can hold.
+			// The new arc has closed a cycle. It can hold only if alignments, not its length, made it rise.
 			cycle := s.path(nil, s.latest[node], before)
-			if slices.ContainsFunc(cycle, func(l literal) bool { return s.precedences[l].distance > 0 }) {
+			var length int64
+			for _, l := range cycle {
+				length += s.precedences[l].distance
+			}
+			if length > 0 {
 				return cycle
 			}
 		}

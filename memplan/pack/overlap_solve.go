@@ -69,7 +69,7 @@ func newOverlapSolver(regions []Region, pairs Overlaps, opt Options) (*overlapSo
 	if err := pairs.Check(regions); err != nil {
 		return nil, err
 	}
-	regions, err := alignedForOverlaps(regions, opt)
+	regions, err := opt.align(regions)
 	if err != nil {
 		return nil, err
 	}
@@ -81,19 +81,8 @@ func newOverlapSolver(regions []Region, pairs Overlaps, opt Options) (*overlapSo
 	if err := pairs.Verify(regions, greedy.Offsets, NoCapacity); err != nil {
 		return nil, err
 	}
-	s := &overlapSolver{regions: regions, pairs: pairs, opt: opt, conflicts: firstProbeConflicts}
-	s.lower = pairs.LowerBound(regions).Bytes
-	s.best = Plan{Size: math.MaxInt64, Bound: s.lower}
-	for _, r := range regions {
-		s.grain = gcd(s.grain, r.Size)
-		if r.Align > 1 {
-			s.grain = gcd(s.grain, r.Align)
-		}
-		if r.Fixed {
-			s.grain = gcd(s.grain, r.Offset)
-			s.lower = max(s.lower, r.Offset+r.Size)
-		}
-	}
+	s := new(startOverlapSolver(regions, opt, pairs.LowerBound(regions).Bytes))
+	s.pairs = pairs
 	for _, pair := range pairs {
 		s.grain = gcd(s.grain, pair.Lead)
 	}
@@ -109,29 +98,34 @@ func newOverlapSolver(regions []Region, pairs Overlaps, opt Options) (*overlapSo
 	return s, nil
 }
 
-// alignedForOverlaps returns the regions as opt.Align leaves them, or the error that [Solve] has for the options.
-func alignedForOverlaps(regions []Region, opt Options) ([]Region, error) {
-	// Fixed regions may overlap here, so each is given a step of its own while the options are applied.
-	alone := slices.Clone(regions)
-	for i := range alone {
-		alone[i].Start, alone[i].End = i, i+1
+// startOverlapSolver returns a solver that has no plan yet.
+func startOverlapSolver(regions []Region, opt Options, bound int64) overlapSolver {
+	s := overlapSolver{regions: regions, opt: opt, lower: bound, conflicts: firstProbeConflicts}
+	s.best = Plan{Size: math.MaxInt64, Bound: bound}
+	for _, r := range regions {
+		s.grain = gcd(s.grain, r.Size)
+		if r.Align > 1 {
+			s.grain = gcd(s.grain, r.Align)
+		}
+		if r.Fixed {
+			s.grain = gcd(s.grain, r.Offset)
+			s.lower = max(s.lower, r.Offset+r.Size)
+		}
 	}
-	aligned, err := opt.apply(alone)
-	if err != nil {
-		return nil, err
-	}
-	for i, r := range regions {
-		aligned[i].Start, aligned[i].End = r.Start, r.End
-	}
-	return aligned, nil
+	return s
 }
 
-// offer takes the offsets of a valid plan, if it is the smallest so far.
-func (s *overlapSolver) offer(offsets []int64) {
+func (s *overlapSolver) sizeOf(offsets []int64) int64 {
 	var size int64
 	for i, r := range s.regions {
 		size = max(size, offsets[i]+r.Size)
 	}
+	return size
+}
+
+// offer takes the offsets of a valid plan, if it is the smallest so far.
+func (s *overlapSolver) offer(offsets []int64) {
+	size := s.sizeOf(offsets)
 	if size >= s.best.Size && s.best.Offsets != nil {
 		return
 	}

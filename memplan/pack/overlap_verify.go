@@ -14,12 +14,7 @@ func (pairs Overlaps) Verify(regions []Region, offsets []int64, capacity int64) 
 	if err := pairs.Check(regions); err != nil {
 		return err
 	}
-	// With a step to itself, a region can have every fault but a collision.
-	alone := slices.Clone(regions)
-	for i := range alone {
-		alone[i].Start, alone[i].End = i, i+1
-	}
-	if err := Verify(alone, offsets, capacity); err != nil {
+	if err := verifyEach(regions, offsets, capacity); err != nil {
 		return err
 	}
 

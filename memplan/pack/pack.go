@@ -4,6 +4,7 @@
 // [LargestFirst] and [TFLiteMicro] plan as two runtimes do. [Solve] searches for
 // the smallest plan, and [Best] is its quick, repeatable form. [LowerBound] says
 // what no plan can beat, and [Verify] checks a plan from any source.
+// [Gaps] and [Overlaps] do the same for regions that do not need all their bytes all the time.
 package pack
 
 import (
@@ -73,7 +74,8 @@ func Check(regions []Region) error {
 		var reason string
 		switch {
 		case r.End <= r.Start:
-			reason = fmt.Sprintf("lifetime [%d, %d) is empty: the end is exclusive and must be after the start", r.Start, r.End)
+			const rule = "the end is exclusive and must be after the start"
+			reason = fmt.Sprintf("lifetime [%d, %d) is empty: %s", r.Start, r.End, rule)
 		case r.Size < 0:
 			reason = fmt.Sprintf("size %d is negative", r.Size)
 		case r.Align < 0:
@@ -106,7 +108,8 @@ func LowerBound(regions []Region) Peak {
 	var peak Peak
 	var live int64
 	sweep(regions, func(i int32) {
-		if live += regions[i].Size; live > peak.Bytes {
+		live += regions[i].Size
+		if live > peak.Bytes {
 			peak = Peak{live, regions[i].Start}
 		}
 	}, func(i int32) {

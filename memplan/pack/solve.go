@@ -121,8 +121,17 @@ func solve(ctx context.Context, regions []Region, opt Options, work int64, set t
 	return plan, nil
 }
 
-// apply checks the options and the regions, and returns the regions as opt.Align leaves them.
+// apply is align, and also refuses fixed regions that collide.
 func (opt Options) apply(regions []Region) ([]Region, error) {
+	regions, err := opt.align(regions)
+	if err != nil {
+		return nil, err
+	}
+	return regions, findFixedCollision(regions)
+}
+
+// align checks the options and the regions, and returns the regions as opt.Align leaves them.
+func (opt Options) align(regions []Region) ([]Region, error) {
 	switch {
 	case opt.Align < 0:
 		return nil, fmt.Errorf("alignment %d is negative", opt.Align)
@@ -131,7 +140,7 @@ func (opt Options) apply(regions []Region) ([]Region, error) {
 	case opt.Capacity != nil && *opt.Capacity < 0:
 		return nil, fmt.Errorf("capacity %d is negative", *opt.Capacity)
 	case opt.Align <= 1:
-		return regions, checkPlannable(regions)
+		return regions, Check(regions)
 	}
 	if err := Check(regions); err != nil {
 		return nil, err
@@ -143,7 +152,8 @@ func (opt Options) apply(regions []Region) ([]Region, error) {
 		if factor > unbounded/opt.Align || r.Size > unbounded-opt.Align {
 			return nil, &RegionError{i, fmt.Sprintf("aligned to %d, it passes 2^63-1 bytes", opt.Align)}
 		}
-		r.Size, r.Align = roundUp(r.Size, opt.Align), factor*opt.Align
+		r.Size = roundUp(r.Size, opt.Align)
+		r.Align = factor * opt.Align
 	}
-	return regions, checkPlannable(regions)
+	return regions, Check(regions)
 }

@@ -47,15 +47,25 @@ func (v *Violation) Error() string {
 // may be [NoCapacity]. It returns a [*Violation] if they are not, and a
 // [*RegionError] if the regions are malformed. It uses none of the planners' code.
 func Verify(regions []Region, offsets []int64, capacity int64) error {
+	if err := verifyEach(regions, offsets, capacity); err != nil {
+		return err
+	}
+	all := make([]int, len(regions))
+	for i := range all {
+		all[i] = i
+	}
+	return findCollision(regions, all, func(i int) int64 { return offsets[i] })
+}
+
+// verifyEach checks all but collisions.
+func verifyEach(regions []Region, offsets []int64, capacity int64) error {
 	if len(offsets) != len(regions) {
 		return fmt.Errorf("the plan has %d offsets for %d regions", len(offsets), len(regions))
 	}
 	if err := Check(regions); err != nil {
 		return err
 	}
-	all := make([]int, len(regions))
 	for i, r := range regions {
-		all[i] = i
 		switch at := offsets[i]; {
 		case at < 0:
 			return &Violation{Fault: Negative, Index: i}
@@ -67,7 +77,7 @@ func Verify(regions []Region, offsets []int64, capacity int64) error {
 			return &Violation{Fault: OverCapacity, Index: i}
 		}
 	}
-	return findCollision(regions, all, func(i int) int64 { return offsets[i] })
+	return nil
 }
 
 // findCollision returns the earliest collision among the regions ids, which it reorders.
