@@ -17,7 +17,8 @@ import (
 // Report returns the figures at the present sizes.
 func (c *Compiled) Report() (*stats.Report, error) { return c.report(c.now, false) }
 
-// Totals is a quicker Report with the same totals and RAM, but with no search for the best plan, no tensors and no advice.
+// Totals is a quicker Report with the same totals and RAM,
+// but with no search for the best plan, no tensors and no advice.
 func (c *Compiled) Totals() (*stats.Report, error) { return c.report(c.now, true) }
 
 func (c *Compiled) report(s *sized, quick bool) (*stats.Report, error) {

@@ -86,7 +86,9 @@ func layVerdict(p *page.Page, v *stats.Verdict) {
 		return
 	}
 	p.Section("The plan is valid")
-	p.Say("%s in an arena of %s; the lower bound is %s.", bytesize.Count(v.Regions, "region"), bytesize.Full(v.ArenaBytes), bytesize.Count(v.LowerBoundBytes, "byte"))
+	regions := bytesize.Count(v.Regions, "region")
+	bound := bytesize.Count(v.LowerBoundBytes, "byte")
+	p.Say("%s in an arena of %s; the lower bound is %s.", regions, bytesize.Full(v.ArenaBytes), bound)
 	sayBudget(p, "capacity", v.ArenaBytes, v.Budget)
 }
 
@@ -119,7 +121,9 @@ func predictions(r *stats.Run) (pairs []stats.Change) {
 		if i := slices.IndexFunc(r.Held, func(h stats.Figure) bool { return h.Name == f.Name }); i >= 0 {
 			c.NewBytes = r.Held[i].Bytes
 		}
-		total.OldBytes, total.NewBytes, total.Accuracy = total.OldBytes+c.OldBytes, total.NewBytes+c.NewBytes, max(total.Accuracy, c.Accuracy)
+		total.OldBytes += c.OldBytes
+		total.NewBytes += c.NewBytes
+		total.Accuracy = max(total.Accuracy, c.Accuracy)
 		pairs = append(pairs, c)
 	}
 	return append(pairs, total)

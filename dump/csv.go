@@ -173,7 +173,10 @@ type diffRow struct {
 
 func diffRows(d *stats.Diff) (rows []diffRow) {
 	add := func(section string, c stats.Change, reason string) {
-		rows = append(rows, diffRow{section, text(c.Name), c.OldBytes, c.NewBytes, c.Growth(), c.Accuracy.String(), text(reason)})
+		rows = append(rows, diffRow{
+			Section: section, Name: text(c.Name), Reason: text(reason),
+			Old: c.OldBytes, New: c.NewBytes, Growth: c.Growth(), Accuracy: c.Accuracy.String(),
+		})
 	}
 	add("total", d.Total, "")
 	if d.RAM != nil {
@@ -212,7 +215,8 @@ func passRows(r *stats.Passes) []passRow {
 	}
 	folds := func(section string, folds []stats.Fold) {
 		for _, f := range folds {
-			rows = append(rows, passRow{Section: section, Name: text(f.Op), Calls: num(f.Calls), Time: f.Time.Nanoseconds()})
+			row := passRow{Section: section, Name: text(f.Op), Calls: num(f.Calls), Time: f.Time.Nanoseconds()}
+			rows = append(rows, row)
 		}
 	}
 	folds("fold_library", r.FoldLibrary)
@@ -231,7 +235,10 @@ type planRow struct {
 }
 
 func planRows(p *stats.Plan) []planRow {
-	return []planRow{{p.Regions, p.LowerBoundBytes, p.BestBytes, unlessZero(p.RuntimeBytes), p.Optimal, p.Accuracy.String(), allowed(p.Budget)}}
+	return []planRow{{
+		Regions: p.Regions, LowerBound: p.LowerBoundBytes, Best: p.BestBytes, Runtime: unlessZero(p.RuntimeBytes),
+		Optimal: p.Optimal, Accuracy: p.Accuracy.String(), Capacity: allowed(p.Budget),
+	}}
 }
 
 func allowed(b *stats.Budget) number {

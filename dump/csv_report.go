@@ -52,7 +52,7 @@ func reportRows(r *stats.Report) []reportRow {
 			add("kv_cache", "per token", kv.BytesPerToken, a.Accuracy)
 		}
 	}
-	rows = slices.Concat(rows, ramRows(r), recordRows(r), layoutRows(r))
+	rows = slices.Concat(rows, ramRows(r), recordRows(r), placementRows(r))
 	dims := text(pairsText(r.Dims))
 	for i := range rows {
 		rows[i].Dims = dims
@@ -61,29 +61,46 @@ func reportRows(r *stats.Report) []reportRow {
 }
 
 func recordRows(r *stats.Report) (rows []reportRow) {
-	activations, scratch, cache := r.Part(stats.PartActivations).Accuracy, r.Part(stats.PartScratch).Accuracy, r.Part(stats.PartCache).Accuracy
+	record := func(section, name string, bytes uint64, part string) reportRow {
+		return reportRow{Section: section, Name: text(name), Bytes: num(bytes), Accuracy: r.Part(part).Accuracy.String()}
+	}
 	for i, s := range r.Streams {
 		for _, c := range s.Controls {
 			for _, m := range c.Managers {
-				rows = append(rows, reportRow{Section: "manager", Name: text(m.Name), Bytes: num(m.TotalBytes), Accuracy: activations.String(),
-					Stream: num(i), Control: text(c.ID), Count: num(m.Regions), Blocks: num(m.UniqueBlocks), Optimal: num(m.OptimalBytes), MaxRegion: num(m.MaxRegionBytes)})
+				row := record("manager", m.Name, m.TotalBytes, stats.PartActivations)
+				row.Stream = num(i)
+				row.Control = text(c.ID)
+				row.Count = num(m.Regions)
+				row.Blocks = num(m.UniqueBlocks)
+				row.Optimal = num(m.OptimalBytes)
+				row.MaxRegion = num(m.MaxRegionBytes)
+				rows = append(rows, row)
 			}
 		}
 		for _, pad := range s.Scratchpads {
-			rows = append(rows, reportRow{Section: "scratchpad", Name: text(fmt.Sprint("scratchpad ", pad.ID)), Bytes: num(pad.Bytes), Accuracy: scratch.String(), Stream: num(i)})
+			row := record("scratchpad", fmt.Sprint("scratchpad ", pad.ID), pad.Bytes, stats.PartScratch)
+			row.Stream = num(i)
+			rows = append(rows, row)
 		}
 	}
 	for _, c := range r.WeightsCache {
-		rows = append(rows, reportRow{Section: "weights_cache", Name: text(fmt.Sprint("socket ", c.Socket)), Bytes: num(c.Bytes), Accuracy: cache.String(), Count: num(c.Objects)})
+		row := record("weights_cache", fmt.Sprint("socket ", c.Socket), c.Bytes, stats.PartCache)
+		row.Count = num(c.Objects)
+		rows = append(rows, row)
 	}
 	return rows
 }
 
-func layoutRows(r *stats.Report) (rows []reportRow) {
+// offsetInBlock returns where a region starts within its own block.
+func offsetInBlock(r *stats.Report, g stats.Region) int64 { return g.Offset - r.Blocks[g.Block].Offset }
+
+func placementRows(r *stats.Report) (rows []reportRow) {
 	accuracy := r.Part(stats.PartActivations).Accuracy
 	region := func(section, name string, g stats.Region) {
 		row := figureRow(section, name, g.Bytes, g.Accuracy)
-		row.Start, row.End, row.Block, row.Offset = num(g.Start), num(g.End), num(g.Block), num(g.Offset-r.Blocks[g.Block].Offset)
+		row.Start, row.End = num(g.Start), num(g.End)
+		row.Block = num(g.Block)
+		row.Offset = num(offsetInBlock(r, g))
 		rows = append(rows, row)
 	}
 	if r.Peak != nil {

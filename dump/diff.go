@@ -67,6 +67,7 @@ func layTensorChanges(p *page.Page, changes []stats.TensorChange) {
 		if !c.Counts {
 			reason += " (off the peak)"
 		}
-		t.Row(page.Elide(c.Name, 40), bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes), caveat(c.Accuracy), reason)
+		name := page.Elide(c.Name, 40)
+		t.Row(name, bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes), caveat(c.Accuracy), reason)
 	}
 }

@@ -64,31 +64,51 @@ func (j *jsonWriter) members(v any) {
 	j.write(j.compact.Bytes()[1 : j.compact.Len()-len("}\n")])
 }
 
+// linedDepth is the deepest level whose members get a line each.
+const linedDepth = 2
+
 // write lays out compact JSON that is not cut within a string.
 func (j *jsonWriter) write(compact []byte) {
 	text := j.out.AvailableBuffer()
 	for i := 0; i < len(compact); i++ {
 		c := compact[i]
-		closing := c == '}' || c == ']'
-		if closing {
+		first := j.opened // c follows an opening bracket
+		j.opened = false
+
+		if c == '}' || c == ']' {
 			j.depth--
+			if !first && j.depth < linedDepth { // an empty list stays on its line
+				text = j.newLine(text)
+			}
+			text = append(text, c)
+			continue
 		}
-		if j.opened != closing && (j.opened && j.depth <= 2 || closing && j.depth < 2) {
-			text = append(text, "\n    "[:1+2*j.depth]...)
+		if first && j.depth <= linedDepth {
+			text = j.newLine(text)
 		}
-		text, j.opened = append(text, c), c == '{' || c == '['
+		text = append(text, c)
 		switch {
 		case c == '"':
 			text, i = appendString(text, compact, i+1)
-		case j.opened:
+		case c == '{' || c == '[':
+			j.opened = true
 			j.depth++
-		case c == ',' && j.depth <= 2:
-			text = append(text, "\n    "[:1+2*j.depth]...)
+		case c == ',' && j.depth <= linedDepth:
+			text = j.newLine(text)
 		case c == ',' || c == ':':
 			text = append(text, ' ')
 		}
 	}
 	j.out.Write(text) // Flush reports any error
+}
+
+// newLine starts a line, indented to the present depth.
+func (j *jsonWriter) newLine(text []byte) []byte {
+	text = append(text, '\n')
+	for range j.depth {
+		text = append(text, "  "...)
+	}
+	return text
 }
 
 // appendString copies a string from i to its closing quote, whose index it returns. It escapes
@@ -105,7 +125,8 @@ func appendString(text, compact []byte, i int) ([]byte, int) {
 			if c == 0xc2 {
 				i++
 			}
-			text, from = fmt.Appendf(text, `\u%04x`, compact[i]), i+1
+			text = fmt.Appendf(text, `\u%04x`, compact[i])
+			from = i + 1
 		}
 	}
 }

@@ -35,8 +35,12 @@ func OpenVINO(w io.Writer, r *stats.Report) error {
 		for _, c := range s.Controls {
 			line("%s %s", controlKey, page.Printable(c.ID))
 			for _, m := range c.Managers {
-				line("%s %s\nTotal regions: %d\nTotal unique blocks: %d", recordKey, page.Printable(m.Name), m.Regions, m.UniqueBlocks)
-				line("Total size: %d bytes\nOptimal total size: %d bytes\nMax region size: %d bytes\n", m.TotalBytes, m.OptimalBytes, m.MaxRegionBytes)
+				line("%s %s", recordKey, page.Printable(m.Name))
+				line("Total regions: %d", m.Regions)
+				line("Total unique blocks: %d", m.UniqueBlocks)
+				line("Total size: %d bytes", m.TotalBytes)
+				line("Optimal total size: %d bytes", m.OptimalBytes)
+				line("Max region size: %d bytes\n", m.MaxRegionBytes)
 			}
 		}
 		for _, pad := range s.Scratchpads {
@@ -60,6 +64,9 @@ func OpenVINO(w io.Writer, r *stats.Report) error {
 	return out.Flush()
 }
 
+const recordHeader = "Record name;Total regions [-];Total unique blocks [-];" +
+	"Total size [bytes];Optimal total size [bytes];Max region size [bytes]"
+
 // OpenVINOCSV prints a report as OpenVINO's CPU plugin does in a CSV file, byte for
 // byte, ragged rows included. Levels 2 and 3 add to the end.
 func OpenVINOCSV(w io.Writer, r *stats.Report) error {
@@ -69,9 +76,11 @@ func OpenVINOCSV(w io.Writer, r *stats.Report) error {
 		line("%s %s;;;;;;", graphKey, unquotable(s.Graph))
 		for _, c := range s.Controls {
 			line("%s %s;;;;;;", controlKey, unquotable(c.ID))
-			line("Record name;Total regions [-];Total unique blocks [-];Total size [bytes];Optimal total size [bytes];Max region size [bytes]")
+			line(recordHeader)
 			for _, m := range c.Managers {
-				line("%s;%d;%d;%d;%d;%d;", sheet.Escape(unquotable(m.Name)), m.Regions, m.UniqueBlocks, m.TotalBytes, m.OptimalBytes, m.MaxRegionBytes)
+				name := sheet.Escape(unquotable(m.Name))
+				line("%s;%d;%d;%d;%d;%d;",
+					name, m.Regions, m.UniqueBlocks, m.TotalBytes, m.OptimalBytes, m.MaxRegionBytes)
 			}
 		}
 		line(";;;;;;\n%s;;;;;;\nScratchpad ID;Size [bytes];;;;;", scratchTitle)
@@ -128,11 +137,12 @@ func details(r *stats.Report) []detail {
 	}
 	columns := []string{"Name", "Bytes", "Start", "End", "Block", "Offset", "Accuracy"}
 	row := func(name string, g stats.Region) []any {
-		return []any{name, g.Bytes, g.Start, g.End, g.Block, g.Offset - r.Blocks[g.Block].Offset, g.Accuracy}
+		return []any{name, g.Bytes, g.Start, g.End, g.Block, offsetInBlock(r, g), g.Accuracy}
 	}
 	all := []detail{blocks, parts}
 	if p := r.Peak; p != nil {
-		peak := detail{title: strings.TrimSpace(fmt.Sprintf("Tensors at the peak of %d bytes at step %d %s", p.Bytes, p.Step, p.Node)), columns: columns}
+		title := fmt.Sprintf("Tensors at the peak of %d bytes at step %d %s", p.Bytes, p.Step, p.Node)
+		peak := detail{title: strings.TrimSpace(title), columns: columns}
 		for _, l := range p.Live {
 			peak.rows = append(peak.rows, row(l.Name, r.Regions[l.Region]))
 		}

@@ -35,7 +35,8 @@ func Pprof(w io.Writer, r *stats.Report) error {
 	if r.Peak != nil {
 		for _, l := range r.Peak.Live {
 			if l.Tensor < 0 || r.Tensors[l.Tensor].Kind != stats.KindState {
-				f.add("activations at the peak", cmp.Or(l.Producer, l.Name), l.Name, l.Bytes, r.Regions[l.Region].Accuracy)
+				layer := cmp.Or(l.Producer, l.Name)
+				f.add("activations at the peak", layer, l.Name, l.Bytes, r.Regions[l.Region].Accuracy)
 			}
 		}
 	}

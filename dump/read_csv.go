@@ -56,7 +56,8 @@ func (d *dumpReader) csvLine(line string) error {
 		titles[i] = title(cell)
 	}
 	for _, r := range []*record{managerRecord, scratchRecord, cacheRecord} {
-		if first := slices.IndexFunc(titles, func(t string) bool { return strings.HasSuffix(t, r.header) }); first >= 0 && len(cells) > 1 {
+		first := slices.IndexFunc(titles, func(t string) bool { return strings.HasSuffix(t, r.header) })
+		if first >= 0 && len(cells) > 1 {
 			return d.csvHeader(r, first, titles, separator)
 		}
 	}
@@ -68,7 +69,8 @@ func (d *dumpReader) csvLine(line string) error {
 	}
 	name, id, ok := d.rowKey(cells[d.columns[0]])
 	if d.record == managerRecord { // a manager of another name still has a row as wide as the header
-		ok = ok || separator == d.separator && len(cells) > slices.Max(d.columns) && name != "" && cells[d.columns[1]] != ""
+		wide := separator == d.separator && len(cells) > slices.Max(d.columns)
+		ok = ok || wide && name != "" && cells[d.columns[1]] != ""
 	} else {
 		ok = ok && separator == d.separator && len(cells) > 1
 	}

@@ -23,10 +23,14 @@ type record struct {
 }
 
 var (
-	managerRecord = &record{"record name", []string{"total regions", "total unique blocks", "total size", "optimal total size", "max region size"},
+	managerRecord = &record{"record name",
+		[]string{"total regions", "total unique blocks", "total size", "optimal total size", "max region size"},
 		func(d *dumpReader, name string, _ int, f []uint64) {
 			c := last(last(d.streams).Controls)
-			c.Managers = append(c.Managers, stats.Manager{Name: name, Regions: f[0], UniqueBlocks: f[1], TotalBytes: f[2], OptimalBytes: f[3], MaxRegionBytes: f[4]})
+			c.Managers = append(c.Managers, stats.Manager{
+				Name: name, Regions: f[0], UniqueBlocks: f[1],
+				TotalBytes: f[2], OptimalBytes: f[3], MaxRegionBytes: f[4],
+			})
 		}}
 	scratchRecord = &record{"scratchpad id", []string{"size"},
 		func(d *dumpReader, _ string, id int, f []uint64) {
@@ -154,7 +158,11 @@ func (d *dumpReader) line(line string) error {
 		return nil
 	case has(controlKey), has(recordKey), has(managerRecord.header) && has(managerRecord.figures[0]):
 		if len(d.streams) == 0 || d.cacheSeen || has(recordKey) && !d.isText {
-			return fmt.Errorf("the start of this dump is missing: it begins with a line %q", map[bool]string{true: modelKey, false: graphKey}[has(recordKey)])
+			firstKey := graphKey
+			if has(recordKey) { // only the text layout names its model
+				firstKey = modelKey
+			}
+			return fmt.Errorf("the start of this dump is missing: it begins with a line %q", firstKey)
 		}
 	case len(d.streams) == 0:
 		return nil
@@ -202,14 +210,17 @@ func (d *dumpReader) startStream(line string) error {
 		return err
 	}
 	d.open, d.scratchSeen, d.inDetail = true, false, false
-	d.streams = append(d.streams, stats.Stream{Graph: d.value(line, graphKey), Controls: []stats.Control{}, Scratchpads: []stats.Scratchpad{}})
+	stream := stats.Stream{Controls: []stats.Control{}, Scratchpads: []stats.Scratchpad{}}
+	stream.Graph = d.value(line, graphKey)
+	d.streams = append(d.streams, stream)
 	return nil
 }
 
 // start ends the open record, and starts another unless r is nil.
 func (d *dumpReader) start(r *record) error {
 	if d.isText && d.record != nil {
-		return fmt.Errorf("the dump is cut short: the line %q is missing", capitalise(d.record.figures[len(d.figures)])+":")
+		next := d.record.figures[len(d.figures)]
+		return fmt.Errorf("the dump is cut short: the line %q is missing", capitalise(next)+":")
 	}
 	if r == managerRecord && len(last(d.streams).Controls) == 0 {
 		return fmt.Errorf("the line %q is missing above this one", controlKey)
@@ -303,7 +314,8 @@ func (d *dumpReader) finish() error {
 	case !d.isText && d.cacheSeen && len(d.caches) == 0:
 		return fmt.Errorf("the dump is cut short: no socket follows %q", cacheTitle)
 	}
-	d.reports = append(d.reports, stats.FromRecords(stats.Header{Model: d.model, Format: "openvino-dump"}, d.streams, d.caches))
+	header := stats.Header{Model: d.model, Format: "openvino-dump"}
+	d.reports = append(d.reports, stats.FromRecords(header, d.streams, d.caches))
 	d.openDump = openDump{}
 	return nil
 }

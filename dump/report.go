@@ -136,7 +136,8 @@ func layManagers(p *page.Page, r *stats.Report) {
 				control = c.ID
 			}
 			for _, m := range c.Managers {
-				t.Row(stream, control, shortManager(m.Name), bytesize.Commas(m.Regions), bytesize.Commas(m.UniqueBlocks),
+				t.Row(stream, control, shortManager(m.Name),
+					bytesize.Commas(m.Regions), bytesize.Commas(m.UniqueBlocks),
 					bytesize.Format(m.TotalBytes), bytesize.Format(m.OptimalBytes), bytesize.Format(m.MaxRegionBytes))
 			}
 		}
@@ -176,7 +177,8 @@ func firstName(name string) string {
 }
 
 func peakTitle(peak *stats.Peak) string {
-	s := fmt.Sprintf("Peak: %s in %s at step %d", bytesize.Format(peak.Bytes), bytesize.Count(len(peak.Live), "region"), peak.Step)
+	regions := bytesize.Count(len(peak.Live), "region")
+	s := fmt.Sprintf("Peak: %s in %s at step %d", bytesize.Format(peak.Bytes), regions, peak.Step)
 	if peak.Node != "" {
 		s += ", " + page.Elide(firstName(peak.Node), max(40, 95-len(s)-len(peak.Op)))
 	}
@@ -191,7 +193,8 @@ func layPeak(p *page.Page, r *stats.Report) {
 	p.Section("%s", peakTitle(peak))
 	t := p.Table("Tensor", "Type", ">Size", "Accuracy", "Producer", "Last reader")
 	live := peak.Live[:min(5, len(peak.Live))]
-	if t.Whole = whole; whole {
+	t.Whole = whole
+	if whole {
 		live = top(p, peak.Live, maxRows)
 	}
 	for _, l := range live {
@@ -207,7 +210,8 @@ func layPeak(p *page.Page, r *stats.Report) {
 		if !whole {
 			l.Name, producer, l.LastReader = firstName(l.Name), firstName(producer), firstName(l.LastReader)
 		}
-		t.Row(l.Name, kind, bytesize.FormatLike(l.Bytes, live[0].Bytes), caveat(r.Regions[l.Region].Accuracy), producer, l.LastReader)
+		size := bytesize.FormatLike(l.Bytes, live[0].Bytes)
+		t.Row(l.Name, kind, size, caveat(r.Regions[l.Region].Accuracy), producer, l.LastReader)
 	}
 	if len(peak.Layers) > 1 {
 		layLayers(p, peak, whole)
@@ -219,7 +223,8 @@ func layLayers(p *page.Page, peak *stats.Peak, whole bool) {
 		p.Section("The peak by layer")
 		t := p.Table("Layer", ">Regions", ">Size", ">Share")
 		for _, l := range top(p, peak.Layers, maxRows) {
-			t.Row(layerName(l), bytesize.Commas(l.Regions), bytesize.Format(l.Bytes), bytesize.Percent(l.Bytes, peak.Bytes))
+			share := bytesize.Percent(l.Bytes, peak.Bytes)
+			t.Row(layerName(l), bytesize.Commas(l.Regions), bytesize.Format(l.Bytes), share)
 		}
 		return
 	}
@@ -253,7 +258,7 @@ func layDetail(p *page.Page, r *stats.Report) {
 		t.Whole = true
 		for _, g := range top(p, r.Regions, maxRows) {
 			t.Row(fmt.Sprint(g.Start), fmt.Sprint(g.End), bytesize.Commas(g.Bytes), caveat(g.Accuracy),
-				fmt.Sprint(g.Block), bytesize.Commas(g.Offset-r.Blocks[g.Block].Offset), bytesize.Commas(g.BestOffset), g.Name)
+				fmt.Sprint(g.Block), bytesize.Commas(offsetInBlock(r, g)), bytesize.Commas(g.BestOffset), g.Name)
 		}
 	}
 }
@@ -268,7 +273,10 @@ func layTensors(p *page.Page, list *stats.TensorList) {
 	t := p.Table("Kind", "Type", ">Bytes", "Accuracy", ">Written", ">Last read", "Tensor", "Storage")
 	t.Whole = true
 	for _, x := range top(p, list.Tensors, maxRows) {
-		t.Row(string(x.Kind), typeText(x), bytesize.Commas(x.Bytes), caveat(tensorAccuracy(x)), stepText(x.Producer), stepText(x.LastReader), cmp.Or(x.Name, x.ID), x.Storage)
+		name := cmp.Or(x.Name, x.ID)
+		written, read := stepText(x.Producer), stepText(x.LastReader)
+		accuracy := caveat(tensorAccuracy(x))
+		t.Row(string(x.Kind), typeText(x), bytesize.Commas(x.Bytes), accuracy, written, read, name, x.Storage)
 	}
 }
 

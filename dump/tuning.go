@@ -142,7 +142,8 @@ func settingRows(list *stats.TargetList) (rows []settingRow) {
 		name, reads := text(t.Name), text(strings.Join(t.Reads, " "))
 		rows = append(rows, settingRow{Target: name, Reads: reads, Summary: text(t.Title)})
 		for _, s := range t.Settings {
-			rows = append(rows, settingRow{name, reads, text(s.Name), text(s.Default), text(valuesText(s)), text(s.Summary)})
+			row := settingRow{name, reads, text(s.Name), text(s.Default), text(valuesText(s)), text(s.Summary)}
+			rows = append(rows, row)
 		}
 	}
 	return rows

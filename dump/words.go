@@ -97,15 +97,20 @@ func signedPercent(change, of int64) string {
 	return s
 }
 
-// sayBudget sets what is needed against a limit, which is a "budget" or "capacity".
+// sayBudget sets what is needed against a limit, such as the "RAM" or the "capacity", if there is one.
 func sayBudget(p *page.Page, limit string, needed int64, b *stats.Budget) {
-	switch {
-	case b == nil:
-	case b.ExcessBytes > 0:
-		p.Say("Over the %s by %s: needs %s bytes, allowed %s.", limit, bytesize.Full(b.ExcessBytes), bytesize.Commas(needed), bytesize.Commas(b.AllowedBytes))
-	default:
-		p.Say("Within the %s of %s, with %s to spare.", limit, bytesize.Full(b.AllowedBytes), bytesize.Format(b.AllowedBytes-needed))
+	if b != nil {
+		p.Say("%s", budgetText(limit, needed, b))
 	}
+}
+
+func budgetText(limit string, needed int64, b *stats.Budget) string {
+	if b.Exceeded() {
+		return fmt.Sprintf("Over the %s by %s: needs %s bytes, allowed %s.",
+			limit, bytesize.Full(b.ExcessBytes), bytesize.Commas(needed), bytesize.Commas(b.AllowedBytes))
+	}
+	spare := bytesize.Format(b.AllowedBytes - needed)
+	return fmt.Sprintf("Within the %s of %s, with %s to spare.", limit, bytesize.Full(b.AllowedBytes), spare)
 }
 
 func sayKVCache(p *page.Page, kv *stats.KVCache) {
@@ -116,7 +121,8 @@ func sayKVCache(p *page.Page, kv *stats.KVCache) {
 	if kv.Shared {
 		buffers = "held once"
 	}
-	p.Say("KV cache, counted above: %s a request; %s per token, %s.", bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken), buffers)
+	size, perToken := bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken)
+	p.Say("KV cache, counted above: %s a request; %s per token, %s.", size, perToken, buffers)
 }
 
 var partMeanings = map[string]string{
@@ -132,7 +138,8 @@ func layParts(p *page.Page, parts []stats.Figure, total int64) {
 	t.Whole = true
 	for _, part := range parts {
 		if part.Bytes > 0 || part.Name != stats.PartCache {
-			t.Row(part.Name, bytesize.Format(part.Bytes), bytesize.Percent(part.Bytes, total), part.Accuracy.String(), partMeanings[part.Name])
+			share := bytesize.Percent(part.Bytes, total)
+			t.Row(part.Name, bytesize.Format(part.Bytes), share, part.Accuracy.String(), partMeanings[part.Name])
 		}
 	}
 }

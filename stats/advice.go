@@ -22,9 +22,11 @@ func advisePlanner(r *Report) string {
 	a := r.Activations
 	switch saved := a.RuntimeBytes - a.BestBytes; {
 	case saved > 0 && r.OwnPlanOnly:
-		return fmt.Sprintf("The runtime's planner holds %s more than the best plan, and it takes no other plan.", bytesize.Format(saved))
+		const sentence = "The runtime's planner holds %s more than the best plan, and it takes no other plan."
+		return fmt.Sprintf(sentence, bytesize.Format(saved))
 	case saved > 0:
-		return fmt.Sprintf("The best plan would save %s, %s of the activations.", bytesize.Format(saved), bytesize.Percent(saved, a.RuntimeBytes))
+		share := bytesize.Percent(saved, a.RuntimeBytes)
+		return fmt.Sprintf("The best plan would save %s, %s of the activations.", bytesize.Format(saved), share)
 	case a.Optimal && a.Overlapped:
 		return "The runtime's plan is optimal, with the overlaps that the file allows."
 	case a.Optimal:
@@ -45,7 +47,8 @@ func advisePeak(r *Report) string {
 		return "One node needs the whole peak, so no other order of the nodes can lower it."
 	case p.NodeBytes < p.Bytes/2:
 		waiting := p.Bytes - p.NodeBytes
-		return fmt.Sprintf("%s of the peak (%s) is tensors that the node there does not use, kept for later.", bytesize.Percent(waiting, p.Bytes), bytesize.Format(waiting))
+		const sentence = "%s of the peak (%s) is tensors that the node there does not use, kept for later."
+		return fmt.Sprintf(sentence, bytesize.Percent(waiting, p.Bytes), bytesize.Format(waiting))
 	}
 	return ""
 }
@@ -63,5 +66,6 @@ func adviseWeights(r *Report) string {
 	if r.InFlash || weights <= r.TotalBytes-r.TotalBytes/10 {
 		return ""
 	}
-	return fmt.Sprintf("Weights are %s of the total, so narrower weights would save more than any plan.", bytesize.Percent(weights, r.TotalBytes))
+	share := bytesize.Percent(weights, r.TotalBytes)
+	return fmt.Sprintf("Weights are %s of the total, so narrower weights would save more than any plan.", share)
 }

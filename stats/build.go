@@ -74,7 +74,8 @@ func Inspect(model string, memory Memory) (*Report, error) {
 	places, _ := placements(snapshots[0], 1)
 	in := Input{Header: Header{Model: model}, Memory: memory}
 	for id, p := range places {
-		region := pack.Region{Start: p.Start, End: p.End, Size: min(p.Bytes, p.room), Align: p.Align, Fixed: p.Fixed, Offset: p.Offset}
+		region := pack.Region{Start: p.Start, End: p.End, Align: p.Align, Fixed: p.Fixed, Offset: p.Offset}
+		region.Size = min(p.Bytes, p.room)
 		in.Needs = append(in.Needs, Need{Region: region, Name: p.Name, ID: id})
 	}
 	return Build(in)

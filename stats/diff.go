@@ -15,7 +15,7 @@ type Diff struct {
 	Options   []OptionChange `json:"options,omitempty"` // that differ
 	RAM       *Change        `json:"ram,omitempty"`     // if both reports have one
 	Total     Change         `json:"total"`
-	Figures   []Change       `json:"figures"`              // the total's parts, then other figures that both reports have
+	Figures   []Change       `json:"figures"`              // the total's parts, then others that both have
 	Tensors   []TensorChange `json:"tensors"`              // the most telling first
 	Budget    *Budget        `json:"budget,omitempty"`     // on the new total
 	RAMBudget *Budget        `json:"ram_budget,omitempty"` // on the new RAM
@@ -53,10 +53,12 @@ func Compare(before, after *Report) *Diff {
 		d.Warn(warning)
 	}
 	if (before.Activations == nil) != (after.Activations == nil) {
-		d.Notes = append(d.Notes, "One side is a dump, so both totals cover only the managers, scratchpads and weights caches.")
+		const note = "One side is a dump, so both totals cover only the managers, scratchpads and weights caches."
+		d.Notes = append(d.Notes, note)
 		before, after = before.recordsOnly(), after.recordsOnly()
 	} else if before.Target != after.Target {
-		d.Notes = append(d.Notes, fmt.Sprintf("The targets differ: %s and %s.", cmp.Or(before.Target, "none"), cmp.Or(after.Target, "none")))
+		old, now := cmp.Or(before.Target, "none"), cmp.Or(after.Target, "none")
+		d.Notes = append(d.Notes, fmt.Sprintf("The targets differ: %s and %s.", old, now))
 	}
 	d.Total = Change{"total", before.TotalBytes, after.TotalBytes, max(before.TotalAccuracy, after.TotalAccuracy)}
 	olds := map[string]Figure{}
@@ -102,7 +104,8 @@ func (r *Report) figures() []Figure {
 	if a == nil {
 		return append(figures, r.managerTotals()...)
 	}
-	figures = append(figures, Figure{"lower bound", a.LowerBoundBytes, a.Accuracy}, Figure{"best plan", a.BestBytes, a.Accuracy})
+	figures = append(figures, Figure{"lower bound", a.LowerBoundBytes, a.Accuracy})
+	figures = append(figures, Figure{"best plan", a.BestBytes, a.Accuracy})
 	if r.KVCache != nil {
 		figures = append(figures, Figure{"KV cache", r.KVCache.Bytes, a.Accuracy})
 	}

@@ -158,10 +158,13 @@ func rank(changes []TensorChange) {
 	}
 	stake := func(c TensorChange) int64 {
 		bytes := cmp.Or(max(c.Growth(), -c.Growth()), c.NewBytes) // all of it, if only its life changed
-		if c.Kind == KindConstant {                               // weights that were only merged or split explain nothing
+		// Weights that were only merged or split explain nothing.
+		if c.Kind == KindConstant {
 			return min(bytes, max(weightsGrowth, -weightsGrowth))
 		}
 		return bytes
 	}
-	slices.SortStableFunc(changes, func(a, b TensorChange) int { return cmp.Or(tier(a)-tier(b), cmp.Compare(stake(b), stake(a))) })
+	slices.SortStableFunc(changes, func(a, b TensorChange) int {
+		return cmp.Or(tier(a)-tier(b), cmp.Compare(stake(b), stake(a)))
+	})
 }

@@ -74,7 +74,8 @@ func (r *Report) placeRegions(needs []Need, controls []memplan.Snapshot) error {
 	r.Regions = make([]Region, len(needs))
 	for i, n := range needs {
 		region := &r.Regions[i]
-		*region = Region{Name: n.Name, Start: n.Start, End: min(n.End, lastStep), Accuracy: n.Accuracy, Tensors: n.Tensors}
+		*region = Region{Name: n.Name, Start: n.Start, Accuracy: n.Accuracy, Tensors: n.Tensors}
+		region.End = min(n.End, lastStep)
 		if region.Name == "" {
 			region.Name = r.defaultName(i, n.Tensors)
 		}
@@ -115,7 +116,8 @@ func (r *Report) place(region *Region, n Need, places []placement) error {
 	return nil
 }
 
-// stackBlocks lays the blocks end to end, pool by pool, which gives the runtime's figure and each region's offset in it.
+// stackBlocks lays the blocks end to end, pool by pool.
+// That gives the runtime's figure, and each region's offset in it.
 func (r *Report) stackBlocks() {
 	for i := range r.Blocks {
 		block := &r.Blocks[i]

@@ -11,7 +11,7 @@ type Report struct {
 	Header
 	// These are nil, which means unknown, in a dump and in a report that an earlier release saved.
 	RAM       *RAM   `json:"ram,omitempty"`
-	Loads     *bool  `json:"loads,omitempty"`      // false if the runtime would reject the model; the first note says why
+	Loads     *bool  `json:"loads,omitempty"`      // false if the runtime would reject it, as a warning says
 	FileBytes *int64 `json:"file_bytes,omitempty"` // the model's files together, whether or not the weights are present
 	*Options
 

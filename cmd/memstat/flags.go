@@ -58,7 +58,8 @@ func completeWith(cmd *cobra.Command, name string, words func() []string) {
 	_ = cmd.RegisterFlagCompletionFunc(name, offer) // it fails only for a flag that is missing or has been registered
 }
 
-// countFlag adds a flag for a number of things. It stays 0, which the library takes for its default, unless it is given.
+// countFlag adds a flag for a number of things.
+// It stays 0, which the library takes for its default, unless it is given.
 func countFlag(cmd *cobra.Command, value *int, name, usage string) {
 	cmd.Flags().Var(setter(func(text string) error {
 		n, err := strconv.ParseInt(text, 0, 32)

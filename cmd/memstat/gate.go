@@ -111,7 +111,8 @@ func (s *session) requireTarget(ctx context.Context) error {
 		}
 		choices = append(choices, choice)
 	}
-	return errors.New("an ONNX file runs on several runtimes, so a gate on its RAM needs one: add " + target.Or(choices))
+	const why = "an ONNX file runs on several runtimes, so a gate on its RAM needs one"
+	return fmt.Errorf("%s: add %s", why, target.Or(choices))
 }
 
 func overBy(what string, needed int64, b *stats.Budget) answerNo {

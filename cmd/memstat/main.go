@@ -110,16 +110,19 @@ func buildVersion() string {
 	return cmp.Or(version, "(devel)")
 }
 
+// An action is what a command does with the files that it is given.
+type action func(cmd *cobra.Command, files []string) error
+
 // command completes a command that takes the files named in its Use and prints one result, in
 // the formats that every result has or in one of the others given. Whatever can be
 // checked before the work is checked first.
-func (a *app) command(cmd *cobra.Command, work func(cmd *cobra.Command, files []string) error, otherFormats ...string) *cobra.Command {
+func (a *app) command(cmd *cobra.Command, work action, otherFormats ...string) *cobra.Command {
 	formats := append([]string{"table", "json", "csv", "markdown"}, otherFormats...)
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	choice(cmd, &a.formatName, "format", "how to print the result", formats...)
 	if flags.Lookup("output") == nil {
-		flags.StringVarP(&a.path, "output", "o", "", "write the result to `FILE`, in the format that its extension names")
+		flags.StringVarP(&a.path, "output", "o", "", "write the result to `FILE`, in the format of its extension")
 	}
 	flags.StringVar(&a.tracePath, "trace", "", "write a timeline of memstat's own work to `FILE.json`, for Perfetto")
 	cmd.Args = checkArgs

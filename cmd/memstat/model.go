@@ -50,7 +50,7 @@ func (a *app) addModelFlags(cmd *cobra.Command) {
 	word(cmd, &o.Precision, "precision", "the type to compute in", "f32", "f16", "bf16")
 	choice(cmd, &m.kv, "kv", "a KV cache's past and present buffers", "separate", "shared")
 	f.BoolVar(&o.Reorder, "reorder", false, "search for an order of the nodes with a lower peak")
-	f.StringSliceVar(&o.DisablePasses, "disable-pass", nil, "leave out the pass called `NAME` (repeatable; see memstat passes)")
+	f.StringSliceVar(&o.DisablePasses, "disable-pass", nil, "leave out the pass `NAME` of memstat passes (repeatable)")
 	var passes []string
 	for _, r := range all.Runtimes {
 		passes = append(passes, r.Passes...)

@@ -38,11 +38,16 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 	var options memstat.FileOptions
 	limit := 10 * time.Second
 	f := cmd.Flags()
-	f.StringVarP(&a.planPath, "output", "o", "", "write the plan to `FILE`: a CSV, or a copy of the model with the plan inside (as a C array if .h or .cc)")
-	f.BoolVar(&options.InPlace, "in-place", false, "in a copy, let a result take the bytes of an input that dies at its node")
-	f.BoolVar(&options.Overlap, "overlap", false, "as --in-place, and let a result grow into its input; needs --set kernels=")
-	sizeFlag(cmd, &options.RAM, "ram", "stop once the copy's RAM limit is within `SIZE`, and exit with 1 if it never is")
-	sizeFlag(cmd, &options.Capacity, "capacity", "stop at the first plan within `SIZE`, and exit with 1 if none is found")
+	f.StringVarP(&a.planPath, "output", "o", "",
+		"write the plan to `FILE`: a CSV, or a copy of the model with the plan inside (as a C array if .h or .cc)")
+	f.BoolVar(&options.InPlace, "in-place", false,
+		"in a copy, let a result take the bytes of an input that dies at its node")
+	f.BoolVar(&options.Overlap, "overlap", false,
+		"as --in-place, and let a result grow into its input; needs --set kernels=")
+	sizeFlag(cmd, &options.RAM, "ram",
+		"stop once the copy's RAM limit is within `SIZE`, and exit with 1 if it never is")
+	sizeFlag(cmd, &options.Capacity, "capacity",
+		"stop at the first plan within `SIZE`, and exit with 1 if none is found")
 	f.Var(setter(func(text string) (err error) {
 		limit, err = parseDuration(text)
 		return err
@@ -75,7 +80,8 @@ func (a *app) search(ctx context.Context, s *session, options memstat.FileOption
 	defer line.clear()
 	options.Progress = func(size, bound int64) {
 		line.next = time.Time{} // the next plan may be long in coming
-		line.show("best so far: %s bytes, %s over the bound (Ctrl-C keeps it)", bytesize.Commas(size), bytesize.Percent(size-bound, max(bound, 1)))
+		over := bytesize.Percent(size-bound, max(bound, 1))
+		line.show("best so far: %s bytes, %s over the bound (Ctrl-C keeps it)", bytesize.Commas(size), over)
 	}
 	plan, err = a.find(ctx, s, options)
 	return plan, errors.Is(ctx.Err(), context.Canceled), err
@@ -158,7 +164,8 @@ func (a *app) deliver(plan found, interrupted bool) error {
 		if !keep {
 			return verdict
 		}
-		a.warn("the plan takes %s; the lower bound is %s", bytesize.Full(summary.BestBytes), bytesize.Full(summary.LowerBoundBytes))
+		best, bound := bytesize.Full(summary.BestBytes), bytesize.Full(summary.LowerBoundBytes)
+		a.warn("the plan takes %s; the lower bound is %s", best, bound)
 		return cmp.Or(a.printPlan(plan), verdict)
 	}
 	return cmp.Or(a.print(summary), verdict)

@@ -126,7 +126,9 @@ func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs ma
 		}
 	}
 	result, err := s.Run(ctx, requests, func(response memstat.Response) error {
-		if line.show("%d of %d requests", response.Index+1, r.requests); r.outputDir == "" || response.Index+1 < r.requests {
+		done := response.Index + 1
+		line.show("%d of %d requests", done, r.requests)
+		if r.outputDir == "" || done < r.requests {
 			return nil
 		}
 		return a.writeOutputs(r.outputDir, response.Outputs)

@@ -91,7 +91,7 @@ func (s *session) leadWithTuning(ctx context.Context, r *stats.Report) error {
 			settings = append(settings, "--set "+name+"="+best.Settings[name])
 		}
 	}
-	sentence := fmt.Sprintf("With %s the RAM falls by %s, to %s. memstat tune gives the lines to paste, and their cost.",
+	sentence := fmt.Sprintf("With %s the RAM falls by %s, to %s. memstat tune says how, and at what cost.",
 		strings.Join(settings, " "), bytesize.Percent(best.SavedBytes, r.RAM.Bytes), bytesize.Format(best.RAM.Bytes))
 	r.Advice = slices.Insert(r.Advice, 0, sentence)
 	return nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/ops"
 )
 
@@ -24,10 +25,13 @@ func expand(n *graph.Node) (nodes []*graph.Node) {
 	taken := n.Bodies[slices.IndexFunc(n.Bodies, func(b *graph.Body) bool { return !b.Skipped })]
 	copyOf := func(to, from *graph.Value) {
 		if to != nil {
-			nodes = append(nodes, &graph.Node{Op: "Identity", Inputs: []*graph.Value{from}, Outputs: []*graph.Value{to}})
+			identity := &graph.Node{Op: op.Identity, Inputs: []*graph.Value{from}, Outputs: []*graph.Value{to}}
+			nodes = append(nodes, identity)
 		}
 	}
-	nodes = append(nodes, &graph.Node{Name: n.Label(), Op: guard, Type: n.Type, Inputs: n.Inputs[:1], Attrs: graph.Attrs{"want": !n.Bodies[0].Skipped}})
+	check := &graph.Node{Name: n.Label(), Op: guard, Type: n.Type, Inputs: n.Inputs[:1]}
+	check.Attrs = graph.Attrs{"want": !n.Bodies[0].Skipped}
+	nodes = append(nodes, check)
 	for i, feed := range taken.Feeds {
 		copyOf(taken.Inputs[i], n.Input(feed.From))
 	}
@@ -45,5 +49,6 @@ const guard graph.Op = "engine.Guard"
 
 func checkGuard(c *ops.Context) {
 	x := c.In[0]
-	c.Need(len(x.Data) > 0 && (x.Int(0) != 0) == graph.Attr(c.Node, "want", false), "the data picks a branch that cannot run at these sizes")
+	asPlanned := len(x.Data) > 0 && (x.Int(0) != 0) == graph.Attr(c.Node, "want", false)
+	c.Need(asPlanned, "the data picks a branch that cannot run at these sizes")
 }

@@ -37,10 +37,18 @@ func (s *stream) load(ctx context.Context, x *executable) error {
 	}
 	defer loading.On(s.lane).BeginNamed("ExecuteConstantNodesOnly").End()
 	s.unload()
-	l := loader{s, ctx, x, map[*graph.Value][]target.Cached{}, map[*graph.Value]graph.Tensor{}, new(cmp.Or(MachineBytes(), 1<<40))}
+	l := loader{
+		stream:  s,
+		ctx:     ctx,
+		x:       x,
+		objects: map[*graph.Value][]target.Cached{},
+		known:   map[*graph.Value]graph.Tensor{},
+		room:    new(cmp.Or(MachineBytes(), 1<<40)),
+	}
 	wanted := slices.Clone(x.Graph.Outputs)
 	for _, object := range x.objects {
-		l.objects[object.Value], wanted = append(l.objects[object.Value], object), append(wanted, object.Value)
+		l.objects[object.Value] = append(l.objects[object.Value], object)
+		wanted = append(wanted, object.Value)
 	}
 	for _, step := range x.steps {
 		for _, c := range step.calls {
@@ -88,7 +96,8 @@ func (l loader) contents(v *graph.Value) (x graph.Tensor, err error) {
 // cached takes hold of v's objects in the cache. Of a socket's streams, only the first to ask fills them.
 func (l loader) cached(v *graph.Value, size int64) (data []byte, err error) {
 	for _, object := range l.objects[v] {
-		w, err := l.cache.FindOrCreate(l.x.serial+object.Key, max(l.binding.Range(object.Size).Hi, size), func(space []byte) error {
+		objectSize := max(l.binding.Range(object.Size).Hi, size)
+		w, err := l.cache.FindOrCreate(l.x.serial+object.Key, objectSize, func(space []byte) error {
 			made, err := l.produce(v)
 			copy(space, made)
 			return err
@@ -96,7 +105,8 @@ func (l loader) cached(v *graph.Value, size int64) (data []byte, err error) {
 		if err != nil {
 			return nil, cmp.Or(errors.Unwrap(err), err) // the key means nothing to a user
 		}
-		l.weights, data = append(l.weights, w), w.Bytes()[:size]
+		l.weights = append(l.weights, w)
+		data = w.Bytes()[:size]
 	}
 	return data, nil
 }
@@ -117,7 +127,12 @@ func (l loader) produce(v *graph.Value) ([]byte, error) {
 		return x.Data, err
 	}
 	n := v.Producer
-	c := &ops.Context{Node: n, In: make([]graph.Tensor, len(n.Inputs)), Out: make([]graph.Tensor, len(n.Outputs)), Scratch: func(n int) []byte { return make([]byte, n) }}
+	c := &ops.Context{
+		Node:    n,
+		In:      make([]graph.Tensor, len(n.Inputs)),
+		Out:     make([]graph.Tensor, len(n.Outputs)),
+		Scratch: func(size int) []byte { return make([]byte, size) },
+	}
 	for i, in := range n.Inputs {
 		var err error
 		if in != nil && !kernel.ReadsData(n.Op) {
@@ -132,7 +147,8 @@ func (l loader) produce(v *graph.Value) ([]byte, error) {
 		}
 		x := l.shaped(out)
 		if x.Bytes() > *l.room {
-			return nil, fmt.Errorf("%v: the constant %q takes %s, more than this machine has left; a dry run does not compute it", n, out.Name, bytesize.Format(x.Bytes()))
+			const refusal = "%v: the constant %q takes %s, more than this machine has left; a dry run skips it"
+			return nil, fmt.Errorf(refusal, n, out.Name, bytesize.Format(x.Bytes()))
 		}
 		*l.room -= x.Bytes()
 		c.Out[i] = graph.NewTensor(out.Type, x.Shape...)

@@ -16,6 +16,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/kernel"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/sheet"
 )
@@ -42,11 +43,13 @@ var timers atomic.Int64
 func insertCounters(x *executable, _ dim.Binding) error {
 	for _, s := range x.steps {
 		for i, c := range s.calls {
-			if c.node.Op == "MatMul" || c.node.Op == "Gemm" {
+			if c.node.Op == op.MatMul || c.node.Op == op.Gemm {
 				_, tiled := x.backends[c.backend].(library)
 				name := "PerfCountVerbose_End_" + strconv.FormatInt(timers.Add(1)-1, 10)
-				s.calls[i].counter = &counter{name: name, subgraph: s.node.Label(), node: c.node, tiled: tiled, times: make([]timing, x.streams)}
-				x.counters = append(x.counters, s.calls[i].counter)
+				k := &counter{name: name, subgraph: s.node.Label(), node: c.node, tiled: tiled}
+				k.times = make([]timing, x.streams)
+				s.calls[i].counter = k
+				x.counters = append(x.counters, k)
 			}
 		}
 	}
@@ -84,7 +87,8 @@ func (k *counter) port(i int) (shape, layout []int64) {
 	return shape, layout
 }
 
-const counterHeader = "name,subgraph_name,in_type,out_type,in_shapes,out_shapes,in_layouts,out_layouts,M,N,K,m_block,n_block,k_block,acc_max_time,avg_max_time\n"
+const counterHeader = "name,subgraph_name,in_type,out_type,in_shapes,out_shapes,in_layouts,out_layouts," +
+	"M,N,K,m_block,n_block,k_block,acc_max_time,avg_max_time\n"
 
 var typeNames = strings.NewReplacer("bfloat", "bf", "float", "f", "uint", "u", "int", "i")
 
@@ -111,11 +115,13 @@ func (k *counter) row() string {
 	}
 	var total, mean time.Duration
 	for _, t := range k.times {
-		total, mean = max(total, t.total), max(mean, t.total/time.Duration(max(t.calls, 1)))
+		total = max(total, t.total)
+		mean = max(mean, t.total/time.Duration(max(t.calls, 1)))
 	}
 	typeOf := func(v *graph.Value) string { return typeNames.Replace(v.Type.String()) }
 	return fmt.Sprintf("%s,%s,%s;%s,%s,%s;%s,%s,%s;%s;,%s;,%d,%d,%d,%s,%s,%s,%d,%d\n",
-		field(k.subgraph), field(k.node.Label()), typeOf(k.node.Inputs[0]), typeOf(k.node.Inputs[1]), typeOf(k.node.Outputs[0]),
+		field(k.subgraph), field(k.node.Label()),
+		typeOf(k.node.Inputs[0]), typeOf(k.node.Inputs[1]), typeOf(k.node.Outputs[0]),
 		spaced(a), spaced(b), spaced(out), spaced(layoutA), spaced(layoutB), spaced(layoutOut),
 		m, n, depth, block(m), block(n), block(depth), total, mean)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
@@ -106,7 +107,8 @@ func (r *dryRun) graph(g *graph.Graph) {
 	}
 }
 
-// node tags n's outputs and scratch, then makes sure that this spoilt neither them nor an input that a kernel would still be reading.
+// node tags n's outputs and scratch. Then it makes sure that this spoilt
+// neither them nor an input that a kernel would still be reading.
 func (r *dryRun) node(n *graph.Node) {
 	kept := r.alreadyThere(n)
 	for _, out := range n.Outputs {
@@ -148,10 +150,10 @@ const maxRepeatedDepth = 4
 func (r *dryRun) alreadyThere(n *graph.Node) []span {
 	switch in := n.Input(0); {
 	case in == nil || len(n.Outputs) == 0:
-	case n.Op == "Split":
+	case n.Op == op.Split:
 		return r.piecesInPlace(n.Outputs, in)
 	case n.Outputs[0] == nil:
-	case n.Op == "Concat":
+	case n.Op == op.Concat:
 		return r.piecesInPlace(n.Inputs, n.Outputs[0])
 	case ops.Lookup(n.Op).Storage == ops.View && r.spanOf(n.Outputs[0]) == r.spanOf(in):
 		return []span{r.spanOf(in)}
@@ -189,7 +191,11 @@ func (r *dryRun) mayOverwrite(n *graph.Node, in *graph.Value) bool {
 	if r.program.Model.Format == graph.ExecGraph { // its parts are only names
 		return ops.Lookup(n.Op).Storage != ops.Fresh || n.Addend() == in
 	}
-	return !slices.ContainsFunc(partsOf(n), func(part *graph.Node) bool {
-		return ops.Lookup(part.Op).Storage == ops.Fresh && slices.ContainsFunc(part.Inputs, func(v *graph.Value) bool { return v != nil && r.spanOf(v) == r.spanOf(in) })
-	})
+	isOverwritten := func(v *graph.Value) bool { return v != nil && r.spanOf(v) == r.spanOf(in) }
+	for _, part := range partsOf(n) {
+		if ops.Lookup(part.Op).Storage == ops.Fresh && slices.ContainsFunc(part.Inputs, isOverwritten) {
+			return false
+		}
+	}
+	return true
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync"
 
@@ -34,8 +33,8 @@ func (library) Name() string { return "BLAS" }
 func (builtin) Name() string { return "Go" }
 
 func (library) Kernel(n *graph.Node) ops.Kernel {
-	a, b := n.Input(0), n.Input(1)
-	if a == nil || b == nil || len(n.Outputs) == 0 || n.Outputs[0] == nil || !kernel.LibraryTakes(a.Type, b.Type, n.Outputs[0].Type) {
+	a, b, out := n.Input(0), n.Input(1), n.Output(0)
+	if a == nil || b == nil || out == nil || !kernel.LibraryTakes(a.Type, b.Type, out.Type) {
 		return nil
 	}
 	return kernel.Library[n.Op]
@@ -103,7 +102,12 @@ func passes(debug *debugcaps.Config) ([]pass, error) {
 	if debug == nil {
 		return nil, debugcaps.ErrNotSet
 	}
-	list := []pass{{"inline-branches", inlineBranches}, {"check-support", checkSupport}, {"choose-kernels", chooseKernels}, {"cut-islands", cutIslands}}
+	list := []pass{
+		{"inline-branches", inlineBranches},
+		{"check-support", checkSupport},
+		{"choose-kernels", chooseKernels},
+		{"cut-islands", cutIslands},
+	}
 	if debug.BrgemmPath != "" {
 		list = append(list, pass{"insert-brgemm-counters", insertCounters})
 	}
@@ -153,7 +157,7 @@ func partsOf(n *graph.Node) (parts []*graph.Node) {
 
 // varies reports whether n has to run for each request.
 func varies(n *graph.Node) bool {
-	return len(n.Outputs) == 0 || slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return v != nil && v.Kind != graph.Constant })
+	return !n.Constant()
 }
 
 // choose returns n's call on the first backend that takes it. Its kernel is nil if none does.

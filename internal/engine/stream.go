@@ -196,7 +196,8 @@ type innerValue struct {
 func (s *stream) innerValues(step *step) (inner []innerValue, reserved int) {
 	for _, c := range slices.Backward(step.calls) {
 		var host *graph.Value
-		if ops.Lookup(c.node.Op).Storage != ops.Fresh && len(c.node.Outputs) == 1 && !s.overlapsAny(c.node.Outputs[0], step.node.Inputs) {
+		mayOverwrite := ops.Lookup(c.node.Op).Storage != ops.Fresh && len(c.node.Outputs) == 1
+		if mayOverwrite && !s.overlapsAny(c.node.Outputs[0], step.node.Inputs) {
 			host = c.node.Outputs[0]
 		}
 		for _, v := range slices.Concat(c.node.Outputs, c.node.Inputs) {
@@ -204,12 +205,14 @@ func (s *stream) innerValues(step *step) (inner []innerValue, reserved int) {
 				continue
 			}
 			x, value := s.shaped(v), innerValue{Value: v, offset: reserved}
-			if host != nil && host.Type.Bits() == v.Type.Bits() && s.tensors[host.ID].Bytes() == x.Bytes() && host != v {
+			fitsHost := host != nil && host.Type.Bits() == v.Type.Bits() && s.tensors[host.ID].Bytes() == x.Bytes()
+			if fitsHost && host != v {
 				value.host, host = host, nil
 			} else {
 				reserved += (int(x.Bytes()) + memplan.Alignment - 1) &^ (memplan.Alignment - 1)
 			}
-			s.tensors[v.ID], inner = x, append(inner, value)
+			s.tensors[v.ID] = x
+			inner = append(inner, value)
 		}
 	}
 	return inner, reserved

@@ -81,7 +81,8 @@ func (t *tagger) writeAround(writer any, v *graph.Value, kept []span) {
 	tags := t.tags[v.ID][:0]
 	t.segments(v, func(segment int, place []byte) {
 		at := t.cuts[segment]
-		if k := sort.Search(len(kept), func(k int) bool { return at < kept[k].end }); k == len(kept) || at < kept[k].start {
+		next := sort.Search(len(kept), func(k int) bool { return at < kept[k].end })
+		if next == len(kept) || at < kept[next].start {
 			var tag [8]byte
 			for old := tagIn(place); tagIn(place) == old; { // even a tag of one byte must change
 				binary.LittleEndian.PutUint64(tag[:], t.source.Uint64())
@@ -103,7 +104,8 @@ func (t *tagger) check(reader any, values ...*graph.Value) {
 			case tags == nil:
 				t.err = &UnsoundError{v.Name, fmt.Sprintf("is read by %v before it is written", reader)}
 			case tags[i] != tagIn(place):
-				t.err = &UnsoundError{v.Name, fmt.Sprintf("is overwritten by %v while %v needs it", t.writers[segment], reader)}
+				fault := fmt.Sprintf("is overwritten by %v while %v needs it", t.writers[segment], reader)
+				t.err = &UnsoundError{v.Name, fault}
 			}
 			i++
 		})

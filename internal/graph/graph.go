@@ -122,6 +122,14 @@ func (n *Node) Input(i int) *Value {
 	return n.Inputs[i]
 }
 
+// Output returns the i'th output, or nil if it is absent.
+func (n *Node) Output(i int) *Value {
+	if i < 0 || i >= len(n.Outputs) {
+		return nil
+	}
+	return n.Outputs[i]
+}
+
 // Constant reports whether n only computes constants.
 func (n *Node) Constant() bool {
 	for _, v := range n.Outputs {

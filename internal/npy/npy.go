@@ -37,7 +37,9 @@ func Decode(file []byte) (graph.Tensor, error) {
 	if err != nil {
 		return graph.Tensor{}, err
 	}
-	descr, order, shape := descrEntry.FindStringSubmatch(header), orderEntry.FindStringSubmatch(header), shapeEntry.FindStringSubmatch(header)
+	descr := descrEntry.FindStringSubmatch(header)
+	order := orderEntry.FindStringSubmatch(header)
+	shape := shapeEntry.FindStringSubmatch(header)
 	if descr == nil || order == nil || shape == nil {
 		return graph.Tensor{}, errors.New("the header does not describe a plain array; save one with numpy.save")
 	}

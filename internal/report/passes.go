@@ -12,7 +12,9 @@ import (
 
 // Passes describes the passes that p recorded, at the sizes that it was compiled for.
 func Passes(header stats.Header, p *target.Program) (*stats.Passes, error) {
-	out := &stats.Passes{Header: header, FoldLibrary: folds(p.Passes.LibraryFolds), FoldBuiltin: folds(p.Passes.BuiltinFolds)}
+	out := &stats.Passes{Header: header}
+	out.FoldLibrary = folds(p.Passes.LibraryFolds)
+	out.FoldBuiltin = folds(p.Passes.BuiltinFolds)
 	b := p.Env.Binding()
 	for _, row := range p.Passes.Rows {
 		described := stats.Pass{Name: row.Name, Disabled: row.Disabled, Nodes: row.Nodes, Time: row.Time}

@@ -48,7 +48,8 @@ func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 	}
 	name := cmp.Or(p.Graph.Name, header.Model)
 	for _, s := range memory.Streams {
-		in.Streams = append(in.Streams, stats.StreamMemory{Graph: name, Controls: s.Controls, Scratchpads: s.Scratchpads})
+		stream := stats.StreamMemory{Graph: name, Controls: s.Controls, Scratchpads: s.Scratchpads}
+		in.Streams = append(in.Streams, stream)
 	}
 	switch {
 	case quick:
@@ -79,12 +80,19 @@ func listRows(in *stats.Input) {
 	in.Tensors = make([]stats.Tensor, len(in.Needs))
 	for i, n := range in.Needs {
 		in.Needs[i].Tensors = []int{i}
-		in.Tensors[i] = stats.Tensor{ID: n.Name, Name: n.Name, DType: graph.Uint8.String(), Shape: []int64{n.Size}, Bytes: n.Size,
-			Exact: true, Kind: stats.KindActivation, Producer: n.Start, LastReader: n.End - 1}
+		in.Tensors[i] = stats.Tensor{
+			ID: n.Name, Name: n.Name, Kind: stats.KindActivation,
+			DType: graph.Uint8.String(), Shape: []int64{n.Size}, Bytes: n.Size, Exact: true,
+			Producer: n.Start, LastReader: n.End - 1,
+		}
 	}
 }
 
-var kinds = map[graph.Kind]stats.Kind{graph.Input: stats.KindInput, graph.Constant: stats.KindConstant, graph.State: stats.KindState}
+var kinds = map[graph.Kind]stats.Kind{
+	graph.Input:    stats.KindInput,
+	graph.Constant: stats.KindConstant,
+	graph.State:    stats.KindState,
+}
 
 func listTensors(in *stats.Input, p *target.Program, b dim.Binding) {
 	in.Tensors = make([]stats.Tensor, 0, len(p.Values))

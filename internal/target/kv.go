@@ -7,6 +7,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 )
 
 // KVPair is one tensor of an attention cache, before and after a call.
@@ -35,7 +36,7 @@ func findKV(g *graph.Graph) []KVPair {
 		outputs[pairKey(v.Name)] = v
 	}
 	for _, n := range g.Nodes {
-		if n.Op == "Assign" {
+		if n.Op == op.Assign {
 			assigned[graph.Attr(n, "variable", "")] = n.Input(0)
 		}
 	}

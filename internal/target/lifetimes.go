@@ -1,6 +1,9 @@
 package target
 
-import "github.com/memstat/memstat/internal/graph"
+import (
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/op"
+)
 
 // RegionsAsWritten numbers the nodes in order, and makes every input and activation a region of its own.
 func (p *Program) RegionsAsWritten() {
@@ -16,7 +19,7 @@ func (p *Program) RegionsAsWritten() {
 	}
 	// State that nodes read and write is an input and an output; any other lies outside the arena.
 	for n := range p.Graph.AllNodes() {
-		if n.Op == "Assign" {
+		if n.Op == op.Assign {
 			l.touch(n.Input(0), last)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/graph/pass"
 )
 
 // CountWeights counts every stored constant as used in place, and every constant
@@ -22,7 +23,7 @@ func (p *Program) CountWeights() {
 	cached := make([]bool, p.NumValues)
 	read := func(values []*graph.Value) {
 		for _, v := range values {
-			for v != nil && v.Producer != nil && v.Kind == graph.Constant && ops.Lookup(v.Producer.Op).Storage == ops.View {
+			for pass.IsConstant(v) && v.Producer != nil && ops.Lookup(v.Producer.Op).Storage == ops.View {
 				v = v.Producer.Input(0)
 			}
 			if v != nil && v.Kind == graph.Constant && v.Weight == nil && !cached[v.ID] {

@@ -106,9 +106,11 @@ func pairs(best Trial, singles []Trial) (sets [][]Change) {
 }
 
 // improvements returns the trials that save enough over the best of the simpler ones, the least RAM first.
+// One that needs a higher limit saves nothing, since the limit is what people set.
 func improvements(trials []Trial, best Trial) (better []Trial) {
 	for _, t := range trials {
-		if float64(t.RAM.Bytes) < float64(best.RAM.Bytes)*(1-worthwhile) {
+		saves := float64(t.RAM.Bytes) < float64(best.RAM.Bytes)*(1-worthwhile)
+		if saves && t.RAM.LimitBytes <= best.RAM.LimitBytes {
 			better = append(better, t)
 		}
 	}

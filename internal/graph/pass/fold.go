@@ -134,7 +134,8 @@ func smallOperands(n *graph.Node) (*ops.Context, bool) {
 	if slices.ContainsFunc(n.Inputs, large) || slices.ContainsFunc(n.Outputs, large) {
 		return nil, false
 	}
-	c := &ops.Context{Node: n, In: make([]graph.Tensor, len(n.Inputs)), Scratch: func(size int) []byte { return make([]byte, size) }}
+	c := &ops.Context{Node: n, In: make([]graph.Tensor, len(n.Inputs))}
+	c.Scratch = func(size int) []byte { return make([]byte, size) }
 	for i, v := range n.Inputs {
 		if v == nil {
 			continue

@@ -19,7 +19,8 @@ func IsConstant(v *graph.Value) bool { return v != nil && v.Kind == graph.Consta
 
 // Result returns n's output, if it has just one.
 func Result(n *graph.Node) *graph.Value {
-	if n == nil || len(n.Outputs) == 0 || slices.ContainsFunc(n.Outputs[1:], func(v *graph.Value) bool { return v != nil }) {
+	present := func(v *graph.Value) bool { return v != nil }
+	if n == nil || len(n.Outputs) == 0 || slices.ContainsFunc(n.Outputs[1:], present) {
 		return nil
 	}
 	return n.Outputs[0]
@@ -43,7 +44,7 @@ func Parts(n *graph.Node) []*graph.Node {
 
 // IsView reports whether n's result is the very bytes of its first input.
 func IsView(n *graph.Node) bool {
-	return n != nil && n.Input(0) != nil && len(n.Outputs) > 0 && n.Outputs[0] != nil && ops.Lookup(n.Op).Storage == ops.View
+	return n != nil && n.Input(0) != nil && n.Output(0) != nil && ops.Lookup(n.Op).Storage == ops.View
 }
 
 // Operand returns n's one input that is not constant, or nil if it has none or several.
@@ -119,6 +120,6 @@ func wellFormed(n *graph.Node) bool {
 		return true
 	}
 	hasInputs := len(n.Inputs) >= least && !slices.Contains(n.Inputs[:least], nil)
-	hasOutput := len(n.Outputs) > 0 && n.Outputs[0] != nil
+	hasOutput := n.Output(0) != nil
 	return hasInputs && (hasOutput || n.Op == op.Assign)
 }

@@ -135,19 +135,24 @@ func (u *Unit) Replace(n *graph.Node, with ...*graph.Node) { u.swaps[n] = with }
 
 // Like returns a new value with v's kind and shape, named after it.
 func (u *Unit) Like(v *graph.Value, suffix string, t graph.DType) *graph.Value {
-	made := &graph.Value{ID: u.NumValues, Key: v.Key + "/" + suffix, Name: v.Name + "/" + suffix, Kind: graph.Activation, Type: t, Shape: v.Shape}
+	made := &graph.Value{ID: u.NumValues, Kind: graph.Activation, Type: t, Shape: v.Shape}
+	made.Key = v.Key + "/" + suffix
+	made.Name = v.Name + "/" + suffix
 	if v.Kind == graph.Constant {
 		made.Kind = graph.Constant
 	}
 	u.NumValues++
-	u.Made, u.uses = append(u.Made, made), append(u.uses, Use{})
+	u.Made = append(u.Made, made)
+	u.uses = append(u.uses, Use{})
 	return made
 }
 
 // Apply returns a new node that computes out.
 func Apply(name graph.Op, attrs graph.Attrs, out *graph.Value, inputs ...*graph.Value) *graph.Node {
-	out.Producer = &graph.Node{Name: out.Name, Op: name, Type: string(name), Attrs: attrs, Inputs: inputs, Outputs: []*graph.Value{out}}
-	return out.Producer
+	n := &graph.Node{Name: out.Name, Op: name, Type: string(name), Attrs: attrs, Inputs: inputs}
+	n.Outputs = []*graph.Value{out}
+	out.Producer = n
+	return n
 }
 
 // Repeat returns a node like n that computes out from another first input.
@@ -162,8 +167,10 @@ func Repeat(n *graph.Node, out, in *graph.Value) *graph.Node {
 // The caller adds the node that turns it into the old one.
 func (u *Unit) Detach(n *graph.Node, i int, suffix string, t graph.DType) *graph.Value {
 	inner := u.Like(n.Outputs[i], suffix, t)
-	inner.Producer, u.uses[n.Outputs[i].ID].Alias = n, inner
-	if n.Outputs[i] = inner; len(n.Parts) > 0 {
+	inner.Producer = n
+	u.Use(n.Outputs[i]).Alias = inner
+	n.Outputs[i] = inner
+	if len(n.Parts) > 0 {
 		n.Parts[len(n.Parts)-1].Outputs[i] = inner
 	}
 	return inner
@@ -173,7 +180,8 @@ func (u *Unit) Detach(n *graph.Node, i int, suffix string, t graph.DType) *graph
 func SetAttr(n *graph.Node, name string, value any) {
 	attrs := graph.Attrs{}
 	maps.Copy(attrs, n.Attrs)
-	attrs[name], n.Attrs = value, attrs
+	attrs[name] = value
+	n.Attrs = attrs
 }
 
 // Reader returns the only node that reads n's only output, or nil.
@@ -194,7 +202,8 @@ func (u *Unit) Feeder(v *graph.Value) *graph.Node {
 
 // InOrder sorts nodes of one graph as it has them.
 func (u *Unit) InOrder(nodes []*graph.Node) []*graph.Node {
-	slices.SortFunc(nodes, func(a, b *graph.Node) int { return cmp.Compare(u.uses[a.Outputs[0].ID].At, u.uses[b.Outputs[0].ID].At) })
+	position := func(n *graph.Node) int { return u.Use(n.Outputs[0]).At }
+	slices.SortFunc(nodes, func(a, b *graph.Node) int { return cmp.Compare(position(a), position(b)) })
 	return slices.Compact(nodes)
 }
 
@@ -226,14 +235,16 @@ func (u *Unit) Fuse(as graph.Node, nodes ...*graph.Node) *graph.Node {
 		return nil
 	}
 	last := nodes[len(nodes)-1]
-	fused := &graph.Node{Name: cmp.Or(as.Name, last.Label()), Op: as.Op, Type: as.Type, Attrs: as.Attrs, Outputs: slices.Clone(last.Outputs)}
+	fused := &graph.Node{Name: cmp.Or(as.Name, last.Label()), Op: as.Op, Type: as.Type, Attrs: as.Attrs}
+	fused.Outputs = slices.Clone(last.Outputs)
 	u.stamp++
 	for _, n := range nodes {
 		for v := range Present(n.Inputs) {
 			if use := &u.uses[v.ID]; use.stamp == u.stamp {
 				use.Count--
 			} else {
-				use.stamp, use.Reader = u.stamp, fused
+				use.stamp = u.stamp
+				use.Reader = fused
 				fused.Inputs = append(fused.Inputs, v)
 			}
 		}
