@@ -39,7 +39,7 @@ type Statistics struct {
 	MaxRegionSize int64
 }
 
-// A ManagerSnapshot is a manager's statistics and the layout behind them.
+// A ManagerSnapshot is a manager's statistics and the placements behind them.
 type ManagerSnapshot struct {
 	Statistics
 	Blocks  []int64     // the size of each block
@@ -71,7 +71,7 @@ type CacheSnapshot struct {
 
 var errTooLarge = errors.New("the sizes add up to more than 63 bits can hold")
 
-// Inspect returns the statistics and layout of a control that was made with
+// Inspect returns the statistics and placements of a control that was made with
 // [Options.Statistics]. Nothing may use the control meanwhile.
 func Inspect(c *Control) (Snapshot, error) {
 	if !c.options.Statistics {
@@ -155,7 +155,7 @@ func inspectIO(m *ioManager) ManagerSnapshot {
 	return s
 }
 
-// summarize derives a manager's statistics from its layout.
+// summarize derives a manager's statistics from its placements.
 func summarize(s *ManagerSnapshot) error {
 	s.TotalRegions, s.UniqueBlocks = len(s.Regions), len(s.Blocks)
 	for _, size := range s.Blocks {

@@ -84,7 +84,8 @@ func (m *members) place(rule pack.Rule, regions []pack.Region) (pack.Plan, error
 		return plan, fmt.Errorf("%v: %s", m.entries[e.Index], e.Reason)
 	}
 	if v, ok := errors.AsType[*pack.Violation](err); ok && v.Fault == pack.Collision {
-		return plan, fmt.Errorf("%v and %v are fixed at offsets that collide at step %d", m.entries[v.Index], m.entries[v.Other], v.Step)
+		first, second := m.entries[v.Index], m.entries[v.Other]
+		return plan, fmt.Errorf("%v and %v are fixed at offsets that collide at step %d", first, second, v.Step)
 	}
 	if err == nil && len(plan.Offsets) != len(regions) {
 		err = fmt.Errorf("the packing rule gave %d offsets for %d regions", len(plan.Offsets), len(regions))

@@ -74,7 +74,13 @@ func pick(regions []pack.Region, indices []int) []pack.Region {
 // planPool gives a pool and its members their best plan: the runtime's own, unless a search does as well.
 func (r *Report) planPool(pool *Pool, regions []pack.Region, best pack.Rule, members []int, quick bool) error {
 	pool.BestBytes = pool.RuntimeBytes
-	pool.Optimal = add(pool.LowerBoundBytes, pool.PaddingBytes) == pool.RuntimeBytes
+	least := pool.LowerBoundBytes
+	for _, region := range regions {
+		if region.Fixed {
+			least = max(least, region.Offset+region.Size)
+		}
+	}
+	pool.Optimal = add(least, pool.PaddingBytes) == pool.RuntimeBytes
 	for _, i := range members {
 		r.Regions[i].BestOffset = add(pool.BestOffset, r.Regions[i].Offset-pool.Offset)
 	}

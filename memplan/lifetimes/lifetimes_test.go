@@ -3,6 +3,7 @@ package lifetimes
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -134,7 +135,8 @@ func TestBadGaps(t *testing.T) {
 		"1-2@50:40":              "not within the 100 bytes",
 	} {
 		_, err := Read(strings.NewReader(withGaps + "a,0,10,100," + cell))
-		if err == nil || !strings.HasPrefix(err.Error(), `buffer "a" on line 2: `) || !strings.Contains(err.Error(), want) {
+		got := fmt.Sprint(err)
+		if !strings.HasPrefix(got, `buffer "a" on line 2: `) || !strings.Contains(got, want) {
 			t.Errorf("%s: got %v, want %q", cell, err, want)
 		}
 	}

@@ -21,6 +21,8 @@ const maxColumns = 256
 // maxRows keeps the search for a plan within 2 GiB.
 const maxRows = 4_000_000
 
+const tooManyRows = "line %d: the list has more than %d buffers, which is the limit"
+
 const usualHeader = "id,lower,upper,size"
 
 // Sniff reports whether a file that begins with these bytes looks like a list:
@@ -68,7 +70,7 @@ func Read(r io.Reader) (*List, error) {
 		} else if err != nil {
 			return nil, err
 		} else if len(l.IDs) == maxRows {
-			return nil, fmt.Errorf("line %d: the list has more than %d buffers, which is the limit", rows.Line(), maxRows)
+			return nil, fmt.Errorf(tooManyRows, rows.Line(), maxRows)
 		}
 		if err := l.readRow(rows, row); err != nil {
 			return nil, fmt.Errorf("%s: %w", l.describe(len(l.IDs)-1), err)
@@ -151,7 +153,8 @@ func (l *List) readRow(rows *sheet.Reader, row []string) error {
 		hint := fmt.Sprintf("is there a %q inside a cell?", rows.Separator())
 		return fmt.Errorf("it has %d cells under a header of %d; %s", len(row), len(l.header), hint)
 	case problem == nil && r.End <= r.Start:
-		return fmt.Errorf("the lifetime [%d, %d) is empty; upper is exclusive, so it must be above lower", r.Start, r.End)
+		const rule = "upper is exclusive, so it must be above lower"
+		return fmt.Errorf("the lifetime [%d, %d) is empty; %s", r.Start, r.End, rule)
 	}
 	return problem
 }

@@ -160,7 +160,7 @@ func (a *attempt) search(k int32, round int) {
 	if a.rng.Float64() < warmStartOdds {
 		last = a.plans[k].offsets
 	} else if a.rng.Float64() < glueOdds && a.uses(useGlue) {
-		coarse, refine = p.glued(a.rng, &a.meter, a.uses(usePinwheels))
+		coarse, refine = p.glued(a.rng, &a.meter)
 	}
 
 	s := newSearch(coarse, &a.meter, a.techniques)

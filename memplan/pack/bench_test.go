@@ -64,8 +64,12 @@ func BenchmarkTraces(b *testing.B) {
 
 func BenchmarkTraining(b *testing.B) {
 	for seed := range 5 {
-		b.Run(fmt.Sprint("100k/", seed), func(b *testing.B) { benchmarkSmallest(b, 2*time.Second, generate.Training(100_000, seed)) })
-		b.Run(fmt.Sprint("1M/", seed), func(b *testing.B) { benchmarkSmallest(b, 10*time.Second, generate.Training(1_000_000, seed)) })
+		b.Run(fmt.Sprint("100k/", seed), func(b *testing.B) {
+			benchmarkSmallest(b, 2*time.Second, generate.Training(100_000, seed))
+		})
+		b.Run(fmt.Sprint("1M/", seed), func(b *testing.B) {
+			benchmarkSmallest(b, 10*time.Second, generate.Training(1_000_000, seed))
+		})
 	}
 }
 
@@ -85,6 +89,19 @@ func BenchmarkCut(b *testing.B) {
 	}
 }
 
+// BenchmarkFixed places 80,000 regions of which half are fixed, with small gaps between them.
+func BenchmarkFixed(b *testing.B) {
+	regions := halfFixed(80_000)
+	b.Run("largest_first", func(b *testing.B) {
+		for b.Loop() {
+			if _, err := pack.LargestFirst(regions); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+	b.Run("limit_100ms", func(b *testing.B) { benchmarkSmallest(b, 100*time.Millisecond, regions) })
+}
+
 // excess returns by how many percent a plan is above its bound.
 func excess(plan pack.Plan) float64 { return 100 * float64(plan.Size-plan.Bound) / float64(plan.Bound) }
 
@@ -92,18 +109,20 @@ func excess(plan pack.Plan) float64 { return 100 * float64(plan.Size-plan.Bound)
 // a cut or churn list is its bound. Seeds from 1,000,000 up were not used for tuning.
 func BenchmarkCrowded(b *testing.B) {
 	const firstSeed = 1_000_000
+	sizes := []int{3000, 1500, 6000, 12_000, 20_000} // each has its own seed
 	for _, run := range []struct {
+		name    string
 		limit   time.Duration
 		threads int
 		sizes   []int
 	}{
-		{time.Second, 0, crowdedSizes},
-		{3 * time.Second, 0, crowdedSizes},
-		{3 * time.Second, 1, crowdedSizes},
-		{30 * time.Second, 0, crowdedSizes},
+		{"1s", time.Second, 0, sizes},
+		{"3s", 3 * time.Second, 0, sizes},
+		{"3s_one_thread", 3 * time.Second, 1, sizes},
+		{"30s", 30 * time.Second, 0, sizes[:1]},
 	} {
 		for _, kind := range []string{"cut", "churn", "serve"} {
-			b.Run(fmt.Sprintf("%v/threads=%d/%s", run.limit, run.threads, kind), func(b *testing.B) {
+			b.Run(run.name+"/"+kind, func(b *testing.B) {
 				for b.Loop() {
 					var sum float64
 					for k, size := range run.sizes {
@@ -120,8 +139,6 @@ func BenchmarkCrowded(b *testing.B) {
 		}
 	}
 }
-
-var crowdedSizes = []int{1500, 3000, 6000, 12_000, 20_000}
 
 // BenchmarkAblation leaves out each technique in turn. It counts work in place of time, so its plans are repeatable.
 func BenchmarkAblation(b *testing.B) {

@@ -59,8 +59,9 @@ func TestClaimsHoldAgainstBruteForce(t *testing.T) {
 		for capacity := max(plan.Size-1, 0); capacity <= plan.Size; capacity++ {
 			got, err := pack.Solve(t.Context(), regions, pack.Options{Capacity: &capacity, Threads: 1})
 			mustBeValid(t, regions, got, err)
-			if fits := capacity == plan.Size; fits != (got.Size <= capacity) || fits == (got.Status == pack.Infeasible) {
-				t.Fatalf("seed %d: capacity %d gave %d bytes, %v; the optimum is %d", seed, capacity, got.Size, got.Status, plan.Size)
+			fits := capacity == plan.Size
+			if fits != (got.Size <= capacity) || fits == (got.Status == pack.Infeasible) {
+				t.Fatalf("seed %d: capacity %d gave %+v; the optimum is %d", seed, capacity, got, plan.Size)
 			}
 		}
 	}

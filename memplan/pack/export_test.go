@@ -8,7 +8,6 @@ var Techniques = []struct {
 	Set  techniques
 }{
 	{"nothing", 0},
-	{"pinwheels", usePinwheels},
 	{"glue", useGlue},
 	{"repair", useRepair},
 	{"basins", useBasins},

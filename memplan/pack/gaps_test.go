@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -220,9 +219,10 @@ func TestGapsRefuse(t *testing.T) {
 		"a window of 5 bytes at 4":         {{Start: 3, End: 4, Offset: 4, Size: 5}},
 	} {
 		_, solveErr := gaps.Best(regions)
-		errs := []error{solveErr, gaps.Verify(regions, []int64{0}, pack.NoCapacity)}
-		if slices.ContainsFunc(errs, func(err error) bool { return err == nil || !strings.Contains(err.Error(), want) }) {
-			t.Errorf("got %v, want %q", errs, want)
+		for _, err := range []error{solveErr, gaps.Verify(regions, []int64{0}, pack.NoCapacity)} {
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
 		}
 	}
 }

@@ -39,14 +39,13 @@ type joint struct {
 	rise       int64
 }
 
-// A gluer joins items that make up a rectangle. An item that has been absorbed has no size.
+// A gluer joins pairs of items that make up a rectangle. An item that has been absorbed has no size.
 //
 // Good plans mostly keep such items together, but a wrong joint can lose every solution.
 // So it leaves some faces open: a few at random, and those short enough to match by chance.
 type gluer struct {
 	items  []item
 	joints []joint
-	slack  []int64 // for each section, the bytes that joints may still leave empty
 
 	meter    *meter
 	rng      *rand.Rand
@@ -61,32 +60,17 @@ const (
 	mostSkip      = 0.1  // the share of joints left out at random
 	mostMinWidth  = 15   // in sections
 	mostMinSize   = 0.04 // as a share of the peak
-	holeOdds      = 0.7  // that pinwheels may lack a piece
 )
 
 // glued returns a smaller problem, and a function that turns its offsets into offsets for p.
-func (p *problem) glued(rng *rand.Rand, m *meter, pinwheels bool) (*problem, func([]int64) []int64) {
+func (p *problem) glued(rng *rand.Rand, m *meter) (*problem, func([]int64) []int64) {
 	g := &gluer{items: slices.Clone(p.items), meter: m, rng: rng}
 	g.skip = mostSkip * math.Pow(rng.Float64(), 2)
 	g.minWidth = 1 + int(mostMinWidth*rng.Float64())
 	g.minSize = int64(mostMinSize * rng.Float64() * float64(p.peak))
-	for _, load := range p.load {
-		g.slack = append(g.slack, p.peak-load)
-	}
-	holes := rng.Float64() < holeOdds && pinwheels
 	for range maxGlueRounds {
 		before := len(g.joints)
-		if pinwheels {
-			g.joinPinwheels(false)
-		}
-		eager := holes && rng.IntN(2) == 0 // a hole is weak evidence, but a pair may take a pinwheel's piece
-		if eager {
-			g.joinPinwheels(true)
-		}
 		g.joinPairs()
-		if holes && !eager && len(g.joints) == before {
-			g.joinPinwheels(true)
-		}
 		if len(g.joints) == before || !m.spend(0) {
 			break
 		}

@@ -38,7 +38,8 @@ func TestOpenVINOsSolverCases(t *testing.T) {
 				last = max(last, box[0], box[1])
 			}
 			for _, box := range c.Boxes {
-				regions = append(regions, pack.Region{Start: box[0], End: cmp.Or(box[1]+1, last+1), Size: int64(box[2])})
+				end := cmp.Or(box[1]+1, last+1)
+				regions = append(regions, pack.Region{Start: box[0], End: end, Size: int64(box[2])})
 			}
 			got, err := pack.LargestFirst(regions)
 			mustBeValid(t, regions, got, err)
@@ -61,7 +62,8 @@ func firstFitByPairs(regions []pack.Region, before func(i, j int) int) []int64 {
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortStableFunc(order, func(i, j int) int { return cmp.Or(cmp.Compare(regions[j].Size, regions[i].Size), before(i, j)) })
+	slices.SortStableFunc(order, before)
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(regions[j].Size, regions[i].Size) })
 	offsets := make([]int64, len(regions))
 	for k, i := range order {
 		for moved := true; moved; {
@@ -78,12 +80,18 @@ func firstFitByPairs(regions []pack.Region, before func(i, j int) int) []int64 {
 
 func TestGreedyRulesFollowTheirPlainForm(t *testing.T) {
 	for seed := range 60 {
-		r := [][]pack.Region{generate.Tiny(40, seed, false), generate.Cut(seed), generate.Inference(1200, seed, 0.3, 600)}[min(seed%8, 2)]
+		kinds := [][]pack.Region{
+			generate.Tiny(40, seed, false),
+			generate.Cut(seed),
+			generate.Inference(1200, seed, 0.3, 600),
+		}
+		r := kinds[min(seed%8, 2)]
+		byLifetime := func(i, j int) int { return cmp.Or(r[i].Start-r[j].Start, r[i].End-r[j].End) }
 		for name, rule := range map[string]struct {
 			plan pack.Rule
 			tie  func(i, j int) int
 		}{
-			"LargestFirst": {pack.LargestFirst, func(i, j int) int { return cmp.Or(r[i].Start-r[j].Start, r[i].End-r[j].End) }},
+			"LargestFirst": {pack.LargestFirst, byLifetime},
 			"TFLiteMicro":  {pack.TFLiteMicro, func(i, j int) int { return j - i }},
 		} {
 			if len(r) > 1000 && seed > 5 {
@@ -111,7 +119,8 @@ func TestVerifyAgreesWithPairs(t *testing.T) {
 		}
 		err := pack.Verify(regions, offsets, pack.NoCapacity)
 		v, _ := errors.AsType[*pack.Violation](err)
-		if valid != (err == nil) || !valid && !collide(regions[v.Index], regions[v.Other], offsets[v.Index], offsets[v.Other]) {
+		wronglyBlamed := v != nil && !collide(regions[v.Index], regions[v.Other], offsets[v.Index], offsets[v.Other])
+		if valid != (err == nil) || wronglyBlamed {
 			t.Fatalf("%+v at %v: %v", regions, offsets, err)
 		}
 	}

@@ -49,7 +49,6 @@ const (
 	useBasins
 	useRepair
 	useGlue
-	usePinwheels
 	useLocalSearch
 	useBarycentres
 

@@ -50,7 +50,13 @@ func (s *spans) add(x span) {
 		*s = spans{{[]span{x}, x.hi}}
 		return
 	}
-	k := set[:len(set)-1].above(x.lo - 1)
+	k := len(set) - 1
+	if last := &set[k]; last.end < x.lo && len(last.spans) < mostInChunk-1 { // the usual case, made quick
+		last.spans = append(last.spans, x)
+		last.end = x.hi
+		return
+	}
+	k = set[:k].above(x.lo - 1)
 	// Later chunks that x touches are joined to this one.
 	for k+1 < len(set) && set[k].end < x.hi && set[k+1].spans[0].lo <= x.hi {
 		set[k] = chunk{append(set[k].spans, set[k+1].spans...), set[k+1].end}

@@ -1,6 +1,7 @@
 """Run `memstat plan` and other solvers on the same lifetime lists. See docs/benchmarks.md.
 
 Needs memstat on the path, and the omnimalloc package. With --capacity, needs minimalloc on the path.
+With --crowded, needs go, to generate the lists of BenchmarkCrowded.
 """
 
 import argparse
@@ -18,6 +19,11 @@ from statistics import mean
 import omnimalloc
 from omnimalloc import allocators
 
+ROOT = Path(__file__).parents[2]
+CROWDED_KINDS = ("cut", "churn", "serve")
+CROWDED_SIZES = (3000, 1500, 6000, 12000, 20000)
+FIRST_SEED = 1_000_000
+
 
 def memstat(path: Path, seconds: float) -> dict[str, int]:
     command = ["memstat", "plan", str(path), f"--time-limit={seconds}s", "--format=json"]
@@ -34,12 +40,13 @@ def peer(allocator: allocators.BaseAllocator, path: Path) -> int:
     return int(omnimalloc.allocate(omnimalloc.Pool(id=0, allocations=buffers), allocator=allocator).size)
 
 
-def minimise(paths: list[Path], seconds: float) -> None:
+def minimise(paths: list[Path], seconds: float, omni: bool = True) -> None:
     solvers: dict[str, Callable[[Path], int]] = {
         "memstat": lambda path: memstat(path, seconds)["best_bytes"],
-        "omni": partial(peer, allocators.OmniAllocator()),
         "supermalloc": partial(peer, allocators.SupermallocAllocator(timeout=seconds)),
     }
+    if omni:
+        solvers["omni"] = partial(peer, allocators.OmniAllocator())
     ratios: dict[str, list[float]] = {name: [] for name in solvers}
     for path in paths:
         bound = memstat(path, 0.001)["lower_bound_bytes"]
@@ -50,6 +57,19 @@ def minimise(paths: list[Path], seconds: float) -> None:
             print(f"{path.name} {name}: {size} bytes, {size - bound} over, {time.perf_counter() - start:.2f} s")
     for name, found in ratios.items():
         print(f"{name}: {found.count(1)} of {len(found)} at the bound, mean {mean(found):.4f}")
+    behind = sum(own > other for own, other in zip(ratios["memstat"], ratios["supermalloc"], strict=True))
+    print(f"memstat is behind supermalloc on {behind} of {len(paths)}")
+
+
+def crowded(seconds: float) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in CROWDED_KINDS:
+            paths = [Path(folder, f"{kind}{size}.csv") for size in CROWDED_SIZES]
+            for seed, (size, path) in enumerate(zip(CROWDED_SIZES, paths, strict=True), FIRST_SEED):
+                flags = [f"-crowded={kind}", f"-n={size}", f"-seed={seed}"]
+                command = ["go", "run", "./internal/generate/instance", *flags]
+                path.write_bytes(subprocess.check_output(command, cwd=ROOT))
+            minimise(paths, seconds, omni=False)
 
 
 def fit(paths: list[Path], capacity: int) -> None:
@@ -66,11 +86,16 @@ def fit(paths: list[Path], capacity: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lists", nargs="+", type=Path)
+    parser.add_argument("lists", nargs="*", type=Path)
     parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--capacity", type=int, help="time how long it takes to fit this many bytes")
+    parser.add_argument("--crowded", action="store_true", help="generate crowded lists in place of reading any")
     args = parser.parse_args()
-    if args.capacity:
+    if args.crowded == bool(args.lists):
+        parser.error("give either lists or --crowded")
+    if args.crowded:
+        crowded(args.seconds)
+    elif args.capacity:
         fit(args.lists, args.capacity)
     else:
         minimise(args.lists, args.seconds)
