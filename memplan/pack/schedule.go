@@ -19,21 +19,25 @@ type schedule struct {
 	locals []*localSearch // for each part; nil until it has had a turn
 }
 
+// These were tuned on crowded lists and on graphs: judge a change by BenchmarkCrowded and BenchmarkAblation.
 const (
-	// A plan is crowded if it is more than 1/crowdedExcess above the bound. Greedy plans of real graphs seldom are.
-	crowdedExcess = 100
+	// A part is crowded if it has at least crowdedItems, and either its mean load is crowdedLoad of its
+	// peak or its greedy plans are crowdedExcess above the bound. The exact search does better on the rest.
+	crowdedItems  = 500
+	crowdedLoad   = 0.85
+	crowdedExcess = 0.08
+
+	// The local search does not start on a plan that is within leastLocalExcess of the bound.
+	leastLocalExcess = 0.01
 	// mostLocalCells limits a part's lifetimes together, in sections, and so the local search to about 100 MB.
 	mostLocalCells = 4_000_000
 
-	// The exact search often solves a part of under smallItems outright. There it has
-	// a head start of about a second, and afterwards more of the work than the local search.
-	smallItems     = 500
-	smallHeadStart = 400_000_000
-	// The work of the attempts' turn, as a multiple of the local search's patience.
-	smallAttemptShare = 2
-	largeAttemptShare = 0.125
 	// The local search may spend on one step half of all the work so far, and at least leastPatience.
 	leastPatience = 100_000_000
+	// The attempts' turn is a multiple of that patience. Unless the part is crowded, they also start a second ahead.
+	usualAttemptShare   = 2
+	crowdedAttemptShare = 0.125
+	headStart           = 400_000_000
 
 	// The sweeps by barycentres get sweepWork, and sweepWorkPerCell more for each section of each lifetime.
 	sweepWork        = 40_000_000
@@ -42,35 +46,31 @@ const (
 
 // run improves the incumbent until it is final, or time or work runs out.
 func (s *schedule) run() {
-	s.locals = make([]*localSearch, len(s.parts))
 	s.race(1, unbounded)
-	if s.goOn() {
-		s.open()
+	if !s.goOn() {
+		return
+	}
+	for end := s.parts[s.highestPart()].firstSearch(); s.goOn() && s.number < end; {
+		s.race(end, unbounded)
+	}
+	if !s.goOn() {
+		return
+	}
+
+	s.locals = make([]*localSearch, len(s.parts))
+	crowded := s.crowded(s.highestPart())
+	if !crowded {
+		s.attemptFor(headStart)
 	}
 	// The local search goes on for as long as it gains, and then the attempts have a turn.
 	for s.goOn() {
 		patience := max(leastPatience, s.work/2)
 		s.lowerLocally(patience)
-		if !s.goOn() {
-			return
-		}
-		share := float64(smallAttemptShare)
-		if k := s.highestPart(); len(s.parts[k].items) >= smallItems && s.crowded(k) {
-			share = largeAttemptShare
+		share := float64(usualAttemptShare)
+		if crowded && s.goOn() && s.suitsLocalSearch(s.highestPart()) {
+			share = crowdedAttemptShare
 		}
 		s.attemptFor(int64(share * float64(patience)))
-	}
-}
-
-// open makes the attempts that come before any local search.
-func (s *schedule) open() {
-	p := s.parts[s.highestPart()]
-	if len(p.items) < smallItems {
-		s.attemptFor(smallHeadStart)
-		return
-	}
-	for s.goOn() && s.number < p.firstSearch() {
-		s.race(p.firstSearch(), unbounded)
 	}
 }
 
@@ -103,18 +103,32 @@ func (s *schedule) accept(next incumbent) {
 	s.best = next
 }
 
-// crowded reports whether part k is work for the local search.
+// excess returns by what share the plan of part k is above the size that no plan can beat.
+func (s *schedule) excess(k int) float64 {
+	return float64(s.best.plans[k].top-s.best.lower) / float64(s.best.lower)
+}
+
+// crowded reports whether the local search should go first on part k.
 func (s *schedule) crowded(k int) bool {
+	p := s.parts[k]
+	var sum float64
+	for _, load := range p.load {
+		sum += float64(load)
+	}
+	full := sum >= crowdedLoad*float64(p.peak)*float64(p.sections)
+	return len(p.items) >= crowdedItems && (full || s.excess(k) >= crowdedExcess)
+}
+
+func (s *schedule) suitsLocalSearch(k int) bool {
 	if s.locals[k] != nil {
 		return true
 	}
 	p := s.parts[k]
 	fits := len(p.items) <= maxSearchItems && p.cells() <= mostLocalCells
-	excess := s.best.plans[k].top - s.best.lower
-	return fits && excess > s.best.lower/crowdedExcess && s.uses(useLocalSearch)
+	return fits && s.excess(k) > leastLocalExcess && s.uses(useLocalSearch)
 }
 
-// lowerLocally makes steps of the local search on whichever part is highest, until one is not crowded or a step fails.
+// lowerLocally makes steps of the local search on whichever part is highest, until one fails or does not suit.
 func (s *schedule) lowerLocally(patience int64) {
 	for k, local := range s.locals {
 		if plan := s.best.plans[k]; local != nil && plan.top < s.parts[k].base+local.top(local.complete) {
@@ -123,7 +137,7 @@ func (s *schedule) lowerLocally(patience int64) {
 	}
 	for stepped := true; stepped && s.goOn(); {
 		k := s.highestPart()
-		if !s.crowded(k) {
+		if !s.suitsLocalSearch(k) {
 			return
 		}
 		p := s.parts[k]
