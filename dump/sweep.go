@@ -56,10 +56,14 @@ func sayPlateau(p *page.Page, s *stats.Sweep) {
 	at := s.Plateau.Point
 	held := s.Points[at].Activations.RuntimeBytes
 	p.Section("")
+	if last := s.Points[len(s.Points)-1].RAM; last != nil {
+p.Say("Over all these requests the RAM reaches %s. %s: %s.",
+bytesize.Format(last.Bytes), capitalise(limitName(last)), bytesize.Full(last.LimitBytes))
+}
 	if at == len(s.Points)-1 {
-		p.Say("Held memory was still growing at the last point, where it reached %s.", bytesize.Format(held))
+		p.Say("The memory held for activations was still growing at the last point, at %s.", bytesize.Format(held))
 	} else {
-		p.Say("Held memory levels off at %s from point %d of %d (%s).",
+		p.Say("The memory held for activations levels off at %s from point %d of %d (%s).",
 			bytesize.Format(held), at+1, len(s.Points), pairsText(s.Points[at].Dims))
 	}
 	need := s.Plateau.NeedBytes

@@ -91,8 +91,14 @@ func (s *session) leadWithTuning(ctx context.Context, r *stats.Report) error {
 			settings = append(settings, "--set "+name+"="+best.Settings[name])
 		}
 	}
-	sentence := fmt.Sprintf("With %s the RAM falls by %s, to %s. memstat tune says how, and at what cost.",
-		strings.Join(settings, " "), bytesize.Percent(best.SavedBytes, r.RAM.Bytes), bytesize.Format(best.RAM.Bytes))
+	var code []string
+	for _, line := range best.How {
+		statement, _, _ := strings.Cut(line, "  # ")
+		code = append(code, statement)
+	}
+	sentence := fmt.Sprintf("With %s the RAM falls by %s, to %s. That is %s; memstat tune gives its cost.",
+		strings.Join(settings, " "), bytesize.Percent(best.SavedBytes, r.RAM.Bytes), bytesize.Format(best.RAM.Bytes),
+		strings.Join(code, " and "))
 	r.Advice = slices.Insert(r.Advice, 0, sentence)
 	return nil
 }

@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/graph"
@@ -72,6 +73,10 @@ func CompileInOrder(ctx context.Context, m *graph.Model, o Options, orders Order
 	p.Lowered, err = o.Runtime.Lower(ctx, p)
 	if err != nil {
 		return nil, err
+	}
+	if reads := o.Runtime.Reads; reads != nil && !slices.Contains(reads, m.Format) {
+		// The runtime would need the model converted, so no record of it can vouch for these figures.
+		p.Accuracy = Accuracy{stats.Estimate, stats.Estimate, stats.Estimate, stats.Estimate}
 	}
 	if o.SharedKV {
 		p.shareKV()

@@ -47,7 +47,7 @@ type Program struct {
 
 	// Accuracy says how far each part of the total can be trusted, beyond any bounds on its sizes.
 	// A part is exact only if a recorded test shows it for this runtime.
-	Accuracy struct{ Weights, Cache, Activations, State stats.Accuracy }
+	Accuracy Accuracy
 	// Rejected says, in a sentence that names the node, why the runtime would not load the model. It is "" if it would.
 	Rejected string
 	// KeepOrder says, in a sentence, why the nodes may not be reordered. It is "" if they may.
@@ -58,6 +58,9 @@ type Program struct {
 	orders Orders
 	graphs []nested
 }
+
+// Accuracy holds a label for each part of the total that is not always an estimate.
+type Accuracy struct{ Weights, Cache, Activations, State stats.Accuracy }
 
 // A Pool is memory that is planned by itself, with its own alignment and rule.
 type Pool struct {
