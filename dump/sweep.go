@@ -57,9 +57,9 @@ func sayPlateau(p *page.Page, s *stats.Sweep) {
 	held := s.Points[at].Activations.RuntimeBytes
 	p.Section("")
 	if last := s.Points[len(s.Points)-1].RAM; last != nil {
-p.Say("Over all these requests the RAM reaches %s. %s: %s.",
-bytesize.Format(last.Bytes), capitalise(limitName(last)), bytesize.Full(last.LimitBytes))
-}
+		p.Say("Over all these requests the RAM reaches %s. %s: %s.",
+			bytesize.Format(last.Bytes), capitalise(limitName(last)), bytesize.Full(last.LimitBytes))
+	}
 	if at == len(s.Points)-1 {
 		p.Say("The memory held for activations was still growing at the last point, at %s.", bytesize.Format(held))
 	} else {
