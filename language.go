@@ -25,7 +25,8 @@ func (m *Model) findLanguage() {
 	var err error
 	m.language, err = llm.Find(m.graph.Graph, m.path)
 	if err != nil {
-		m.graph.Notes = append(m.graph.Notes, fmt.Sprintf("The model may have a limit on its context that is not checked: %v.", err))
+		note := fmt.Sprintf("The model may have a limit on its context that is not checked: %v.", err)
+		m.graph.Notes = append(m.graph.Notes, note)
 	}
 }
 

@@ -65,7 +65,8 @@ func layPhases(p *page.Page, f *stats.Fit) {
 			ram = bytesize.Format(phase.RAM.Bytes)
 			limit = bytesize.Format(phase.RAM.LimitBytes)
 		}
-		t.Row(phase.Name, bytesize.Commas(phase.PastTokens), bytesize.Commas(phase.NewTokens), ram, limit, bytesize.Format(phase.TotalBytes))
+		past, tokens := bytesize.Commas(phase.PastTokens), bytesize.Commas(phase.NewTokens)
+		t.Row(phase.Name, past, tokens, ram, limit, bytesize.Format(phase.TotalBytes))
 	}
 	switch gain := f.SmallerChunk; {
 	case !f.Fits:

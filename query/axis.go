@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -24,8 +25,10 @@ func ParseAxis(dim, values string) (Axis, error) {
 	axis := Axis{Dim: dim}
 	for text := range strings.SplitSeq(values, ",") {
 		text = strings.TrimSpace(text)
+		// Three digits that start with 0, as in 1,024, are surely the rest of a number.
 		if len(axis.Values) > 0 && len(text) == 3 && text[0] == '0' && item.MatchString(text) {
-			return Axis{}, fmt.Errorf("%s=%s: commas separate values, so write numbers without thousands separators", dim, values)
+			const advice = "commas separate values, so write numbers without thousands separators"
+			return Axis{}, fmt.Errorf("%s=%s: %s", dim, values, advice)
 		}
 		if err := axis.add(text); err != nil {
 			return Axis{}, fmt.Errorf("%s=%s: %w", dim, values, err)
@@ -39,25 +42,20 @@ func (a *Axis) add(text string) error {
 	if m == nil {
 		return fmt.Errorf("%q is not a number or a range such as 1..8, 128..512:64 or 1..1024:x2", text)
 	}
-	numbers := [3]int64{0, -1, 1}
-	for i, digits := range []string{m[1], m[2], m[4]} {
-		var err error
-		if digits == "" {
-			continue
-		} else if numbers[i], err = strconv.ParseInt(digits, 10, 64); err != nil {
-			return fmt.Errorf("%s is too large", digits)
-		}
+	first, errFirst := parseNumber(m[1], 0)
+	last, errLast := parseNumber(m[2], first)
+	step, errStep := parseNumber(m[4], 1)
+	if err := cmp.Or(errFirst, errLast, errStep); err != nil {
+		return err
 	}
-	value, last, step, multiply := numbers[0], numbers[1], numbers[2], m[3] != ""
+	multiply := m[3] != ""
 	switch {
-	case last < 0:
-		last = value
-	case last < value:
+	case last < first:
 		return fmt.Errorf("the range %s ends before it starts", text)
-	case step == 0 || multiply && (step == 1 || value == 0):
+	case step == 0 || multiply && (step == 1 || first == 0):
 		return fmt.Errorf("the range %s never moves", text)
 	}
-	for len(a.Values) < MaxPoints {
+	for value := first; len(a.Values) < MaxPoints; {
 		a.Values = append(a.Values, value)
 		switch {
 		case multiply && value <= last/step:
@@ -71,4 +69,17 @@ func (a *Axis) add(text string) error {
 	return errTooManyPoints
 }
 
-var errTooManyPoints = fmt.Errorf("a sweep may have at most %d points: give the ranges a step, such as 128..4096:128", MaxPoints)
+// parseNumber reads digits, or returns the default if there are none.
+func parseNumber(digits string, otherwise int64) (int64, error) {
+	if digits == "" {
+		return otherwise, nil
+	}
+	n, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%s is too large", digits)
+	}
+	return n, nil
+}
+
+var errTooManyPoints = fmt.Errorf("a sweep may have at most %d points: "+
+	"give the ranges a step, such as 128..4096:128", MaxPoints)

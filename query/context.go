@@ -36,8 +36,9 @@ func (q Requests) phases(length int64) []stats.Phase {
 	}
 }
 
-// FitContext finds the longest context, past and new tokens together, that a language model takes and at which both the
-// prompt and generation are within a budget. If the prompt is what limits it, it also finds what smaller chunks would gain.
+// FitContext finds the longest context, past and new tokens together, that a language model takes and
+// at which both the prompt and generation are within a budget. If the prompt is what limits it, it also
+// finds what smaller chunks would gain.
 func FitContext(ctx context.Context, report PhaseReporter, requests Requests, budget Budget) (*stats.Fit, error) {
 	if requests.Chunk < 0 {
 		return nil, fmt.Errorf("a chunk of %d tokens is too small; give 1 or more", requests.Chunk)

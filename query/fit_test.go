@@ -58,7 +58,8 @@ func TestFit(t *testing.T) {
 				t.Errorf("the next total is %d, want %d", f.NextTotalBytes, want)
 			}
 			byModel := f.Fits && tt.next == 0
-			if byModel != (f.LimitedBy == stats.LimitedByModel) || byModel && !strings.Contains(f.Notes[0], errRefused.Error()) {
+			if byModel != (f.LimitedBy == stats.LimitedByModel) ||
+				byModel && !strings.Contains(f.Notes[0], errRefused.Error()) {
 				t.Errorf("it is limited by the %s, with the notes %q", f.LimitedBy, f.Notes)
 			}
 		})
@@ -79,7 +80,17 @@ func TestFitAgreesWithTryingEveryValue(t *testing.T) {
 			}
 		}
 		if f, err := Fit(t.Context(), curve(total, new(int)), "n", budget); err != nil || f.Value != want {
-			t.Errorf("runs of %d in %d, shifted by %d, up to %d, in %d: got %+v, %v; want %d", run, step, shift, most, budget, f, err, want)
+			t.Errorf(
+				"runs of %d in %d, shifted by %d, up to %d, in %d: got %+v, %v; want %d",
+				run,
+				step,
+				shift,
+				most,
+				budget,
+				f,
+				err,
+				want,
+			)
 		}
 	}
 }
@@ -92,11 +103,17 @@ func TestFitErrors(t *testing.T) {
 	if _, err := FitWithin(t.Context(), flat, "n", Budget{Bytes: 9, RAM: true}); !errors.Is(err, errNoRAM) {
 		t.Errorf("reports without RAM: %v", err)
 	}
-	if _, err := Fit(t.Context(), curve(func(int64) int64 { return -1 }, new(int)), "n", 9); !errors.Is(err, errRefused) {
+	if _, err := Fit(t.Context(), curve(func(int64) int64 { return -1 }, new(int)), "n", 9); !errors.Is(
+		err,
+		errRefused,
+	) {
 		t.Errorf("a model that takes nothing: %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := Fit(ctx, curve(func(n int64) int64 { cancel(); return n }, new(int)), "n", 99); !errors.Is(err, context.Canceled) {
+	if _, err := Fit(ctx, curve(func(n int64) int64 { cancel(); return n }, new(int)), "n", 99); !errors.Is(
+		err,
+		context.Canceled,
+	) {
 		t.Errorf("cancelled: %v", err)
 	}
 }
@@ -127,11 +144,20 @@ func TestFitContext(t *testing.T) {
 		want     answer
 	}{
 		// With chunks of 512, 512*n + 1000*(n-512) is within 9,000,000 up to n = 6291.
-		"a whole prompt": {1e6, Requests{}, Budget{Bytes: 9e6}, answer{3000, "budget", "prompt", &stats.ChunkGain{Chunk: 512, Value: 6291}}},
-		"on the RAM":     {1e6, Requests{NoCache: true}, Budget{Bytes: 18e6, RAM: true}, answer{3000, "budget", "prompt", nil}},
-		"in chunks":      {1e6, Requests{Chunk: 512}, Budget{Bytes: 9e6}, answer{6291, "budget", "prompt", &stats.ChunkGain{Chunk: 128, Value: 8092}}},
-		"a dear cache":   {1e6, Requests{}, Budget{Bytes: 100_000}, answer{100, "budget", "generation", nil}},
-		"a short table":  {2048, Requests{}, Budget{Bytes: 9e9}, answer{2048, "model", "prompt", nil}},
+		"a whole prompt": {
+			1e6, Requests{}, Budget{Bytes: 9e6},
+			answer{3000, "budget", "prompt", &stats.ChunkGain{Chunk: 512, Value: 6291}},
+		},
+		"on the RAM": {
+			1e6, Requests{NoCache: true}, Budget{Bytes: 18e6, RAM: true},
+			answer{3000, "budget", "prompt", nil},
+		},
+		"in chunks": {
+			1e6, Requests{Chunk: 512}, Budget{Bytes: 9e6},
+			answer{6291, "budget", "prompt", &stats.ChunkGain{Chunk: 128, Value: 8092}},
+		},
+		"a dear cache":  {1e6, Requests{}, Budget{Bytes: 100_000}, answer{100, "budget", "generation", nil}},
+		"a short table": {2048, Requests{}, Budget{Bytes: 9e9}, answer{2048, "model", "prompt", nil}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, err := FitContext(t.Context(), attention(tt.limit), tt.requests, tt.budget)

@@ -21,7 +21,8 @@ func TestParseAxis(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"": "not a number", "1,,2": "not a number", "-1": "not a number", "4..1": "ends before", "1..4:0": "never moves", "0..4:x2": "never moves",
+		"": "not a number", "1,,2": "not a number", "-1": "not a number", "4..1": "ends before",
+		"1..4:0": "never moves", "0..4:x2": "never moves",
 		"1,024": "thousands", "1..9999999999": "at most 100000", "99999999999999999999": "too large",
 	} {
 		if _, err := ParseAxis("n", text); err == nil || !strings.Contains(err.Error(), want) {
@@ -56,8 +57,11 @@ func curve(total func(n int64) int64, calls *int) Reporter {
 		if bytes < 0 {
 			return nil, errRefused
 		}
-		return &stats.Report{Header: stats.Header{Dims: map[string]int64{"n": n, "m": dims["m"], "fixed": 3}}, TotalBytes: bytes,
-			Activations: &stats.Activations{LowerBoundBytes: n, RuntimeBytes: bytes}}, nil
+		return &stats.Report{
+			Header:      stats.Header{Dims: map[string]int64{"n": n, "m": dims["m"], "fixed": 3}},
+			TotalBytes:  bytes,
+			Activations: &stats.Activations{LowerBoundBytes: n, RuntimeBytes: bytes},
+		}, nil
 	}
 }
 
@@ -76,10 +80,15 @@ func TestSweep(t *testing.T) {
 	for _, p := range s.Points {
 		got = append(got, [2]int64{p.Dims["m"], p.TotalBytes})
 	}
-	if diff := cmp.Diff([][2]int64{{1, 30}, {1, 10}, {2, 30}, {2, 10}}, got) + cmp.Diff(map[string]int64{"fixed": 3}, s.Dims); diff != "" || done != 4 {
+	diff := cmp.Diff([][2]int64{{1, 30}, {1, 10}, {2, 30}, {2, 10}}, got)
+	diff += cmp.Diff(map[string]int64{"fixed": 3}, s.Dims)
+	if diff != "" ||
+		done != 4 {
 		t.Errorf("%d done (-want +got):\n%s", done, diff)
 	}
-	if _, err := Sweep(t.Context(), curve(only(func(n int64) bool { return n > 10 }), new(int)), axes, nil); err == nil || err.Error() != "at m=1 n=10: shapes disagree" {
+	_, err = Sweep(t.Context(), curve(only(func(n int64) bool { return n > 10 }), new(int)), axes, nil)
+	if err == nil ||
+		err.Error() != "at m=1 n=10: shapes disagree" {
 		t.Errorf("a refused point: %v", err)
 	}
 	big := Axis{"m", make([]int64, MaxPoints)}
@@ -90,7 +99,12 @@ func TestSweep(t *testing.T) {
 
 func TestReplayFindsThePlateau(t *testing.T) {
 	var held int64
-	s, err := Replay(t.Context(), curve(func(n int64) int64 { held = max(held, 2*n); return held }, new(int)), []Axis{{"n", []int64{5, 9, 3, 9}}}, nil)
+	s, err := Replay(
+		t.Context(),
+		curve(func(n int64) int64 { held = max(held, 2*n); return held }, new(int)),
+		[]Axis{{"n", []int64{5, 9, 3, 9}}},
+		nil,
+	)
 	if err != nil || *s.Plateau != (stats.Plateau{Point: 1, NeedBytes: 9}) {
 		t.Errorf("got %+v, %v", s.Plateau, err)
 	}

@@ -20,6 +20,12 @@ const (
 	gallop = 16
 )
 
+// The messages of a search that gives up.
+const (
+	hardlyDepends = "the memory is still within the budget at %s=%d: it hardly depends on that dimension"
+	noOneStep     = "the values of %s that the model takes follow no one step: solve for a multiple, as in %[1]s=32*n"
+)
+
 // A probe is what one value gave: a report, or the model's refusal.
 type probe struct {
 	value   int64
@@ -87,10 +93,10 @@ func (s *search) run() (best, next probe, err error) {
 			best = s.climb(cheaper, cheaper.value-best.value)
 		}
 		if best.value >= maxValue {
-			return best, next, fmt.Errorf("the total is still within the budget at %s=%d: it hardly depends on that dimension", s.name, best.value)
+			return best, next, fmt.Errorf(hardlyDepends, s.name, best.value)
 		}
 		if len(s.probes) > maxProbes {
-			return best, next, fmt.Errorf("the values of %s that the model takes follow no one step: solve for a multiple, as in --dim %[1]s=32*n --solve n", s.name)
+			return best, next, fmt.Errorf(noOneStep, s.name)
 		}
 		next = s.takenAbove(best.value)
 		if !s.fits(next) && !hasGaps && next.value == best.value+1 {

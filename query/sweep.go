@@ -18,15 +18,19 @@ type Reporter func(dims map[string]int64) (*stats.Report, error)
 // Sweep reports on every combination of the axes' values. The first axis changes slowest.
 // Progress, if not nil, is called after each point.
 func Sweep(ctx context.Context, report Reporter, axes []Axis, progress func(done, all int)) (*stats.Sweep, error) {
-	s, count := &stats.Sweep{Swept: []string{}}, 1
+	s := &stats.Sweep{Swept: []string{}}
+	swept := map[string]bool{}
+	count := 1
 	for _, axis := range axes {
-		if len(axis.Values) == 0 || slices.Contains(s.Swept, axis.Dim) {
+		if len(axis.Values) == 0 || swept[axis.Dim] {
 			return nil, fmt.Errorf("dimension %q needs one list of values", axis.Dim)
 		}
 		if count > MaxPoints/len(axis.Values) {
 			return nil, errTooManyPoints
 		}
-		s.Swept, count = append(s.Swept, axis.Dim), count*len(axis.Values)
+		s.Swept = append(s.Swept, axis.Dim)
+		swept[axis.Dim] = true
+		count *= len(axis.Values)
 	}
 	for i := range count {
 		if err := ctx.Err(); err != nil {
@@ -55,7 +59,8 @@ func Replay(ctx context.Context, report Reporter, axes []Axis, progress func(don
 	if err != nil {
 		return nil, err
 	}
-	s.Replay, s.Plateau = true, &stats.Plateau{}
+	s.Replay = true
+	s.Plateau = &stats.Plateau{}
 	for i, p := range s.Points {
 		s.Plateau.NeedBytes = max(s.Plateau.NeedBytes, p.Activations.LowerBoundBytes)
 		if p.Activations.RuntimeBytes > s.Points[s.Plateau.Point].Activations.RuntimeBytes {
@@ -68,7 +73,8 @@ func Replay(ctx context.Context, report Reporter, axes []Axis, progress func(don
 func pointAt(axes []Axis, i int) map[string]int64 {
 	dims := make(map[string]int64, len(axes))
 	for _, axis := range slices.Backward(axes) {
-		dims[axis.Dim], i = axis.Values[i%len(axis.Values)], i/len(axis.Values)
+		dims[axis.Dim] = axis.Values[i%len(axis.Values)]
+		i /= len(axis.Values)
 	}
 	return dims
 }
@@ -80,11 +86,17 @@ const maxNotes = 12
 func addPoint(s *stats.Sweep, r *stats.Report) {
 	if len(s.Points) == 0 {
 		s.Header = r.Header
-		s.Dims, s.Notes = maps.Clone(r.Dims), slices.Clone(r.Notes)
+		s.Dims = maps.Clone(r.Dims)
+		s.Notes = slices.Clone(r.Notes)
 	}
 	maps.DeleteFunc(s.Dims, func(dim string, value int64) bool { return r.Dims[dim] != value })
+	if len(s.Warnings) == 0 { // those of the first point that has any stand for the rest
+		for _, warning := range r.Warnings {
+			s.Warn(warning)
+		}
+	}
 	for _, note := range r.Notes {
-		if len(s.Notes) < maxNotes && !slices.Contains(s.Notes, note) {
+		if len(s.Notes) < maxNotes && !slices.Contains(s.Notes, note) && !slices.Contains(r.Warnings, note) {
 			s.Notes = append(s.Notes, note)
 		}
 	}

@@ -43,7 +43,7 @@ func (a *app) fitCommand() *cobra.Command {
 		}
 		switch chunked := cmd.Flags().Changed("chunk"); {
 		case budgets == nil || *dim == "":
-			return usageError{cmd, errors.New("fit needs --ram or --budget, and a dimension, as in --ram 8GiB --solve batch")}
+			return usageError{cmd, errors.New("fit needs a budget and a dimension, as in --ram 8GiB --solve batch")}
 		case chunked && *chunk < 1:
 			return usageError{cmd, errors.New("--chunk must be at least 1")}
 		case chunked && *dim != contextDim:
@@ -79,7 +79,8 @@ func verdictOf(fit *stats.Fit) error {
 	return nil
 }
 
-// fitAll returns the fit to the tightest of the budgets. It leaves the model at the size that it finds, for the dump at closing.
+// fitAll returns the fit to the tightest of the budgets. It leaves the model at the
+// size that it finds, for the dump at closing.
 func (s *session) fitAll(ctx context.Context, dim string, chunk int64, budgets []query.Budget) (*stats.Fit, error) {
 	// No other value will supply a size that is missing, so that ends the search.
 	ctx, giveUp := context.WithCancelCause(ctx)
@@ -168,7 +169,8 @@ func (s *session) relateLengths() (lengths lengthDims, unused sizeFlags, err err
 				continue
 			}
 			if hasShape {
-				return lengths, unused, fmt.Errorf("--solve context gives %q its shape, so leave out that --shape; --dim batch=N sets a batch", in.Name)
+				const clash = "--solve context gives %q its shape, so leave out that --shape; --dim batch=N is allowed"
+				return lengths, unused, fmt.Errorf(clash, in.Name)
 			}
 			isLength[a.Dim] = true
 		}

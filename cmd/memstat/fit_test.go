@@ -42,8 +42,13 @@ var decoders = map[string][]byte{
 var fussy = map[string][]byte{
 	"windows of 512": ot.Model(17, ot.Input("x", graph.Float32, 1, "seq", 8), ot.Ints("shape", -1, 512, 8),
 		ot.Node("Reshape", "x shape", "w"), ot.Node("Softmax", "w", "y"), ot.Output("y")),
-	"400 samples or more": ot.Model(17, ot.Input("audio", graph.Float32, "", 1, ""), ot.Zeros("w", graph.Float32, 4, 1, 400),
-		ot.Node("Conv", "audio w", "y"), ot.Output("y")),
+	"400 samples or more": ot.Model(
+		17,
+		ot.Input("audio", graph.Float32, "", 1, ""),
+		ot.Zeros("w", graph.Float32, 4, 1, 400),
+		ot.Node("Conv", "audio w", "y"),
+		ot.Output("y"),
+	),
 	"a batch of 1": ot.Model(17, ot.Input("x", graph.Float32, "batch", 6), ot.Ints("shape", 2, 3),
 		ot.Node("Reshape", "x shape", "y"), ot.Output("y")),
 	"halved and doubled": ot.Model(17, ot.Input("x", graph.Float32, 1, 1, "h", "w"), ot.Floats("scales", 1, 1, 32, 32),
@@ -106,11 +111,15 @@ func TestRefusedSizesNameTheNearest(t *testing.T) {
 	for _, tt := range []struct{ model, flags, want string }{
 		{"windows of 512", "--dim=seq=1300", "the nearest sizes that work: --dim seq=1024, or --dim seq=1536"},
 		{"400 samples or more", "--shape=audio=1x1x1", "the nearest size that works: --shape audio=1x1x400"},
-		{"a batch of 1", "--dim=batch=8", "baked into the model, so a larger one needs a new export; the largest that works: --dim batch=1"},
+		{
+			"a batch of 1", "--dim=batch=8",
+			"baked into the model, so a larger one needs a new export; the largest that works: --dim batch=1",
+		},
 		{"halved and doubled", "--dim=h=250 --dim=w=250", "--dim h=224 --dim w=224, or --dim h=256 --dim w=256"},
 		{"halved and doubled", "--dim=h=250 --dim=w=300", "--dim h=224 --dim w=288, or --dim h=256 --dim w=320"},
 	} {
-		if hint, _ := hinted(t, append(strings.Fields(tt.flags), writeModel(t, fussy[tt.model]))...); !strings.HasSuffix(hint, tt.want) {
+		hint, _ := hinted(t, append(strings.Fields(tt.flags), writeModel(t, fussy[tt.model]))...)
+		if !strings.HasSuffix(hint, tt.want) {
 			t.Errorf("%s with %s: the hint is %q, want %q", tt.model, tt.flags, hint, tt.want)
 		}
 	}
@@ -124,6 +133,18 @@ func TestContextIsTheSameUnderAnyNames(t *testing.T) {
 		f := result[stats.Fit](t, "fit", writeModel(t, data), "--solve=context", "--target=plain", budget)
 		if f.Value != want || f.LimitedBy != "budget" || f.LimitingPhase != "prompt" || f.Warnings != nil {
 			t.Errorf("%s: got %+v", name, f)
+		}
+		doubled := result[stats.Fit](
+			t,
+			"fit",
+			writeModel(t, data),
+			"--solve=context",
+			"--target=plain",
+			budget,
+			"--dim=batch=2",
+		)
+		if doubled.Value != 140 {
+			t.Errorf("%s: a batch of 2 has a context of %d", name, doubled.Value)
 		}
 		if gain := f.SmallerChunk; gain == nil || *gain != (stats.ChunkGain{Chunk: 32, Value: 300}) {
 			t.Errorf("%s: the gain of a chunk is %+v", name, gain)
@@ -143,28 +164,47 @@ func TestContextFitsBothPhasesOnEveryTarget(t *testing.T) {
 			continue
 		}
 		ram := max(report(90, 30).RAM.LimitBytes, report(119, 1).RAM.LimitBytes)
-		f := result[stats.Fit](t, slices.Concat([]string{"fit", "--solve=context", "--chunk=30", fmt.Sprint("--ram=", ram)}, flags)...)
+		f := result[stats.Fit](
+			t,
+			slices.Concat([]string{"fit", "--solve=context", "--chunk=30", fmt.Sprint("--ram=", ram)}, flags)...)
 		need := func(length int64) int64 {
 			return max(report(length-30, 30).RAM.LimitBytes, report(length-1, 1).RAM.LimitBytes)
 		}
 		if need(f.Value) != f.RAM.LimitBytes || f.RAM.LimitBytes > ram || need(f.Value+1) <= ram {
-			t.Errorf("%s: %d tokens in %d bytes, but they need %d and one more %d", runtime, f.Value, ram, need(f.Value), need(f.Value+1))
+			t.Errorf(
+				"%s: %d tokens in %d bytes, but they need %d and one more %d",
+				runtime,
+				f.Value,
+				ram,
+				need(f.Value),
+				need(f.Value+1),
+			)
 		}
 	}
 }
 
 func TestModelsOwnLimit(t *testing.T) {
 	path := writeModel(t, decoders["genai"])
-	if f := result[stats.Fit](t, "fit", path, "--solve=context", "--budget=1GiB"); f.Value != 300 || f.LimitedBy != "model" {
+	if f := result[stats.Fit](t, "fit", path, "--solve=context", "--budget=1GiB"); f.Value != 300 ||
+		f.LimitedBy != "model" {
 		t.Errorf("the context: got %+v", f)
 	}
 	sizes := []string{path, "--target=plain", "--dim=batch=1", "--dim=seq=1", "--dim=total_seq=past_seq+seq"}
-	if f := result[stats.Fit](t, append([]string{"fit", "--solve=past_seq", "--budget=1GiB"}, sizes...)...); f.Value != 299 || f.LimitedBy != "model" {
+	f := result[stats.Fit](t, append([]string{"fit", "--solve=past_seq", "--budget=1GiB"}, sizes...)...)
+	if f.Value != 299 || f.LimitedBy != "model" {
 		t.Errorf("the past: got %+v", f)
 	}
 	status, stdout, _ := execute(t.Context(), append(sizes, "--dim=past_seq=300", "--ram=1GiB")...)
-	if status != exitNo || !strings.HasPrefix(stdout, `Warning: A context of 301 tokens is past the model's limit of 300, set by the table "places".`) {
+	if status != exitNo ||
+		!strings.HasPrefix(
+			stdout,
+			`Warning: A context of 301 tokens is past the model's limit of 300, set by the table "places".`,
+		) {
 		t.Errorf("a report past the limit has status %d: %s", status, stdout)
+	}
+	sweep := result[stats.Sweep](t, append([]string{"sweep", "--dim=past_seq=299..310"}, sizes...)...)
+	if len(sweep.Notes) != 1 || len(sweep.Warnings) != 1 || !strings.Contains(sweep.Warnings[0], "301 tokens") {
+		t.Errorf("a sweep past the limit has the notes %q", sweep.Notes)
 	}
 	r := result[stats.Report](t, append(sizes, "--dim=past_seq=20", "--dim=total_seq=1")...)
 	if len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "total_seq=past_seq+seq") {
@@ -176,13 +216,15 @@ func TestContextSaysWhatIsMissing(t *testing.T) {
 	for want, args := range map[string][]string{
 		"neither an input of tokens":   {example},
 		"its cache has room for 20":    {writeModel(t, decoder(1, 1, 20, 21))},
-		"takes exactly 1 new tokens":   {writeModel(t, decoder(1, 1, "past", "total")), "--chunk=8"},
+		"exactly 1 at a time":          {writeModel(t, decoder(1, 1, "past", "total")), "--chunk=8"},
 		"leave out that --shape":       {writeModel(t, decoders["unnamed"]), "--shape=past*=1x5x16"},
 		"--chunk must be at least 1":   {example, "--chunk=0"},
 		"--target onnxruntime (":       {writeModel(t, decoders["genai"]), "--ram=1GiB"},
 		"--chunk needs --solve contex": {example, "--chunk=8", "--solve=batch"},
 	} {
-		status, _, stderr := execute(t.Context(), append([]string{"fit", "--solve=context", "--budget=1GiB"}, args...)...)
+		status, _, stderr := execute(
+			t.Context(),
+			append([]string{"fit", "--solve=context", "--budget=1GiB"}, args...)...)
 		if status != exitBadInput || !strings.Contains(stderr, want) {
 			t.Errorf("status %d and %q, want %q", status, stderr, want)
 		}
@@ -206,7 +248,9 @@ func TestCorpusFits(t *testing.T) {
 			t.Errorf("%s: got %d, limited by the %s; want %d", tt.file, f.Value, f.LimitedBy, tt.want)
 		}
 	}
-	for _, file := range []string{"onnx/llama_4l_opset23_dynamo.onnx", "onnx/tiny_llama.onnx", "openvino/tiny_llama_stateful.xml.gz"} {
+	for _, file := range []string{
+		"onnx/llama_4l_opset23_dynamo.onnx", "onnx/tiny_llama.onnx", "openvino/tiny_llama_stateful.xml.gz",
+	} {
 		f := result[stats.Fit](t, "fit", corpus.File(t, file), "--solve=context", "--budget=1GiB")
 		if f.Value < 100 || f.LimitedBy != "budget" || f.Warnings != nil {
 			t.Errorf("%s: got %+v", file, f)

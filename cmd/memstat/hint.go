@@ -96,6 +96,10 @@ func (t trials) completion(err error) string {
 			err = t.addShape(given, &added, unknown)
 		}
 	}
+	// A pattern may match more than it was made of, so it is tried too.
+	if short := added.withWildcards(); err != nil || t.try(given.then(short)) == nil {
+		added = short
+	}
 	if err == nil || lacksSizes(err) || t.ctx.Err() != nil {
 		return fmt.Sprintf(advice, added)
 	}
@@ -185,7 +189,8 @@ func usualShape(tensor, template string) shapeFlag {
 	return shape
 }
 
-// usualSizes suit one another: with no past, the total length is the sequence's. The first word that a name holds counts.
+// usualSizes suit one another: with no past, the total length is the sequence's.
+// The first word that a name holds counts.
 var usualSizes = []struct{ word, size string }{
 	{"batch", "1"}, {"total", "128"}, {"past", "0"}, {"seq", "128"}, {"len", "128"}, {"token", "128"},
 	{"height", "224"}, {"width", "224"}, {"channel", "3"}, {"sample", "16000"}, {"frame", "128"},
@@ -210,42 +215,30 @@ func usualSize(name string) string {
 	return size
 }
 
-// wildcards joins the NAME=SHAPE settings that differ only from a number on, such as a KV cache's layers.
-func wildcards(shapes []string) (joined []string) {
-	prefixOf := func(shape string) (prefix, sizes string) {
-		tensor, sizes, _ := cutSetting(shape, "")
-		return tensor[:max(strings.IndexAny(tensor, "0123456789"), 0)], sizes
+// withWildcards joins the shapes whose names differ only from a number on, such as those of a KV cache's layers.
+func (f sizeFlags) withWildcards() sizeFlags {
+	prefixOf := func(shape shapeFlag) string {
+		return shape.tensor[:max(strings.IndexAny(shape.tensor, "0123456789"), 0)]
 	}
-	count := map[string]int{}
-	sizesOf := map[string]string{} // by prefix; "" if they differ, as the pattern would then match too much
-	for _, shape := range shapes {
-		prefix, sizes := prefixOf(shape)
-		if count[prefix] > 0 && sizesOf[prefix] != sizes {
-			sizes = ""
+	byPrefix := map[string][]shapeFlag{}
+	var prefixes []string
+	for _, shape := range f.shapes {
+		prefix := prefixOf(shape)
+		if byPrefix[prefix] == nil {
+			prefixes = append(prefixes, prefix)
 		}
-		count[prefix]++
-		sizesOf[prefix] = sizes
+		byPrefix[prefix] = append(byPrefix[prefix], shape)
+	}
+	var patterns, named []shapeFlag
+	for _, prefix := range prefixes {
+		shapes := byPrefix[prefix]
+		differs := func(shape shapeFlag) bool { return !slices.Equal(shape.sizes, shapes[0].sizes) }
+		if prefix == "" || len(shapes) <= 2 || slices.ContainsFunc(shapes, differs) {
+			named = append(named, shapes...)
+		} else {
+			patterns = append(patterns, shapeFlag{prefix + "*", shapes[0].sizes})
+		}
 	}
 	// Patterns go first, so that a name which only happens to match one keeps its own shape.
-	var named []string
-	written := map[string]bool{}
-	for _, shape := range shapes {
-		switch prefix, _ := prefixOf(shape); {
-		case prefix == "" || count[prefix] <= 2 || sizesOf[prefix] == "":
-			named = append(named, shape)
-		case !written[prefix]:
-			written[prefix] = true
-			joined = append(joined, prefix+"*="+sizesOf[prefix])
-		}
-	}
-	return append(joined, named...)
-}
-
-var shellSafe = regexp.MustCompile(`^[\w=./:,+-]+$`)
-
-func shellQuote(s string) string {
-	if shellSafe.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return sizeFlags{dims: f.dims, shapes: append(patterns, named...)}
 }

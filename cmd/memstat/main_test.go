@@ -147,9 +147,14 @@ func TestProgressLine(t *testing.T) {
 }
 
 func TestWildcards(t *testing.T) {
-	got := wildcards([]string{"kv.0.k=?x8", "kv.0.v=?x8", "kv.1.k=?x8", "in1=?", "in2=?", "in3=?x2", "ids=?"})
-	if diff := cmp.Diff([]string{"kv.*=?x8", "in1=?", "in2=?", "in3=?x2", "ids=?"}, got); diff != "" {
-		t.Error(diff)
+	var flags sizeFlags
+	for _, name := range strings.Fields("ids kv.0.k kv.0.v kv.1.k in1 in2") {
+		flags.shapes = append(flags.shapes, shapeFlag{name, []string{"8"}})
+	}
+	flags.shapes = append(flags.shapes, shapeFlag{"in3", []string{"n"}})
+	const want = "--shape 'kv.*=8' --shape ids=8 --shape in1=8 --shape in2=8 --shape in3=n,"
+	if got := flags.withWildcards().String(); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -42,7 +42,8 @@ Give --dim a list (128,256,512) or a range that includes both ends: 1..8, in ste
 				}
 				return s.report()
 			}, axes, func(done, all int) { line.show("point %d of %d", done, all) })
-			if line.clear(); err != nil {
+			line.clear()
+			if err != nil {
 				return err
 			}
 			return a.print(result)

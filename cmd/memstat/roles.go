@@ -23,12 +23,14 @@ type relation struct {
 	used  map[llm.Role]bool // by what is added
 }
 
+const batchDim = "batch"
+
 // roleDims names the roles that have no named dimension, and gives each a size. With no past, any prompt suits.
 var roleDims = []struct {
 	role       llm.Role
 	name, size string
 }{
-	{llm.Batch, "batch", "1"},
+	{llm.Batch, batchDim, "1"},
 	{llm.Tokens, "seq", "128"},
 	{llm.Past, "past", "0"},
 }
@@ -90,11 +92,13 @@ func (r *relation) nameGivenRoles() {
 
 // nameOtherRoles takes the model's first name for each role that is left, or else makes one up.
 func (r *relation) nameOtherRoles() {
+	_, hasBatch := r.given.formula(batchDim)
 	taken := map[string]bool{}
 	for _, in := range r.model.Inputs {
 		for _, a := range in.Axes {
 			free := a.Size < 0 && a.Role != "" && a.Role != llm.Total
-			if free && r.names[a.Role] == "" && isWord(a.Dim) && !taken[a.Dim] {
+			ownBatch := a.Role == llm.Batch && hasBatch // which then stands for the model's, whatever its name
+			if free && !ownBatch && r.names[a.Role] == "" && isWord(a.Dim) && !taken[a.Dim] {
 				r.names[a.Role] = a.Dim
 			}
 			taken[a.Dim] = true
@@ -189,7 +193,8 @@ func (f sizeFlags) shapeOf(in llm.Input) ([]string, bool) {
 	return nil, false
 }
 
-// fixedSize returns the size that the file fixes for every axis with a role. It is 0 if no axis has the role, and -1 if one is free.
+// fixedSize returns the size that the file fixes for every axis with a role. It is 0 if
+// no axis has the role, and -1 if one is free.
 func fixedSize(model *llm.Model, role llm.Role) (size int64) {
 	for _, in := range model.Inputs {
 		for _, a := range in.Axes {
@@ -203,26 +208,36 @@ func fixedSize(model *llm.Model, role llm.Role) (size int64) {
 	return size
 }
 
+// What keeps a model's context from being solved for.
+var (
+	errNoLanguage = errors.New("found neither an input of tokens, such as input_ids, nor an attention cache, " +
+		"such as past_key_values, so the model has no context to solve for; give --solve one of its dimensions")
+	errNoTokens = errors.New("found an attention cache, but no input that holds the new tokens; " +
+		"give --solve one of the model's dimensions")
+	errNoCache = errors.New("the model has no attention cache, so its prompt cannot go in chunks; " +
+		"leave out --chunk, or export it with a past")
+)
+
 // requestsOf returns how a model takes a prompt that the user would give it in chunks, or whole for 0.
 func requestsOf(model *llm.Model, chunk int64) (query.Requests, error) {
+	var none query.Requests
 	if model == nil {
-		return query.Requests{}, errors.New("found neither an input of tokens, such as input_ids, nor an attention cache, " +
-			"such as past_key_values, so the model has no context to solve for; give --solve one of its dimensions")
+		return none, errNoLanguage
 	}
-	const bakedIn = "the context is baked into the model, as %s for %d tokens: another length needs a new export"
+	const bakedIn = "the context is baked into the model, as its %s has room for %d tokens: more need a new export"
 	tokens := fixedSize(model, llm.Tokens)
 	cache := cmp.Or(fixedSize(model, llm.Past), fixedSize(model, llm.Total))
 	switch {
 	case tokens == 0:
-		return query.Requests{}, errors.New("found an attention cache, but no input that holds the new tokens; give --solve one of the model's dimensions")
+		return none, errNoTokens
 	case cache > 0:
-		return query.Requests{}, fmt.Errorf(bakedIn, "its cache has room", cache)
+		return none, fmt.Errorf(bakedIn, "cache", cache)
 	case cache == 0 && tokens > 0:
-		return query.Requests{}, fmt.Errorf(bakedIn, "its input has room", tokens)
+		return none, fmt.Errorf(bakedIn, "input", tokens)
 	case cache == 0 && chunk > 0:
-		return query.Requests{}, errors.New("the model has no attention cache, so its prompt cannot go in chunks; leave out --chunk, or export it with a past")
+		return none, errNoCache
 	case tokens > 0 && chunk > 0 && chunk != tokens:
-		return query.Requests{}, fmt.Errorf("the model takes exactly %d new tokens in a request; leave out --chunk, or export it again", tokens)
+		return none, fmt.Errorf("the model takes its new tokens exactly %d at a time; leave out --chunk", tokens)
 	case tokens > 0:
 		return query.Requests{Chunk: tokens, Fixed: true}, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/internal/shell"
 )
 
 // sizeFlags are some --dim and --shape flags. A later one wins.
@@ -54,14 +55,10 @@ func (f *sizeFlags) formula(name string) (string, bool) {
 func (f sizeFlags) String() string {
 	var words []string
 	for _, d := range f.dims {
-		words = append(words, "--dim "+shellQuote(d.name+"="+d.formula))
+		words = append(words, "--dim "+shell.Quote(d.name+"="+d.formula))
 	}
-	var shapes []string
 	for _, shape := range f.shapes {
-		shapes = append(shapes, shape.String())
-	}
-	for _, shape := range wildcards(shapes) {
-		words = append(words, "--shape "+shellQuote(shape))
+		words = append(words, "--shape "+shell.Quote(shape.String()))
 	}
 	return strings.Join(words, " ")
 }

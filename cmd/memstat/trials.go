@@ -18,7 +18,8 @@ type trials struct {
 	session *session
 }
 
-// solvedSizes stand in for a dimension that fit is to solve for. A model that takes only multiples most often takes the second.
+// solvedSizes stand in for a dimension that fit is to solve for. A model that takes
+// only multiples most often takes the second.
 var solvedSizes = []string{"1", "512"}
 
 // try compiles the model with these flags in place of the user's. It leaves the session as it is.
@@ -66,7 +67,8 @@ func numbersIn(flags *sizeFlags) (sizes []*string) {
 	})
 }
 
-// settle tries guessed flags after the given ones. If the model refuses them, it moves them to the nearest that it takes.
+// settle tries guessed flags after the given ones. If the model refuses them, it
+// moves them to the nearest that it takes.
 func (t trials) settle(given sizeFlags, guessed *sizeFlags) error {
 	try := func() error { return t.try(given.then(*guessed)) }
 	refusal := try()
@@ -228,7 +230,8 @@ func (g group) restore() {
 // A direction is [nearest.Above] or [nearest.Below].
 type direction func(size int64, refusal error, try nearest.Trial) (int64, bool)
 
-// move leaves the sizes at the nearest that work in one direction. If it finds none, it restores them and reports false.
+// move leaves the sizes at the nearest that work in one direction. If it finds
+// none, it restores them and reports false.
 func (g group) move(search direction) bool {
 	common := slices.Max(g.originals)
 	if refusal := g.tryAll(common); refusal != nil {

@@ -24,6 +24,8 @@ var options = []memstat.Options{
 	{Target: "tflm", Reorder: true},
 	{Target: "openvino", Planner: "best", Streams: 2, Sockets: 2, Precision: "bf16", Reorder: true},
 	{Target: "plain", SharedKV: true},
+	{Target: "litert"},
+	{Target: "litert", Settings: map[string]string{"delegate": "none", "threads": "2"}, Reorder: true},
 	{Shapes: []memstat.Shape{{Tensor: "*", Sizes: []int64{2, 2, 2, 4}}}},
 }
 

@@ -54,8 +54,8 @@ func Measure(m *Model, shapes map[string][]int64, sharedCache bool) Request {
 	case sharedCache && total.size <= past.size:
 		r.Length = total.size
 	default:
-		r.Contradiction = fmt.Sprintf("the total length (%v) should be the past (%v) plus the new tokens (%v), which is %d",
-			total, past, tokens, past.size+tokens.size)
+		const sum = "the total length (%v) should be the past (%v) plus the new tokens (%v), which is %d"
+		r.Contradiction = fmt.Sprintf(sum, total, past, tokens, past.size+tokens.size)
 		if total.dim != "" && past.dim != "" && tokens.dim != "" {
 			r.Contradiction += fmt.Sprintf(", as %s=%s+%s gives", total.dim, past.dim, tokens.dim)
 		}

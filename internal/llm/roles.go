@@ -66,8 +66,8 @@ type finder struct {
 	tokens  *graph.Value            // the input that holds the token ids, or their embeddings
 }
 
-// Find returns nil for a graph that has neither an input of tokens nor an attention cache.
-// The file's path leads to its configuration. An error says that this could not be read; the model is valid all the same.
+// Find returns nil for a graph that has neither an input of tokens nor an attention cache. The file's path leads to its
+// configuration. An error says that this could not be read; the model is valid all the same.
 func Find(g *graph.Graph, path string) (*Model, error) {
 	if !mayBeLanguageModel(g) {
 		return nil, nil

@@ -8,7 +8,8 @@ import (
 	"github.com/memstat/memstat/internal/graph/op"
 )
 
-// positionTables gives the input that holds a row for each position, of the operators that look positions up themselves.
+// positionTables gives the input that holds a row for each position, of the
+// operators that look positions up themselves.
 var positionTables = map[graph.Op]int{
 	op.RotaryEmbedding:           1,
 	op.MSRotaryEmbedding:         2,

@@ -17,7 +17,9 @@ func TestAboveAndBelow(t *testing.T) {
 	}{
 		"multiples of 32":  {func(n int64) bool { return n%32 == 0 }, "", 250, [2]int64{224, 256}},
 		"multiples of 512": {func(n int64) bool { return n%512 == 0 }, "", 1300, [2]int64{1024, 1536}},
-		"a quoted prime":   {func(n int64) bool { return n%331 == 0 }, "cannot make rows of 331", 800, [2]int64{662, 993}},
+		"a quoted prime": {
+			func(n int64) bool { return n%331 == 0 }, "cannot make rows of 331", 800, [2]int64{662, 993},
+		},
 		"a minimum":        {func(n int64) bool { return n >= 3211 }, "", 1, [2]int64{0, 3211}},
 		"a maximum":        {func(n int64) bool { return n <= 1500 }, "", 1_000_000, [2]int64{1500, 0}},
 		"one size":         {func(n int64) bool { return n == 197 }, "[1,50] and [1,197] differ", 50, [2]int64{0, 197}},

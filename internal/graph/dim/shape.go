@@ -56,6 +56,17 @@ func (s Shape) Static() bool {
 	return !slices.ContainsFunc(s, func(e Expr) bool { return e.t != nil })
 }
 
+// Along returns one dimension, or 1 if there is no such axis. A negative axis counts from the end.
+func (s Shape) Along(axis int) Expr {
+	if axis < 0 {
+		axis += len(s)
+	}
+	if axis < 0 || axis >= len(s) {
+		return One
+	}
+	return s[axis]
+}
+
 // With returns a copy of s with one dimension replaced.
 func (s Shape) With(axis int, e Expr) Shape {
 	s = slices.Clone(s)

@@ -33,7 +33,8 @@ func (s *subgraph) runKernel(n *graph.Node) {
 	s.held.noteKernel(n)
 }
 
-// isPassedThrough reports whether a loop hands back one of its inputs that nothing reads afterwards. It then makes no copy.
+// isPassedThrough reports whether a loop hands back one of its inputs that nothing
+// reads afterwards. It then makes no copy.
 func (s *subgraph) isPassedThrough(n *graph.Node, i int) bool {
 	if n.Op != graph.While || !s.native || len(s.uses[n.Outputs[i].ID]) > 0 || s.outputs[n.Outputs[i]] {
 		return false
@@ -68,14 +69,14 @@ func (s *subgraph) addResult(n *graph.Node, k kernel, v *graph.Value) {
 	if n.Type == "RESHAPE" && s.native && !s.knownEarly(n, 1) {
 		s.doubt("RESHAPE gets its shape while it runs, and the rest is planned only then")
 	}
-	if n.Type == "ASSIGN_VARIABLE" || n.Type == "READ_VARIABLE" {
+	if n.Type == "READ_VARIABLE" {
 		s.doubt("it has resource variables")
 	}
 }
 
 func (s *subgraph) placeOfResult(n *graph.Node, k kernel, v *graph.Value) place {
 	const largestFoldedProduct = 8
-	allKnown := !slices.ContainsFunc(n.Inputs, func(in *graph.Value) bool { return in != nil && !s.places[in.ID].knownEarly() })
+	allKnown := !slices.ContainsFunc(n.Inputs, s.isLate)
 	switch {
 	case !s.native:
 		return inArena
@@ -95,11 +96,11 @@ func (s *subgraph) placeOfResult(n *graph.Node, k kernel, v *graph.Value) place 
 
 // knownEarly reports whether n can read these inputs, where it has them, while it prepares.
 func (s *subgraph) knownEarly(n *graph.Node, inputs ...int) bool {
-	return !slices.ContainsFunc(inputs, func(i int) bool {
-		v := n.Input(i)
-		return v != nil && !s.places[v.ID].knownEarly()
-	})
+	return !slices.ContainsFunc(inputs, func(i int) bool { return s.isLate(n.Input(i)) })
 }
+
+// isLate reports whether an input is present, and has no contents until the graph runs.
+func (s *subgraph) isLate(v *graph.Value) bool { return v != nil && !s.places[v.ID].knownEarly() }
 
 // markOverwritten tells a dry run that n's kernel may write over an input, even if its operator is not elementwise.
 func markOverwritten(n *graph.Node, input *graph.Value) {

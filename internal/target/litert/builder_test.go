@@ -132,7 +132,14 @@ func (b *builder) conv(x int32, dtype int8, size, stride, channels int32) int32 
 func (b *builder) convWith(x, filter, stride int32, padding int8) int32 {
 	channels, size := b.shape(filter)[0], b.shape(filter)[1]
 	options := tt.Table{0: padding, 1: stride, 2: stride}
-	return b.op(opConv, options, b.windowed(x, size, stride, channels, padding), x, filter, b.weights(tt.Float32, channels))
+	return b.op(
+		opConv,
+		options,
+		b.windowed(x, size, stride, channels, padding),
+		x,
+		filter,
+		b.weights(tt.Float32, channels),
+	)
 }
 
 func (b *builder) depthwise(x int32, dtype int8, size, stride int32) int32 {
@@ -142,7 +149,14 @@ func (b *builder) depthwise(x int32, dtype int8, size, stride int32) int32 {
 		b.perChannel(filter, 3)
 	}
 	options := tt.Table{1: stride, 2: stride, 3: int32(1)}
-	return b.op(opDepthwise, options, b.windowed(x, size, stride, channels, same), x, filter, b.weights(tt.Float32, channels))
+	return b.op(
+		opDepthwise,
+		options,
+		b.windowed(x, size, stride, channels, same),
+		x,
+		filter,
+		b.weights(tt.Float32, channels),
+	)
 }
 
 func (b *builder) dense(x int32, dtype int8, units int32) int32 {
@@ -193,7 +207,16 @@ func (b *builder) split(x int32) (int32, int32) {
 func (b *builder) svdf(x int32, dtype int8, filters, memory int32) int32 {
 	batch, depth := b.shape(x)[0], b.shape(x)[1]
 	features, times := b.weights(dtype, filters, depth), b.weights(dtype, filters, memory)
-	return b.op(opSVDF, tt.Table{0: int32(1)}, []int32{batch, filters}, x, features, times, absent, b.state(batch, filters*memory))
+	return b.op(
+		opSVDF,
+		tt.Table{0: int32(1)},
+		[]int32{batch, filters},
+		x,
+		features,
+		times,
+		absent,
+		b.state(batch, filters*memory),
+	)
 }
 
 // lstm takes [batch, time, depth]. With coupled gates, it has no input gate.

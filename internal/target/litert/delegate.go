@@ -25,7 +25,8 @@ var (
 var delegates = map[string]delegated{
 	"ABS": floatMap, "CEIL": floatMap, "COS": floatMap, "EXP": floatMap, "FLOOR": floatMap, "GELU": floatMap,
 	"HARD_SWISH": floatMap, "LOG": floatMap, "NEG": floatMap, "RELU": floatMap, "RELU6": floatMap,
-	"RELU_N1_TO_1": floatMap, "ROUND": floatMap, "RSQRT": floatMap, "SIN": floatMap, "SQRT": floatMap, "SQUARE": floatMap,
+	"RELU_N1_TO_1": floatMap, "ROUND": floatMap, "RSQRT": floatMap, "SIN": floatMap,
+	"SQRT": floatMap, "SQUARE": floatMap,
 	"DIV": floatMap, "MAXIMUM": floatMap, "MINIMUM": floatMap, "SQUARED_DIFFERENCE": floatMap, "SOFTMAX": floatMap,
 	"ADD": quantisedMap, "SUB": quantisedMap, "MUL": quantisedMap,
 	"ELU": quantisedMap, "LEAKY_RELU": quantisedMap, "LOGISTIC": quantisedMap, "TANH": quantisedMap,
@@ -37,7 +38,7 @@ var delegates = map[string]delegated{
 	"EXPAND_DIMS": {quantised: true, constants: []int{1}},
 
 	"CONV_2D":           weighted,
-	"DEPTHWISE_CONV_2D": {quantised: true, constants: []int{1, 2}, also: func(n *graph.Node) bool { return !isHybrid(n, 1) }},
+	"DEPTHWISE_CONV_2D": {quantised: true, constants: []int{1, 2}, also: isNotHybrid},
 	"TRANSPOSE_CONV":    {quantised: true, constants: []int{1, 2, 3}},
 	"FULLY_CONNECTED":   {quantised: true, also: hasUsableWeights},
 	"BATCH_MATMUL":      {quantised: true},
@@ -67,6 +68,8 @@ func isFloat(v *graph.Value) bool { return typeOf(v) == graph.Float32 || typeOf(
 func isQuantised(v *graph.Value) bool {
 	return (typeOf(v) == graph.Int8 || typeOf(v) == graph.Uint8) && v.Scales > 0
 }
+
+func isNotHybrid(n *graph.Node) bool { return !isHybrid(n, 1) }
 
 func keepsSignedness(n *graph.Node) bool {
 	return isFloat(n.Input(0)) || typeOf(n.Input(0)) == typeOf(output(n))
@@ -103,7 +106,8 @@ func storedInts(v *graph.Value) ([]int64, bool) {
 	return numbers, true
 }
 
-// isUnpacked reports whether v is a stored weight that was densified or widened, which the delegate does once, while loading.
+// isUnpacked reports whether v is a stored weight that was densified or widened,
+// which the delegate does once, while loading.
 func isUnpacked(v *graph.Value) bool {
 	if v == nil || v.Producer == nil {
 		return false
@@ -168,8 +172,8 @@ type task struct {
 	partition bool
 }
 
-// partition orders a graph as the interpreter does. It runs every node that it can of the first node's
-// kind, taken or not, then every node that it can of the other kind, and so on. Nodes with side effects keep their order.
+// partition orders a graph as the interpreter does. It runs every node that it can of the first node's kind, taken or
+// not, then every node that it can of the other kind, and so on. Nodes with side effects keep their order.
 func partition(g *graph.Graph, taken map[*graph.Node]bool) []task {
 	var rounds [][]*graph.Node
 	roundOf := map[*graph.Node]int{}

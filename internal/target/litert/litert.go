@@ -25,8 +25,11 @@ var Runtime = &target.Runtime{
 				{Value: "xnnpack"},
 				{
 					Value: "none",
-					How:   []string{"Interpreter(path, experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)"},
-					Cost:  "the builtin kernels are slower",
+					How: []string{
+						"resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+						"interpreter = Interpreter(path, experimental_op_resolver_type=resolver)",
+					},
+					Cost: "the builtin kernels are slower",
 				},
 			},
 		},
@@ -45,9 +48,9 @@ const (
 )
 
 var pools = []target.Pool{
-	arenaPool:     {Record: "Arena", Align: 1, Padding: alignment, Pack: padded(placeInArena, arenaRequest)},
-	workspacePool: {Record: "XNNPACKWorkspace", Align: alignment, Padding: overread, Pack: padded(placeInWorkspace, workspaceRequest)},
-	subgraphPool:  {Record: "SubgraphArenas", Align: 1, Padding: alignment, Pack: padded(placeInArena, arenaRequest)},
+	arenaPool:     {Record: "Arena", Align: 1, Padding: alignment, Pack: arenaRule},
+	workspacePool: {Record: "XNNPACKWorkspace", Align: alignment, Padding: overread, Pack: workspaceRule},
+	subgraphPool:  {Record: "SubgraphArenas", Align: 1, Padding: alignment, Pack: arenaRule},
 }
 
 func lower(_ context.Context, p *target.Program) (target.Lowered, error) {

@@ -108,7 +108,8 @@ func checkRAM(t *testing.T, ram *stats.RAM, want row) {
 	}
 }
 
-// To record the table again: go test . -models DIR, then record_litert.py DIR/*.tflite, and with --threads 4 for the rows that have it.
+// To record the table again: go test . -models DIR, then record_litert.py DIR/*.tflite,
+// and with --threads 4 for the rows that have it.
 func TestBuiltModels(t *testing.T) {
 	files := models()
 	rows := recorded(t, "built.csv")

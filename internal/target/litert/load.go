@@ -36,11 +36,11 @@ func (l *lowering) rejection() string {
 			return fmt.Sprintf("LiteRT has no kernel for %v. Convert the model to TFLite's builtin operators.", n)
 		case !custom || slices.Contains(registeredCustoms, n.Type) || l.delegate && takes(n):
 		case takes(n):
-			return fmt.Sprintf("LiteRT runs %v only through the XNNPACK delegate, unless you register a kernel for it.", n)
+			return fmt.Sprintf("LiteRT runs %v only through the XNNPACK delegate, or a kernel of your own.", n)
 		case strings.HasPrefix(n.Type, "Flex"):
-			return fmt.Sprintf("LiteRT runs %v only with the Flex delegate, which brings in TensorFlow and is not counted.", n)
+			return fmt.Sprintf("LiteRT runs %v only with the Flex delegate, whose memory is not counted.", n)
 		default:
-			return fmt.Sprintf("LiteRT has no kernel for the custom %v, unless you register one or a delegate for it.", n)
+			return fmt.Sprintf("LiteRT has no kernel for the custom %v, unless you register one.", n)
 		}
 	}
 	return ""

@@ -234,7 +234,9 @@ func (s *subgraph) use(values []*graph.Value) {
 func (l *lowering) addTemporary(n *graph.Node, what string, pool int, size dim.Expr) {
 	subgraph, index, _ := n.Position()
 	name := fmt.Sprintf("%s of operator %d:%d", what, subgraph, index)
-	l.Regions = append(l.Regions, target.Region{Name: name, Start: n.Entry, End: n.Exit + 1, Size: size, Pool: pool, Align: alignment})
+	l.Regions = append(l.Regions, target.Region{
+		Name: name, Start: n.Entry, End: n.Exit + 1, Size: size, Pool: pool, Align: alignment,
+	})
 }
 
 // addCached counts a weight that the delegate makes while loading.

@@ -46,12 +46,29 @@ var builders = map[string]func(b *builder){
 	"depthwise_hybrid": func(b *builder) { b.output(b.depthwise(b.input(3, 12, 12, 6), tt.Int8, 3, 1)) },
 	"conv_3d": func(b *builder) {
 		strides := tt.Table{1: int32(1), 2: int32(1), 3: int32(1)}
-		b.output(b.op(opConv3D, strides, []int32{1, 4, 6, 6, 5}, b.input(1, 4, 6, 6, 3), b.weights(tt.Float32, 2, 3, 3, 3, 5)))
+		b.output(
+			b.op(
+				opConv3D,
+				strides,
+				[]int32{1, 4, 6, 6, 5},
+				b.input(1, 4, 6, 6, 3),
+				b.weights(tt.Float32, 2, 3, 3, 3, 5),
+			),
+		)
 	},
 	"conv_transposed": func(b *builder) {
 		shape := []int32{1, 24, 24, 5}
 		filter := b.weights(tt.Float32, 5, 3, 3, 8)
-		b.output(b.op(opTransposeConv, tt.Table{1: int32(2), 2: int32(2)}, shape, b.ints(shape...), filter, b.input(1, 12, 12, 8)))
+		b.output(
+			b.op(
+				opTransposeConv,
+				tt.Table{1: int32(2), 2: int32(2)},
+				shape,
+				b.ints(shape...),
+				filter,
+				b.input(1, 12, 12, 8),
+			),
+		)
 	},
 	"dense_hybrid": func(b *builder) { b.output(b.dense(b.input(5, 9, 70), tt.Int8, 33)) },
 	"matmul": func(b *builder) {
@@ -110,7 +127,10 @@ func randomGraph(b *builder, seed uint64) {
 	pick := func() int32 { return images[max(0, len(images)-1-r.IntN(4))] }
 	// partner returns a random image that has the shape of x.
 	partner := func(x int32) int32 {
-		alike := slices.DeleteFunc(slices.Clone(images), func(y int32) bool { return !slices.Equal(b.shape(x), b.shape(y)) })
+		alike := slices.DeleteFunc(
+			slices.Clone(images),
+			func(y int32) bool { return !slices.Equal(b.shape(x), b.shape(y)) },
+		)
 		return alike[r.IntN(len(alike))]
 	}
 	for range 10 + r.IntN(30) {

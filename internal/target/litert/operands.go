@@ -7,7 +7,8 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 )
 
-// A file's stored shapes are not checked against its operators, so every function here takes an absent or misshapen operand.
+// A file's stored shapes are not checked against its operators, so every function
+// here takes an absent or misshapen operand.
 
 func output(n *graph.Node) *graph.Value {
 	if len(n.Outputs) == 0 {
@@ -33,16 +34,7 @@ func shapeOf(v *graph.Value) dim.Shape {
 func elements(v *graph.Value) dim.Expr { return shapeOf(v).Elements() }
 
 // axis returns one size of a tensor, or 1 if it lacks that axis. A negative axis counts from the end.
-func axis(v *graph.Value, i int) dim.Expr {
-	shape := shapeOf(v)
-	if i < 0 {
-		i += len(shape)
-	}
-	if i < 0 || i >= len(shape) {
-		return dim.One
-	}
-	return shape[i]
-}
+func axis(v *graph.Value, i int) dim.Expr { return shapeOf(v).Along(i) }
 
 // bytesOf returns a tensor's size in LiteRT, where a handle to a variable is an int32.
 func bytesOf(v *graph.Value) dim.Expr {

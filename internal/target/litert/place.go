@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -12,10 +13,13 @@ import (
 const alignment = 64
 
 // maxPairs is how many pairs of regions may be alive together. The runtime compares every such
-// pair, so following it takes as long. The largest real models have under a million.
+// pair, so following it takes as long.
 const maxPairs = 30_000_000
 
-func roundUp(n int64) int64 { return (n + alignment - 1) / alignment * alignment }
+var errTooManyPairs = fmt.Errorf("more than %d pairs of tensors are alive together, "+
+	"which is too many to follow LiteRT's planner; use --target plain", maxPairs)
+
+func roundUp(n int64) int64 { return target.RoundUp(n, alignment) }
 
 // arenaRequest returns what an arena asks of the heap when its highest tensor ends at top.
 func arenaRequest(top int64) int64 { return roundUp(top + alignment - 1) }
@@ -24,6 +28,11 @@ func arenaRequest(top int64) int64 { return roundUp(top + alignment - 1) }
 const overread = 32
 
 func workspaceRequest(top int64) int64 { return top + overread }
+
+var (
+	arenaRule     = padded(placeInArena, arenaRequest)
+	workspaceRule = padded(placeInWorkspace, workspaceRequest)
+)
 
 // padded returns the rule whose plans have the size that is asked of the heap.
 func padded(rule pack.Rule, request func(top int64) int64) pack.Rule {
@@ -84,7 +93,7 @@ func placeInOrder(regions []pack.Region, compare func(a, b pack.Region) int) (pa
 			taken = append(taken, span{plan.Offsets[other], plan.Offsets[other] + regions[other].Size})
 		})
 		if pairs += len(taken); pairs > maxPairs {
-			return pack.Plan{}, fmt.Errorf("more than %d pairs of tensors are alive together, which is too many to follow LiteRT's planner; use --target plain", maxPairs)
+			return pack.Plan{}, errTooManyPairs
 		}
 		plan.Offsets[i] = tightestGap(taken, r.Size)
 		plan.Size = max(plan.Size, plan.Offsets[i]+r.Size)

@@ -103,7 +103,9 @@ func (s *subgraph) isPrivate(v *graph.Value) bool {
 var (
 	clamps = []string{"RELU", "RELU6", "RELU_N1_TO_1"}
 	// clamping lists the operators whose kernels can limit their results.
-	clamping = []string{"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "AVERAGE_POOL_2D", "MAX_POOL_2D"}
+	clamping = []string{
+		"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "AVERAGE_POOL_2D", "MAX_POOL_2D",
+	}
 )
 
 func (s *subgraph) isFusedClamp(n *graph.Node) bool {

@@ -32,16 +32,7 @@ func (o operands) elements(i int) dim.Expr { return shapeOf(o.in(i)).Elements() 
 func (o operands) size(i, axis int) dim.Expr { return sizeAlong(o.in(i), axis) }
 
 // sizeAlong returns one dimension of v; a negative axis counts from the end.
-func sizeAlong(v *graph.Value, axis int) dim.Expr {
-	s := shapeOf(v)
-	if axis < 0 {
-		axis += len(s)
-	}
-	if axis < 0 || axis >= len(s) {
-		return dim.One
-	}
-	return s[axis]
-}
+func sizeAlong(v *graph.Value, axis int) dim.Expr { return shapeOf(v).Along(axis) }
 
 func (o operands) attr(name string) dim.Expr {
 	return dim.Of(max(graph.Attr(o.Node, name, int64(0)), 0))
