@@ -21,7 +21,6 @@ Needs Linux with glibc, cc, numpy, onnx and onnxruntime; compare and tune need m
 import argparse
 import csv
 import json
-import math
 import os
 import shlex
 import shutil
@@ -129,7 +128,7 @@ def place_of(tensor: Any) -> dict[str, str]:
 def made_up_bytes(tensor: Any, rng: Any) -> bytes:
     """Returns contents that keep activations finite, and indices in range."""
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    count = int(place_of(tensor).get("length", 0)) // dtype.itemsize or math.prod(tensor.dims)
+    count = int(place_of(tensor)["length"]) // dtype.itemsize
     sample = rng.random(min(count, 1_000_003), np.float32)
     if dtype.kind == "f":
         centre = 0.5 if len(tensor.dims) > 1 else 0  # vectors hold variances and scales, which must be positive
@@ -233,9 +232,15 @@ def job_for(case: Case, folder: Path) -> dict[str, Any]:
 
 def pattern_block(job: dict[str, Any], probe: Path) -> int:
     """With the arena off, the block is the first allocation of the second run."""
-    alone = job | {"statements": [*job["statements"], STATEMENTS["arena=off"]], "requests": job["requests"][:1] * 2, "callers": 1}
+    statements = [statement for statement in job["statements"] if statement != STATEMENTS["shrink=on"]]
+    alone = job | {"statements": [*statements, STATEMENTS["arena=off"]], "requests": job["requests"][:1] * 2, "callers": 1}
     first, second = run_session(alone, probe)["allocations"]
     return int(second[0]) if second and second != first else 0
+
+
+def arena_regions(allocations: list[list[int]]) -> int:
+    """By the last run the arena has stopped growing. What that run allocates bypasses it, and does so in every run."""
+    return sum(sum(run) - sum(allocations[-1]) for run in allocations)
 
 
 def record(lines: list[str], models: Path) -> None:
@@ -253,8 +258,8 @@ def record(lines: list[str], models: Path) -> None:
                 row |= {key: measured[key] for key in ("load_bytes", "loaded_bytes", "anonymous_bytes")}
                 if "pattern=off" not in case.settings:
                     row["pattern_block_bytes"] = pattern_block(job, probe)
-                if not {"arena=off", "shrink=on"} & set(case.settings):  # else what was allocated is not all kept
-                    row["arena_bytes"] = sum(map(sum, measured["allocations"]))
+                if not {"arena=off", "shrink=on"} & set(case.settings) and "--then" not in line:
+                    row["arena_bytes"] = arena_regions(measured["allocations"])
             writer.writerow(row)
             sys.stdout.flush()
 

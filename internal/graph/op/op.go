@@ -385,3 +385,9 @@ const (
 	NCHWcReorderOutput                 graph.Op = "ms.nchwc.ReorderOutput"
 	NCHWcUpsample                      graph.Op = "ms.nchwc.Upsample"
 )
+
+// The operators of ai.onnx.ml that a runtime names.
+const (
+	MLSVMClassifier graph.Op = "ml.SVMClassifier"
+	MLSVMRegressor  graph.Op = "ml.SVMRegressor"
+)

@@ -23,7 +23,7 @@ func lineOf(row map[string]string) string {
 
 func TestCorpusGoals(t *testing.T) {
 	var ramErrors, limits []float64
-	var ramClose, blocks, blocksClose, blocksExact int
+	var ramClose, blocks, blocksClose, blocksExact, arenasExact int
 	for _, row := range readRows(t, corpus.Read(t, "runtimes/onnxruntime.csv")) {
 		if row["model"] == "ssdlite_nms" { // its sizes depend on the data
 			continue
@@ -52,6 +52,9 @@ func TestCorpusGoals(t *testing.T) {
 		if closeEnough(r.RAM.Bytes, peak) {
 			ramClose++
 		}
+		if record(r, "BFCArena") == number(t, row["allocator_after_runs"])-number(t, row["allocator_loaded"]) {
+			arenasExact++
+		}
 		if peak > 100*mib {
 			limits = append(limits, float64(r.RAM.LimitBytes)/float64(peak))
 		}
@@ -73,6 +76,10 @@ func TestCorpusGoals(t *testing.T) {
 	t.Logf("optimised blocks: %d of %d within 10%%, %d exact", blocksClose, blocks, blocksExact)
 	t.Logf("RAM: median error %.1f%%, worst %.1f%%; %d of %d within 15%% or 8 MiB; median limit %.2f",
 		100*median(ramErrors), 100*slices.Max(ramErrors), ramClose, len(ramErrors), median(limits))
+	t.Logf("arenas: %d of %d exact", arenasExact, len(ramErrors))
+	if 100*arenasExact < 80*len(ramErrors) {
+		t.Errorf("the arena's regions are exact on %d of %d rows, want 80%% of them", arenasExact, len(ramErrors))
+	}
 	if 100*blocksClose < 85*blocks {
 		t.Errorf("%d of %d optimised blocks are within 10%%, want 85%% of them", blocksClose, blocks)
 	}

@@ -27,6 +27,7 @@ type process struct {
 	// so that a model with tokens and their mask may use its first pattern at every size.
 	patterns map[int64]*pattern
 	peak     footprint // the allocator's, when it was highest
+	bypassed int64     // the heap that has served requests past the allocator
 	mostLive int64     // the most that was allocated at once
 	inputs   int64     // the most that one caller has passed
 }
@@ -124,10 +125,25 @@ func (p *pattern) block(graph int) int64 {
 	return p.blocks[graph]
 }
 
-// notePeak keeps what is resident now, with so many bytes that bypass the allocator, if it is the most so far.
-func (p *process) notePeak(beside int64) {
+// heapCopies is how many times its own size an aligned request takes of glibc's heap, when it is made and freed
+// over and over. It is fitted to the scratch of MatMulNBits without prepacking.
+const heapCopies = 6
+
+// bypass notes that each caller takes so many bytes from the C library for the length of one node.
+func (p *process) bypass(size, callers int64) {
+	if size >= maxHeapRequest {
+		p.notePeak(size * callers)
+		return
+	}
+	p.bypassed = max(p.bypassed, size*callers*heapCopies)
+	p.notePeak(0)
+}
+
+// notePeak keeps what is resident now, with some more bytes that are mapped for a moment, if it is the most so far.
+func (p *process) notePeak(mapped int64) {
 	now := p.allocator.footprint()
-	now.mapped += beside
+	now.mapped += mapped
+	now.heaped += p.bypassed
 	if now.total() > p.peak.total() {
 		p.peak = now
 	}
@@ -165,7 +181,7 @@ func (s *session) replay(p *process, sizes []int64, cached *pattern, callers int
 		case allocateRequest:
 			size, graph := sizes[e.index], plan.requests[e.index].graph
 			if graph == heapRequest {
-				p.notePeak(size * int64(callers))
+				p.bypass(size, int64(callers))
 			} else if graph < 0 || !cached.holds(e.index, size) {
 				allocate(slotsOf(e.index), size)
 			}

@@ -17,6 +17,11 @@ const (
 
 	// freedPercent is how much of the size of the rewritten weights stays in glibc's heap as freed temporaries.
 	freedPercent = 55
+	// holePercent and maxHoleBytes say the same of the originals of packed weights.
+	holePercent  = 60
+	maxHoleBytes = 24 * mib
+	// widenedPercent is how much of the float16 originals is resident when the last is widened.
+	widenedPercent = 85
 	// reusedPercent is how much of the freed heap the runs' small requests come to use.
 	reusedPercent = 25
 
@@ -32,17 +37,15 @@ const (
 
 // The names of the RAM's parts.
 const (
-	partRuntime    = "runtime"
-	partMapped     = "mapped weights"
-	partEmbedded   = "embedded weights"
-	partPacked     = "packed weights"
-	partRewritten  = "rewritten weights"
-	partAttributes = "weights in attributes"
-	partFreed      = "freed heap"
-	partLoading    = "copies while loading"
-	partInputs     = "inputs"
-	partArena      = "arena"
-	partRuns       = "activations"
+	partRuntime  = "runtime"
+	partMapped   = "weights mapped from their file"
+	partEmbedded = "weights read into memory"
+	partRepacked = "weights repacked for the kernels"
+	partFreed    = "freed, but kept by malloc"
+	partLoading  = "extra copy while loading"
+	partInputs   = "inputs"
+	partArena    = "arena for activations"
+	partRuns     = "activations"
 )
 
 func percent(bytes, share int64) int64 { return bytes / 100 * share }
@@ -72,7 +75,7 @@ func (s *session) Serve(ctx context.Context, r target.Request) (target.Process, 
 	ram := s.ram(runs, inputs, tablesRead)
 
 	ram.LimitBytes = target.Sum(ram.Bytes, percent(ram.Bytes, marginPercent), marginBytes,
-		percent(s.weights.freed(), freedMarginPercent), tablesAround)
+		percent(target.Sum(s.weights.freed(), s.weights.holes()), freedMarginPercent), tablesAround)
 	if !s.arena {
 		ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(p.mostLive), heapMarginPercent))
 	}
@@ -101,14 +104,12 @@ func (s *session) ram(runs footprint, inputs, tablesRead int64) stats.RAM {
 	held := func(freed int64, more ...stats.Figure) stats.RAM {
 		return target.SumRAM(append([]stats.Figure{
 			estimate(partRuntime, runtime),
-			estimate(partEmbedded, w.embedded),
-			estimate(partPacked, w.packed),
-			estimate(partRewritten, w.rewritten),
-			estimate(partAttributes, w.attributes),
-			estimate(partFreed, freed),
+			estimate(partEmbedded, target.Sum(w.embedded, w.attributes)),
+			estimate(partRepacked, target.Sum(w.packed, w.rewritten)),
+			estimate(partFreed, target.Sum(freed, w.holes())),
 		}, more...)...)
 	}
-	loading := held(w.freed(), estimate(partLoading, target.Sum(w.largest-w.largestUnpacked, w.widened)))
+	loading := held(w.freed(), estimate(partLoading, w.loadingCopies()))
 	serving := held(w.freed()-reused,
 		estimate(partMapped, mapped),
 		estimate(partInputs, inputs),
@@ -127,10 +128,20 @@ func (s *session) ram(runs footprint, inputs, tablesRead int64) stats.RAM {
 const libraryBytes = 9 * mib
 
 // freed returns the heap that loading frees and glibc keeps: the optimisers' temporaries, and the weights
-// on the heap that their results replaced. Each packed copy takes the place of an earlier original, and one is left.
+// on the heap that their results replaced.
 func (w *weights) freed() int64 {
-	return target.Sum(percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap), w.largestUnpacked)
+	return target.Sum(percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap))
 }
+
+// loadingCopies returns the most that loading holds beyond what it keeps: the largest weight twice, or else
+// most of the float16 originals beside their widened copies. The holes take some of either.
+func (w *weights) loadingCopies() int64 {
+	return max(w.largest-w.holes()/2, percent(w.widened, widenedPercent)-w.holes(), 0)
+}
+
+// holes returns what stays of the originals on the heap that packed copies replaced. A copy is aligned, so it does
+// not quite fit where one of its size was, until several such holes have joined.
+func (w *weights) holes() int64 { return min(percent(w.unpacked, holePercent), maxHoleBytes) }
 
 // faultBytes is how much of a file Linux maps around a page that is read.
 const faultBytes = 64 << 10

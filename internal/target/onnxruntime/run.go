@@ -9,7 +9,6 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/memplan"
 )
 
@@ -92,7 +91,7 @@ func (s *session) planRun() *runPlan {
 			unknown[cmp.Or(n.Type, string(n.Op))] = true
 		}
 		source := scratchRequest
-		if n.Op == op.ScatterND {
+		if bypassesArena(n, s.options) {
 			source = heapRequest
 		}
 		total := dim.Zero

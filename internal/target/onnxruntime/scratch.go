@@ -48,6 +48,8 @@ var scratchRules = map[graph.Op]scratchRule{
 	op.ScatterND:               scatterScratch,
 	op.GroupNormalization:      outputs(2), // it has no kernel; this is what the nodes of its definition hold
 	op.Einsum:                  einsumScratch,
+	op.MLSVMClassifier:         supportVectorScratch,
+	op.MLSVMRegressor:          supportVectorScratch,
 	graph.Loop:                 loopScratch,
 }
 
@@ -78,6 +80,11 @@ func scratchOf(n *graph.Node, o options) (buffers []dim.Expr, known bool) {
 	}
 	err := (&ops.Context{Node: n}).Do(func(c *ops.Context) { buffers = rule(c, o) })
 	return buffers, err == nil
+}
+
+// bypassesArena reports whether n's kernel takes its scratch from the C library, even if there is an arena.
+func bypassesArena(n *graph.Node, o options) bool {
+	return n.Op == op.ScatterND || n.Op == op.MSMatMulNBits && dequantizesWhole(n, o)
 }
 
 func sizes(bytes ...dim.Expr) []dim.Expr { return bytes }
@@ -231,17 +238,22 @@ const (
 	blockFactorBytes = 2 * floatBytes
 )
 
+// dequantizesWhole reports whether a MatMulNBits makes floats of its whole weight in every run.
+func dequantizesWhole(n *graph.Node, o options) bool {
+	hasPackedKernel := graph.Attr(n, "bits", int64(4)) == 4 || graph.Attr(n, "accuracy_level", int64(0)) == int8Accuracy
+	return !o.prepack || !hasPackedKernel
+}
+
 func matMulNBitsScratch(c *ops.Context, o options) []dim.Expr {
 	a, out := c.AtLeast(0, 1), result(c, 1).Shape
 	var buffers []dim.Expr
 	if c.Type(0) != graph.Float32 {
 		buffers = append(buffers, floats(a...), floats(out...))
 	}
-	inIntegers := c.Int("accuracy_level", 0) == int8Accuracy
 	switch {
-	case !o.prepack || c.Int("bits", 4) != 4 && !inIntegers:
-		return append(buffers, floats(a[len(a)-1], out[len(out)-1])) // the whole weight
-	case inIntegers:
+	case dequantizesWhole(c.Node, o):
+		return append(buffers, floats(a[len(a)-1], out[len(out)-1]))
+	case c.Int("accuracy_level", 0) == int8Accuracy:
 		blocks := c.Div(a.Elements(), dim.Of(c.Int("block_size", defaultBlockSize)))
 		return append(buffers, a.Elements().Add(blocks.Times(blockFactorBytes)))
 	}
@@ -305,6 +317,13 @@ func scatterScratch(c *ops.Context, _ options) []dim.Expr {
 // einsumScratch is a transposed copy of each operand, and the product before it is transposed in turn.
 func einsumScratch(c *ops.Context, _ options) []dim.Expr {
 	return append(projections(c), result(c, 0).Bytes())
+}
+
+// supportVectorScratch is the kernel function of each row with each support vector.
+func supportVectorScratch(c *ops.Context, _ options) []dim.Expr {
+	x := c.AtLeast(0, 1)
+	vectors := c.Div(dim.Of(ops.TableLen(c.Node, "support_vectors")), x[len(x)-1])
+	return sizes(floats(x[:len(x)-1].Elements(), vectors))
 }
 
 // loopScratch is the pieces of each stacked output, which are all kept until they are joined.

@@ -81,6 +81,7 @@ var settings = []target.Setting{
 	{
 		Name:    prepackSetting,
 		Summary: "whether matrices are copied at load into the layout that the kernels read",
+		Matters: hasWeights,
 		Choices: []target.Choice{
 			{Value: on},
 			{
@@ -96,6 +97,7 @@ var settings = []target.Setting{
 		Name:     weightsSetting,
 		Summary:  "whether the weights are in a file beside the model, or inside it",
 		FromFile: whereWeightsAre,
+		Matters:  func(m *graph.Model) bool { return hasWeights(m) && whereWeightsAre(m) == embedded },
 		Choices: []target.Choice{
 			{
 				Value: external,
@@ -130,6 +132,9 @@ func level(value, constant, cost string) target.Choice {
 var levels = map[string]optimize.Level{
 	"all": optimize.All, "extended": optimize.Extended, "basic": optimize.Basic, "none": optimize.None,
 }
+
+// hasWeights reports whether a model has enough in its tensors for their treatment to show in the RAM.
+func hasWeights(m *graph.Model) bool { return m.StoredBytes-m.AttributeBytes+m.ConstantBytes >= mib }
 
 // whereWeightsAre says where a file keeps its weights. Those that it has outside are always the large ones.
 func whereWeightsAre(m *graph.Model) string {

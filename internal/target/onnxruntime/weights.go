@@ -26,7 +26,7 @@ type weights struct {
 	// What loading makes and frees again.
 	rewrittenOnHeap int64 // the rewritten constants that are too small to be mapped by themselves
 	discarded       int64 // constants on the heap that an optimiser replaced
-	largestUnpacked int64 // the largest original on the heap that a packed copy replaced
+	unpacked        int64 // originals on the heap that packed copies replaced
 	widened         int64 // float16 weights, which are all read before any is let go
 	largest         int64 // the largest constant that is held twice for a moment
 }
@@ -206,7 +206,7 @@ func (s *session) hold(w *weights, v *graph.Value, u *use) {
 	}
 	if !u.inPlace && u.rows == dim.Zero {
 		if !isMapped && size < maxHeapRequest {
-			w.largestUnpacked = max(w.largestUnpacked, size)
+			add(&w.unpacked)
 		}
 		return // the original is freed, or unmapped
 	}

@@ -166,7 +166,7 @@ func (o *Optimizer) fuseLayerNorms() {
 	})
 }
 
-// fuseRMSNorms finds x / √(mean(x²) + ε) · scale. Written with a reciprocal, it is fused only where that is a Div.
+// fuseRMSNorms finds x / √(mean(x²) + ε) · scale.
 func (o *Optimizer) fuseRMSNorms() {
 	o.Rewrite(pass.Forwards, func(n *graph.Node) {
 		if n.Op != op.Mul {
@@ -174,8 +174,8 @@ func (o *Optimizer) fuseRMSNorms() {
 		}
 		m := &match{}
 		plain := m.withConstant(n.Outputs[0], op.Mul)
-		if x := m.normalised(plain); !m.failed {
-			o.fuseMatch(m, op.RMSNormalization, x, pass.Other(n, plain))
+		if x := m.normalised(plain); o.fuseMatch(m, op.RMSNormalization, x, pass.Other(n, plain)) {
+			n.Outputs[0].Producer.Type = "SimplifiedLayerNormalization"
 		}
 	})
 }
