@@ -40,6 +40,7 @@ import onnx
 HERE = Path(__file__).parent
 MIB = 1 << 20
 RUNS = 3  # of one size: the first records the pattern, the second takes its block, and the third shows that no more comes
+OPEN_ENDED = 99  # the last version of a kernel that has none
 COLUMNS = ["case", "pattern_block_bytes", "arena_bytes", "load_bytes", "loaded_bytes", "run_bytes", "anonymous_bytes"]
 
 LEVELS = {"all": "ENABLE_ALL", "extended": "ENABLE_EXTENDED", "basic": "ENABLE_BASIC", "none": "DISABLE_ALL"}
@@ -325,11 +326,14 @@ def kernels() -> None:
         if kernel.provider != "CPUExecutionProvider":
             continue
         first, last = kernel.version_range
+        if last > OPEN_ENDED:  # such a kernel serves only the version of the operator that it starts at
+            later = [schema.since_version for schema in schemas[kernel.domain, kernel.op_name] if schema.since_version > first]
+            last = min(later) - 1 if later else OPEN_ENDED
         known = [schema for schema in schemas[kernel.domain, kernel.op_name] if schema.since_version <= first]
         formals = max(known, key=lambda schema: schema.since_version).inputs if known else []
         checked = next((i for i, formal in enumerate(formals) if formal.typeStr in kernel.type_constraints), -1)
         allowed = kernel.type_constraints[formals[checked].typeStr] if checked >= 0 else []
-        key = (kernel.domain or "ai.onnx", kernel.op_name, first, min(last, 99), checked)
+        key = (kernel.domain or "ai.onnx", kernel.op_name, first, last, checked)
         types[key] |= {name.removeprefix("tensor(").removesuffix(")") for name in allowed if name.startswith("tensor(")}
 
     print(f"# The kernels of onnxruntime {onnxruntime.__version__}'s CPU provider, from `record_onnxruntime.py kernels`.")

@@ -76,9 +76,14 @@ func (s *session) holdWeights() weights {
 		s.hold(&w, v, uses[v])
 	}
 	// The branches that these sizes rule out are loaded all the same.
-	for _, v := range p.Model.Graph.Values() {
-		if v.Weight != nil && !seen[v.Weight] && !s.isExternal(v) {
-			w.embedded = target.Sum(w.embedded, v.Weight.Bytes)
+	for _, n := range p.Model.Graph.Nodes {
+		for _, body := range n.Bodies {
+			for _, v := range body.Values() {
+				if v.Weight != nil && !seen[v.Weight] && !s.isExternal(v) {
+					seen[v.Weight] = true
+					w.embedded = target.Sum(w.embedded, v.Weight.Bytes)
+				}
+			}
 		}
 	}
 	for n := range p.Graph.AllNodes() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/pass"
 )
 
 // The newest versions of ONNX that the modelled release of onnxruntime loads.
@@ -55,21 +56,18 @@ var kernels = sync.OnceValue(func() map[string][]kernel {
 // functions are the operators that onnxruntime can replace by their definitions where no kernel suits.
 var functions = []graph.Op{
 	op.AffineGrid, op.Attention, op.Bernoulli, op.CastLike, op.CausalConvWithState, op.Celu, op.CenterCropPad, op.Clip,
-	op.Constant, op.Elu, op.Gelu, op.GreaterOrEqual, op.GroupNormalization, op.HardSigmoid, op.HardSwish,
+	op.Elu, op.Gelu, op.GreaterOrEqual, op.GroupNormalization, op.HardSigmoid, op.HardSwish,
 	op.LeakyRelu, op.LessOrEqual, op.LinearAttention, op.Mish, op.NegativeLogLikelihoodLoss, op.PRelu, op.Range,
 	op.ReduceL1, op.ReduceL2, op.ReduceLogSum, op.ReduceLogSumExp, op.ReduceSumSquare, op.Shrink,
 	op.SoftmaxCrossEntropyLoss, op.SwiGLU, op.Swish, op.MSFastGelu, op.MSQuickGelu,
 }
 
-// kernelsFor returns the kernels of n's operator, at the model's version of it.
-func (o *Optimizer) kernelsFor(n *graph.Node) []kernel {
-	return slices.DeleteFunc(slices.Clone(kernels()[n.Type]), func(k kernel) bool {
-		if k.domain != "ai.onnx" {
-			return false
-		}
-		return strings.HasPrefix(string(n.Op), "ms.") || o.Opset < k.first || o.Opset > k.last
-	})
+// serves reports whether the kernel is for n's domain and, in the default one, for the model's operator set.
+func (k kernel) serves(n *graph.Node, opset int64) bool {
+	return k.domain != "ai.onnx" || !isMicrosofts(n) && k.first <= opset && opset <= k.last
 }
+
+func isMicrosofts(n *graph.Node) bool { return strings.HasPrefix(string(n.Op), "ms.") }
 
 // takes reports whether the kernel suits n, if its float16 inputs have the type given.
 func (k kernel) takes(n *graph.Node, half graph.DType) bool {
@@ -84,7 +82,7 @@ func (k kernel) takes(n *graph.Node, half graph.DType) bool {
 }
 
 func (o *Optimizer) hasKernel(n *graph.Node, half graph.DType) bool {
-	return slices.ContainsFunc(o.kernelsFor(n), func(k kernel) bool { return k.takes(n, half) })
+	return slices.ContainsFunc(kernels()[n.Type], func(k kernel) bool { return k.serves(n, o.Opset) && k.takes(n, half) })
 }
 
 func (o *Optimizer) lacksHalfKernel(n *graph.Node) bool {
@@ -92,7 +90,7 @@ func (o *Optimizer) lacksHalfKernel(n *graph.Node) bool {
 }
 
 // Refusal says why the CPU provider would not load the model, or is empty if it would.
-// It is for the graph as inferred, before any pass.
+// It is for the graph as loaded, before any pass.
 func (o *Optimizer) Refusal(m *graph.Model) string {
 	switch {
 	case m.Format != graph.ONNX:
@@ -103,14 +101,21 @@ func (o *Optimizer) Refusal(m *graph.Model) string {
 		return fmt.Sprintf("the file uses operator set %d, and it has up to %d", m.Opset, newestOpset)
 	}
 	for n := range o.Graph.AllNodes() {
+		if pass.Is(n, op.GRU, op.LSTM, op.RNN) && graph.Attr(n, "layout", int64(0)) != 0 {
+			return fmt.Sprintf("%v has its batch first, which the CPU provider does not take; export it with layout=0", n)
+		}
+		if out := pass.Result(n); out != nil && out.Type == graph.Float4E2M1 {
+			return fmt.Sprintf("the CPU provider has no kernel with which %v can make %v", n, out.Type)
+		}
 		if o.hasKernel(n, graph.Float16) || o.hasKernel(n, graph.Float32) || slices.Contains(functions, n.Op) {
 			continue
 		}
-		switch known := o.kernelsFor(n); {
-		case len(known) > 0:
+		named := kernels()[n.Type]
+		switch at := slices.IndexFunc(named, func(k kernel) bool { return k.serves(n, o.Opset) }); {
+		case at >= 0:
 			return fmt.Sprintf("the CPU provider has no kernel for %v on %v; export the model with another type",
-				n, n.Input(known[0].input).Type)
-		case len(kernels()[n.Type]) > 0 && !strings.HasPrefix(string(n.Op), "ms."):
+				n, n.Input(named[at].input).Type)
+		case len(named) > 0 && !isMicrosofts(n):
 			return fmt.Sprintf("the CPU provider has no kernel for %v in operator set %d; convert the model to a newer one",
 				n, m.Opset)
 		default:

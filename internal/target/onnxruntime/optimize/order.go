@@ -103,7 +103,7 @@ func runOrder(nodes []*graph.Node, producers [][]int, needed []bool) []*graph.No
 		node    int
 		leaving bool // its producers have been emitted
 	}
-	var stack []visit
+	stack := make([]visit, 0, len(nodes))
 	for i := range nodes {
 		if needed[i] && !read[i] {
 			stack = append(stack, visit{node: i})
