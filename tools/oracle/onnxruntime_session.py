@@ -78,8 +78,9 @@ def measure(job: Job) -> Measurement:
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     run_options = onnxruntime.RunOptions()
+    names = {"onnxruntime": onnxruntime, "options": options, "run_options": run_options}
     for statement in job.statements:
-        exec(statement, {"onnxruntime": onnxruntime, "ort": onnxruntime, "options": options, "run_options": run_options})
+        exec(statement, names)  # noqa: S102 - running the very lines that memstat prints is the test
 
     idle = status("VmRSS")
     idle_anonymous = status("RssAnon")

@@ -289,7 +289,9 @@ def compare(recorded: Path, models: Path) -> None:
             block_error = f"{block / real_block - 1:+.1%}"
         sizes = f"{real / MIB:9.1f} {ram['bytes'] / MIB:9.1f}"
         print(f"{sizes} {errors[-1]:+7.1%} {ram['limit_bytes'] / real:6.2f} {block_error:>7}  {row['case']}")
-    print(f"{len(errors)} rows: median error {statistics.median(map(abs, errors)):.1%}, from {min(errors):+.1%} to {max(errors):+.1%}")
+    print(
+        f"{len(errors)} rows: median error {statistics.median(map(abs, errors)):.1%}, from {min(errors):+.1%} to {max(errors):+.1%}"
+    )
 
 
 def peak(job: dict[str, Any]) -> int:

@@ -25,9 +25,6 @@ func TestCorpusGoals(t *testing.T) {
 	var ramErrors, limits []float64
 	var ramClose, blocks, blocksClose, blocksExact, arenasExact int
 	for _, row := range readRows(t, corpus.Read(t, "runtimes/onnxruntime.csv")) {
-		if row["model"] == "ssdlite_nms" { // its sizes depend on the data
-			continue
-		}
 		line := lineOf(row)
 		c := parseCase(t, line)
 		r := c.report(t, corpus.Path(t, "onnx/"+c.model))
@@ -45,7 +42,7 @@ func TestCorpusGoals(t *testing.T) {
 		if r.RAM.LimitBytes < peak {
 			t.Errorf("%s: the limit is %d, below the real peak of %d", line, r.RAM.LimitBytes, peak)
 		}
-		if row["arena"] == "off" {
+		if row["arena"] == "off" || row["model"] == "ssdlite_nms" { // whose sizes depend on the data
 			continue
 		}
 		ramErrors = append(ramErrors, math.Abs(relativeError(r.RAM.Bytes, peak)))

@@ -2,6 +2,7 @@ package onnxruntime
 
 import (
 	"context"
+	"fmt"
 	"maps"
 
 	"github.com/memstat/memstat/internal/graph/dim"
@@ -30,6 +31,8 @@ type process struct {
 	bypassed int64     // the heap that has served requests past the allocator
 	mostLive int64     // the most that was allocated at once
 	inputs   int64     // the most that one caller has passed
+
+	tablesRead, tablesAround int64 // the most of the external tables that a request has mapped: see tablePages
 }
 
 // A pattern is what the first run at some key recorded.
@@ -64,9 +67,12 @@ func (s *session) serve(ctx context.Context, p *process, b dim.Binding, callers 
 		total = target.Sum(total, sizes[i])
 	}
 	if total > maxRunBytes/int64(callers) {
-		return stats.ErrTooLarge
+		return fmt.Errorf("%w, or too near that for the arena to be followed", stats.ErrTooLarge)
 	}
 	p.inputs = max(p.inputs, b.Range(s.run.inputs).Hi)
+	read, around := s.weights.tablePages(b)
+	p.tablesRead = max(p.tablesRead, read)
+	p.tablesAround = max(p.tablesAround, around)
 
 	key := s.patternKey(b)
 	for range settlingRuns {

@@ -71,11 +71,10 @@ func (s *session) Serve(ctx context.Context, r target.Request) (target.Process, 
 
 	runs := footprint{mapped: ofAllCallers(p.peak.mapped), heaped: ofAllCallers(p.peak.heaped)}
 	inputs := dim.Of(p.inputs).Times(int64(callers)).Peek().Hi
-	tablesRead, tablesAround := s.weights.tablePages(r.Binding)
-	ram := s.ram(runs, inputs, tablesRead)
+	ram := s.ram(runs, inputs, p.tablesRead)
 
 	ram.LimitBytes = target.Sum(ram.Bytes, percent(ram.Bytes, marginPercent), marginBytes,
-		percent(target.Sum(s.weights.freed(), s.weights.holes()), freedMarginPercent), tablesAround)
+		percent(target.Sum(s.weights.freed(), s.weights.holes()), freedMarginPercent), p.tablesAround)
 	if !s.arena {
 		ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(p.mostLive), heapMarginPercent))
 	}

@@ -34,7 +34,7 @@ var settings = []target.Setting{
 		Summary: "the level of graph optimisation",
 		Choices: []target.Choice{
 			level("all", "ENABLE_ALL", ""),
-			level("extended", "ENABLE_EXTENDED", "slower convolutions; float16 weights are widened in every run"),
+			level("extended", "ENABLE_EXTENDED", "slower convolutions and float16 products"),
 			level("basic", "ENABLE_BASIC", "slower runs, with no fused or blocked kernels"),
 			level("none", "DISABLE_ALL", "the slowest runs, with nothing folded or fused"),
 		},
