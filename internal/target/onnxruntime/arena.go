@@ -146,25 +146,3 @@ func (a *arena) record() stats.Manager {
 	}
 	return record
 }
-
-// A heap stands for glibc's allocator, which serves every request when the arena is off. It unmaps a large request
-// when that is freed. It keeps the pages of the others, so they count at the most that they have reached together.
-type heap struct {
-	live       footprint
-	mostHeaped int64
-}
-
-func (h *heap) allocate(size int64) span {
-	h.live.add(size, size)
-	h.mostHeaped = max(h.mostHeaped, h.live.heaped)
-	return span{size: size}
-}
-
-func (h *heap) free(s span) { h.live.add(-s.size, s.size) }
-
-func (h *heap) footprint() footprint { return footprint{mapped: h.live.mapped, heaped: h.mostHeaped} }
-
-func (h *heap) clone() allocator {
-	clone := *h
-	return &clone
-}

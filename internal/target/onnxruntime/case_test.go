@@ -35,6 +35,12 @@ func parseCase(t testing.TB, line string) testCase {
 		switch flag[0] {
 		case "--dim":
 			c.options.Dims[name] = number(t, value)
+		case "--shape":
+			shape := memstat.Shape{Tensor: name}
+			for size := range strings.SplitSeq(value, "x") {
+				shape.Sizes = append(shape.Sizes, number(t, size))
+			}
+			c.options.Shapes = append(c.options.Shapes, shape)
 		case "--set":
 			c.options.Settings[name] = value
 		case "--streams":

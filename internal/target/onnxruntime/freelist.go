@@ -60,6 +60,15 @@ func (l *freeList) take(size int64) (span, bool) {
 	return found, true
 }
 
+// grow returns size bytes at the end of memory that now ends at top. They start in the free span there, if any.
+func (l *freeList) grow(top, size int64) span {
+	if last, ok := l.endingAt[top]; ok {
+		l.remove(last)
+		top = last.start
+	}
+	return span{top, size}
+}
+
 // add makes a span free, as one with the free spans on either side.
 func (l *freeList) add(s span) {
 	if s.size == 0 {

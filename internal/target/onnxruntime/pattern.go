@@ -35,11 +35,7 @@ func memoryPattern(regions []pack.Region) (pack.Plan, error) {
 		}
 		gap, fits := gaps.take(r.Size)
 		if !fits {
-			gap = span{plan.Size, r.Size}
-			if last, ok := gaps.endingAt[plan.Size]; ok {
-				gaps.remove(last)
-				gap.start = last.start
-			}
+			gap = gaps.grow(plan.Size, r.Size)
 			plan.Size = gap.end()
 		}
 		plan.Offsets[i] = gap.start

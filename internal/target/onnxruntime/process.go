@@ -26,11 +26,12 @@ type process struct {
 	allocator allocator
 	// patterns are kept under the XOR of all the inputs' dimensions. Two inputs of one shape cancel,
 	// so that a model with tokens and their mask may use its first pattern at every size.
-	patterns map[int64]*pattern
-	peak     footprint // the allocator's, when it was highest
-	bypassed int64     // the heap that has served requests past the allocator
-	mostLive int64     // the most that was allocated at once
-	inputs   int64     // the most that one caller has passed
+	patterns   map[int64]*pattern
+	peak       footprint // the allocator's, when it was highest
+	bypassed   int64     // the heap that has served requests past the allocator
+	mostHeaped int64     // the most of the heap that the runs have used
+	mostLive   int64     // the most that was allocated at once
+	inputs     int64     // the most that one caller has passed
 
 	tablesRead, tablesAround int64 // the most of the external tables that a request has mapped: see tablePages
 }
@@ -51,7 +52,7 @@ func (s *session) resume(before *target.Process) *process {
 			return &next
 		}
 	}
-	fresh := &process{allocator: &heap{}, patterns: map[int64]*pattern{}}
+	fresh := &process{allocator: newHeap(), patterns: map[int64]*pattern{}}
 	if s.arena {
 		fresh.allocator = newArena()
 	}
@@ -150,6 +151,7 @@ func (p *process) notePeak(mapped int64) {
 	now := p.allocator.footprint()
 	now.mapped += mapped
 	now.heaped += p.bypassed
+	p.mostHeaped = max(p.mostHeaped, now.heaped)
 	if now.total() > p.peak.total() {
 		p.peak = now
 	}

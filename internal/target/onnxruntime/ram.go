@@ -30,7 +30,7 @@ const (
 	marginPercent      = 10
 	marginBytes        = 8 * mib
 	freedMarginPercent = 50
-	heapMarginPercent  = 60 // of the most that is live, with the arena off
+	heapMarginPercent  = 125 // of the heap that serves the runs, with the arena off
 
 	idlePythonMiB = 43
 )
@@ -76,7 +76,7 @@ func (s *session) Serve(ctx context.Context, r target.Request) (target.Process, 
 	ram.LimitBytes = target.Sum(ram.Bytes, percent(ram.Bytes, marginPercent), marginBytes,
 		percent(target.Sum(s.weights.freed(), s.weights.holes()), freedMarginPercent), p.tablesAround)
 	if !s.arena {
-		ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(p.mostLive), heapMarginPercent))
+		ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(p.mostHeaped), heapMarginPercent))
 	}
 	ram.Note = fmt.Sprintf(target.HostNote, idlePythonMiB)
 

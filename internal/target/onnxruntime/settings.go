@@ -47,7 +47,7 @@ var settings = []target.Setting{
 			{
 				Value: off,
 				How:   []string{"options.enable_cpu_mem_arena = False  # C: DisableCpuMemArena"},
-				Cost:  "page faults in every run, and a peak that depends on the C library's heap",
+				Cost:  "page faults in every run, and a peak that varies widely with the state of malloc's heap",
 			},
 		},
 	},
