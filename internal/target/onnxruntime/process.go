@@ -133,8 +133,8 @@ func (p *pattern) block(graph int) int64 {
 }
 
 // heapCopies is how many times its own size an aligned request takes of glibc's heap, when it is made and freed
-// over and over. It is fitted to the scratch of MatMulNBits without prepacking.
-const heapCopies = 6
+// over and over. It is fitted to the scratch of MatMulNBits without prepacking, which took from 1 to 6.
+const heapCopies = 3
 
 // bypass notes that each caller takes so many bytes from the C library for the length of one node.
 func (p *process) bypass(size, callers int64) {

@@ -30,7 +30,7 @@ const (
 	marginPercent      = 10
 	marginBytes        = 8 * mib
 	freedMarginPercent = 50
-	heapMarginPercent  = 125 // of the heap that serves the runs, with the arena off
+	heapMarginPercent  = 125 // of the heap that serves the runs' requests, where the arena does not
 
 	idlePythonMiB = 43
 )
@@ -75,9 +75,11 @@ func (s *session) Serve(ctx context.Context, r target.Request) (target.Process, 
 
 	ram.LimitBytes = target.Sum(ram.Bytes, percent(ram.Bytes, marginPercent), marginBytes,
 		percent(target.Sum(s.weights.freed(), s.weights.holes()), freedMarginPercent), p.tablesAround)
+	heaped := p.bypassed
 	if !s.arena {
-		ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(p.mostHeaped), heapMarginPercent))
+		heaped = p.mostHeaped
 	}
+	ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(heaped), heapMarginPercent))
 	ram.Note = fmt.Sprintf(target.HostNote, idlePythonMiB)
 
 	served := target.Process{RAM: ram, Kept: p}
