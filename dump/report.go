@@ -37,15 +37,18 @@ func storedWeights(w stats.Weights) string {
 }
 
 func layReport(p *page.Page, r *stats.Report) {
-	// The managers' records are for those who ask, unless they are all that there is.
-	detailed := r.Activations == nil || r.Level >= debugcaps.LevelBlocks
 	if r.RAM != nil {
 		layRAM(p, r)
 	} else {
 		p.Section("%s", subject(&r.Header))
 	}
+	layAdvice(p, r.Advice)
+	layBreakdown(p, r)
+}
+
+func layAdvice(p *page.Page, sentences []string) {
 	p.Section("")
-	for _, advice := range r.Advice {
+	for _, advice := range sentences {
 		sentence, command, hasCommand := strings.Cut(advice, ": memstat ")
 		if hasCommand { // it is not wrapped, so that it can be pasted
 			p.Say("%s:", sentence)
@@ -54,6 +57,12 @@ func layReport(p *page.Page, r *stats.Report) {
 			p.Say("%s", advice)
 		}
 	}
+}
+
+// layBreakdown gives the figures behind a report's answer.
+func layBreakdown(p *page.Page, r *stats.Report) {
+	// The managers' records are for those who ask, unless they are all that there is.
+	detailed := r.Activations == nil || r.Level >= debugcaps.LevelBlocks
 	layTotal(p, r, detailed || r.RAM == nil)
 	if a := r.Activations; a != nil {
 		p.Section("Activations of one request, %s", qualifier(a.Accuracy))

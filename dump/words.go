@@ -114,15 +114,18 @@ func budgetText(limit string, needed int64, b *stats.Budget) string {
 }
 
 func sayKVCache(p *page.Page, kv *stats.KVCache) {
-	if kv == nil {
-		return
+	if kv != nil {
+		p.Say("%s", kvCacheText(kv))
 	}
+}
+
+func kvCacheText(kv *stats.KVCache) string {
 	buffers := "held twice (past and present)"
 	if kv.Shared {
 		buffers = "held once"
 	}
 	size, perToken := bytesize.Format(kv.Bytes), bytesize.Format(kv.BytesPerToken)
-	p.Say("KV cache, counted above: %s a request; %s per token, %s.", size, perToken, buffers)
+	return fmt.Sprintf("KV cache, counted above: %s a request; %s per token, %s.", size, perToken, buffers)
 }
 
 var partMeanings = map[string]string{

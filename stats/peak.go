@@ -63,22 +63,52 @@ func (r *Report) sharedAt(step int, pairs pack.Overlaps) map[int]int64 {
 	return shared
 }
 
-// live names a region after its largest tensor, and among equals the last one written by the step.
+// live names a region after the tensor that it holds at a step.
 func (r *Report) live(index, step int) Live {
 	region := r.Regions[index]
-	l := Live{Name: region.Name, Bytes: region.Bytes, Region: index, Tensor: -1,
+	l := Live{Name: region.Name, Bytes: region.Bytes, Region: index, Tensor: r.heldAt(region, step),
 		Producer: r.Node(region.Start), LastReader: r.Node(region.End - 1)}
-	var best Tensor
-	for _, i := range region.Tensors {
-		t := r.Tensors[i]
-		if l.Tensor < 0 || t.Bytes > best.Bytes || t.Bytes == best.Bytes && best.Producer < t.Producer && t.Producer <= step {
-			l.Tensor, best = i, t
-		}
-	}
 	if l.Tensor >= 0 {
-		l.Name, l.Producer = best.Name, r.Node(best.Producer)
+		held := r.Tensors[l.Tensor]
+		l.Name = held.Name
+		l.Producer = r.Node(held.Producer)
 	}
 	return l
+}
+
+// heldAt returns the tensor that a region holds at a step, or -1 if the region has none.
+// dump/html/model.js follows the same rule, and the browser tests compare the two.
+func (r *Report) heldAt(region Region, step int) int {
+	if len(region.Tensors) == 0 {
+		return -1
+	}
+	return slices.MaxFunc(region.Tensors, func(a, b int) int {
+		return slices.Compare(claim(r.Tensors[a], step), claim(r.Tensors[b], step))
+	})
+}
+
+// What a tensor is at some step, from the weakest claim on its region to the strongest.
+const (
+	unwritten = iota
+	dead
+	keptByCaller
+	needed
+)
+
+// claim ranks the tensors of one region at a step. Of those that are still needed the largest wins, and then
+// the newest. Failing that, the region holds what the caller keeps, what was written last, or what comes first.
+func claim(t Tensor, step int) []int64 {
+	written := int64(t.Producer)
+	switch {
+	case t.Producer > step:
+		return []int64{unwritten, -written, t.Bytes}
+	case t.Producer == step || t.LastReader >= step || t.Kind == KindOutput:
+		return []int64{needed, t.Bytes, written}
+	case t.Kind == KindInput || t.Kind == KindState:
+		return []int64{keptByCaller, t.Bytes, written}
+	default:
+		return []int64{dead, written, t.Bytes}
+	}
 }
 
 // LayerPath splits a node's or tensor's name into the layers that enclose it, such as
@@ -128,7 +158,8 @@ func groupByPrefix(live []Live, paths [][]string, depth int) []Layer {
 		prefix := strings.Join(paths[i][:min(depth, len(paths[i]))], "/")
 		at, ok := index[prefix]
 		if !ok {
-			at, index[prefix] = len(layers), len(layers)
+			at = len(layers)
+			index[prefix] = at
 			layers = append(layers, Layer{Prefix: prefix})
 		}
 		layers[at].Bytes += l.Bytes
@@ -146,10 +177,12 @@ func (r *Report) ListTensors(atPeak bool) *TensorList {
 	}
 	if !atPeak {
 		list.Tensors = append(list.Tensors, r.Tensors...)
-	} else if list.Peak = r.Peak; r.Peak != nil {
+	} else if r.Peak != nil {
+		list.Peak = r.Peak
 		for _, l := range r.Peak.Live {
-			if l.Tensor >= 0 {
-				list.Tensors = append(list.Tensors, r.Tensors[l.Tensor])
+			// A report that an earlier release saved may name a dead tensor in l.Tensor.
+			if held := r.heldAt(r.Regions[l.Region], r.Peak.Step); held >= 0 {
+				list.Tensors = append(list.Tensors, r.Tensors[held])
 			}
 		}
 	}

@@ -246,7 +246,7 @@ type Peak struct {
 	Layers    []Layer `json:"layers"`     // Live, rolled up; largest first
 }
 
-// Live is a region at the peak, named after the largest tensor that it holds then.
+// Live is a region at the peak, named after the tensor that it holds at that step.
 // Its bytes leave out any that it may share with older regions in an overlapped plan.
 type Live struct {
 	Name       string `json:"name"`
