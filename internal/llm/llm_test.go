@@ -233,3 +233,19 @@ func TestMeasure(t *testing.T) {
 		}
 	}
 }
+
+func TestHeadSizeComesFromTheConfig(t *testing.T) {
+	folder := t.TempDir()
+	config := []byte(`{"model": {"decoder": {"head_size": 16}}}`)
+	if err := os.WriteFile(filepath.Join(folder, "genai_config.json"), config, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	past := cache("past_0", 2, "b", 2, "p", "kv_cache_dim")
+	m, err := find(t, filepath.Join(folder, "model.onnx"), embedding("input_ids", "b", "s"), past)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(llm.Axis{Dim: "kv_cache_dim", Size: 16}, m.Inputs[1].Axes[3]); diff != "" {
+		t.Errorf("the cache's last axis (-want +got):\n%s", diff)
+	}
+}
