@@ -2,6 +2,7 @@
 package exercise
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/dump"
 	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
 )
 
 // options are the ways to compile.
@@ -26,6 +28,10 @@ var options = []memstat.Options{
 	{Target: "plain", SharedKV: true},
 	{Target: "litert"},
 	{Target: "litert", Settings: map[string]string{"delegate": "none", "threads": "2"}, Reorder: true},
+	{Target: "onnxruntime", Streams: 2},
+	{Target: "onnxruntime", Settings: map[string]string{"optimization": "none", "arena": "off"}, Static: true},
+	{Target: "tflm", Settings: map[string]string{"kernels": "cmsis-nn-mve", "pointer": "32"}},
+	{Target: "executorch"},
 	{Shapes: []memstat.Shape{{Tensor: "*", Sizes: []int64{2, 2, 2, 4}}}},
 }
 
@@ -61,11 +67,15 @@ func File(t *testing.T, path string, choice uint8) {
 	if err != nil {
 		return
 	}
-	if a := r.Activations; !slices.IsSorted([]int64{0, a.LowerBoundBytes, a.BestBytes, a.RuntimeBytes, r.TotalBytes}) {
+	a := r.Activations
+	if !slices.IsSorted([]int64{0, a.LowerBoundBytes, a.BestBytes, a.RuntimeBytes, r.TotalBytes}) {
 		t.Errorf("%+v is out of order with a total of %d", *a, r.TotalBytes)
 	}
+	checkSaved(t, r)
+	_, _ = c.Tune(t.Context())
 	formats := dump.Formats()
-	if err := formats[int(choice)%len(formats)].Write(io.Discard, r); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+	format := formats[int(choice)%len(formats)]
+	if err := format.Write(io.Discard, r); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		t.Error(err)
 	}
 	plan(t, c)
@@ -74,10 +84,23 @@ func File(t *testing.T, path string, choice uint8) {
 	}
 }
 
+// checkSaved reads a report back, which also makes sure that its parts add up.
+func checkSaved(t *testing.T, r *stats.Report) {
+	var saved bytes.Buffer
+	if err := dump.JSON(&saved, r); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := dump.Read(&saved); err != nil {
+		t.Errorf("the report does not read back: %v", err)
+	}
+}
+
 func plan(t *testing.T, c *memstat.Compiled) {
 	ctx, stop := context.WithCancel(t.Context())
 	stop() // a search would last for ever
-	_, _ = c.PlanTFLite(ctx, pack.Options{})
+	if planned, err := c.PlanFile(ctx, memstat.FileOptions{InPlace: true}); err == nil {
+		_ = planned.WriteModel(io.Discard)
+	}
 	if p, err := c.Plan(ctx, pack.Options{}); err == nil {
 		if err := p.List.Gaps.Verify(p.List.Regions, p.Offsets, p.Summary.BestBytes); err != nil {
 			t.Error(err)
