@@ -90,11 +90,15 @@ func (b *builder) copy(v *graph.Value) *graph.Value {
 	return out
 }
 
+// attrOutline marks a node that [builder.outline] made.
+const attrOutline = "outline"
+
 // outline adds a node that stands for some of the source's work without saying how it is done.
 // It has the source's operator, so an engine that has no kernel for that refuses the model as it did before.
 func (b *builder) outline(out *graph.Value, inputs ...*graph.Value) *graph.Value {
 	b.into(out, b.source.Op, b.source.Attrs, inputs...)
 	out.Producer.Type = b.source.Type
+	pass.SetAttr(out.Producer, attrOutline, int64(1))
 	return out
 }
 

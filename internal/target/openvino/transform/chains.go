@@ -160,7 +160,7 @@ func fuseElementwise(u *Unit) error {
 			return
 		}
 		if n.Outputs[0].Shape.Static() {
-			u.fuseAsElementwise(u.treeEndingIn(n))
+			u.fuseTree(u.treeEndingIn(n))
 		} else {
 			dynamic = true
 		}
@@ -198,6 +198,44 @@ func (u *Unit) treeEndingIn(n *graph.Node) []*graph.Node {
 		}
 	}
 	return u.InOrder(nodes)
+}
+
+// attrRereads marks a tree that takes one tensor on two of its inputs.
+const attrRereads = "rereads"
+
+// fuseTree fuses a tree of nodes. Its inputs come in the order of a walk from the last node, by port.
+func (u *Unit) fuseTree(nodes []*graph.Node) {
+	if len(nodes) == 1 {
+		return
+	}
+	inside := make(map[*graph.Node]bool, len(nodes))
+	for _, n := range nodes {
+		inside[n] = true
+	}
+	var inputs []*graph.Value
+	rereads := false
+	seen := map[*graph.Value]bool{nil: true}
+	for stack := slices.Clone(nodes[len(nodes)-1].Outputs[:1]); len(stack) > 0; {
+		v := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+		switch {
+		case seen[v]:
+			rereads = rereads || v != nil && !pass.IsConstant(v)
+		case inside[v.Producer]:
+			for _, in := range slices.Backward(v.Producer.Inputs) {
+				stack = append(stack, in)
+			}
+		default:
+			seen[v] = true
+			inputs = append(inputs, v)
+		}
+	}
+	if fused := u.Fuse(graph.Node{Op: op.Elementwise, Type: eltwiseType}, nodes...); fused != nil {
+		fused.Inputs = inputs
+		if rereads {
+			pass.SetAttr(fused, attrRereads, int64(1))
+		}
+	}
 }
 
 // firstInputOnly holds the operators that can continue a chain only through their first input.
@@ -245,7 +283,7 @@ func tensorInputs(n *graph.Node) int {
 // separateKernels holds the elementwise operators that are nodes of their own, and join no other.
 var separateKernels = []graph.Op{
 	op.Cast, op.CastLike, op.Sin, op.Cos, op.Tan, op.Asin, op.Acos, op.Atan,
-	op.Sinh, op.Cosh, op.Asinh, op.Acosh, op.Atanh, op.Sign,
+	op.Sinh, op.Cosh, op.Asinh, op.Acosh, op.Atanh, op.Sign, op.HardSigmoid, op.Selu,
 }
 
 // elementwise reports whether the plugin computes n with its kernels that take one element at a time.

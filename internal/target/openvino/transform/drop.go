@@ -61,14 +61,10 @@ var neutral = map[graph.Op]float64{op.Mul: 1, op.Div: 1, op.Add: 0, op.Sub: 0}
 // dropNeutralOperand turns a product with the scalar 1, or the like, into an Identity.
 func dropNeutralOperand(n *graph.Node) {
 	want, ok := neutral[n.Op]
-	if !ok || len(n.Parts) > 0 || !pass.IsConstant(n.Inputs[1]) || !pass.SameShape(n.Inputs[0], n.Outputs[0]) {
+	if !ok || len(n.Parts) > 0 || !pass.SameShape(n.Inputs[0], n.Outputs[0]) {
 		return
 	}
-	scalar := n.Inputs[1]
-	if scalar.Weight == nil || scalar.Shape.Elements() != dim.One || !scalar.Type.Numeric() {
-		return
-	}
-	if x, err := scalar.Load(); err == nil && x.Float(0) == want { // analysis works without the weights file
+	if x, ok := scalarIn(n.Inputs[1]); ok && x.Float(0) == want {
 		*n = graph.Node{Name: n.Name, Op: op.Identity, Type: n.Type, Inputs: n.Inputs[:1], Outputs: n.Outputs}
 	}
 }

@@ -27,7 +27,7 @@ func HeadsOf(n *graph.Node) (Heads, bool) {
 		switch {
 		case part.Op == op.MatMul && n.Type == attentionType: // the one that makes the scores comes first
 			return headsWith(q.Shape, fromEnd(part.Outputs[0].Shape, 0)), true
-		case part.Op == op.MSGroupQueryAttention && len(part.Outputs) == 1: // taken apart, with the keys transposed
+		case part.Op == op.MSGroupQueryAttention && part.Attrs[attrOutline] != nil: // with the keys transposed
 			return headsWith(q.Shape, fromEnd(k.Shape, 0)), true
 		case part.Op == op.ScaledDotProductAttention:
 			return headsWith(q.Shape, fromEnd(k.Shape, 1)), true

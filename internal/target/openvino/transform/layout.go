@@ -10,7 +10,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/pass"
 )
 
-// anyLayout holds the operators that keep the layout of their first variable input, as elementwise ones do.
+// anyLayout holds the operators that keep the layout of their first variable input.
 var anyLayout = []graph.Op{
 	op.MaxPool, op.AveragePool, op.GlobalAveragePool, op.GlobalMaxPool,
 	op.Concat, op.Split, op.Slice, op.StridedSlice, op.Pad, op.Resize, op.Cast,
@@ -66,9 +66,12 @@ func (l layouts) wantsChannelsLast(n *graph.Node) bool {
 	if pass.Is(n, op.Conv, op.ConvTranspose) {
 		return graph.Attr(n, "layout", "") != "NHWC" // which the model's own order would already be
 	}
-	first := n.Input(slices.IndexFunc(n.Inputs, hasLayout))
+	leader := n.Input(slices.IndexFunc(n.Inputs, hasLayout))
+	if elementwise(n) { // it spares the largest operand a copy
+		leader = largest(slices.DeleteFunc(slices.Clone(n.Inputs), func(v *graph.Value) bool { return !hasLayout(v) }))
+	}
 	out := output(n, 0)
-	if first == nil || !l.channelsLast[first] || out == nil || len(out.Shape) != len(first.Shape) {
+	if leader == nil || !l.channelsLast[leader] || out == nil || len(out.Shape) != len(leader.Shape) {
 		return false
 	}
 	if n.Op == op.Transpose {
@@ -115,12 +118,13 @@ func (l layouts) reorderInputs(n *graph.Node, last bool) (nodes []*graph.Node) {
 	return nodes
 }
 
-// hasLayout reports whether putting v's channels last would move any bytes.
+// hasLayout reports whether putting v's channels last takes a copy.
+// The plugin sees that it would move no bytes only if the shape is fixed.
 func hasLayout(v *graph.Value) bool {
 	if v == nil || pass.IsConstant(v) || len(v.Shape) < 3 {
 		return false
 	}
-	return v.Shape[1] != dim.One && pass.LongAxes(v.Shape[2:]) > 0
+	return !v.Shape.Static() || v.Shape[1] != dim.One && pass.LongAxes(v.Shape[2:]) > 0
 }
 
 func reorder(to, from *graph.Value) *graph.Node {
@@ -131,7 +135,7 @@ func reorder(to, from *graph.Value) *graph.Node {
 }
 
 // mergeReorder joins a reorder with a transposition, and any reshape between them, that turn an image of fixed
-// shape into a sequence of tokens, or back. For the plugin they then move no bytes; here they count as one copy.
+// shape into a sequence of tokens, or back. For the plugin they then move no bytes.
 func (u *Unit) mergeReorder(last *graph.Node) {
 	if !pass.Is(last, op.Reorder, op.Transpose) || pass.Result(last) == nil || !last.Outputs[0].Shape.Static() {
 		return
@@ -147,3 +151,6 @@ func (u *Unit) mergeReorder(last *graph.Node) {
 		u.Fuse(graph.Node{Op: op.Reorder, Type: string(op.Reorder)}, nodes...)
 	}
 }
+
+// movesNoBytes reports whether n is a reorder that was joined with the transposition that undoes it.
+func movesNoBytes(n *graph.Node) bool { return n.Op == op.Reorder && len(n.Parts) > 1 }

@@ -32,7 +32,9 @@ func joinTransposes(u *Unit) error {
 	u.Rewrite(pass.Forwards, func(n *graph.Node) {
 		switch n.Op {
 		case op.MatMul:
-			u.absorbTranspose(n, 0, "transA")
+			if !pass.IsConstant(n.Inputs[1]) { // the kernel for a product with weights cannot
+				u.absorbTranspose(n, 0, "transA")
+			}
 			u.absorbTranspose(n, 1, "transB")
 		case op.Shape:
 			u.shapeBeforeTranspose(n)
@@ -165,7 +167,11 @@ func hoistElementwise(u *Unit) error {
 		for _, mover := range slices.Backward(movers) {
 			moved := b.value("moved", v.Type, mover.Outputs[0].Shape)
 			u.Use(v).Count = 1
-			b.nodes = append(b.nodes, pass.Repeat(mover, moved, v))
+			if len(mover.Parts) > 0 { // a view that stands for a node which moved no bytes
+				b.into(moved, op.Reshape, nil, v)
+			} else {
+				b.nodes = append(b.nodes, pass.Repeat(mover, moved, v))
+			}
 			u.Replace(mover)
 			v = moved
 		}
@@ -196,7 +202,10 @@ func rearranges(n *graph.Node) bool {
 		return false
 	}
 	in := n.Input(0)
-	return in != nil && !pass.IsConstant(in) && len(n.Parts) == 0 && in.Type == n.Outputs[0].Type
+	if in == nil || pass.IsConstant(in) || in.Type != n.Outputs[0].Type {
+		return false
+	}
+	return len(n.Parts) == 0 || pass.IsView(n)
 }
 
 // applyTo adds a node that does to v what n does to its operand, and returns the result.

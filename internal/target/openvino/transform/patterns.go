@@ -146,12 +146,30 @@ func fuseRoPE(u *Unit) error {
 // fuseRotation fuses the nodes that rotate x, with the transposition that makes x if nothing else needs that.
 func (u *Unit) fuseRotation(nodes []*graph.Node, x *graph.Value) {
 	as := graph.Node{Op: op.RotaryEmbedding, Type: "RoPE"}
+	if partial := u.withUnrotatedRest(nodes, x); partial != nil && u.Fuse(as, partial...) != nil {
+		return
+	}
 	if t := pass.Producer(x); pass.Is(t, op.Transpose) {
 		if u.Fuse(as, append([]*graph.Node{t}, nodes...)...) != nil {
 			return
 		}
 	}
 	u.Fuse(as, nodes...)
+}
+
+// withUnrotatedRest adds to the nodes that rotate x those that cut it from a head, and that join the rest of the
+// head to the result. It returns nil if x is no such part.
+func (u *Unit) withUnrotatedRest(nodes []*graph.Node, x *graph.Value) []*graph.Node {
+	first := pass.Producer(x)
+	join := u.Reader(nodes[len(nodes)-1])
+	if !pass.Is(first, op.Slice, op.StridedSlice) || !pass.Is(join, op.Concat) || len(join.Inputs) != 2 {
+		return nil
+	}
+	rest := u.Feeder(join.Inputs[1])
+	if !pass.Is(rest, op.Slice, op.StridedSlice) || rest.Inputs[0] != first.Inputs[0] {
+		return nil
+	}
+	return slices.Concat([]*graph.Node{first}, nodes, []*graph.Node{rest, join})
 }
 
 // rotation matches v = concat(-x₂, x₁), and returns its nodes and x.

@@ -2,15 +2,13 @@ package transform
 
 import (
 	"maps"
+	"math"
 	"reflect"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/graph/pass"
 )
-
-// mergeable holds the operators that exporters repeat, and that OpenVINO computes once for the same inputs.
-var mergeable = []graph.Op{op.Shape, op.Gather, op.Squeeze, op.Unsqueeze, op.Concat, op.Slice, op.Range}
 
 // maxMergedInputs is as many inputs as a Slice has.
 const maxMergedInputs = 5
@@ -23,41 +21,66 @@ type computation struct {
 
 // An operand is a value or, since exporters repeat constants too, the one number that a constant holds.
 type operand struct {
-	value  *graph.Value
-	number int64
-	axes   int // one more than the constant's rank
+	value   *graph.Value
+	bits    uint64
+	element graph.DType
+	rank    uint8
 }
 
 // mergeRepeats makes the readers of a node read an earlier one that computes the same.
+// Exporters repeat the arithmetic of shapes, and often make one mask again in every layer.
 func mergeRepeats(u *Unit) error {
 	if !u.flat { // a node in one body is out of the others' sight
 		return nil
 	}
-	first := map[computation]*graph.Node{}
+	first := make(map[computation]*graph.Node, len(u.Graph.Nodes))
 	u.Rewrite(pass.Forwards, func(n *graph.Node) {
 		out := pass.Result(n)
-		if out == nil || !pass.Is(n, mergeable...) || len(n.Inputs) > maxMergedInputs || u.Use(out).Output {
+		if out == nil || u.Use(out).Output || len(n.Inputs) > maxMergedInputs || !isRepeatable(n) {
 			return
 		}
 		key := computation{operator: n.Op}
 		for i, v := range n.Inputs {
-			key.inputs[i] = u.operandOf(v)
+			key.inputs[i] = operandOf(v)
 		}
 		earlier := first[key]
-		switch {
-		case earlier == nil:
+		if earlier == nil {
 			first[key] = n
-		case earlier.Outputs[0].Type == out.Type && maps.EqualFunc(earlier.Attrs, n.Attrs, reflect.DeepEqual):
-			u.Use(out).Alias = earlier.Outputs[0]
+			return
+		}
+		same := earlier.Outputs[0]
+		if same.Type == out.Type && pass.SameShape(same, out) && maps.EqualFunc(earlier.Attrs, n.Attrs, reflect.DeepEqual) {
+			u.Use(out).Alias = same
 			u.Replace(n)
 		}
 	})
 	return nil
 }
 
-func (u *Unit) operandOf(v *graph.Value) operand {
-	if numbers := u.numbersIn(v); len(numbers) == 1 {
-		return operand{number: numbers[0], axes: len(v.Shape) + 1}
+// isRepeatable reports whether n's operator, inputs and attributes say all that its result depends on.
+// They do not for the outline of an operator that was taken apart.
+func isRepeatable(n *graph.Node) bool {
+	rule := ops.Lookup(n.Op)
+	return rule.Infer != nil && !rule.Varies && len(n.Parts) == 0 && n.Attrs[attrOutline] == nil
+}
+
+func operandOf(v *graph.Value) operand {
+	number, ok := scalarIn(v)
+	if !ok {
+		return operand{value: v}
 	}
-	return operand{value: v}
+	key := operand{bits: math.Float64bits(number.Float(0)), element: v.Type, rank: uint8(len(v.Shape))}
+	if v.Type.IsInteger() {
+		key.bits = uint64(number.Int(0))
+	}
+	return key
+}
+
+// scalarIn returns the contents of a constant of one element, if they are at hand.
+func scalarIn(v *graph.Value) (graph.Tensor, bool) {
+	if !pass.IsConstant(v) || v.Weight == nil || !v.Type.Numeric() || pass.LongAxes(v.Shape) > 0 {
+		return graph.Tensor{}, false
+	}
+	x, err := v.Load()
+	return x, err == nil // analysis works without the weights file
 }

@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -93,11 +94,13 @@ func (s *sharer) share(g *graph.Graph, at int) int {
 		case sum != nil:
 			s.decide(n.Outputs[0], sum, "added in place to the other addend", s.refuseOverwrite(g, n, sum, at))
 		case elementwise(n):
-			why := s.refuseOverwrite(g, n, n.Input(0), at)
-			if why == "" {
-				why = s.refuseElementwise(n)
-			}
+			why := cmp.Or(s.refuseOverwrite(g, n, n.Input(0), at), s.refuseElementwise(n))
 			s.decide(n.Outputs[0], n.Input(0), "overwrites its input", why)
+		case !s.Compiled && pass.Is(n, op.Softmax, op.MeanVarianceNormalization):
+			why := cmp.Or(s.refuseOverwrite(g, n, n.Input(0), at), s.refuseWholeTensor(n))
+			s.overwrite(n, "overwrites its input", why)
+		case movesNoBytes(n):
+			s.overwrite(n, "the same bytes, read in another order", s.refuseReuse(g, n, n.Input(0), at))
 		case pass.Is(n, op.Concat):
 			const why = "written straight into a concatenation"
 			s.lineUp(n.Outputs[0], n.Inputs, n.Outputs[:1], why, s.refuseConcat(g, n))
@@ -130,6 +133,14 @@ func (s *sharer) decide(v, host *graph.Value, why, refusal string) {
 	s.join(v, host, dim.Zero, why)
 }
 
+// overwrite is decide for a node that is not elementwise.
+func (s *sharer) overwrite(n *graph.Node, why, refusal string) {
+	s.decide(n.Outputs[0], n.Inputs[0], why, refusal)
+	if refusal == "" {
+		pass.SetAttr(n, graph.AttrOverwrites, int64(0))
+	}
+}
+
 // lineUp lays pieces end to end in a whole, or else tells the results why not.
 func (s *sharer) lineUp(whole *graph.Value, pieces, results []*graph.Value, why, refusal string) {
 	if refusal != "" {
@@ -156,6 +167,14 @@ func refuseView(n *graph.Node) string {
 
 // refuseOverwrite holds what safety needs before n writes its result over v.
 func (s *sharer) refuseOverwrite(g *graph.Graph, n *graph.Node, v *graph.Value, at int) string {
+	if !pass.IsConstant(v) && s.cluster(v).scope == g && !pass.SameShape(v, n.Outputs[0]) {
+		return "its operand has another shape"
+	}
+	return s.refuseReuse(g, n, v, at)
+}
+
+// refuseReuse is refuseOverwrite for a result that has as many elements as v, in any shape.
+func (s *sharer) refuseReuse(g *graph.Graph, n *graph.Node, v *graph.Value, at int) string {
 	c := s.cluster(v)
 	out := n.Outputs[0]
 	switch {
@@ -163,8 +182,6 @@ func (s *sharer) refuseOverwrite(g *graph.Graph, n *graph.Node, v *graph.Value, 
 		return "its first operand is a constant"
 	case c.scope != g:
 		return "its operand belongs to the caller"
-	case !pass.SameShape(v, out):
-		return "its operand has another shape"
 	case v.Type.Bits() != out.Type.Bits():
 		return "its operand has another element size"
 	case c.lastRead > at || c.output:
@@ -182,10 +199,24 @@ func (s *sharer) refuseElementwise(n *graph.Node) string {
 		return "the runtime overwrites only fixed shapes"
 	case s.Use(out).Count > 1:
 		return "the runtime overwrites only for a single reader"
+	case n.Attrs[attrRereads] != nil:
+		return "it takes an operand twice"
 	case slices.ContainsFunc(n.Reads(), s.hasSeveralReaders):
 		return "an operand has other readers"
 	case slices.ContainsFunc(n.Reads(), s.joinsSharedPieces):
 		return "an operand is a concatenation of pieces that have other readers"
+	}
+	return ""
+}
+
+// refuseWholeTensor holds the plugin's further conditions for a softmax or a norm.
+func (s *sharer) refuseWholeTensor(n *graph.Node) string {
+	in := n.Inputs[0]
+	switch {
+	case !in.Shape.Static():
+		return "the runtime overwrites only fixed shapes"
+	case s.hasSeveralReaders(in) || pass.Result(in.Producer) == nil:
+		return "its operand's node has other readers"
 	}
 	return ""
 }
