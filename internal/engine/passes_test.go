@@ -33,10 +33,16 @@ var motifs = []string{
 	"Transpose A > .q!; Transpose B > .v; MatMul .q! B > .s; Add .s A > .m; Softmax .m > .p!; MatMul .p! .v > .o; Transpose .o > Y",
 	"QuantizeLinear A step point > .q; DequantizeLinear .q step point > Y",
 	"QuantizeLinear A step point > .q; DequantizeLinear .q step point > .d!; DequantizeLinear w8 step > .w; Conv .d! .w > Y",
+	"Trilu A > Y", "Shape B > .s; Expand bias .s > .e; Add A .e > Y",
+	"Transpose A > .t!; Mul .t! half > Y", "Transpose A > .t!; Transpose .t! > Y", "MatMul A B > .p!; Mul .p! half > Y",
+	"Slice A two end last > .h; Slice A zero two last > .l; Join .h .l > Y",
+	"Conv A w four > .c; Relu .c > .r; Shape .r > .s; Slice .s zero one > .n; Stack .n rest > .t; Reshape B .t > Y",
+	"Conv A w > .c; Reshape .c planes > .p; Tokens .p > .t; Reshape .t shape > Y",
 	"ArgMax A > .i; Add .i two > .j; Float .j > .f; Add B .f > Y",
 }
 
 var spellings = map[string][]any{
+	"Tokens":    {"Transpose", "perm", []int64{0, 2, 1}},
 	"Transpose": {"Transpose", "perm", []int64{0, 2, 1, 3}}, "Float": {"Cast", "to", int(graph.Float32)},
 	"Stack": {"Concat", "axis", 0}, "Channels": {"Concat", "axis", 1}, "Join": {"Concat", "axis", -1},
 	"Unstack": {"Split", "axis", 0, "num_outputs", 2}, "Halves": {"Split", "axis", 1, "num_outputs", 2},
@@ -109,6 +115,7 @@ func (c *composer) model() []byte {
 		x.Input("a", f32, "n", 4, 4, 4), x.Input("b", f32, "n", 4, 4, 4), x.Input("flag", graph.Bool),
 		weight("w", f32, 0.5, 4, 4, 1, 1), weight("w8", graph.Int8, 9, 4, 4, 1, 1), weight("bias", f32, 1, 4, 1, 1), weight("four", f32, 1, 4),
 		weight("fc", f32, 0.5, 4, 4), weight("point", graph.Uint8, 200), x.Float("half", 0.5), x.Float("step", 0.05),
+		x.Ints("one", 1), x.Ints("rest", 4, 4, 4), x.Ints("planes", -1, 4, 16),
 		x.Ints("shape", -1, 4, 4, 4), x.Ints("last", -1), x.Ints("zero", 0), x.Ints("two", 2), x.Ints("end", math.MaxInt64))...)
 }
 

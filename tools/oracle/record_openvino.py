@@ -25,7 +25,7 @@ import numpy as np
 import openvino as ov
 
 CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-COLUMNS = "model shapes mode past managed_bytes scratchpad rss_load rss_peak rss_after anon_after blocks".split()
+COLUMNS = "model shapes mode past nodes managed_bytes scratchpad rss_load rss_peak rss_after anon_after blocks".split()
 REQUESTS = 2  # the second shows what the first left behind
 
 Shapes = dict[str, list[int]]  # by a pattern of input names; the last that matches holds
@@ -75,6 +75,18 @@ def with_tokens(port: Any, shape: list[int], tokens: int) -> list[int]:
     return [tokens if axis in free[-1:] else size for axis, size in enumerate(shape)]
 
 
+def count_nodes(graph: Any) -> int:
+    """Counts the nodes of an execution graph that run for each request."""
+    varying = set()
+    count = 0
+    for node in graph.get_ordered_ops():
+        kind = node.get_rt_info()["layerType"].astype(str)
+        if kind in ("Input", "MemoryInput") or any(v.get_node().get_name() in varying for v in node.input_values()):
+            varying.add(node.get_name())
+            count += kind not in ("Input", "Output")
+    return count
+
+
 def measure(case: Case) -> dict[str, Any]:
     """Runs the case in this process."""
     core = ov.Core()
@@ -102,8 +114,10 @@ def measure(case: Case) -> dict[str, Any]:
             "anon_after": status("RssAnon") - idle_anonymous,
         }
 
+    graph = compiled.get_runtime_model()
+    nodes = count_nodes(graph)
     if case.graph:
-        ov.serialize(compiled.get_runtime_model(), case.graph)
+        ov.serialize(graph, case.graph)
     probe = ctypes.CDLL(os.environ["LD_PRELOAD"])
     recording = ctypes.c_int.in_dll(probe, "probe_recording")
     recording.value = 1
@@ -112,6 +126,7 @@ def measure(case: Case) -> dict[str, Any]:
     count = ctypes.c_int.in_dll(probe, "probe_freed_count").value
     blocks = sorted((ctypes.c_size_t * count).in_dll(probe, "probe_freed"), reverse=True)
     return {
+        "nodes": nodes,
         "managed_bytes": sum(blocks),
         "scratchpad": ctypes.c_size_t.in_dll(probe, "probe_scratchpad_bytes").value,
         "blocks": " ".join(map(str, blocks)),

@@ -33,6 +33,7 @@ type compiled struct {
 	embeddedBytes int64    // of the stored weights, those that the reader copies to the heap
 	graphBytes    int64    // the objects and generated code of one stream's nodes
 	inputs        dim.Expr // bytes of the model's inputs
+	packedLate    dim.Expr // bytes of the weights cache that wait for the first request's shapes
 	leftovers     dim.Expr // bytes that compiling frees, and the heap does not give back
 }
 

@@ -1,6 +1,7 @@
 package openvino
 
 import (
+	stdcmp "cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -80,9 +81,16 @@ func TestOpenVINORegions(t *testing.T) {
 			want:    map[string]string{"x": "input 0..3 dynamic", "a": "variable 1..5 dynamic", "s": "variable 3..4", "y": "output 5..6 the request's"},
 			sync:    []int{4},
 		},
+		"the request copies an output that has a view": {
+			model: []Part{Input("x", f32, "batch", 4), Node("Softmax", "x", "y"), Node("Flatten", "y", "f", "axis", 0),
+				Node("Softmax", "f", "z"), Output("y z")},
+			options: atBatch(2),
+			want: map[string]string{"x": "input 0..1 dynamic", "y": "output 1..4 dynamic",
+				"y (the request's copy)": "output 2..2 the request's", "z": "output 4..5 the request's"},
+		},
 		"the second branch starts on the last index of the first": {
 			model: []Part{Input("go", graph.Bool), Input("x", f32, 4), Node("Softmax", "x", "a"), Output("y"), Node("If", "go", "y",
-				"then_branch", body(Node("Softmax", "a", "b"), Node("Softmax", "b", "t"), Output("t")),
+				"then_branch", body(Node("Softmax", "a", "b"), Node("Hardmax", "b", "t"), Output("t")),
 				"else_branch", body(Node("Softmax", "a", "e"), Output("e")))},
 			want: map[string]string{"go": "input 0..3", "x": "input 1..2", "a": "variable 2..5", "b": "variable 3..4",
 				"t": "output 4..6", "e": "output 5..6", "y": "output 6..7"},
@@ -127,6 +135,8 @@ func TestOpenVINOWeights(t *testing.T) {
 		"widened, then repacked":     {[]Part{Input("x", f16, 1, 64), y, Zeros("w", f16, 64, 64), Node("MatMul", "x w", "y")}, 0, 4 * n, 4 * n},
 		"a table stays compressed":   {[]Part{Input("i", graph.Int32, 2), y, Zeros("h", f16, 64, 64), compressed, Node("Gather", "w i", "y")}, 0, 2 * n, 0},
 		"int4 stays int4":            {[]Part{x, y, Zeros("q", graph.Int4, 64, 64), Float("s", 1), Node("DequantizeLinear", "q s", "w"), Node("MatMul", "x w", "y")}, 0, 4, n / 2},
+		"integers are held three times": {[]Part{Input("x", graph.Uint8, 1, 64), y, Zeros("w", graph.Int8, 64, 64),
+			Node("MatMulInteger", "x w", "y")}, 0, 4 * n, 8 * n},
 		"tied to a table": {[]Part{Input("i", graph.Int32, 2), y, Zeros("w", f32, 64, 64), Node("Gather", "w i", "a"), Node("Transpose", "w", "t"),
 			Node("MatMul", "a t", "y")}, 0, 4 * n, 4 * n},
 	} {
@@ -180,6 +190,39 @@ func TestOpenVINOState(t *testing.T) {
 		if p.State != dim.Of(tt.want) || inArena {
 			t.Errorf("%s: %v bytes of state, want %d; regions %v", name, p.State, tt.want, spans(p))
 		}
+	}
+}
+
+func TestOpenVINOCachePrecision(t *testing.T) {
+	const elements = 2 * 22 * 2 * 8 // keys and values, with room for as many again
+	for _, tt := range []struct {
+		stated, given string
+		want          int64
+	}{
+		{"", "", 2 * elements}, // a scale and a zero point for each 8
+		{"f16", "", 2 * elements},
+		{"f32", "", 4 * elements},
+		{"f16", "f32", 4 * elements},
+	} {
+		m := stateful(true)
+		m.RuntimeOptions = map[string]string{"KV_CACHE_PRECISION": tt.stated}
+		var options target.Options
+		if tt.given != "" {
+			options.Given = map[string]string{kvPrecision: tt.given}
+		}
+		p := forOpenVINO(t, m, options)
+		if p.State != dim.Of(tt.want) || p.Settings[kvPrecision] != stdcmp.Or(tt.given, tt.stated, "u8") {
+			t.Errorf("%+v: %v bytes of state with %v", tt, p.State, p.Settings)
+		}
+	}
+}
+
+func TestOpenVINOHoldsTheScoresOfACallWithAPast(t *testing.T) {
+	p := forOpenVINO(t, stateful(true), target.Options{})
+	i := slices.IndexFunc(p.Regions, func(r target.Region) bool { return r.Name == scoresName })
+	const want = 2 * 1 * 16 * 4 // heads, new tokens, and all 11 rounded up to a vector
+	if i < 0 || p.Regions[i].Size != dim.Of(want) {
+		t.Errorf("want %d bytes of scores among %v", want, spans(p))
 	}
 }
 

@@ -62,7 +62,8 @@ func (c *compiled) Serve(_ context.Context, r target.Request) (target.Process, e
 
 	// The reader parses a whole ONNX file, and then copies the weights out of it.
 	reading := target.Sum(c.embeddedBytes, c.embeddedBytes, readingBytes)
-	ram.LoadBytes = max(target.Sum(weights, repacked, own), reading)
+	loaded := target.Sum(weights, repacked, own) - r.Binding.Range(c.packedLate).Hi
+	ram.LoadBytes = max(loaded, reading)
 	if reading > ram.Bytes {
 		ram.Parts = append(ram.Parts, estimate("more while loading", reading-ram.Bytes))
 		ram.Bytes = reading

@@ -131,7 +131,11 @@ func (w *weigher) pack(n *graph.Node, v *graph.Value) {
 		w.integer = true
 		return
 	}
-	w.cache("packed ", v, w.packedBytes(n, v))
+	size := w.packedBytes(n, v)
+	w.cache("packed ", v, size)
+	if pass.Is(n, op.Conv, op.ConvTranspose) && !n.Outputs[0].Shape.Static() {
+		w.packedLate = w.packedLate.Add(size)
+	}
 	w.copyToSockets(source)
 	switch {
 	case n.Op == op.MSMatMulNBits: // the reader copies them to give them their true type

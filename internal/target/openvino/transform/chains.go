@@ -14,14 +14,15 @@ type postOps uint8
 
 const (
 	quantizeOnly postOps = iota + 1
+	scaleOrShift         // arithmetic with a constant for each channel
 	perChannel           // elementwise functions whose constants vary along one axis at most
 	withSum              // adding it to another tensor
 )
 
 var postOpsOf = map[graph.Op]postOps{
-	op.Conv: withSum,
+	op.Conv:          withSum,
+	op.ConvTranspose: scaleOrShift,
 
-	op.ConvTranspose:         perChannel,
 	op.MatMul:                perChannel,
 	op.Gemm:                  perChannel,
 	op.MSMatMulNBits:         perChannel,
@@ -107,8 +108,10 @@ func (u *Unit) takesFunction(n *graph.Node, can postOps) bool {
 		return false
 	case quantizes(n):
 		return true
-	case can < perChannel || constantAxes(n) > 1:
+	case can == quantizeOnly || constantAxes(n) > 1 || pass.Is(n, unchained...):
 		return false
+	case can == scaleOrShift:
+		return pass.Is(n, op.Add, op.Sub, op.Mul, op.Div, op.BatchNormalization, op.PRelu)
 	}
 	return !dequantizes(n) || u.staysQuantized(n, can)
 }
@@ -243,7 +246,7 @@ var firstInputOnly = []graph.Op{
 	op.Div, op.FloorDiv, op.Mod, op.Pow, op.Where, op.Greater, op.GreaterOrEqual, op.Less, op.LessOrEqual,
 }
 
-// unchained holds the elementwise operators that the chain's kernel lacks.
+// unchained holds the elementwise operators that neither the chain's kernel nor a post-operation has.
 var unchained = []graph.Op{op.IsNaN, op.IsInf, op.IsFinite, op.Log}
 
 // comparisons holds the operators that can end a chain, but not go on to another node.

@@ -116,27 +116,25 @@ func (b *builder) projectedAttention() {
 	keys := b.reshape(pieces[1], batch, tokens, dim.Of(count), keyWidth.Div(dim.Of(count)))
 
 	inputs := []*graph.Value{pieces[0], b.transpose(keys, 0, 2, 1, 3)}
-	if index := n.Input(3); index != nil {
-		inputs = append(inputs, b.sharedMask(index, x, packed)...)
-	}
+	inputs = append(inputs, b.maskAndScale(n.Input(3), packed)...)
 	if bias := n.Input(5); bias != nil {
 		inputs = append(inputs, bias)
 	}
 	b.outline(out, append(inputs, pieces[2])...)
 }
 
-// sharedMask returns the mask that attention makes of a mask index, and the scale of its scores.
-// They follow from the shapes of the first such layer's tensors, and the later layers of a graph use them too.
-func (b *builder) sharedMask(index, x, packed *graph.Value) []*graph.Value {
-	if made := b.masks[index]; made != nil {
-		return made
+// maskAndScale returns the mask that attention makes of a mask index, if it has one, and the scale of its scores,
+// if that is no constant. They follow from the shape of the first such layer's product, and later layers use them too.
+func (b *builder) maskAndScale(index, packed *graph.Value) (made []*graph.Value) {
+	if earlier, ok := b.masks[index]; ok {
+		return earlier
 	}
-	mask := b.value("mask", x.Type, dim.Shape{packed.Shape[0], dim.One, dim.One, packed.Shape[1]})
-	b.into(mask, op.Expand, nil, index)
-	made := []*graph.Value{mask}
+	if index != nil {
+		mask := b.value("mask", packed.Type, dim.Shape{packed.Shape[0], dim.One, dim.One, packed.Shape[1]})
+		made = append(made, b.sized(b.outline(mask, index)))
+	}
 	if !packed.Shape.Static() {
-		b.sized(mask)
-		made = append(made, b.into(b.value("scale", x.Type, dim.Shape{dim.One}), op.Size, nil, packed))
+		made = append(made, b.outline(b.value("scale", packed.Type, dim.Shape{dim.One}), packed))
 	}
 	if b.flat {
 		b.masks[index] = made

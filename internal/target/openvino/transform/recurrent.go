@@ -36,6 +36,9 @@ func (b *builder) timeFirstSequence() {
 			s.states = append(s.states, b.transpose(state, 1, 0, 2))
 		}
 	}
+	if n.Input(5) == nil && !s.x.Shape.Static() {
+		s.states = b.zeroStates(s)
+	}
 	for i, joined := range b.recur(s, true) {
 		if joined == nil {
 			continue
@@ -47,6 +50,16 @@ func (b *builder) timeFirstSequence() {
 		}
 		b.finishAs(n.Outputs[i])
 	}
+}
+
+// zeroStates returns the initial states of a layer that the model gives none.
+func (b *builder) zeroStates(s sequence) []*graph.Value {
+	zeros := b.value("zeros", s.x.Type, dim.Shape{s.x.Shape[0], dim.Of(s.directions), s.hidden})
+	b.sized(b.into(zeros, op.Expand, nil, b.number(s.x.Type, 0, 0), b.shapeOf(s.x)))
+	if b.source.Op == op.LSTM {
+		return []*graph.Value{zeros, zeros}
+	}
+	return []*graph.Value{zeros}
 }
 
 // batchFirstSequence handles the layers of an IR. After the states come the lengths, and then the weights.

@@ -23,11 +23,12 @@ func program(text string) []Part {
 		inputs, outputs, _ := strings.Cut(rest, ">")
 		attrs := map[string][]any{
 			"Heads": {"perm", []int64{0, 2, 1, 3}}, "Keys": {"perm", []int64{0, 2, 3, 1}},
-			"Tokens": {"perm", []int64{0, 2, 1}}, "Planes": {"axes", []int64{2, 3}},
+			"Tokens": {"perm", []int64{0, 2, 1}}, "Flip": {"perm", []int64{1, 0}},
+			"Planes": {"axes", []int64{2, 3}},
 			"Concat": {"axis", -1}, "Stack": {"axis", 0}, "Channels": {"axis", 1},
 			"Split": {"axis", 0, "num_outputs", 2}, "Cast": {"to", int(f32)},
 		}[op]
-		op = strings.NewReplacer("Heads", "Transpose", "Keys", "Transpose", "Tokens", "Transpose",
+		op = strings.NewReplacer("Heads", "Transpose", "Keys", "Transpose", "Tokens", "Transpose", "Flip", "Transpose",
 			"Planes", "MeanVarianceNormalization", "Stack", "Concat", "Channels", "Concat").Replace(op)
 		parts = append(parts, Node(op, inputs, outputs, attrs...))
 	}
@@ -39,7 +40,8 @@ func build(text string, more ...Part) []Part {
 	return slices.Concat([]Part{
 		Input("x", f32, 1, 4, 6, 8), Input("x2", f32, 1, 4, 6, 8), Input("m", f32, 6, 8), Input("m2", f32, 6, 8), Input("d", f32, "batch", 8),
 		Zeros("w", f32, 4, 4, 1, 1), Zeros("bias", f32, 4, 1, 1), Zeros("b4", f32, 4), Zeros("fc", f32, 8, 8), Zeros("gain", f32, 8), Zeros("table", f32, 6, 8),
-		Zeros("w8", graph.Int8, 4, 4, 1, 1), Zeros("fc4", graph.Int4, 8, 8), Zeros("zero", graph.Uint8), Float("c", 2),
+		Zeros("w8", graph.Int8, 4, 4, 1, 1), Zeros("fc4", graph.Int4, 8, 8), Zeros("zero", graph.Uint8), Float("c", 2), Float("one", 1),
+		Input("keep", graph.Bool, 6, 8),
 		Ints("last", -1), Ints("0", 0), Ints("1", 1), Ints("4", 4), Ints("8", 8), Ints("same", 6, 8), Ints("flat", 48), Ints("planes", 1, 4, 48), Output("y"),
 	}, program(text), more)
 }
@@ -74,6 +76,28 @@ var rewrites = map[string]struct{ model, want string }{
 		"Div Transpose ScaledDotProductAttention[Transpose MatMul Softmax Transpose MatMul Transpose]"},
 	"attention whose weights are wanted": {"Heads x > q; Keys x2 > k; MatMul q k > s; Softmax s > p; MatMul p q > o; Concat o p > y",
 		"Transpose Transpose MatMul Softmax MatMul Concat"},
+
+	"a layer norm comes apart": {"LayerNormalization m gain gain > y", "MeanVarianceNormalization Elementwise[Mul Add]"},
+	"further, with four axes":  {"LayerNormalization x gain gain > y", "ReduceMean Sub RMSNormalization Add"},
+	"a broadcast to a computed shape": {"Shape d > s; Tanh d > a; ReduceMax a 0 > r; Expand r s > y",
+		"Tanh ReduceMax Shape Expand Mul"},
+	"a triangle of free size": {"Trilu d > y",
+		"Shape Gather Range Reshape Gather Range Reshape GreaterOrEqual Where"},
+	"a shape that a constant can say": {"Shape d > s; Gather s 0 > n; Concat n 4 last > to; Reshape d to > y", "Reshape"},
+	"a transposed convolution only scales and shifts": {"ConvTranspose x w > a; Add a bias > b; Relu b > y",
+		"Reorder ConvTranspose[ConvTranspose Add] Relu Reorder"},
+	"a repeated node":                 {"Where keep m m2 > a; Where keep m m2 > e; Concat a e > y", "Where Concat"},
+	"a product with one":              {"Softmax m > a; Mul a one > r; Softmax r > y", "Softmax Softmax"},
+	"two transpositions":              {"Heads x > a; Keys a > e; Softmax e > y", "Transpose Softmax"},
+	"a product transposes for itself": {"Flip m2 > t; MatMul m t > y", "MatMul"},
+	"a function moves up to its product": {"MatMul m fc > a; Reshape a flat > r; Relu r > y",
+		"MatMul[MatMul Relu] Reshape"},
+	"but not past a second reader": {"Flip m > t; Reshape t flat > r; Relu r > a; Reshape t flat > e; Concat a e > y",
+		"Transpose Reshape Relu Reshape Concat"},
+	"slices that cover an axis": {"Slice m 4 8 last > hi; Slice m 0 4 last > lo; Sub hi lo > y", "Split Sub"},
+	"slices that leave a gap":   {"Slice m 4 8 last > hi; Slice m 0 1 last > lo; Sub hi lo > y", "Slice Slice Sub"},
+	"free shapes make chains, not trees": {"Tanh d > a; Exp d > e; Sub a e > s; Abs s > y",
+		"Exp Elementwise[Tanh Sub Abs]"},
 
 	"compressed weights": {"DequantizeLinear fc4 c > k; MatMul m k > y", "MatMul[DequantizeLinear MatMul]"},
 	"quantised convolution": {"QuantizeLinear x c zero > q; DequantizeLinear q c zero > f; DequantizeLinear w8 c > k; Conv f k > a;" +
@@ -113,6 +137,8 @@ func TestStorage(t *testing.T) {
 		"overwrite":            {"Softmax m > a; Relu a > v; Softmax v > y", "a", 0, "overwrites"},
 		"not an input":         {"Relu m > v; Softmax v > y", "v", 0, "caller"},
 		"not a live tensor":    {"Softmax m > a; Relu a > v; MatMul a fc > p; Concat v p > y", "v", 0, "needed later"},
+		"a softmax":            {"MatMul m fc > a; Softmax a > v; MatMul v fc > y", "a", 0, "overwrites"},
+		"tokens of an image":   {"Conv x w > a; Reshape a planes > r; Tokens r > v; Tanh v > t; Concat v t > y", "a", 0, "same bytes"},
 		"not a broadcast":      {"ReduceMax m last > a; Softmax a > s; Add s m2 > v; Softmax v > y", "v", 0, "another shape"},
 		"not a dynamic tensor": {"Softmax d > a; Relu a > v; Softmax v > y", "v", 0, "fixed shapes"},
 		"sum":                  {"Conv x w > a; Conv a w > b; Conv b w > e; Add e a > v; Conv v w > y", "a", 0, "added in place"},
@@ -142,7 +168,9 @@ func FuzzOddNodes(f *testing.F) {
 	}
 	models := slices.Sorted(maps.Keys(rewrites))
 	operators := strings.Fields("Add Mul Sub Div Conv MatMul Gather Concat Split Slice Reshape Transpose Cast Softmax ReduceMean MaxPool " +
-		"FakeQuantize DequantizeLinear ReadValue Assign Shape Expand " + string(op.ScaledDotProductAttention))
+		"FakeQuantize DequantizeLinear ReadValue Assign Shape Expand Where Trilu LogSoftmax LayerNormalization " +
+		"LSTM LSTMSequence MatMulInteger Attention ms.Attention ms.GroupQueryAttention ms.EmbedLayerNormalization " +
+		"ms.SkipLayerNormalization GatherND " + string(op.ScaledDotProductAttention))
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		m := Read(t, Model(18, build(rewrites[models[r.IntN(len(models))]].model)...))
@@ -176,4 +204,44 @@ func FuzzOddNodes(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Each operator of the two tables is named here in text, so that a wrong or missing row shows.
+func TestOperatorsThatKeepTheChannelsLast(t *testing.T) {
+	for _, name := range strings.Fields(`MaxPool AveragePool GlobalAveragePool GlobalMaxPool Concat Split Slice
+		StridedSlice Pad Resize Cast DepthToSpace SpaceToDepth ShuffleChannels LRN InstanceNormalization
+		GroupNormalization ReduceMean ReduceSum ReduceMax ReduceMin`) {
+		u := unitOf(t, Read(t, Model(18, build("Conv x w > a; Hardmax a > e; Conv e w > y")...)), pass.Options{})
+		u.value("e").Producer.Op = graph.Op(name)
+		if err := insertReorders(u); err != nil {
+			t.Fatal(err)
+		}
+		if got, want := outline(u.Graph.Nodes), "Reorder Conv "+name+" Conv Reorder"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestKernelsThatApplyFunctions(t *testing.T) {
+	for _, name := range strings.Fields(`Conv MatMul Gemm ms.MatMulNBits ms.FusedMatMul Resize
+		ReduceMean ReduceSum ReduceMax GlobalAveragePool InstanceNormalization`) {
+		u := unitOf(t, Read(t, Model(18, build("MatMul m fc > a; Relu a > y")...)), pass.Options{})
+		u.value("a").Producer.Op = graph.Op(name)
+		if err := fusePostOps(u); err != nil {
+			t.Fatal(err)
+		}
+		if got, want := outline(u.Graph.Nodes), name+"["+name+" Relu]"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	for _, name := range strings.Fields("AveragePool MaxPool MeanVarianceNormalization") {
+		u := unitOf(t, Read(t, Model(18, build("Hardmax m > a; QuantizeLinear a c zero > y")...)), pass.Options{})
+		u.value("a").Producer.Op = graph.Op(name)
+		if err := fusePostOps(u); err != nil {
+			t.Fatal(err)
+		}
+		if got, want := outline(u.Graph.Nodes), name+"["+name+" QuantizeLinear]"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
 }

@@ -99,6 +99,9 @@ func (s *sharer) share(g *graph.Graph, at int) int {
 		case !s.Compiled && pass.Is(n, op.Softmax, op.MeanVarianceNormalization):
 			why := cmp.Or(s.refuseOverwrite(g, n, n.Input(0), at), s.refuseWholeTensor(n))
 			s.overwrite(n, "overwrites its input", why)
+		case !s.Compiled && n.Type == attentionType:
+			why := cmp.Or(s.refuseOverwrite(g, n, n.Input(0), at), s.refuseElementwise(n))
+			s.overwrite(n, "overwrites its queries", why)
 		case movesNoBytes(n):
 			s.overwrite(n, "the same bytes, read in another order", s.refuseReuse(g, n, n.Input(0), at))
 		case pass.Is(n, op.Concat):
@@ -215,14 +218,18 @@ func (s *sharer) refuseWholeTensor(n *graph.Node) string {
 	switch {
 	case !in.Shape.Static():
 		return "the runtime overwrites only fixed shapes"
-	case s.hasSeveralReaders(in) || pass.Result(in.Producer) == nil:
-		return "its operand's node has other readers"
+	case s.hasSeveralReaders(in):
+		return "its operand has other readers"
 	}
 	return ""
 }
 
+// hasSeveralReaders reports whether more than one node reads v, or the node that makes it has other results.
 func (s *sharer) hasSeveralReaders(v *graph.Value) bool {
-	return !pass.IsConstant(v) && s.Use(v).Count > 1
+	if pass.IsConstant(v) {
+		return false
+	}
+	return s.Use(v).Count > 1 || v.Producer != nil && pass.Result(v.Producer) == nil
 }
 
 func (s *sharer) joinsSharedPieces(v *graph.Value) bool {
