@@ -121,7 +121,7 @@ func (p *problem) top(offsets []int64) int64 {
 	return top
 }
 
-// cells returns the sum of the items' widths.
+// cells returns the sum of the items' widths. A cell is one section of one item.
 func (p *problem) cells() int64 {
 	var cells int64
 	for _, it := range p.items {

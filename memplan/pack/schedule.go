@@ -39,7 +39,7 @@ const (
 	crowdedAttemptShare = 0.125
 	headStart           = 400_000_000
 
-	// The sweeps by barycentres get sweepWork, and sweepWorkPerCell more for each section of each lifetime.
+	// The sweeps by barycentres share sweepWork among the parts, and get sweepWorkPerCell more for each cell.
 	sweepWork        = 40_000_000
 	sweepWorkPerCell = 10
 )
@@ -58,7 +58,10 @@ func (s *schedule) run() {
 	}
 
 	s.locals = make([]*localSearch, len(s.parts))
-	crowded := s.crowded(s.highestPart())
+	crowded := false
+	for k, plan := range s.best.plans {
+		crowded = crowded || plan.top > s.goal() && s.crowded(k)
+	}
 	if !crowded {
 		s.attemptFor(headStart)
 	}
@@ -164,7 +167,8 @@ func (s *schedule) startFor(k int) []int64 {
 		return start
 	}
 	events := p.events(func(i int32) Region { return s.regions[s.origin[p.origin[i]]] })
-	m := meter{ctx: s.ctx, limit: min(sweepWork+sweepWorkPerCell*p.cells(), (s.limit-s.work)/2)}
+	work := sweepWork*int64(len(p.items))/int64(len(s.origin)) + sweepWorkPerCell*p.cells()
+	m := meter{ctx: s.ctx, limit: min(work, (s.limit-s.work)/2)}
 	start = p.byBarycentres(events, start, &m)
 	s.work += m.work
 	return start
