@@ -72,6 +72,16 @@ func (s *stacking) area(i int32) float64 {
 // typicalWeight returns what item i weighs with no penalty, at the typical power.
 func (s *stacking) typicalWeight(i int32) float64 { return math.Pow(s.area(i), typicalPower) }
 
+func (s *stacking) unplacedWeight() float64 {
+	var sum float64
+	for i := range s.outer {
+		if !s.nodes[i].placed {
+			sum += s.typicalWeight(i)
+		}
+	}
+	return sum
+}
+
 func (e *ejector) weigh(i int32) {
 	e.weights[i] = int64(min(e.bases[i]*e.penalties[i], mostWeight))
 	if e.items[i].fixed != movable {

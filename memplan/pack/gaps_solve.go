@@ -53,8 +53,8 @@ type gapSolver struct {
 	itemOf    []int32 // by slab
 	firstSlab []int
 
-	// interlocks says that two regions might change places in a valid plan. No method here looks for such a plan.
-	interlocks bool
+	// incomplete says that the search leaves some valid plans out, so that it proves nothing.
+	incomplete bool
 	bound      int64 // what is known without a search
 }
 
@@ -83,6 +83,9 @@ func newGapSolver(ctx context.Context, regions []Region, gaps Gaps, opt Options)
 		s.grain = gcd(gcd(s.grain, slab.Offset), slab.Size)
 	}
 	precedences := gapPrecedences(regions, slabs, owners)
+	// The search rejects a cycle of precedences that alignments raise, although one with a negative distance may hold.
+	aligned := slices.ContainsFunc(regions, func(r Region) bool { return r.Align > 1 })
+	s.incomplete = aligned && slices.ContainsFunc(precedences, func(p precedence) bool { return p.distance < 0 })
 
 	s.firstSlab = make([]int, len(regions)+1)
 	for _, owner := range owners {
@@ -91,7 +94,7 @@ func newGapSolver(ctx context.Context, regions []Region, gaps Gaps, opt Options)
 	for i := range regions {
 		s.firstSlab[i+1] += s.firstSlab[i]
 		if widenToShareAByte(slabs[s.firstSlab[i]:s.firstSlab[i+1]]) {
-			s.interlocks = true
+			s.incomplete = true // it does not look for plans in which two regions change places
 		}
 	}
 	s.slabs = newProblem(slabs)
@@ -250,7 +253,7 @@ func (s *gapSolver) firstFit(order []int32, m *meter) []int64 {
 
 // result drops the search's proof if it has left some valid plans out.
 func (s *gapSolver) result() Plan {
-	if s.interlocks {
+	if s.incomplete {
 		s.lower = s.bound
 	}
 	return s.overlapSolver.result()

@@ -226,3 +226,21 @@ func TestGapsRefuse(t *testing.T) {
 		}
 	}
 }
+
+func FuzzGaps(f *testing.F) {
+	f.Add([]byte{0, 9, 20, 0, 0, 3, 3, 20, 2, 0, 2, 6, 200, 4, 7}, 1)
+	f.Fuzz(func(t *testing.T, data []byte, seed int) {
+		regions := pack.RegionsFrom(data)
+		if pack.Check(regions) != nil {
+			return
+		}
+		gaps := randomGaps(regions, seed)
+		plan, err := gaps.Best(regions)
+		if errors.As(err, new(*pack.Violation)) {
+			return
+		}
+		if err := errors.Join(err, gaps.Verify(regions, plan.Offsets, plan.Size)); err != nil {
+			t.Fatal(err)
+		}
+	})
+}

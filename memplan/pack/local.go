@@ -121,7 +121,7 @@ type windowRun struct {
 	ids       []int32 // the items that meet the window
 	offsets   []int64 // and for each of them, the result
 	penalties []float32
-	left      float64 // how much is still unplaced
+	left      float64 // the typical weight of those that are still unplaced
 }
 
 // round runs an ejector in each window that has unplaced items. If there is only one such window,
@@ -203,12 +203,12 @@ func (l *localSearch) runWindow(run *windowRun) {
 	}
 	s := newStacking(p.summed(), run.offsets, l.ceiling, &run.meter)
 	run.meter.limit = min(run.meter.limit, max(runWork, runToSetUp*run.meter.work))
+	run.left = s.unplacedWeight()
 	newEjector(s, run.penalties, rand.New(rand.NewPCG(run.seed, 0))).run()
-	run.offsets = s.offsets(l.plain)
-	for k, at := range run.offsets {
-		if at == unplaced {
-			run.left += s.typicalWeight(int32(k))
-		}
+	// A run that ends further from a plan is undone, or its disorder would spread. Its penalties still count.
+	if left := s.unplacedWeight(); left <= run.left {
+		run.left = left
+		run.offsets = s.offsets(l.plain)
 	}
 }
 

@@ -229,13 +229,9 @@ func (s *orderSearch) push(origin int32, first orderArc) []literal {
 	for next := 0; next < len(s.queue); next++ {
 		node := s.queue[next]
 		if node == origin {
-			// The new arc has closed a cycle. It can hold only if alignments, not its length, made it rise.
+			// The new arc has closed a cycle. Only one of level regions, raised by their alignments, can hold.
 			cycle := s.path(nil, s.latest[node], before)
-			var length int64
-			for _, l := range cycle {
-				length += s.precedences[l].distance
-			}
-			if length > 0 {
+			if slices.ContainsFunc(cycle, func(l literal) bool { return s.precedences[l].distance > 0 }) {
 				return cycle
 			}
 		}

@@ -32,11 +32,11 @@ const (
 	// mostLocalCells limits a part's lifetimes together, in sections, and so the local search to about 100 MB.
 	mostLocalCells = 4_000_000
 
-	// The local search may spend on one step half of all the work so far, and at least leastPatience.
+	// The local search may spend on one step as much as all the work so far, and at least leastPatience.
 	leastPatience = 100_000_000
 	// The attempts' turn is a multiple of that patience. Unless the part is crowded, they also start a second ahead.
 	usualAttemptShare   = 2
-	crowdedAttemptShare = 0.125
+	crowdedAttemptShare = 0.1
 	headStart           = 400_000_000
 
 	// The sweeps by barycentres share sweepWork among the parts, and get sweepWorkPerCell more for each cell.
@@ -67,7 +67,7 @@ func (s *schedule) run() {
 	}
 	// The local search goes on for as long as it gains, and then the attempts have a turn.
 	for s.goOn() {
-		patience := max(leastPatience, s.work/2)
+		patience := max(leastPatience, s.work)
 		s.lowerLocally(patience)
 		share := float64(usualAttemptShare)
 		if crowded && s.goOn() && s.suitsLocalSearch(s.highestPart()) {

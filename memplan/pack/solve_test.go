@@ -155,12 +155,7 @@ func TestSolveRefuses(t *testing.T) {
 func FuzzBest(f *testing.F) {
 	f.Add([]byte{0, 2, 3, 0, 0, 1, 2, 5, 2, 0, 0, 1, 200, 4, 7})
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var regions []pack.Region
-		for b := range slices.Chunk(data[:min(len(data)/5, 40)*5], 5) {
-			wide := func(x byte) int64 { return int64(x&31) << (x >> 5 * 8) }
-			regions = append(regions, pack.Region{Start: int(b[0]), End: int(b[0]) + 1 + int(b[1]), Size: wide(b[2]),
-				Align: wide(b[3]), Fixed: b[4]%8 == 7, Offset: wide(b[4]/8) * max(wide(b[3]), 1)})
-		}
+		regions := pack.RegionsFrom(data)
 		plan, err := pack.Best(regions)
 		if !errors.As(err, new(*pack.RegionError)) && !errors.As(err, new(*pack.Violation)) {
 			mustBeValid(t, regions, plan, err)
