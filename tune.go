@@ -35,6 +35,7 @@ func (m *Model) Tune(ctx context.Context, o Options) (*stats.Tuning, error) {
 		}
 		tuning.Dims = own.Dims
 		tuning.Options = append(tuning.Options, own.Options...)
+		tuning.Advice = append(tuning.Advice, own.Advice...)
 		for _, warning := range own.Warnings {
 			tuning.Warn(warning)
 		}
@@ -80,7 +81,16 @@ func (m *Model) tuneTarget(ctx context.Context, o Options) (*stats.Tuning, error
 	if err != nil {
 		return nil, err
 	}
-	return c.Tune(ctx)
+	tuning, err := c.Tune(ctx)
+	if err != nil || !c.now.how.Runtime.FollowsPlans {
+		return tuning, err
+	}
+	_, process, err := c.serve(c.now, false) // a plan inside the file may save more than any setting
+	if err != nil {
+		return nil, err
+	}
+	tuning.Advice = process.Advice
+	return tuning, nil
 }
 
 // Tune is [Model.Tune] for the target that the model is compiled for, in a fresh process at the present sizes.

@@ -65,7 +65,9 @@ func layPlan(p *page.Page, r *stats.Plan) {
 		if sentence := notCounted(ram); sentence != "" {
 			p.Say("%s", sentence)
 		}
-		sayBudget(p, "RAM", ram.LimitBytes, r.RAMBudget)
+		if r.RAMBudget != nil {
+			p.Say("%s", ramVerdict(ram, r.Loads, r.RAMBudget))
+		}
 	}
 	sayBudget(p, "capacity", r.BestBytes, r.Budget)
 	if r.Infeasible {

@@ -30,6 +30,18 @@ func notCounted(ram *stats.RAM) string {
 	return "Not counted: " + strings.Join(ram.NotCounted, " and ") + "."
 }
 
+// ramVerdict sets a RAM against its budget. It never says that a model fits unless that is known.
+func ramVerdict(ram *stats.RAM, loads *bool, b *stats.Budget) string {
+	allowed := bytesize.Full(b.AllowedBytes)
+	switch {
+	case loads != nil && !*loads:
+		return fmt.Sprintf("It does not pass the RAM of %s, since the runtime would not run it.", allowed)
+	case !b.Exceeded() && len(ram.NotCounted) > 0:
+		return fmt.Sprintf("What is counted is within the RAM of %s, but the whole may not be.", allowed)
+	}
+	return budgetText("RAM", ram.LimitBytes, b)
+}
+
 // layRAM opens a report with its RAM, the verdicts on it, and its parts.
 func layRAM(p *page.Page, r *stats.Report) {
 	p.Section("%s", ramHeadline(r))
@@ -37,7 +49,9 @@ func layRAM(p *page.Page, r *stats.Report) {
 	if sentence := notCounted(r.RAM); sentence != "" {
 		p.Say("%s", sentence)
 	}
-	sayBudget(p, "RAM", r.RAM.LimitBytes, r.RAMBudget)
+	if r.RAMBudget != nil {
+		p.Say("%s", ramVerdict(r.RAM, r.Loads, r.RAMBudget))
+	}
 	if r.FileBytes != nil {
 		sayBudget(p, "flash", *r.FileBytes, r.FlashBudget)
 	}

@@ -39,6 +39,7 @@ func layTuning(p *page.Page, t *stats.Tuning) {
 	if !slices.ContainsFunc(t.Options, func(o stats.Option) bool { return o.SavedBytes > 0 }) {
 		p.Say("No setting saves enough to be worth changing.")
 	}
+	layAdvice(p, t.Advice)
 	for i, o := range t.Options {
 		if len(o.How) == 0 {
 			continue

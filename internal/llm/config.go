@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -52,7 +53,7 @@ func readConfig(modelPath string) (config, error) {
 		return config{}, err
 	}
 	folders := []string{folder}
-	if name := filepath.Base(folder); name == "onnx" || name == "openvino" {
+	if slices.Contains(exportFolders, filepath.Base(folder)) {
 		folders = append(folders, filepath.Dir(folder))
 	}
 	var c config
@@ -105,3 +106,6 @@ func firstSize(object map[string]any, keys []string) (string, int64) {
 	}
 	return "", 0
 }
+
+// exportFolders are where a hub's repositories keep their exports, below the folder that has the configuration.
+var exportFolders = []string{"onnx", "openvino"}

@@ -93,6 +93,7 @@ func FromList(ctx context.Context, list *lifetimes.List, o Options) (*Program, e
 		return nil, err
 	}
 	p := &Program{Options: o, Settings: empty.Settings, Pools: empty.Pools[:1], Lowered: Total{}}
+	p.Accuracy = empty.Accuracy
 	p.Inferred = ops.Inferred{Graph: &graph.Graph{}, Env: dim.NewEnv()}
 	p.Gaps = list.Gaps.Aligned(p.Pools[0].Align)
 	p.Regions = make([]Region, len(list.Regions))

@@ -55,7 +55,7 @@ const (
 func (p *program) Serve(_ context.Context, r target.Request) (target.Process, error) {
 	process := target.Process{RAM: p.ram(r.Report.Part(stats.PartActivations).Bytes, len(r.Report.Streams))}
 	if !r.Quick && p.Rejected == "" {
-		process.Advice = p.advise(r.Report.Activations)
+		process.Advice = p.advise(r.Report)
 	}
 	return process, nil
 }
@@ -88,14 +88,11 @@ func (p *program) ram(planned int64, instances int) stats.RAM {
 	return ram
 }
 
-// advise names the commands that write a smaller copy.
-func (p *program) advise(a *stats.Activations) (advice []string) {
-	command := "memstat plan FILE -o planned.pte"
-	if p.Reorder {
-		command += " --reorder"
-	}
+// advise names the commands that write a smaller copy, the larger saving first.
+func (p *program) advise(r *stats.Report) (advice []string) {
+	a := r.Activations
 	if a.BestBytes < a.RuntimeBytes {
-		advice = append(advice, "Write the best plan into a copy, with no new export: "+command)
+		advice = append(advice, "Write the best plan into a copy, with no new export: "+p.PlanCommand(r, ".pte"))
 	}
 	var inPlace int64
 	for _, shown := range p.layouts {
@@ -106,8 +103,9 @@ func (p *program) advise(a *stats.Activations) (advice []string) {
 		inPlace += l.size()
 	}
 	if inPlace < a.BestBytes {
-		advice = append(advice, fmt.Sprintf("With element-wise kernels in place, a copy would plan %s, %s less: %s",
-			bytesize.Format(inPlace), bytesize.Percent(a.RuntimeBytes-inPlace, a.RuntimeBytes), command+" --in-place"))
+		sentence := fmt.Sprintf("With element-wise kernels in place, a copy would plan %s, %s less: ",
+			bytesize.Format(inPlace), bytesize.Percent(a.RuntimeBytes-inPlace, a.RuntimeBytes))
+		advice = slices.Insert(advice, 0, sentence+p.PlanCommand(r, ".pte", "--in-place"))
 	}
 	return advice
 }

@@ -362,4 +362,5 @@ func decodeBoxes(t *temporaries) {
 	boxes, scores := t.node.Input(0), t.node.Input(1)
 	t.addWords("decoded boxes", inArena, axis(boxes, 1).Times(corners))
 	t.addWords("scores", inArena, axis(scores, 1).Mul(axis(scores, 2)))
+	t.unmodelled() // no recorded test vouches for these
 }

@@ -1,15 +1,11 @@
 package tflm
 
 import (
-	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/shell"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -61,24 +57,12 @@ func (p *interpreter) advise(r target.Request) []string {
 
 // planCommand returns the command that writes a plan with this sharing, for the model of a report.
 func (p *interpreter) planCommand(r *stats.Report, share sharing) string {
-	output := "planned.tflite"
-	if filepath.Base(r.File) == output {
-		output = "replanned.tflite"
-	}
-	words := []string{"memstat", "plan", shell.Quote(cmp.Or(r.File, "MODEL")), "-o", output}
-	if r.Options != nil && r.Options.Entry != "" {
-		words = append(words, "--entry", shell.Quote(r.Options.Entry))
-	}
-	if p.Reordered() {
-		words = append(words, "--reorder")
-	}
+	var flags []string
 	if share == overlapping {
-		words = append(words, "--overlap")
-	}
-	for _, name := range []string{kernelsSetting, pointerSetting} {
-		if p.Given[name] != "" || name == kernelsSetting && share == overlapping {
-			words = append(words, "--set", name+"="+p.Settings[name])
+		flags = append(flags, "--overlap")
+		if p.Given[kernelsSetting] == "" {
+			flags = append(flags, "--set", kernelsSetting+"="+p.Settings[kernelsSetting])
 		}
 	}
-	return strings.Join(words, " ")
+	return p.PlanCommand(r, ".tflite", flags...)
 }
