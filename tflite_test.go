@@ -125,3 +125,21 @@ func TestWeightsInFlashGetNoAdvice(t *testing.T) {
 		}
 	}
 }
+
+// A file has one order for each subgraph, so the copies that stand for its several calls may not each take their own.
+func TestReorderLeavesASubgraphWithTwoCallers(t *testing.T) {
+	row, wide := tt.Floats(4), tt.Floats(100)
+	body := tt.Graph([]tt.Tensor{row, wide, wide, row, row, row},
+		tt.Op(tt.Relu, 0, 1), tt.Op(tt.Relu, 0, 2), tt.Op(tt.Relu, 1, 3), tt.Op(tt.Relu, 2, 4), tt.Op(tt.Add, 3, 4, 5))
+	condition := tt.Tensor{Type: tt.Bool}
+	for otherwise, want := range map[int32]bool{2: true, 1: false} {
+		top := tt.Graph([]tt.Tensor{row, condition, row}, tt.Op(tt.If, 1, 0, 2).With(tt.Table{0: int32(1), 1: otherwise}))
+		top.Inputs = []int32{0, 1}
+		m := openTFLite(t, tt.File(top, body, body))
+		before := report(t, compile(t, m, memstat.Options{Target: "plain"})).Peak.Bytes
+		after := report(t, compile(t, m, memstat.Options{Target: "plain", Reorder: true})).Peak.Bytes
+		if lowered := after < before; lowered != want {
+			t.Errorf("with subgraph %d as the other branch, the peak goes from %d to %d bytes", otherwise, before, after)
+		}
+	}
+}
