@@ -12,7 +12,8 @@ import (
 
 func TestFiguresTakeThePermittedOverlaps(t *testing.T) {
 	// The runtime's plan leaves a lead of 32 where 16 would do.
-	control := memplan.NewControl("main", memplan.Options{Allocator: memplan.Counting, Pack: pack.TFLiteMicro, Statistics: true})
+	options := memplan.Options{Allocator: memplan.Counting, Pack: pack.TFLiteMicro, Statistics: true}
+	control := memplan.NewControl("main", options)
 	regions := []memplan.Region{{End: 1, Size: 64, Fixed: true, Offset: 32}, {End: 2, Size: 64, Fixed: true}}
 	if err := control.Insert(regions); err != nil {
 		t.Fatal(err)
@@ -31,7 +32,8 @@ func TestFiguresTakeThePermittedOverlaps(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := stats.Activations{LowerBoundBytes: 80, BestBytes: 80, RuntimeBytes: 96, Alignment: 1, Optimal: true, Overlapped: true}
+	want := stats.Activations{LowerBoundBytes: 80, BestBytes: 80, RuntimeBytes: 96, Alignment: 1}
+	want.Optimal, want.Overlapped = true, true
 	if diff := cmp.Diff(want, *r.Activations); diff != "" {
 		t.Errorf("activations (-want +got):\n%s", diff)
 	}

@@ -106,7 +106,7 @@ type Activations struct {
 	Optimal         bool     `json:"optimal"`           // no smaller arena exists
 	Alignment       int64    `json:"alignment"`
 	Accuracy        Accuracy `json:"accuracy"`
-	// Overlapped says that the file's plan lets some live regions share bytes. All three figures take that leave.
+	// Overlapped says that the file's plan lets some live regions share bytes. All three figures allow for that.
 	Overlapped bool `json:"overlapped,omitempty"`
 }
 

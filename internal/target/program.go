@@ -31,7 +31,7 @@ type Program struct {
 	Regions    []Region
 	SyncPoints []int
 	// Overlaps lets regions of one pool share bytes while both are live. The bound and the best plan take the
-	// same leave, so it must cover every overlap in the runtime's own plan. Leads are multiples of the pool's
+	// same pairs, so they must cover every overlap in the runtime's own plan. Leads are multiples of the pool's
 	// alignment, unless both regions stay where they are fixed.
 	Overlaps pack.Overlaps
 	// Gaps are those of a lifetime list, which has one pool and no Overlaps. No runtime's planner uses them.

@@ -171,7 +171,7 @@ func (s *overlapSolver) tryJoined(rule Rule) {
 	chainOf := slices.Repeat([]int{-1}, len(s.regions))
 	for _, i := range regionsByLifetime(s.regions) {
 		r := s.regions[i]
-		// Of the regions in a chain, r has leave to meet only the last.
+		// Of the regions in a chain, r may overlap only the last.
 		canFollow := func(input int) bool {
 			c, before := chainOf[input], s.regions[input]
 			return c >= 0 && chains[c].last == input && chains[c].othersEnd <= r.Start &&

@@ -129,7 +129,9 @@ func TestOverlapsVerifyAgreesWithEveryPairCompared(t *testing.T) {
 
 func TestOverlapsLowerBound(t *testing.T) {
 	// Two inputs die as the output is made, and a fourth region comes later.
-	regions := []pack.Region{{End: 2, Size: 64}, {End: 2, Size: 64}, {Start: 1, End: 3, Size: 64}, {Start: 2, End: 3, Size: 8}}
+	regions := []pack.Region{
+		{End: 2, Size: 64}, {End: 2, Size: 64}, {Start: 1, End: 3, Size: 64}, {Start: 2, End: 3, Size: 8},
+	}
 	for name, tt := range map[string]struct {
 		pairs pack.Overlaps
 		want  pack.Peak

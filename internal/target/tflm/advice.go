@@ -29,7 +29,8 @@ func (p *interpreter) quickHead(share sharing, toBeat int64) (int64, bool) {
 
 // advise says what a plan inside the file would save, with the tensors apart and then overlapped.
 func (p *interpreter) advise(r target.Request) []string {
-	canHoldPlan := p.Model.Format == graph.TFLite && p.Model.EntrySubgraph == 0 && len(p.Sizes.Shapes) == 0 && !p.SharedKV
+	asStored := p.Model.EntrySubgraph == 0 && len(p.Sizes.Shapes) == 0 && !p.SharedKV
+	canHoldPlan := p.Model.Format == graph.TFLite && asStored
 	if r.Quick || !canHoldPlan || p.Rejected != "" {
 		return nil
 	}
@@ -45,11 +46,13 @@ func (p *interpreter) advise(r target.Request) []string {
 		least = head
 		how := "A plan inside the file would cut"
 		if share == overlapping {
-			how = fmt.Sprintf("Letting the %s kernels overwrite input that they have read would save %s (%s of the head), and cut",
-				p.build.library.name, bytesize.Format(before-head), bytesize.Percent(before-head, before))
+			const format = "Letting the %s kernels overwrite input that they have read " +
+				"would save %s (%s of the head), and cut"
+			saved := before - head
+			how = fmt.Sprintf(format, p.build.library.name, bytesize.Format(saved), bytesize.Percent(saved, before))
 		}
 		arena := bytesize.Format(p.arenaToDeclare(r.Binding, head))
-		advice = append(advice, fmt.Sprintf("%s the arena to declare to %s: %s", how, arena, p.planCommand(r.Report, share)))
+		advice = append(advice, how+" the arena to declare to "+arena+": "+p.planCommand(r.Report, share))
 	}
 	slices.Reverse(advice) // the larger saving first
 	return advice

@@ -75,7 +75,8 @@ func (p *interpreter) checkDecodes() (fault, note string) {
 			if !isDecoded(v) || v.Producer == latest || latest == nil {
 				continue
 			}
-			clash := fmt.Sprintf("with separate decompression memory, %v overwrites tensor %q before %v reads it", latest, v.Name, n)
+			clash := fmt.Sprintf("with separate decompression memory, %v overwrites tensor %q before %v reads it",
+				latest, v.Name, n)
 			if !slices.ContainsFunc(n.Inputs, func(w *graph.Value) bool { return w != nil && w.Producer == latest }) {
 				return clash, ""
 			}

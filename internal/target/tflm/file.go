@@ -15,7 +15,7 @@ import (
 	"github.com/memstat/memstat/memplan/pack"
 )
 
-var errOtherEntry = errors.New("TFLite Micro runs only a model's first subgraph, and an offline plan is for that one; " +
+var errOtherEntry = errors.New("TFLite Micro runs only a model's first subgraph, so a plan must be for that one; " +
 	"leave out --entry, or export this signature as a model of its own")
 
 var errFailedCheck = errors.New("the plan failed its own check, which is a bug in memstat")
@@ -78,7 +78,8 @@ func (p *interpreter) sharingFor(o target.PlanOptions) (sharing, error) {
 		return apart, errOtherEntry
 	case o.Overlap && p.Given[kernelsSetting] == "":
 		return apart, fmt.Errorf("an overlapped plan is safe only with the kernels that it was made for; "+
-			"name the firmware's with --set %s=NAME, which is %s", kernelsSetting, target.Or(p.Runtime.Setting(kernelsSetting).Values()))
+			"name the firmware's with --set %s=NAME, which is %s",
+			kernelsSetting, target.Or(p.Runtime.Setting(kernelsSetting).Values()))
 	case p.keepPlan:
 		return p.recordedSharing(), nil
 	case o.Overlap:

@@ -83,7 +83,7 @@ const (
 var errTooEntangled = errors.New("the file's offline plan overlaps too many tensors that are live together " +
 	"(the limit is about a million pairs); plan the original model again")
 
-// unexplainedOverlaps returns the pairs of fixed requests that share bytes without leave, each with the lead that it has.
+// unexplainedOverlaps returns the pairs of fixed requests that share bytes without permission, as they lie.
 func (p *interpreter) unexplainedOverlaps(fixed []int) (pack.Overlaps, error) {
 	all := p.Packable(p.requests, p.Env.Binding())
 	regions := make([]pack.Region, len(fixed))

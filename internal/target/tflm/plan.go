@@ -107,7 +107,8 @@ type planSearch struct {
 // newPlanSearch starts from the plan that the file has, if any.
 func newPlanSearch(stored *candidate, o pack.Options) (*planSearch, error) {
 	own, err := stored.runtimePlan()
-	s := &planSearch{Options: o, stored: stored, best: stored, offsets: stored.Model.Offsets, plan: own, headBefore: own.Size}
+	s := &planSearch{Options: o, stored: stored, best: stored, offsets: stored.Model.Offsets, plan: own}
+	s.headBefore = own.Size
 	if stored.unsafePlan {
 		s.plan.Size = math.MaxInt64
 	} else {

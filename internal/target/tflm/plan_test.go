@@ -198,7 +198,8 @@ func TestACopyIsPlannedAgainForOtherKernels(t *testing.T) {
 		t.Errorf("the head is %d bytes, want an image and two leads", plan.BestBytes)
 	}
 	copied, plan = planned(t, copied, "esp-nn", false, target.PlanOptions{})
-	if kernels := mustCompile(t, copied, "", false).Settings[kernelsSetting]; plan.BestBytes != 2048 || kernels != "esp-nn" {
+	kernels := mustCompile(t, copied, "", false).Settings[kernelsSetting]
+	if plan.BestBytes != 2048 || kernels != "esp-nn" {
 		t.Errorf("the new copy has a head of %d bytes, for %s; want 2048 for esp-nn", plan.BestBytes, kernels)
 	}
 }
@@ -318,7 +319,8 @@ func TestTheHeadNeverGrowsWithDecompressionMemory(t *testing.T) {
 				return plan.Size
 			}
 			if head(after) > head(before) {
-				t.Fatalf("chain %d with %d bytes to decode into: the head grows from %d to %d", i, memory, head(before), head(after))
+				t.Fatalf("chain %d with %d bytes to decode into: the head grows from %d to %d",
+					i, memory, head(before), head(after))
 			}
 		}
 		if keys := slices.Collect(maps.Keys(after.Model.Offsets)); slices.Contains(keys, "0:2") {

@@ -154,6 +154,7 @@ func (p *interpreter) workspaceNote() string {
 	if names == nil {
 		return ""
 	}
-	return fmt.Sprintf("%d tensors overlap in a custom operator's workspace, as Vela plans them; that is taken to be on purpose: %s.",
-		len(names), strings.Join(names[:min(len(names), mostNamed)], ", "))
+	const format = "%d tensors overlap in a custom operator's workspace, as Vela plans them; " +
+		"that is taken to be on purpose: %s."
+	return fmt.Sprintf(format, len(names), strings.Join(names[:min(len(names), mostNamed)], ", "))
 }

@@ -19,7 +19,7 @@ import (
 const MostAccesses = 1 << 30
 
 // ErrTooLong says that a walk would pass [MostAccesses].
-var ErrTooLong = fmt.Errorf("its overlapped kernels make more than %d reads and writes, too many to check", MostAccesses)
+var ErrTooLong = fmt.Errorf("the overlapped kernels make over %d reads and writes, too many to check", MostAccesses)
 
 // ErrUnknown says that the order of a kernel's reads and writes is not known, for these operands.
 var ErrUnknown = errors.New("the order of its reads and writes is not known")
