@@ -78,6 +78,20 @@ func TestReportsOnAnOverlappedCopy(t *testing.T) {
 	}
 }
 
+func TestADryRunCatchesAShortLead(t *testing.T) {
+	plan := tflite.Plan{Offsets: map[string]int64{"0:0": 1072, "0:2": 528, "0:3": 0}}
+	plan.Record.Kernels, plan.Record.Sharing = "reference", "overlap"
+	file, err := plan.AddTo(convolutions())
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := compile(t, openTFLite(t, file), memstat.Options{})
+	_, err = c.Run(t.Context(), slices.Values([]memstat.Request{{Dry: true}}), nil)
+	if err == nil || !strings.Contains(err.Error(), `tensor "0:2" is overwritten`) {
+		t.Errorf("the dry run gave the error %v", err)
+	}
+}
+
 func TestAReportSaysWhatOverlapWouldSave(t *testing.T) {
 	advice := report(t, compile(t, openTFLite(t, convolutions()), memstat.Options{})).Advice
 	saving, command := "would save 14.94 KiB", "model.tflite -o planned.tflite --overlap --set kernels=reference"

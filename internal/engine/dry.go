@@ -40,7 +40,7 @@ func (s *stream) runDry(ctx context.Context, j *job) error {
 	tensors, scratch := slices.Clone(s.tensors), map[int][]*graph.Value{}
 	for i, region := range j.Program.Regions {
 		for _, m := range region.Members {
-			if region.Entangled { // only the plan's author knows why that is safe
+			if region.Entangled && !j.Program.UnsafePlan { // only the plan's author knows why that is safe
 				tensors[m.Value.ID].Data = nil
 			}
 		}
@@ -68,6 +68,9 @@ func (s *stream) runDry(ctx context.Context, j *job) error {
 func permitsOf(p *target.Program) map[[2]int]pack.Overlap {
 	permits := map[[2]int]pack.Overlap{}
 	for _, pair := range p.Overlaps {
+		if p.Regions[pair.Input].Entangled && p.Regions[pair.Output].Entangled {
+			continue // the pair only says how they lie
+		}
 		for _, in := range p.Regions[pair.Input].Members {
 			for _, out := range p.Regions[pair.Output].Members {
 				permits[[2]int{in.Value.ID, out.Value.ID}] = pair

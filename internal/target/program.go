@@ -52,6 +52,9 @@ type Program struct {
 	Rejected string
 	// KeepOrder says, in a sentence, why the nodes may not be reordered. It is "" if they may.
 	KeepOrder string
+	// UnsafePlan says that the file's plan overlaps regions beyond what its record allows under these settings.
+	// Those regions are Entangled, but nobody vouches for them.
+	UnsafePlan bool
 
 	Passes *Passes // only with MeasurePasses
 

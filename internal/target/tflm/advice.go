@@ -13,7 +13,7 @@ import (
 
 // quickHead returns the head that a plan with this sharing is sure to reach, and whether that is below a given one.
 func (p *interpreter) quickHead(share sharing, toBeat int64) (int64, bool) {
-	if p.keepPlan || p.unsafePlan {
+	if p.keepPlan || p.UnsafePlan {
 		return 0, false
 	}
 	c := p.candidate(share)

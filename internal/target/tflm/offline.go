@@ -43,9 +43,9 @@ func (p *interpreter) applyOfflinePlan() error {
 	}
 	p.Overlaps = append(p.Overlaps, unexplained...)
 	// A plan with a record has no secret reasons: it is wrong, at least for these kernels.
-	p.unsafePlan = unexplained != nil && p.recordedSharing() != apart
+	p.UnsafePlan = unexplained != nil && p.recordedSharing() != apart
 	// A variable in the plan must outlive its last step, which only the plan's author has seen to.
-	p.keepPlan = placesVariable || unexplained != nil && !p.unsafePlan
+	p.keepPlan = placesVariable || unexplained != nil && !p.UnsafePlan
 	if p.keepPlan {
 		p.KeepOrder = "The nodes keep their order, on which the file's offline plan relies."
 	}

@@ -109,7 +109,7 @@ func newPlanSearch(stored *candidate, o pack.Options) (*planSearch, error) {
 	own, err := stored.runtimePlan()
 	s := &planSearch{Options: o, stored: stored, best: stored, offsets: stored.Model.Offsets, plan: own}
 	s.headBefore = own.Size
-	if stored.unsafePlan {
+	if stored.UnsafePlan {
 		s.plan.Size = math.MaxInt64
 	} else {
 		s.decompression = stored.decompressionSizes()
@@ -154,7 +154,7 @@ func (s *planSearch) tryQuickly(orders []*candidate) error {
 			}
 			s.offer(c, compact.Offsets)
 		}
-		if own, err := c.runtimePlan(); err == nil && !c.unsafePlan {
+		if own, err := c.runtimePlan(); err == nil && !c.UnsafePlan {
 			s.offer(c, own.Offsets)
 		}
 		if s.plan.Size <= c.least || s.Align > microAlign {

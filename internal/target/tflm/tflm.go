@@ -59,8 +59,6 @@ type interpreter struct {
 	requests []target.Region
 	// keepPlan says that the file's plan knows more than its graph shows, so that it may not be changed.
 	keepPlan bool
-	// unsafePlan says that it overlaps tensors beyond what its record allows with the build's kernels.
-	unsafePlan bool
 
 	tail     dim.Expr // what it keeps at the end of its arena
 	starting dim.Expr // what it borrows from the head while it starts
@@ -75,7 +73,7 @@ func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Process
 	if p.Rejected == "" {
 		process.Extras = append(process.Extras, stats.Figure{Name: ram.LimitName, Bytes: ram.LimitBytes, Accuracy: stats.Estimate})
 	}
-	if p.unsafePlan {
+	if p.UnsafePlan {
 		const format = "The file's plan overlaps tensors in a way that is not safe with the %s kernels, " +
 			"so the results may be wrong. Plan the model again with --set kernels=%[1]s."
 		process.Warnings = []string{fmt.Sprintf(format, p.build.library.name)}
