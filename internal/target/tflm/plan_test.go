@@ -14,6 +14,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/tflite"
 	tt "github.com/memstat/memstat/internal/graph/tflite/tflitetest"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/tflm/walk"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
@@ -237,6 +238,27 @@ func TestLeadsOfEachLibrary(t *testing.T) {
 }
 
 const depthwiseCode = 4
+
+// The samples have each operator in each type, so this holds the table of leads to the table of walks.
+func TestEveryPermittedPairPassesTheWalk(t *testing.T) {
+	operators := map[string]bool{}
+	for name, file := range samples() {
+		p, err := compileWith(file, "", false)
+		if err != nil {
+			continue
+		}
+		for _, pair := range p.permittedPairs(overlapping) {
+			n := p.tensorOf(pair.Output).Producer
+			operators[n.Type] = true
+			if err := new(walk.Walker).Check(n, p.tensorOf(pair.Input), pair.Lead, 0); err != nil {
+				t.Errorf("%s at a lead of %d: %v", name, pair.Lead, err)
+			}
+		}
+	}
+	if len(operators) < 40 {
+		t.Errorf("only these operators had a pair: %v", slices.Sorted(maps.Keys(operators)))
+	}
+}
 
 func TestASubgraphWithTwoCallersStaysApart(t *testing.T) {
 	wide := tt.Floats(100)
