@@ -26,6 +26,8 @@ var options = []memstat.Options{
 	{Target: "tflm", Reorder: true},
 	{Target: "openvino", Planner: "best", Streams: 2, Sockets: 2, Precision: "bf16", Reorder: true},
 	{Target: "plain", SharedKV: true},
+	{Target: "onnxruntime"},
+	{Target: "onnxruntime", Settings: map[string]string{"optimization": "none", "arena": "off"}, Streams: 3},
 	{Target: "litert"},
 	{Target: "litert", Settings: map[string]string{"delegate": "none", "threads": "2"}, Reorder: true},
 	{Target: "onnxruntime", Streams: 2},

@@ -47,7 +47,8 @@ func TestPatternTakesTheSmallestGap(t *testing.T) {
 		regions := make([]pack.Region, count)
 		for i := range regions {
 			start := i / 2
-			regions[i] = pack.Region{Start: start, End: start + 1 + random.IntN(count/3+1), Size: alignment * random.Int64N(40)}
+			end := start + 1 + random.IntN(count/3+1)
+			regions[i] = pack.Region{Start: start, End: end, Size: alignment * random.Int64N(40)}
 			if count > maxPage && i < count*2/3 {
 				regions[i].End = count/3 + i%2*count // every other one ends at one step
 			}

@@ -10,7 +10,7 @@ import (
 
 // What the operators of ai.onnx.ml take for each entry of their attributes, at the peak of loading. The file's
 // message, the graph's node and the kernel each have a copy, and glibc keeps most of what is freed afterwards.
-// They are fitted to the ensembles, machines and encoders of testdata/recorded.csv.
+// They are fitted to recorded ensembles of up to 614,000 nodes, and to the other models of testdata/recorded.csv.
 const (
 	treeNodeBytes   = 400
 	leafWeightBytes = 150 // for each class or target of each leaf

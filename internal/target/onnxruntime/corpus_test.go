@@ -31,7 +31,8 @@ func TestCorpusGoals(t *testing.T) {
 		growth := func(column string) int64 { return number(t, row[column]) - number(t, row["rss_idle"]) }
 		peak := max(growth("rss_peak_load"), growth("rss_peak_run"))
 		block, realBlock := record(r, "MemoryPattern"), number(t, row["pattern_block_bytes"])
-		t.Logf("%7.1f MiB: RAM %+5.1f%%, load %+5.1f%%, anonymous %+5.1f%%, limit %.2f, block %+5.1f%%: %s", float64(peak)/mib,
+		t.Logf("%7.1f MiB: RAM %+5.1f%%, load %+5.1f%%, anonymous %+5.1f%%, limit %.2f, block %+5.1f%%: %s",
+			float64(peak)/mib,
 			100*relativeError(r.RAM.Bytes, peak), 100*relativeError(r.RAM.LoadBytes, growth("rss_peak_load")),
 			100*relativeError(r.RAM.AnonymousBytes, number(t, row["anon_after_runs"])-number(t, row["anon_idle"])),
 			float64(r.RAM.LimitBytes)/float64(peak), 100*relativeError(block, realBlock), line)
@@ -124,7 +125,8 @@ func TestCorpusSettings(t *testing.T) {
 		got := c.report(t, corpus.Path(t, "onnx/"+c.model)).RAM
 		t.Logf("%+5.1f%%: %s", 100*relativeError(got.Bytes, want*mib), line)
 		if !within(got.Bytes, want*mib, 0.15) || got.LimitBytes < want*mib {
-			t.Errorf("%s: RAM %d MiB with a limit of %d; the real peak is %d", line, got.Bytes/mib, got.LimitBytes/mib, want)
+			t.Errorf("%s: RAM %d MiB with a limit of %d; the real peak is %d",
+				line, got.Bytes/mib, got.LimitBytes/mib, want)
 		}
 	}
 }

@@ -2,7 +2,7 @@ package onnxruntime
 
 // How glibc's heap is broken up. An aligned request leaves scraps on either side, which a thread's cache may keep
 // for good; the holes around such a scrap never join. Which scraps stay differs from one program to the next,
-// so these are fitted, to 38 processes of 16 models, and the limit has a wide margin.
+// so these are fitted, to 38 processes of 19 models, and the limit has a wide margin.
 const (
 	keptScraps       = 16
 	requestsPerScrap = 4

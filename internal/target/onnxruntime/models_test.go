@@ -85,7 +85,8 @@ func (n *network) weight(t graph.DType, shape ...int64) string {
 	x := graph.Tensor{Type: t, Shape: shape}
 	entry := func(key string, value any) Part { return Message(13, Message(1, key), Message(2, fmt.Sprint(value))) }
 	isExternal := Numbers(14, 1)
-	n.add(Weight(name, x, entry("location", "weights.data"), entry("offset", n.offset), entry("length", x.Bytes()), isExternal))
+	place := slices.Concat(entry("location", "weights.data"), entry("offset", n.offset), entry("length", x.Bytes()))
+	n.add(Weight(name, x, place, isExternal))
 	n.offset += (x.Bytes() + pageBytes - 1) / pageBytes * pageBytes
 	return name
 }
@@ -201,7 +202,8 @@ func decoder(n *network) {
 		}
 		mixed := n.name()
 		inputs := join(product(x, width, (heads+2*cached)*size), "_ _", pasts, last, total)
-		n.add(Node("com.microsoft.GroupQueryAttention", inputs, join(mixed, presents), "num_heads", heads, "kv_num_heads", cached))
+		n.add(Node("com.microsoft.GroupQueryAttention", inputs, join(mixed, presents),
+			"num_heads", heads, "kv_num_heads", cached))
 		x = n.op("Add", join(x, product(mixed, width, width)))
 		gate := product(x, width, 8*width)
 		x = n.op("Add", join(x, product(n.op("Mul", join(gate, n.op("Sigmoid", gate))), 8*width, width)))

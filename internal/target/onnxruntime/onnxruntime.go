@@ -63,7 +63,7 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	})
 	if why := o.Refusal(p.Model); why != "" {
 		p.Rejected = fmt.Sprintf("onnxruntime would not load this model: %s.", why)
-	} else if s.shrink && !s.arena {
+	} else if s.contradictory() {
 		p.Rejected = "onnxruntime fails every run that asks it to shrink an arena that is off; leave out shrink=on."
 	}
 	p.Measure(o.Unit, func(trial *target.Program) { planBuffers(trial, o) })

@@ -17,6 +17,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/onnxruntime"
+	"github.com/memstat/memstat/stats"
 )
 
 // program compiles a file, and checks its graph after every pass.
@@ -59,7 +60,8 @@ func TestBuffersAreSharedByWeakShapes(t *testing.T) {
 			[]string{"x in", "a c"},
 		},
 		"equal bytes are not enough": {
-			[]Part{Node("Neg", "x", "a"), Node("Transpose", "a", "b"), Node("Neg", "b", "c"), Node("Neg", "c", "y")}, nil,
+			[]Part{Node("Neg", "x", "a"), Node("Transpose", "a", "b"), Node("Neg", "b", "c"), Node("Neg", "c", "y")},
+			nil,
 		},
 		"an activation overwrites, but never an input": {
 			[]Part{Node("Relu", "x", "a"), Node("Softmax", "a", "b"), Node("Neg", "b", "y")}, []string{"a b"},
@@ -101,7 +103,10 @@ func TestOptimisedGraphs(t *testing.T) {
 		parts []Part
 		want  string
 	}{
-		"hard swish joins a convolution": {between(Node("HardSwish", "a", "b")), "ReorderInput Conv Conv ReorderOutput"},
+		"hard swish joins a convolution": {
+			between(Node("HardSwish", "a", "b")),
+			"ReorderInput Conv Conv ReorderOutput",
+		},
 		"softplus leaves the layout": {
 			between(Node("Softplus", "a", "b")),
 			"ReorderInput Conv ReorderOutput Softplus ReorderInput Conv ReorderOutput",
@@ -200,7 +205,8 @@ func TestUnmodelledScratchIsNamed(t *testing.T) {
 }
 
 func TestNarrowerVectorsPadLess(t *testing.T) {
-	file := Model(17, Input("x", f32, 1, 3, 64, 64), Zeros("w", f32, 24, 3, 1, 1), Node("Conv", "x w", "y"), Output("y"))
+	file := Model(17, Input("x", f32, 1, 3, 64, 64), Zeros("w", f32, 24, 3, 1, 1),
+		Node("Conv", "x w", "y"), Output("y"))
 	for setting, channels := range map[string]int64{"vector=512": 32, "vector=256": 24} {
 		r := parseCase(t, "model --set "+setting).report(t, write(t, file))
 		if got, want := record(r, "MemoryPattern"), channels*64*64*4; got != want {
@@ -253,10 +259,34 @@ func TestDryRuns(t *testing.T) {
 }
 
 func TestEngineComputesNothing(t *testing.T) {
-	compiled := parseCase(t, "model").compile(t, write(t, Model(17, Input("x", f32, 4), Node("Relu", "x", "y"), Output("y"))))
+	file := Model(17, Input("x", f32, 4), Node("Relu", "x", "y"), Output("y"))
+	compiled := parseCase(t, "model").compile(t, write(t, file))
 	_, err := compiled.Run(t.Context(), slices.Values([]memstat.Request{{}}), nil)
 	if _, missing := errors.AsType[*memstat.MissingError](err); !missing {
 		t.Errorf("a run that is not dry gave %v, want a MissingError", err)
+	}
+}
+
+// Tuning reuses a session for some settings. That must give what a fresh one does.
+func TestRetuningEqualsCompiling(t *testing.T) {
+	const sizes = "--dim seq=1 --dim past=15 --dim total=16"
+	file := build(decoder)
+	usual := program(t, file, sizes)
+	retuner := usual.Lowered.(target.Retuner)
+	serve := func(lowered target.Lowered, p *target.Program) stats.RAM {
+		served, err := lowered.Serve(t.Context(), target.Request{Binding: p.Env.Binding(), Report: &stats.Report{}})
+		must(t, err)
+		return served.RAM
+	}
+	for _, settings := range []string{"pattern=off", "prepack=off", "weights=embedded", "arena=off --set shrink=on"} {
+		fresh := program(t, file, sizes+" --set "+settings)
+		retuned, ok := retuner.Retune(fresh.Settings)
+		if !ok {
+			continue
+		}
+		if diff := cmp.Diff(serve(fresh.Lowered, fresh), serve(retuned, usual)); diff != "" || fresh.Rejected != "" {
+			t.Errorf("%s: rejected %q; RAM (-compiled +retuned):\n%s", settings, fresh.Rejected, diff)
+		}
 	}
 }
 

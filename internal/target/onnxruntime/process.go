@@ -17,6 +17,8 @@ const (
 	settlingRuns = 3
 	// maxReplayedCallers bounds the work of a replay. Each further caller adds what the replayed ones do on average.
 	maxReplayedCallers = 16
+	// maxKeptPatterns keeps a long replay linear. A size that comes back after these is recorded again.
+	maxKeptPatterns = 256
 	// maxRunBytes bounds what the callers of a run ask for together, so that the arena's doubling cannot overflow.
 	maxRunBytes = 1 << 57
 )
@@ -76,19 +78,21 @@ func (s *session) serve(ctx context.Context, p *process, b dim.Binding, callers 
 	p.tablesAround = max(p.tablesAround, around)
 
 	key := s.patternKey(b)
+	cached := p.patterns[key]
 	for range settlingRuns {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		cached := p.patterns[key]
 		s.replay(p, sizes, cached, callers)
 		if cached == nil && s.pattern {
-			recorded, err := s.run.record(sizes)
-			if err != nil {
+			var err error
+			if cached, err = s.run.record(sizes); err != nil {
 				return err
 			}
-			p.patterns[key] = recorded
 		}
+	}
+	if len(p.patterns) < maxKeptPatterns {
+		p.patterns[key] = cached
 	}
 	return nil
 }
@@ -108,7 +112,8 @@ func (plan *runPlan) record(sizes []int64) (*pattern, error) {
 	for _, g := range plan.graphs {
 		regions := make([]pack.Region, len(g.buffers))
 		for i, index := range g.buffers {
-			regions[i] = pack.Region{Start: plan.requests[index].start, End: plan.requests[index].end, Size: sizes[index]}
+			r := plan.requests[index]
+			regions[i] = pack.Region{Start: r.start, End: r.end, Size: sizes[index]}
 		}
 		placed, err := memoryPattern(regions)
 		if err != nil {

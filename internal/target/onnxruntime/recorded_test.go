@@ -36,7 +36,8 @@ func TestRecordedProcesses(t *testing.T) {
 			}
 		}
 		if !within(r.RAM.Bytes, peak, tolerance) || r.RAM.LimitBytes < peak || !*r.Loads {
-			t.Errorf("%s: RAM %d, limit %d, loads %t; the real peak is %d", line, r.RAM.Bytes, r.RAM.LimitBytes, *r.Loads, peak)
+			t.Errorf("%s: RAM %d, limit %d, loads %t; the real peak is %d",
+				line, r.RAM.Bytes, r.RAM.LimitBytes, *r.Loads, peak)
 		}
 		var parts int64
 		for _, part := range r.RAM.Parts {

@@ -11,6 +11,9 @@ func (s *session) Retune(settings target.Settings) (target.Lowered, bool) {
 	if retuned.level != s.level || retuned.vectorBits != s.vectorBits || retuned.threads != s.threads {
 		return nil, false
 	}
+	if retuned.contradictory() != s.contradictory() || retuned.prepack != s.prepack && s.run.followsPrepack {
+		return nil, false
+	}
 	retuned.weights = s.weights
 	if retuned.prepack != s.prepack || retuned.moveWeightsTo != s.moveWeightsTo {
 		retuned.weights = retuned.holdWeights()

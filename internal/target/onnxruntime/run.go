@@ -9,6 +9,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/memplan"
 )
 
@@ -18,6 +19,8 @@ type runPlan struct {
 	events   []event
 	graphs   []plannedGraph // the top graph, then the bodies
 	inputs   dim.Expr       // bytes that the caller holds
+
+	followsPrepack bool // some kernel's scratch depends on whether its weights are packed
 }
 
 // A request is a buffer, an output, or a kernel's scratch.
@@ -90,6 +93,7 @@ func (s *session) planRun() *runPlan {
 		if !known && !isClassical(n) {
 			unknown[cmp.Or(n.Type, string(n.Op))] = true
 		}
+		plan.followsPrepack = plan.followsPrepack || n.Op == op.MSMatMulNBits
 		source := scratchRequest
 		if bypassesArena(n, s.options) {
 			source = heapRequest

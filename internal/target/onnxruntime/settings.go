@@ -154,6 +154,9 @@ type options struct {
 	vectorBits    int64
 }
 
+// contradictory reports whether the options ask to shrink an arena that is off.
+func (o options) contradictory() bool { return o.shrink && !o.arena }
+
 func optionsOf(p *target.Program) options {
 	o := options{
 		level:      levels[p.Settings[optimizationSetting]],

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
 )
@@ -25,7 +24,7 @@ func (o *Optimizer) foldIntoConvolutions() {
 			return
 		}
 		filter := conv.Inputs[1]
-		if len(filter.Shape) == 0 {
+		if len(filter.Shape) == 0 || len(conv.Parts) > maxParts {
 			return
 		}
 		if scales {
@@ -65,8 +64,10 @@ func constantsAfterFirst(n *graph.Node) bool {
 // perChannel reports whether a constant has one element for each channel of an image, and broadcasts along the rest.
 func perChannel(constant, image *graph.Value) bool {
 	at := 1 - (len(image.Shape) - len(constant.Shape)) // the constant's axis that meets the channels
-	return IsInitializer(constant) && len(image.Shape) > 2 && at >= 0 && at <= 1 &&
-		constant.Shape[at] == image.Shape[1] && constant.Shape.Elements() == image.Shape[1] && image.Shape[1] != dim.Zero
+	if !IsInitializer(constant) || len(image.Shape) <= 2 || at < 0 || at > 1 {
+		return false
+	}
+	return constant.Shape[at] == image.Shape[1] && constant.Shape.Elements() == image.Shape[1]
 }
 
 // The activations that a Conv or a Gemm can apply to its own output.

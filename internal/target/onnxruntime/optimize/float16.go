@@ -44,8 +44,9 @@ func (o *Optimizer) nodesToWiden(g *graph.Graph) map[*graph.Node]bool {
 	var isolated []*graph.Node
 	for _, n := range g.Nodes {
 		fedByOther := func(v *graph.Value) bool { return pass.Producer(v) != nil && !widened[v.Producer] }
-		fedByWidened := isHalf(n.Input(0)) && widened[n.Inputs[0].Producer] && !slices.ContainsFunc(n.Inputs, fedByOther)
-		if out := pass.Result(n); fedByWidened && isHalf(out) && !readAsHalf[out] && n.Bodies == nil {
+		in, out := n.Input(0), pass.Result(n)
+		fedByWidened := isHalf(in) && widened[in.Producer] && !slices.ContainsFunc(n.Inputs, fedByOther)
+		if fedByWidened && isHalf(out) && !readAsHalf[out] && n.Bodies == nil {
 			isolated = append(isolated, n)
 		}
 	}

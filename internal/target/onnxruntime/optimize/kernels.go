@@ -82,7 +82,8 @@ func (k kernel) takes(n *graph.Node, half graph.DType) bool {
 }
 
 func (o *Optimizer) hasKernel(n *graph.Node, half graph.DType) bool {
-	return slices.ContainsFunc(kernels()[n.Type], func(k kernel) bool { return k.serves(n, o.Opset) && k.takes(n, half) })
+	suits := func(k kernel) bool { return k.serves(n, o.Opset) && k.takes(n, half) }
+	return slices.ContainsFunc(kernels()[n.Type], suits)
 }
 
 func (o *Optimizer) lacksHalfKernel(n *graph.Node) bool {
@@ -101,26 +102,30 @@ func (o *Optimizer) Refusal(m *graph.Model) string {
 		return fmt.Sprintf("the file uses operator set %d, and it has up to %d", m.Opset, newestOpset)
 	}
 	for n := range o.Graph.AllNodes() {
-		if pass.Is(n, op.GRU, op.LSTM, op.RNN) && graph.Attr(n, "layout", int64(0)) != 0 {
-			return fmt.Sprintf("%v has its batch first, which the CPU provider does not take; export it with layout=0", n)
-		}
-		if out := pass.Result(n); out != nil && out.Type == graph.Float4E2M1 {
-			return fmt.Sprintf("the CPU provider has no kernel with which %v can make %v", n, out.Type)
-		}
-		if o.hasKernel(n, graph.Float16) || o.hasKernel(n, graph.Float32) || slices.Contains(functions, n.Op) {
-			continue
-		}
-		named := kernels()[n.Type]
-		switch at := slices.IndexFunc(named, func(k kernel) bool { return k.serves(n, o.Opset) }); {
-		case at >= 0:
-			return fmt.Sprintf("the CPU provider has no kernel for %v on %v; export the model with another type",
-				n, n.Input(named[at].input).Type)
-		case len(named) > 0 && !isMicrosofts(n):
-			return fmt.Sprintf("the CPU provider has no kernel for %v in operator set %d; convert the model to a newer one",
-				n, m.Opset)
-		default:
-			return fmt.Sprintf("the CPU provider has no kernel for %v; it needs another provider or a custom library", n)
+		if why := o.refuseNode(n); why != "" {
+			return fmt.Sprintf("the CPU provider has no kernel for %v%s", n, why)
 		}
 	}
 	return ""
+}
+
+// refuseNode returns the rest of the sentence that says that n has no kernel, or "" if it has one.
+func (o *Optimizer) refuseNode(n *graph.Node) string {
+	if pass.Is(n, op.GRU, op.LSTM, op.RNN) && graph.Attr(n, "layout", int64(0)) != 0 {
+		return " with the batch first; export the model with layout=0"
+	}
+	if out := pass.Result(n); out != nil && out.Type == graph.Float4E2M1 {
+		return fmt.Sprintf(" that makes %v; export the model with another type", out.Type)
+	}
+	if o.hasKernel(n, graph.Float16) || o.hasKernel(n, graph.Float32) || slices.Contains(functions, n.Op) {
+		return ""
+	}
+	named := kernels()[n.Type]
+	switch at := slices.IndexFunc(named, func(k kernel) bool { return k.serves(n, o.Opset) }); {
+	case at >= 0:
+		return fmt.Sprintf(" on %v; export the model with another type", n.Input(named[at].input).Type)
+	case len(named) > 0 && !isMicrosofts(n):
+		return fmt.Sprintf(" in operator set %d; convert the model to another", o.Opset)
+	}
+	return "; it needs another provider or a custom library"
 }

@@ -35,7 +35,9 @@ func (o *Optimizer) makeGemms() {
 				o.fuse(op.Gemm, nil, inputs, product, n)
 				return
 			case len(a) > 2 && a.numbers() && isRow:
-				o.flattenAround(o.fuse(op.Gemm, nil, inputs, product, n))
+				if gemm := o.fuse(op.Gemm, nil, inputs, product, n); gemm != nil {
+					o.flattenAround(gemm)
+				}
 				return
 			}
 		}

@@ -56,9 +56,6 @@ func isImage(v *graph.Value) bool {
 	return v != nil && v.Type == graph.Float32 && len(v.Shape) == imageRank
 }
 
-// channels returns an image's channels, or -1 if they are not the same in every request.
-func channels(v *graph.Value) int64 { return fixedAxis(v, 1).size }
-
 // convert adds the nodes that do n's work in the blocked layout, and reports whether there are any.
 func (b *blocker) convert(n *graph.Node) bool {
 	x := n.Input(0)
@@ -70,7 +67,7 @@ func (b *blocker) convert(n *graph.Node) bool {
 	case op.Add, op.Sum, op.Mul:
 		return b.elementwise(n)
 	case op.Concat:
-		ragged := func(v *graph.Value) bool { return b.blocked[v] == nil || channels(v)%b.BlockChannels != 0 }
+		ragged := func(v *graph.Value) bool { return b.blocked[v] == nil || fixedAxis(v, 1).size%b.BlockChannels != 0 }
 		if graph.Attr(n, "axis", int64(0)) != 1 || slices.ContainsFunc(n.Inputs, ragged) {
 			return false
 		}
@@ -165,11 +162,13 @@ func (b *blocker) keep(n *graph.Node) {
 
 // openConv returns the blocked Conv that computes v for one reader, if it has no activation yet.
 func (b *blocker) openConv(v *graph.Value) *graph.Node {
-	if conv := b.blocked[v].Producer; conv.Op == op.NCHWcConv && conv.Attrs["activation"] == nil && b.Use(v).Count == 1 {
+	if conv := b.blocked[v].Producer; lacksActivation(conv) && b.Use(v).Count == 1 {
 		return conv
 	}
 	return nil
 }
+
+func lacksActivation(n *graph.Node) bool { return n.Op == op.NCHWcConv && n.Attrs["activation"] == nil }
 
 // join makes conv's output stand for that of n, whose work it has taken on.
 func (b *blocker) join(conv, n *graph.Node) {
@@ -228,12 +227,16 @@ func (b *blocker) elementwise(n *graph.Node) bool {
 		return true
 	}
 	out := n.Outputs[0]
-	if slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return b.blocked[v] == nil || v.Shape[1] != out.Shape[1] }) {
+	unfit := func(v *graph.Value) bool { return b.blocked[v] == nil || v.Shape[1] != out.Shape[1] }
+	if slices.ContainsFunc(n.Inputs, unfit) {
 		return false
 	}
 	broadcasts := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return !pass.SameShape(v, out) })
-	if n.Op == op.Mul && (broadcasts || b.fuseHardSwish(n)) {
-		return !broadcasts
+	if n.Op == op.Mul && broadcasts {
+		return false
+	}
+	if n.Op == op.Mul && b.fuseHardSwish(n) {
+		return true
 	}
 	if n.Op != op.Mul && !broadcasts && len(n.Inputs) == 2 {
 		for _, pair := range operands(n) {
@@ -254,7 +257,7 @@ func (b *blocker) fuseHardSwish(product *graph.Node) bool {
 		x := pair[0]
 		conv, gate := b.blocked[x].Producer, b.blocked[pair[1]].Producer
 		isGate := gate.Op == op.HardSigmoid && gate.Inputs[0] == b.blocked[x] && b.Use(pair[1]).Count == 1
-		if isGate && conv.Op == op.NCHWcConv && conv.Attrs["activation"] == nil && b.Use(x).Count == 2 {
+		if isGate && lacksActivation(conv) && b.Use(x).Count == 2 {
 			pass.SetAttr(conv, "activation", string(op.HardSwish))
 			b.join(conv, product)
 			return true

@@ -44,44 +44,43 @@ type transformer struct {
 
 // transformers are in the order of graph_transformer_utils.cc.
 var transformers = []transformer{
-	{name: "expand-functions", run: (*Optimizer).expandFunctions, needs: needs(op.CastLike, op.HardSwish, op.Mish, op.Swish)},
-	{name: "copy-dequantizers", run: (*Optimizer).copyDequantizers, needs: needs(op.DequantizeLinear)},
+	from(None, "expand-functions", (*Optimizer).expandFunctions, op.CastLike, op.HardSwish, op.Mish, op.Swish),
+	from(None, "copy-dequantizers", (*Optimizer).copyDequantizers, op.DequantizeLinear),
 
-	{name: "simplify", level: Basic, run: (*Optimizer).simplify},
-	{name: "fuse-reciprocals", level: Basic, run: (*Optimizer).fuseReciprocals, needs: needs(op.Div)},
-	{name: "fold-into-convolutions", level: Basic, run: (*Optimizer).foldIntoConvolutions, needs: needs(op.Conv, op.Pad)},
-	{name: "make-gemms", level: Basic, run: (*Optimizer).makeGemms, needs: needs(op.MatMul)},
-	{name: "merge-transposes", level: Basic, run: (*Optimizer).mergeTransposes, needs: needs(op.Transpose)},
+	from(Basic, "simplify", (*Optimizer).simplify),
+	from(Basic, "fuse-reciprocals", (*Optimizer).fuseReciprocals, op.Div),
+	from(Basic, "fold-into-convolutions", (*Optimizer).foldIntoConvolutions, op.Conv, op.Pad),
+	from(Basic, "make-gemms", (*Optimizer).makeGemms, op.MatMul),
+	from(Basic, "merge-transposes", (*Optimizer).mergeTransposes, op.Transpose),
 
-	{name: "widen-float16", run: (*Optimizer).widenFloat16},
+	from(None, "widen-float16", (*Optimizer).widenFloat16),
 
-	{name: "fuse-quantized-groups", level: Extended, run: (*Optimizer).fuseQuantizedGroups, needs: needs(op.QuantizeLinear)},
-	{
-		name: "fuse-integer-products", level: Extended, run: (*Optimizer).fuseIntegerProducts,
-		needs: needs(op.DequantizeLinear, op.MatMulInteger, op.MSMatMulNBits),
-	},
-	{name: "fuse-activations", level: Extended, run: (*Optimizer).fuseActivations, needs: needs(op.Conv, op.Gemm, op.MatMul)},
-	{name: "fuse-gelus", level: Extended, basicFrom: geluOpset, run: (*Optimizer).fuseGelus, needs: needs(op.Erf, op.Tanh)},
-	{
-		name: "fuse-layer-norms", level: Extended, basicFrom: layerNormOpset, run: (*Optimizer).fuseLayerNorms,
-		needs: needs(op.ReduceMean),
-	},
-	{name: "fuse-rms-norms", level: Extended, run: (*Optimizer).fuseRMSNorms, needs: needs(op.ReduceMean)},
-	{name: "fuse-gelu-biases", level: Extended, run: (*Optimizer).fuseGeluBiases, needs: needs(op.Erf, op.Gelu, op.Tanh)},
-	{
-		name: "fuse-skip-layer-norms", level: Extended, run: (*Optimizer).fuseSkipLayerNorms,
-		needs: needs(op.LayerNormalization, op.ReduceMean),
-	},
-	{name: "fuse-quick-gelus", level: Extended, run: (*Optimizer).fuseQuickGelus, needs: needs(op.Sigmoid, op.Swish)},
-	{name: "fuse-into-matmuls", level: Extended, run: (*Optimizer).fuseIntoMatMuls, needs: needs(op.MatMul)},
+	from(Extended, "fuse-quantized-groups", (*Optimizer).fuseQuantizedGroups, op.QuantizeLinear),
+	from(Extended, "fuse-integer-products", (*Optimizer).fuseIntegerProducts,
+		op.DequantizeLinear, op.MatMulInteger, op.MSMatMulNBits),
+	from(Extended, "fuse-activations", (*Optimizer).fuseActivations, op.Conv, op.Gemm, op.MatMul),
+	from(Extended, "fuse-gelus", (*Optimizer).fuseGelus, op.Erf, op.Tanh).basicSince(geluOpset),
+	from(Extended, "fuse-layer-norms", (*Optimizer).fuseLayerNorms, op.ReduceMean).basicSince(layerNormOpset),
+	from(Extended, "fuse-rms-norms", (*Optimizer).fuseRMSNorms, op.ReduceMean),
+	from(Extended, "fuse-gelu-biases", (*Optimizer).fuseGeluBiases, op.Erf, op.Gelu, op.Tanh),
+	from(Extended, "fuse-skip-layer-norms", (*Optimizer).fuseSkipLayerNorms, op.LayerNormalization, op.ReduceMean),
+	from(Extended, "fuse-quick-gelus", (*Optimizer).fuseQuickGelus, op.Sigmoid, op.Swish),
+	from(Extended, "fuse-into-matmuls", (*Optimizer).fuseIntoMatMuls, op.MatMul),
 
-	{
-		name: "block-channels", level: All, run: (*Optimizer).blockChannels,
-		needs: needs(op.AveragePool, op.Conv, op.GlobalAveragePool, op.GlobalMaxPool, op.MaxPool, op.MSFusedConv),
-	},
+	from(All, "block-channels", (*Optimizer).blockChannels,
+		op.AveragePool, op.Conv, op.GlobalAveragePool, op.GlobalMaxPool, op.MaxPool, op.MSFusedConv),
 }
 
-func needs(operators ...graph.Op) []graph.Op { return operators }
+// from returns a transformer of the given level and those above. It finds work only in a model that has
+// one of the operators, if any are listed.
+func from(level Level, name string, run func(*Optimizer), needs ...graph.Op) transformer {
+	return transformer{name: name, level: level, run: run, needs: needs}
+}
+
+func (t transformer) basicSince(opset int64) transformer {
+	t.basicFrom = opset
+	return t
+}
 
 // stageNames are what a trace calls the work of each level.
 var stageNames = [...]string{None: "TransformGraph", Basic: "Level1", Extended: "Level2", All: "Level3"}
@@ -151,7 +150,8 @@ func (o *Optimizer) Run(ctx context.Context) error {
 			o.resolve(func() { t.run(o) })
 			return nil
 		}
-		passes = append(passes, pass.Pass[*Optimizer]{Name: t.name, Stage: stageNames[t.level], Run: run, Needs: t.needs})
+		stage := stageNames[t.level]
+		passes = append(passes, pass.Pass[*Optimizer]{Name: t.name, Stage: stage, Run: run, Needs: t.needs})
 	}
 	return pass.Run(ctx, o, passes)
 }
@@ -188,9 +188,17 @@ func (o *Optimizer) like(v *graph.Value, suffix string, t graph.DType) *graph.Va
 	return made
 }
 
+// maxParts ends a run of fusions into one node, each of which copies its list of parts. No real model comes near it.
+const maxParts = 64
+
 // fuse replaces nodes, given in an order that computes the last, by a new one with the operator's own inputs.
 // It returns nil and changes nothing if another node needs an inner value.
-func (o *Optimizer) fuse(operator graph.Op, attrs graph.Attrs, inputs []*graph.Value, nodes ...*graph.Node) *graph.Node {
+func (o *Optimizer) fuse(
+	operator graph.Op, attrs graph.Attrs, inputs []*graph.Value, nodes ...*graph.Node,
+) *graph.Node {
+	if slices.ContainsFunc(nodes, func(n *graph.Node) bool { return len(n.Parts) > maxParts }) {
+		return nil
+	}
 	fused := o.Fuse(graph.Node{Op: operator, Type: typeOf(operator), Attrs: attrs}, nodes...)
 	if fused != nil {
 		fused.Inputs = slices.Clone(inputs)

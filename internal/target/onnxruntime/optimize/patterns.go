@@ -211,7 +211,8 @@ func (o *Optimizer) fuseSkipLayerNorms() {
 		}
 		for _, pair := range operands(sum) {
 			if biasing, x, bias := o.biased(pair[0]); biasing != nil {
-				o.fuse(op.MSSkipLayerNormalization, nil, []*graph.Value{x, pair[1], n.Input(1), n.Input(2), bias}, biasing, sum, n)
+				inputs := []*graph.Value{x, pair[1], n.Input(1), n.Input(2), bias}
+				o.fuse(op.MSSkipLayerNormalization, nil, inputs, biasing, sum, n)
 				return
 			}
 		}

@@ -99,7 +99,8 @@ func (o *Optimizer) fuseScaledProduct(n *graph.Node) {
 				return
 			}
 		}
-		o.fuseMatch(m, op.MSMatMulIntegerToFloat, a, b, scales.Inputs[0], scales.Inputs[1], product.Input(2), product.Input(3))
+		o.fuseMatch(m, op.MSMatMulIntegerToFloat, a, b, scales.Inputs[0], scales.Inputs[1],
+			product.Input(2), product.Input(3))
 		return
 	}
 }
@@ -115,7 +116,9 @@ func (o *Optimizer) fuseDequantizedWeights(n *graph.Node) {
 		return
 	}
 	if other := o.Feeder(n.Inputs[0]); pass.Is(other, op.DequantizeLinear) && other.Inputs[0].Type.Bits() == 8 {
-		inputs := []*graph.Value{other.Inputs[0], stored, other.Input(1), source.Input(1), other.Input(2), source.Input(2)}
+		inputs := []*graph.Value{
+			other.Inputs[0], stored, other.Input(1), source.Input(1), other.Input(2), source.Input(2),
+		}
 		o.fuse(op.MSMatMulIntegerToFloat, nil, inputs, other, source, n)
 		return
 	}
