@@ -31,6 +31,8 @@ var motifs = []string{
 	"ReduceMean A last > .m; Sub A .m > .v!; Mul .v! .v! > .p; ReduceMean .p last > .q; Add .q half > .r; Sqrt .r > .s; Div .v! .s > .n!; Mul .n! four > Y",
 	"Slice A zero two last > .l; Slice A two end last > .h; Neg .h > .n; Join .n .l > .r!; Mul A four > .a; Mul .r! four > .b; Add .a .b > Y",
 	"Transpose A > .q!; Transpose B > .v; MatMul .q! B > .s; Add .s A > .m; Softmax .m > .p!; MatMul .p! .v > .o; Transpose .o > Y",
+	"Tanh A > .q; MatMul .q B > .s; Softmax .s > .p; MatMul .p .q > Y",
+	"Tanh A > .q; MatMul .q B > .s; Softmax .s > .p; MatMul .p B > Y",
 	"QuantizeLinear A step point > .q; DequantizeLinear .q step point > Y",
 	"QuantizeLinear A step point > .q; DequantizeLinear .q step point > .d!; DequantizeLinear w8 step > .w; Conv .d! .w > Y",
 	"Trilu A > Y", "Shape B > .s; Expand bias .s > .e; Add A .e > Y",

@@ -25,7 +25,20 @@ import numpy as np
 import openvino as ov
 
 CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-COLUMNS = "model shapes mode past nodes managed_bytes scratchpad rss_load rss_peak rss_after anon_after blocks".split()
+COLUMNS = [
+    "model",
+    "shapes",
+    "mode",
+    "past",
+    "nodes",
+    "managed_bytes",
+    "scratchpad",
+    "rss_load",
+    "rss_peak",
+    "rss_after",
+    "anon_after",
+    "blocks",
+]
 REQUESTS = 2  # the second shows what the first left behind
 
 Shapes = dict[str, list[int]]  # by a pattern of input names; the last that matches holds

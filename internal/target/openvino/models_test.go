@@ -72,11 +72,13 @@ func stock() []Part {
 
 // images are models of an input x of 16 planes, 12 by 12.
 var images = map[string]string{
-	"residual":   "Conv3 x w3 bias > a; Relu a > r; Conv3 r w3 > b; Conv3 b w3 > e; Add e r > s; Relu s > t; Conv t w > y",
-	"pools":      "Conv x w > a; Max2 a > p; Conv p w > b; Mean2 b > q; Conv q w > y",
-	"dense":      "Conv x w > a; Conv3 a w3 > b; Channels a b > d; Relu d > r; Conv r from32 > e; Add e b > y",
-	"halves":     "Conv x w > a; Halves a > l h; Mul l h > m; Conv m from8 > y",
-	"cropped":    "Conv x w > a; Slice a 0 8 2 > s; Conv s w > b; Max2 b > p; Pad p border > q; Max2 q > r; Conv r w > y",
+	"residual": "Conv3 x w3 bias > a; Relu a > r; Conv3 r w3 > b; Conv3 b w3 > e; Add e r > s; Relu s > t; " +
+		"Conv t w > y",
+	"pools":  "Conv x w > a; Max2 a > p; Conv p w > b; Mean2 b > q; Conv q w > y",
+	"dense":  "Conv x w > a; Conv3 a w3 > b; Channels a b > d; Relu d > r; Conv r from32 > e; Add e b > y",
+	"halves": "Conv x w > a; Halves a > l h; Mul l h > m; Conv m from8 > y",
+	"cropped": "Conv x w > a; Slice a 0 8 2 > s; Conv s w > b; Max2 b > p; Pad p border > q; Max2 q > r; " +
+		"Conv r w > y",
 	"resized":    "Conv x w > a; Resize a _ twice > r; Relu r > t; Up t w2 > u; Tanh u > v; Conv v w > y",
 	"rearranged": "Conv x w > a; Depth a > d; Conv d from4 > b; Space b > s; Conv s from64 > y",
 	"normalised": "Conv x w > a; InstanceNormalization a gain bias > n; Relu n > r; Conv r w > y",

@@ -68,18 +68,22 @@ func TestOpenVINORegions(t *testing.T) {
 		"depth first by port, with a step for each input, constant and output": {
 			model: []Part{Input("x", f32, 4, 4), Input("z", f32, 4, 4), Zeros("w", f32, 4, 4),
 				Node("Softmax", "x", "a"), Node("MatMul", "z w", "b"), Node("MatMul", "b a", "y"), Output("y")},
-			want: map[string]string{"z": "input 0..2", "b": "variable 2..5", "x": "input 3..4", "a": "variable 4..5", "y": "output 5..6"},
+			want: map[string]string{"z": "input 0..2", "b": "variable 2..5", "x": "input 3..4", "a": "variable 4..5",
+				"y": "output 5..6"},
 		},
 		"a view from an input to an output, and a port that nobody reads": {
-			model: []Part{Input("x", f32, 4, 4), Ints("k", 1), Node("Flatten", "x", "y", "axis", 0), Node("TopK", "x k", "top at"), Output("y top")},
-			want:  map[string]string{"x": "io 0..4", "top": "output 4..5", "at": "output 4..6"},
+			model: []Part{Input("x", f32, 4, 4), Ints("k", 1), Node("Flatten", "x", "y", "axis", 0),
+				Node("TopK", "x k", "top at"), Output("y top")},
+			want: map[string]string{"x": "io 0..4", "top": "output 4..5", "at": "output 4..6"},
 		},
 		"dynamic shapes": {
-			model: []Part{Input("x", f32, "batch", "batch"), Node("Shape", "x", "s"), Node("Softmax", "x", "a"), Node("Flatten", "a", "f", "axis", 0),
+			model: []Part{Input("x", f32, "batch", "batch"), Node("Shape", "x", "s"), Node("Softmax", "x", "a"),
+				Node("Flatten", "a", "f", "axis", 0),
 				Node("Reshape", "f s", "r"), Node("Softmax", "r", "y"), Output("y")},
 			options: atBatch(2),
-			want:    map[string]string{"x": "input 0..3 dynamic", "a": "variable 1..5 dynamic", "s": "variable 3..4", "y": "output 5..6 the request's"},
-			sync:    []int{4},
+			want: map[string]string{"x": "input 0..3 dynamic", "a": "variable 1..5 dynamic", "s": "variable 3..4",
+				"y": "output 5..6 the request's"},
+			sync: []int{4},
 		},
 		"the request copies an output that has a view": {
 			model: []Part{Input("x", f32, "batch", 4), Node("Softmax", "x", "y"), Node("Flatten", "y", "f", "axis", 0),
@@ -89,16 +93,20 @@ func TestOpenVINORegions(t *testing.T) {
 				"y (the request's copy)": "output 2..2 the request's", "z": "output 4..5 the request's"},
 		},
 		"the second branch starts on the last index of the first": {
-			model: []Part{Input("go", graph.Bool), Input("x", f32, 4), Node("Softmax", "x", "a"), Output("y"), Node("If", "go", "y",
-				"then_branch", body(Node("Softmax", "a", "b"), Node("Hardmax", "b", "t"), Output("t")),
-				"else_branch", body(Node("Softmax", "a", "e"), Output("e")))},
+			model: []Part{Input("go", graph.Bool), Input("x", f32, 4), Node("Softmax", "x", "a"), Output("y"),
+				Node("If", "go", "y",
+					"then_branch", body(Node("Softmax", "a", "b"), Node("Hardmax", "b", "t"), Output("t")),
+					"else_branch", body(Node("Softmax", "a", "e"), Output("e")))},
 			want: map[string]string{"go": "input 0..3", "x": "input 1..2", "a": "variable 2..5", "b": "variable 3..4",
 				"t": "output 4..6", "e": "output 5..6", "y": "output 6..7"},
 		},
 		"what a loop reads and writes outlives its body": {
-			model: []Part{Input("n", graph.Int32), Input("x", f32, 4), Node("Softmax", "x", "a"), Output("y"), Node("Loop", "n _ a", "y", "body",
-				body(Input("i", graph.Int64), Input("go", graph.Bool), Input("h", f32, 4), Node("Softmax", "h", "next"), Output("go next")))},
-			want: map[string]string{"n": "input 0..8", "x": "input 1..2", "a": "variable 2..8", "i": "input 3..8", "go": "io 3..8", "h": "input 3..8",
+			model: []Part{Input("n", graph.Int32), Input("x", f32, 4), Node("Softmax", "x", "a"), Output("y"),
+				Node("Loop", "n _ a", "y", "body",
+					body(Input("i", graph.Int64), Input("go", graph.Bool), Input("h", f32, 4),
+						Node("Softmax", "h", "next"), Output("go next")))},
+			want: map[string]string{"n": "input 0..8", "x": "input 1..2", "a": "variable 2..8", "i": "input 3..8",
+				"go": "io 3..8", "h": "input 3..8",
 				"next": "output 6..8", "y": "output 3..9"},
 		},
 	} {
@@ -127,17 +135,25 @@ func TestOpenVINOWeights(t *testing.T) {
 		precision       graph.DType
 		inPlace, cached int64
 	}{
-		"read where it lies":         {[]Part{x, y, Zeros("w", f32, 64, 64), Node("Add", "x w", "y")}, 0, 4 * n, 0},
-		"folded":                     {[]Part{x, y, Zeros("v", f32, 64, 64), Node("Neg", "v", "w"), Node("Add", "x w", "y")}, 0, 0, 4 * n},
-		"repacked once":              {[]Part{x, y, Zeros("w", f32, 64, 64), Node("MatMul", "x w", "a"), Node("MatMul", "a w", "y")}, 0, 0, 4 * n},
-		"narrowed as it is repacked": {[]Part{x, y, Zeros("w", f32, 64, 64), Node("MatMul", "x w", "y")}, graph.BFloat16, 0, 2 * n},
-		"widened as it is repacked":  {[]Part{x, y, Zeros("h", f16, 64, 64), compressed, Node("MatMul", "x w", "y")}, 0, 0, 4 * n},
-		"widened, then repacked":     {[]Part{Input("x", f16, 1, 64), y, Zeros("w", f16, 64, 64), Node("MatMul", "x w", "y")}, 0, 4 * n, 4 * n},
-		"a table stays compressed":   {[]Part{Input("i", graph.Int32, 2), y, Zeros("h", f16, 64, 64), compressed, Node("Gather", "w i", "y")}, 0, 2 * n, 0},
-		"int4 stays int4":            {[]Part{x, y, Zeros("q", graph.Int4, 64, 64), Float("s", 1), Node("DequantizeLinear", "q s", "w"), Node("MatMul", "x w", "y")}, 0, 4, n / 2},
+		"read where it lies": {[]Part{x, y, Zeros("w", f32, 64, 64), Node("Add", "x w", "y")}, 0, 4 * n, 0},
+		"folded": {[]Part{x, y, Zeros("v", f32, 64, 64), Node("Neg", "v", "w"),
+			Node("Add", "x w", "y")}, 0, 0, 4 * n},
+		"repacked once": {[]Part{x, y, Zeros("w", f32, 64, 64), Node("MatMul", "x w", "a"),
+			Node("MatMul", "a w", "y")}, 0, 0, 4 * n},
+		"narrowed as it is repacked": {[]Part{x, y, Zeros("w", f32, 64, 64), Node("MatMul", "x w", "y")},
+			graph.BFloat16, 0, 2 * n},
+		"widened as it is repacked": {[]Part{x, y, Zeros("h", f16, 64, 64), compressed, Node("MatMul", "x w", "y")},
+			0, 0, 4 * n},
+		"widened, then repacked": {[]Part{Input("x", f16, 1, 64), y, Zeros("w", f16, 64, 64),
+			Node("MatMul", "x w", "y")}, 0, 4 * n, 4 * n},
+		"a table stays compressed": {[]Part{Input("i", graph.Int32, 2), y, Zeros("h", f16, 64, 64), compressed,
+			Node("Gather", "w i", "y")}, 0, 2 * n, 0},
+		"int4 stays int4": {[]Part{x, y, Zeros("q", graph.Int4, 64, 64), Float("s", 1),
+			Node("DequantizeLinear", "q s", "w"), Node("MatMul", "x w", "y")}, 0, 4, n / 2},
 		"integers are held three times": {[]Part{Input("x", graph.Uint8, 1, 64), y, Zeros("w", graph.Int8, 64, 64),
 			Node("MatMulInteger", "x w", "y")}, 0, 4 * n, 8 * n},
-		"tied to a table": {[]Part{Input("i", graph.Int32, 2), y, Zeros("w", f32, 64, 64), Node("Gather", "w i", "a"), Node("Transpose", "w", "t"),
+		"tied to a table": {[]Part{Input("i", graph.Int32, 2), y, Zeros("w", f32, 64, 64), Node("Gather", "w i", "a"),
+			Node("Transpose", "w", "t"),
 			Node("MatMul", "a t", "y")}, 0, 4 * n, 4 * n},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -162,7 +178,8 @@ func stateful(reorderBeams bool) *graph.Model {
 	x, beams := value("x", graph.Float32, 1, 2, 1, 8), value("beams", graph.Int32, 1)
 	cache := func(name string) *graph.Value {
 		variable := graph.Attrs{"variable": name}
-		past := node("ReadValue", variable, &graph.Value{Name: name, Kind: graph.State, Type: graph.Float32, Declared: graph.Fixed(1, 2, 10, 8)})
+		past := node("ReadValue", variable, &graph.Value{Name: name, Kind: graph.State, Type: graph.Float32,
+			Declared: graph.Fixed(1, 2, 10, 8)})
 		if g.Others = append(g.Others, past); reorderBeams {
 			past = node("Gather", nil, value(name+".beams", 0), past, beams)
 		}
@@ -170,7 +187,9 @@ func stateful(reorderBeams bool) *graph.Model {
 		node("Assign", variable, &graph.Value{Kind: graph.Unused}, present)
 		return present
 	}
-	g.Inputs, g.Outputs = []*graph.Value{x, beams}, []*graph.Value{node(op.ScaledDotProductAttention, nil, value("y", 0), x, cache("past.key"), cache("past.value"))}
+	g.Inputs, g.Outputs = []*graph.Value{x, beams},
+		[]*graph.Value{node(op.ScaledDotProductAttention, nil, value("y", 0), x, cache("past.key"),
+			cache("past.value"))}
 	return &graph.Model{Format: graph.IR, Graph: g}
 }
 
@@ -231,7 +250,8 @@ func TestOpenVINOKeepsAnLLMsWeightsNarrow(t *testing.T) {
 	g, half := m.Graph, graph.Stored("half", graph.NewTensor(graph.Float16, 8, 64))
 	wide, logits := &graph.Value{Name: "wide"}, &graph.Value{Name: "logits"}
 	g.Nodes = append(g.Nodes,
-		&graph.Node{Op: "Cast", Attrs: graph.Attrs{"to": int64(graph.Float32), "decompression": int64(1)}, Inputs: []*graph.Value{half}, Outputs: []*graph.Value{wide}},
+		&graph.Node{Op: "Cast", Attrs: graph.Attrs{"to": int64(graph.Float32), "decompression": int64(1)},
+			Inputs: []*graph.Value{half}, Outputs: []*graph.Value{wide}},
 		&graph.Node{Op: "MatMul", Inputs: []*graph.Value{g.Outputs[0], wide}, Outputs: []*graph.Value{logits}})
 	g.Outputs[0] = logits
 	if got := cachedBytes(forOpenVINO(t, m, target.Options{})); got != 8*64*2 {
@@ -265,7 +285,8 @@ func TestOpenVINOMatchesExecutionGraphs(t *testing.T) {
 			for input, shape := range run.Inputs {
 				sizes.Shapes = append(sizes.Shapes, ops.ShapeOverride{Tensor: input, Shape: shape})
 			}
-			ours, real := forOpenVINO(t, readIR(t, source), target.Options{Sizes: sizes}), forOpenVINO(t, readIR(t, name), target.Options{})
+			ours, real := forOpenVINO(t, readIR(t, source), target.Options{Sizes: sizes}),
+				forOpenVINO(t, readIR(t, name), target.Options{})
 			if real.CompiledNodes() != run.Runtime.OVExecNodes {
 				t.Errorf("the execution graph has %d nodes, want %d", real.CompiledNodes(), run.Runtime.OVExecNodes)
 			}
@@ -285,12 +306,14 @@ func TestOpenVINOMatchesExecutionGraphs(t *testing.T) {
 func TestOpenVINOPassesStandAlone(t *testing.T) {
 	for _, name := range []string{"tiny_llama", "tiny_bert", "resnet18_qdq_int8", "gated_rnn_loop_if"} {
 		name = "onnx/" + name + ".onnx"
-		m, o := Read(t, corpus.Read(t, name)), target.Options{Sizes: ops.Options{Dims: corpus.ReadTruth(t, name).Runs[0].Dims}}
+		m, o := Read(t, corpus.Read(t, name)),
+			target.Options{Sizes: ops.Options{Dims: corpus.ReadTruth(t, name).Runs[0].Dims}}
 		want := forOpenVINO(t, m, o)
 		o.MeasurePasses = true
 		measured := forOpenVINO(t, m, o)
 		last := measured.Passes.Rows[len(transform.Names())]
-		if !cmp.Equal(spans(want), spans(measured)) || last.Nodes != want.CompiledNodes() || peakOf(last.Regions) != peakOf(want.Regions) {
+		if !cmp.Equal(spans(want), spans(measured)) || last.Nodes != want.CompiledNodes() ||
+			peakOf(last.Regions) != peakOf(want.Regions) {
 			t.Errorf("%s: measuring the passes changed the program", name)
 		}
 		for _, disabled := range transform.Names() {

@@ -141,7 +141,7 @@ func (c *compiled) advise(r target.Request, ram int64) (advice []string) {
 		region := &c.Regions[i]
 		if size := r.Binding.Range(region.Size).Hi; region.Name == scoresName && size > ram/adviceShare {
 			advice = append(advice, "With a past, attention holds the scores of all the new tokens at once, "+
-				bytesize.Format(size)+". Feed it fewer tokens at a time: memstat fit --solve context --chunk N.")
+				bytesize.Format(size)+". Feeding them in smaller chunks would save most of that.")
 		}
 	}
 	return advice

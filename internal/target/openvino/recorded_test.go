@@ -179,7 +179,8 @@ func TestDryRunOfAnExecutionGraphAllowsASumInPlace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !slices.ContainsFunc(r.Tensors, func(x stats.Tensor) bool { return strings.Contains(x.Storage, "added in place") }) {
+	summed := func(x stats.Tensor) bool { return strings.Contains(x.Storage, "added in place") }
+	if !slices.ContainsFunc(r.Tensors, summed) {
 		t.Error("no sum is made in place")
 	}
 	if _, err := c.Run(t.Context(), slices.Values([]memstat.Request{{Dry: true}}), nil); err != nil {

@@ -58,7 +58,8 @@ func scratchOf(n *graph.Node) dim.Expr {
 
 func transposedScratch(n *graph.Node) dim.Expr {
 	in := n.Inputs[0].Shape
-	strided := slices.ContainsFunc(graph.Attr[[]int64](n, "strides", nil), func(stride int64) bool { return stride > 1 })
+	strides := graph.Attr[[]int64](n, "strides", nil)
+	strided := slices.ContainsFunc(strides, func(stride int64) bool { return stride > 1 })
 	if !strided || len(in) == 0 {
 		return dim.Of(convolutionScratch)
 	}

@@ -97,7 +97,29 @@ func (u *Unit) fuseHeads(weights []*graph.Node, mix *graph.Node, q, v *graph.Val
 	fused := u.Fuse(graph.Node{Op: op.ScaledDotProductAttention, Type: attentionType}, nodes...)
 	if fused != nil {
 		toBack(fused.Inputs, valueSource)
+		if timesRead(fused.Inputs[0], fused.Parts) > 1 {
+			pass.SetAttr(fused, attrRereads, int64(1))
+		}
 	}
+}
+
+func timesRead(v *graph.Value, nodes []*graph.Node) (count int) {
+	for _, n := range nodes {
+		for _, in := range n.Inputs {
+			if in == v {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// isStatelessAttention reports whether n is attention that runs in the plugin's generated kernel, and has one result.
+func isStatelessAttention(n *graph.Node) bool {
+	if n.Type == cacheAttentionType || pass.Result(n) == nil {
+		return false
+	}
+	return pass.Is(n, op.ScaledDotProductAttention, op.Attention, op.MSAttention, op.MSMultiHeadAttention)
 }
 
 func (u *Unit) swapsHeads(n *graph.Node) bool { return u.Transposes(n, 0, 2, 1, 3) }

@@ -203,7 +203,7 @@ func (u *Unit) treeEndingIn(n *graph.Node) []*graph.Node {
 	return u.InOrder(nodes)
 }
 
-// attrRereads marks a tree that takes one tensor on two of its inputs.
+// attrRereads marks a fused node that takes one tensor on two of its inputs.
 const attrRereads = "rereads"
 
 // fuseTree fuses a tree of nodes. Its inputs come in the order of a walk from the last node, by port.

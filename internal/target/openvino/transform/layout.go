@@ -96,7 +96,7 @@ func normalisesPlanes(n *graph.Node) bool {
 func (l layouts) reorderInputs(n *graph.Node, last bool) (nodes []*graph.Node) {
 	var replaced []*graph.Value
 	for _, v := range n.Inputs {
-		if !hasLayout(v) || l.channelsLast[v] == last || slices.Contains(replaced, v) {
+		if !hasLayout(v) || l.channelsLast[v] == last || l.Use(v).Alias != nil {
 			continue
 		}
 		copied := l.reordered[v]

@@ -211,7 +211,8 @@ func (b *builder) extendCache(present, past, fresh, positions *graph.Value) {
 	joined := b.shaped(present.Shape, op.Concat, graph.Attrs{"axis": int64(2)}, pieces...)
 	if !present.Shape.Static() {
 		places := b.sized(b.outline(b.value("places", graph.Int32, fresh.Shape[:3]), positions))
-		rows := b.shaped(dim.Shape{present.Shape[:3].Elements(), present.Shape[3]}, op.ScatterUpdate, nil, joined, places, fresh)
+		flat := dim.Shape{present.Shape[:3].Elements(), present.Shape[3]}
+		rows := b.shaped(flat, op.ScatterUpdate, nil, joined, places, fresh)
 		b.sized(b.reshape(rows, present.Shape...))
 	}
 	b.finishAs(present)

@@ -82,7 +82,8 @@ func (u *Unit) absorbTranspose(n *graph.Node, input int, attribute string) {
 	before := pass.Producer(n.Inputs[input])
 	perm := u.permutationOf(before)
 	rank := len(perm)
-	if rank < 2 || perm[rank-1] != int64(rank-2) || perm[rank-2] != int64(rank-1) || !slices.IsSorted(perm[:rank-2]) {
+	swapsLastTwo := rank >= 2 && perm[rank-1] == int64(rank-2) && perm[rank-2] == int64(rank-1)
+	if !swapsLastTwo || !slices.IsSorted(perm[:rank-2]) {
 		return
 	}
 	n.Inputs[input] = before.Inputs[0]
@@ -90,7 +91,8 @@ func (u *Unit) absorbTranspose(n *graph.Node, input int, attribute string) {
 	pass.SetAttr(n, attribute, 1-graph.Attr(n, attribute, int64(0)))
 }
 
-// scaleKeys moves the scaling of attention's scores to its keys, and gives these the buffer that they are transposed to.
+// scaleKeys moves the scaling of attention's scores to its keys,
+// and gives these the buffer that they are transposed to.
 func scaleKeys(u *Unit) error {
 	u.Rewrite(pass.Forwards, func(n *graph.Node) {
 		switch {

@@ -87,7 +87,8 @@ func TestDisable(t *testing.T) {
 			disabled = append(disabled, r.Name)
 		}
 	}}, chain()...)
-	if got := outline(u.Graph.Nodes); got != "Relu Tanh" || !slices.Equal(seen, Names()) || !slices.Equal(disabled, []string{"fuse-elementwise"}) {
+	if got := outline(u.Graph.Nodes); got != "Relu Tanh" || !slices.Equal(seen, Names()) ||
+		!slices.Equal(disabled, []string{"fuse-elementwise"}) {
 		t.Errorf("got %s after %v, of which %v were disabled", got, seen, disabled)
 	}
 }
@@ -149,8 +150,10 @@ func TestFoldingFallsBack(t *testing.T) {
 		"no output":                {empty, works, nil, outcome{Err: broken + "its kernel gave no output", Library: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := Read(t, Model(18, Input("x", f32, 4), Float("c", 1), Node("Neg", "c", "k", tt.attrs...), Node("Add", "x k", "y"), Output("y")))
-			u := unitOf(t, m, pass.Options{Library: ops.Kernels{"Neg": tt.library}, Builtin: ops.Kernels{"Neg": tt.builtin}})
+			m := Read(t, Model(18, Input("x", f32, 4), Float("c", 1), Node("Neg", "c", "k", tt.attrs...),
+				Node("Add", "x k", "y"), Output("y")))
+			u := unitOf(t, m, pass.Options{Library: ops.Kernels{"Neg": tt.library},
+				Builtin: ops.Kernels{"Neg": tt.builtin}})
 			var got outcome
 			if err := u.Run(t.Context()); err != nil {
 				got.Err = err.Error()
@@ -171,7 +174,8 @@ func TestFoldingFallsBack(t *testing.T) {
 }
 
 func TestWeightsFoldBySize(t *testing.T) {
-	m := Read(t, Model(18, Input("x", f32, 1000), Zeros("w", f32, 1000), Node("Neg", "w", "k"), Node("Add", "x k", "y"), Output("y")))
+	m := Read(t, Model(18, Input("x", f32, 1000), Zeros("w", f32, 1000), Node("Neg", "w", "k"),
+		Node("Add", "x k", "y"), Output("y")))
 	for _, v := range m.Graph.Values() {
 		if v.Weight != nil {
 			v.Weight.Load = func() ([]byte, error) { t.Error("folding read a weight"); return nil, nil }
@@ -181,7 +185,8 @@ func TestWeightsFoldBySize(t *testing.T) {
 	if err := u.Run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if k := u.value("k"); outline(u.Graph.Nodes) != "Add" || k.Kind != graph.Constant || k.Weight != nil || !pass.Is(k.Producer, "Neg") {
+	if k := u.value("k"); outline(u.Graph.Nodes) != "Add" || k.Kind != graph.Constant || k.Weight != nil ||
+		!pass.Is(k.Producer, "Neg") {
 		t.Errorf("got %s, with the constant %+v", outline(u.Graph.Nodes), k)
 	}
 }
@@ -208,7 +213,8 @@ func TestPrecision(t *testing.T) {
 		}
 		types := []graph.DType{graph.Int64, graph.Float16, graph.Int32, want.inner, graph.Float16, graph.Int64}
 		if outline(u.Graph.Nodes) != want.graph || !slices.Equal(got, types) {
-			t.Errorf("at %v: %s with types %v, want %s with %v", precision, outline(u.Graph.Nodes), got, want.graph, types)
+			t.Errorf("at %v: %s with types %v, want %s with %v", precision, outline(u.Graph.Nodes), got, want.graph,
+				types)
 		}
 		if x, err := u.value("most/int32").Load(); err != nil || x.Int(0) != 1<<31-1 {
 			t.Errorf("the largest int64 became %v, %v", x, err)

@@ -49,7 +49,8 @@ func mergeRepeats(u *Unit) error {
 			return
 		}
 		same := earlier.Outputs[0]
-		if same.Type == out.Type && pass.SameShape(same, out) && maps.EqualFunc(earlier.Attrs, n.Attrs, reflect.DeepEqual) {
+		alike := same.Type == out.Type && pass.SameShape(same, out)
+		if alike && maps.EqualFunc(earlier.Attrs, n.Attrs, reflect.DeepEqual) {
 			u.Use(out).Alias = same
 			u.Replace(n)
 		}

@@ -34,7 +34,8 @@ func joinSlices(u *Unit) error {
 		if len(siblings) < 2 || siblings[0].node != n {
 			return
 		}
-		siblings = slices.SortedFunc(slices.Values(siblings), func(a, b cut) int { return cmp.Compare(a.start, b.start) })
+		siblings = slices.Clone(siblings)
+		slices.SortFunc(siblings, func(a, b cut) int { return cmp.Compare(a.start, b.start) })
 		if !cover(siblings, whole.Shape) {
 			return
 		}

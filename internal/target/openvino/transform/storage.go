@@ -99,7 +99,7 @@ func (s *sharer) share(g *graph.Graph, at int) int {
 		case !s.Compiled && pass.Is(n, op.Softmax, op.MeanVarianceNormalization):
 			why := cmp.Or(s.refuseOverwrite(g, n, n.Input(0), at), s.refuseWholeTensor(n))
 			s.overwrite(n, "overwrites its input", why)
-		case !s.Compiled && n.Type == attentionType:
+		case !s.Compiled && isStatelessAttention(n):
 			why := cmp.Or(s.refuseOverwrite(g, n, n.Input(0), at), s.refuseElementwise(n))
 			s.overwrite(n, "overwrites its queries", why)
 		case movesNoBytes(n):
