@@ -96,7 +96,7 @@ func (u *Unit) fuseHeads(weights []*graph.Node, mix *graph.Node, q, v *graph.Val
 	}
 	fused := u.Fuse(graph.Node{Op: op.ScaledDotProductAttention, Type: attentionType}, nodes...)
 	if fused != nil {
-		toBack(fused.Inputs, valueSource)
+		toBack(fused.Inputs[1:], valueSource)
 		if timesRead(fused.Inputs[0], fused.Parts) > 1 {
 			pass.SetAttr(fused, attrRereads, int64(1))
 		}
