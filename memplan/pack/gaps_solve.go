@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Solve is [Solve] for regions with these gaps, on one thread. Of any two regions, it keeps the same one
+// Solve is [Solve] for regions with these gaps. Of any two regions, it keeps the same one
 // lower at every step at which both need memory, as MiniMalloc's validator demands.
 func (gaps Gaps) Solve(ctx context.Context, regions []Region, opt Options) (Plan, error) {
 	if len(gaps) == 0 {
@@ -16,12 +16,17 @@ func (gaps Gaps) Solve(ctx context.Context, regions []Region, opt Options) (Plan
 	if err != nil {
 		return Plan{}, err
 	}
-	for work := quickWork(len(regions)); ; work = min(2*work, mostGapRoundWork) {
-		s.round(work)
-		if s.settled() || ctx.Err() != nil {
-			return s.result(), nil
-		}
+	work := quickWork(len(regions))
+	s.round(work)
+	if s.order == nil && ctx.Err() == nil {
+		// The problem is large. While the plain solver can still do better, it makes the best use of the time.
+		s.ignoreGaps(Options{Capacity: opt.Capacity, Threads: opt.Threads}, unbounded)
 	}
+	for !s.settled() && ctx.Err() == nil {
+		work = min(2*work, mostGapRoundWork)
+		s.round(work)
+	}
+	return s.result(), nil
 }
 
 // mostGapRoundWork only keeps the doubling from overflowing.
@@ -105,7 +110,7 @@ func newGapSolver(ctx context.Context, regions []Region, gaps Gaps, opt Options)
 	}
 
 	bySize := sortedBy(indices(len(regions)), func(i int32) int64 { return -regions[i].Size })
-	s.offer(s.firstFit(bySize, &meter{ctx: ctx, limit: unbounded, grace: firstPlanGrace}))
+	s.offer(s.firstFit(bySize, s.graceMeter()))
 	if precedences != nil && !s.settled() {
 		s.order = orderSearchOver(regions, precedences, s.best.Offsets)
 	}
@@ -167,22 +172,29 @@ func gapPrecedences(regions, slabs []Region, owners []int) []precedence {
 
 // round gives each method about so much work.
 func (s *gapSolver) round(work int64) {
-	if s.settled() {
-		return
-	}
-	m := &meter{ctx: s.ctx, limit: work, grace: firstPlanGrace}
-	if LowerBound(s.regions).Bytes < s.best.Size {
-		// This fails if fixed regions lie in each other's gaps.
-		whole, err := solve(s.ctx, s.regions, Options{Threads: 1}, work, allTechniques)
-		if err == nil {
-			s.offer(whole.Offsets)
-			s.offer(s.firstFit(byOffset(whole.Offsets), m))
-		}
-	}
-	s.reorder(m)
+	s.ignoreGaps(Options{Threads: 1}, work)
+	s.reorder(&meter{ctx: s.ctx, limit: work})
 	if s.order != nil {
 		s.search(s.ctx, work)
 	}
+}
+
+// ignoreGaps runs the plain solver, if that could help, and then lets the regions of its plan fall into the gaps.
+func (s *gapSolver) ignoreGaps(opt Options, work int64) {
+	if s.settled() || LowerBound(s.regions).Bytes >= s.best.Size {
+		return
+	}
+	whole, err := solve(s.ctx, s.regions, opt, work, allTechniques)
+	if err != nil {
+		return // fixed regions lie in each other's gaps
+	}
+	s.offer(whole.Offsets)
+	s.offer(s.firstFit(byOffset(whole.Offsets), s.graceMeter()))
+}
+
+// graceMeter returns a meter that runs out only some time after the deadline.
+func (s *gapSolver) graceMeter() *meter {
+	return &meter{ctx: s.ctx, limit: unbounded, grace: firstPlanGrace}
 }
 
 func byOffset(offsets []int64) []int32 {

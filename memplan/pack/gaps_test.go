@@ -244,3 +244,13 @@ func FuzzGaps(f *testing.F) {
 		}
 	})
 }
+
+func TestOneGapDoesNotWeakenTheSearch(t *testing.T) {
+	regions := generate.Crowded["churn"](4000, 1)
+	gaps := pack.Gaps{{Start: regions[0].Start, End: regions[0].Start + 1}}
+	capacity := pack.LowerBound(regions).Bytes * 108 / 100
+	plan, err := gaps.Solve(t.Context(), regions, pack.Options{Capacity: &capacity})
+	if err := errors.Join(err, gaps.Verify(regions, plan.Offsets, capacity)); err != nil {
+		t.Error(err)
+	}
+}
