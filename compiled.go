@@ -12,6 +12,7 @@ import (
 	"github.com/memstat/memstat/dump"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
 )
 
 // Compiled is a model planned for one target, at one set of sizes at a time.
@@ -34,6 +35,7 @@ type sized struct {
 	memory *target.Memory  // nil until a report needs it
 	held   int64           // the most that replayed requests have made one stream hold
 	before *target.Process // the process that has served those requests
+	totals *stats.Report   // of the last report, which tuning starts from; nil if there has been none
 }
 
 // Compile plans the model. It allocates no tensor memory, so any size of model will do.

@@ -50,6 +50,8 @@ func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *target.Process, 
 		return nil, nil, err
 	}
 	c.checkContext(s, r)
+	s.totals = new(*r)
+	s.totals.Steps, s.totals.Tensors, s.totals.Peak = nil, nil, nil
 	return r, process, nil
 }
 

@@ -95,16 +95,17 @@ func (m *Model) tuneTarget(ctx context.Context, o Options) (*stats.Tuning, error
 
 // Tune is [Model.Tune] for the target that the model is compiled for, in a fresh process at the present sizes.
 func (c *Compiled) Tune(ctx context.Context) (*stats.Tuning, error) {
-	usual, err := c.newTrial(c.now)
+	usual, err := c.fresh(c.now)
 	if err != nil {
 		return nil, err
 	}
 	tuning := &stats.Tuning{Header: usual.totals.Header, Options: []stats.Option{}}
+	tuning.Dims = maps.Clone(tuning.Dims)
 	if !*usual.totals.Loads {
 		return tuning, nil
 	}
 	runtime := c.now.how.Runtime
-	t := &tuner{Compiled: c, pinned: map[string]string{}, compiled: []trial{usual}}
+	t := &tuner{Compiled: c, pinned: map[string]string{}, compiled: []*sized{usual}}
 	for name := range c.now.how.Given {
 		t.pinned[name] = usual.totals.Settings[name]
 	}

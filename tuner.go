@@ -15,28 +15,24 @@ type tuner struct {
 	pinned map[string]string
 
 	mu       sync.Mutex
-	compiled []trial // the first has no changes
+	compiled []*sized // the first has no changes
 }
 
-// A trial is the model under one set of settings, with its totals in a fresh process.
-type trial struct {
-	*sized
-	totals *stats.Report
-}
-
-func (c *Compiled) newTrial(s *sized) (trial, error) {
-	fresh := s
+// fresh returns the model at these sizes in a process that has served no others, with its totals.
+func (c *Compiled) fresh(s *sized) (_ *sized, err error) {
 	if s.before != nil {
-		fresh = s.on(nil)
+		s = s.on(nil)
 	}
-	totals, err := c.report(fresh, true)
-	return trial{fresh, totals}, err
+	if s.totals == nil {
+		_, err = c.report(s, true)
+	}
+	return s, err
 }
 
 // largeNodes is the size of model above which memory matters more than time.
 const largeNodes = 20_000
 
-// isLarge reports whether trials should run one at a time, and be dropped afterwards.
+// isLarge reports whether trials should run one at a time, and few be kept.
 func (t *tuner) isLarge() bool { return t.model.graph != nil && t.model.graph.SourceNodes > largeNodes }
 
 // measure returns the RAM with some changes, or nil if the runtime would not load the model so.
@@ -47,27 +43,39 @@ func (t *tuner) measure(ctx context.Context, changes []tune.Change) (*stats.RAM,
 		process, err := lowered.Serve(ctx, target.Request{Binding: like.binding, Report: like.totals, Quick: true})
 		return &process.RAM, err
 	}
+	if t.isLarge() && len(changes) > 1 {
+		return nil, nil // it combines changes only with the program that it has kept
+	}
 	s, err := t.resize(ctx, &sized{how: how}, nil)
 	if err != nil {
 		return nil, err
 	}
-	made, err := t.newTrial(s)
+	made, err := t.fresh(s)
 	if err != nil || !*made.totals.Loads {
 		return nil, err
 	}
-	if !t.isLarge() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.compiled = append(t.compiled, made)
-	}
+	t.keep(made)
 	return made.totals.RAM, nil
 }
 
-// retune returns the model under other settings, and the trial that it was made from, if any can take them.
-func (t *tuner) retune(how target.Options) (target.Lowered, trial) {
+// keep saves a compiled model for later trials. Of a large one it keeps, beside the first, only the best that beats it.
+func (t *tuner) keep(made *sized) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	best := t.compiled[len(t.compiled)-1]
+	switch {
+	case !t.isLarge():
+		t.compiled = append(t.compiled, made)
+	case made.totals.RAM.Bytes < best.totals.RAM.Bytes:
+		t.compiled = append(t.compiled[:1], made)
+	}
+}
+
+// retune returns the model under other settings, and the compiled one that it was made from, if any can take them.
+func (t *tuner) retune(how target.Options) (target.Lowered, *sized) {
 	settings, err := how.Runtime.Settle(how.Given, t.model.graph)
 	if err != nil {
-		return nil, trial{} // compiling will say why
+		return nil, nil // compiling will say why
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -78,5 +86,5 @@ func (t *tuner) retune(how target.Options) (target.Lowered, trial) {
 			}
 		}
 	}
-	return nil, trial{}
+	return nil, nil
 }

@@ -12,6 +12,7 @@ import (
 func (r *Report) analyse(in *Input) error {
 	regions := make([]pack.Region, len(in.Needs))
 	members := make([][]int, len(r.Pools))
+	members[0] = make([]int, 0, len(in.Needs)) // which most often has them all
 	for i, n := range in.Needs {
 		regions[i] = n.Region
 		regions[i].End = r.Regions[i].End

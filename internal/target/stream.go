@@ -94,7 +94,8 @@ func (s *Stream) plan(p *Program, b dim.Binding) error {
 	declared := make([]memplan.Region, len(p.Regions))
 	blocks := make([]memplan.Block, len(p.Regions))
 	ids := make([]int, len(p.Regions))
-	members := make([][]int, len(p.Pools)) // the managed regions of each pool
+	members := make([][]int, len(p.Pools))      // the managed regions of each pool
+	members[0] = make([]int, 0, len(p.Regions)) // which most often has them all
 	for i := range p.Regions {
 		r := &p.Regions[i]
 		declared[i] = s.declare(r, b)
