@@ -88,15 +88,14 @@ type Region struct {
 	Size       dim.Expr
 	Members    []Member
 	Pool       int // an index in Program.Pools
+	Align      int64
+	Offset     int64 // if it is Fixed
 
 	Kind      memplan.Kind
 	Dynamic   bool // it is sized at run time, not when the model is compiled
 	Unmanaged bool // it is a buffer by itself, which no manager sees
-
-	Align   int64
-	Fixed   bool // the runtime puts it at Offset
-	Offset  int64
-	Movable bool // although it is Fixed, a new plan may put it elsewhere
+	Fixed     bool // the runtime puts it at Offset
+	Movable   bool // although it is Fixed, a new plan may put it elsewhere
 	// Entangled says that the file's plan overlaps its tensors with others, for a reason that the graph does not show.
 	Entangled bool
 }

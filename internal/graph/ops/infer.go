@@ -95,10 +95,10 @@ const (
 // facts is what inference knows of a value beyond its fields.
 type facts struct {
 	shaped   bool
-	fromData bool         // its contents depend on the contents of an input
-	resized  bool         // it follows from an input that was given another shape than the file's
-	copyOf   *graph.Value // it has this value's contents
+	fromData bool // its contents depend on the contents of an input
+	resized  bool // it follows from an input that was given another shape than the file's
 	doubts   doubts
+	copyOf   *graph.Value // it has this value's contents
 	contents *contents
 	items    []dim.Shape // of a sequence in which they differ
 }
