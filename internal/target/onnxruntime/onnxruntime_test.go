@@ -123,6 +123,13 @@ func TestOptimisedGraphs(t *testing.T) {
 			between(Node("Relu", "a", "r"), Zeros("k", f32, 32), Node("BatchNormalization", "r k k k k", "b")),
 			"ReorderInput Conv Conv Conv ReorderOutput",
 		},
+		"equal chains are merged": {
+			[]Part{
+				rows, Node("Neg", "x", "a"), Node("Exp", "a", "b"), Node("Neg", "x", "c"), Node("Exp", "c", "d"),
+				Node("Add", "b d", "y"),
+			},
+			"Neg Exp Add",
+		},
 		"transposes cancel": {
 			[]Part{
 				Input("x", f32, "batch", 8, 8, 3), Zeros("w", f32, 16, 3, 1, 1), Zeros("v", f32, 16, 16, 1, 1),

@@ -116,9 +116,22 @@ func (o *Optimizer) shareSubexpressions() {
 		text  string
 	}
 	first := map[expression]*graph.Node{}
+	// Twins read the same tensors. So a node is described only once another has read its first activation too.
+	firstReader := make([]*graph.Node, o.NumValues)
+	described := make([]bool, o.NumValues)
 	o.Rewrite(pass.Forwards, func(n *graph.Node) {
-		if !o.mayHaveTwin(n) {
+		if n.Op == "" || n.Op == op.DequantizeLinear || n.Bodies != nil || ops.Lookup(n.Op).Varies {
 			return
+		}
+		if at := slices.IndexFunc(n.Inputs, isComputed); at >= 0 && !described[n.Inputs[at].ID] {
+			id := n.Inputs[at].ID
+			earlier := firstReader[id]
+			if earlier == nil {
+				firstReader[id] = n
+				return
+			}
+			first[expression{owner[earlier], o.describe(earlier)}] = earlier
+			described[id] = true
 		}
 		key := expression{owner[n], o.describe(n)}
 		twin := first[key]
@@ -138,15 +151,7 @@ func (o *Optimizer) shareSubexpressions() {
 	})
 }
 
-// mayHaveTwin rules out the nodes that are never shared, and those that are the only reader of some tensor.
-func (o *Optimizer) mayHaveTwin(n *graph.Node) bool {
-	if n.Op == "" || n.Op == op.DequantizeLinear || n.Bodies != nil || ops.Lookup(n.Op).Varies {
-		return false
-	}
-	return !slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool {
-		return v != nil && !pass.IsConstant(v) && o.Use(v).Count == 1
-	})
-}
+func isComputed(v *graph.Value) bool { return v != nil && !pass.IsConstant(v) }
 
 // describe returns a text that two nodes have in common if they compute the same.
 func (o *Optimizer) describe(n *graph.Node) string {
