@@ -1,10 +1,11 @@
 package dump
 
 import (
-	"cmp"
 	"embed"
+	"fmt"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/memstat/memstat/internal/bytesize"
@@ -15,51 +16,66 @@ import (
 //go:embed html/page.html html/page.css html/*.js
 var assets embed.FS
 
+// partColours is how many colours page.css has for the parts of a figure.
+const partColours = 9
+
 // A document is what the template shows.
 type document struct {
-	Title   string
-	Notes   []string
-	Report  *stats.Report
-	Sweep   *stats.Sweep
-	Details template.HTML // what Table prints
-	Data    any           // for the scripts; nil if there is nothing to draw
+	Title    string
+	Warnings []string
+	Headline []string // sentences, of which the first is the figure
+	Answer   *answer  // of a report
+	Report   *stats.Report
+	Maps     *memoryMaps // nil if a report has nothing to draw
+	Sweep    *stats.Sweep
+	Details  template.HTML // tables, as Table prints them
+}
+
+// An answer is the first screen of a report: its RAM, or its total if it has none.
+type answer struct {
+	Verdicts []verdict
+	Bytes    int64
+	Accuracy stats.Accuracy
+	Parts    []stats.Figure // those that have bytes
+	KVCache  string
+	Remarks  []string
+	Advice   template.HTML
+	Notes    []string
+}
+
+// A verdict says how a figure stands against what was allowed.
+type verdict struct {
+	Text   string
+	Passes bool
 }
 
 // HTML writes one page that needs no other file and no network. A report gets
 // memory maps to explore, and a sweep its curves. Every result gets its tables.
 func HTML(w io.Writer, result stats.Result) error {
 	doc := document{Title: subject(result.Head())}
+	var err error
 	switch r := result.(type) {
 	case *stats.Report:
-		if err := r.CheckValid(); err != nil {
-			return err
-		}
-		if doc.Report, doc.Notes = r, r.Notes; r.Activations != nil && len(r.Regions) > 0 {
-			doc.Data = mapData(r)
-		}
-		rest := *r
-		rest.Advice, rest.Notes = nil, nil // they stand at the top of the page
-		result = &rest
+		err = doc.setReport(r)
 	case *stats.Sweep:
-		if len(r.Points) > 0 {
-			doc.Sweep, doc.Data = r, r
-		}
+		err = doc.setSweep(r)
+	default:
+		err = doc.setTables(result)
 	}
-	var details strings.Builder
-	if err := show(&details, result, (*page.Page).HTML); err != nil {
+	if err != nil {
 		return err
 	}
-	doc.Details = template.HTML(details.String()) // package page has escaped it
 
 	t, err := template.New("page.html").Funcs(template.FuncMap{
 		"script":    asset[template.JS],
 		"style":     asset[template.CSS],
 		"text":      page.Printable,
 		"qualifier": qualifier,
+		"peakTitle": peakTitle,
 		"size":      bytesize.Format[int64],
-		"commas":    bytesize.Commas[int64],
+		"colour":    func(part int) int { return part % partColours },
 		"share":     func(n, of int64) float64 { return 100 * float64(n) / float64(max(of, 1)) },
-		"over":      func(n, bound int64) string { return signedPercent(n-bound, bound) },
+		"over":      func(n, bound int64) string { return bytesize.Percent(n-bound, bound) },
 	}).ParseFS(assets, "html/page.html")
 	if err != nil {
 		return err
@@ -72,35 +88,130 @@ func asset[T ~string](name string) (T, error) {
 	return T(data), err
 }
 
-// mapData is the part of a report that the scripts need, in the layout that
-// html/model.js declares. Rows are lists, a third of the size of objects.
-func mapData(r *stats.Report) map[string]any {
-	peak := -1
-	if r.Peak != nil {
-		peak = r.Peak.Step
+func (doc *document) setTables(result stats.Result) error {
+	var tables strings.Builder
+	err := show(&tables, result, (*page.Page).HTML)
+	doc.Details = template.HTML(tables.String()) // package page has escaped it
+	return err
+}
+
+func (doc *document) setSweep(s *stats.Sweep) error {
+	if len(s.Points) == 0 {
+		return doc.setTables(s)
 	}
-	return map[string]any{
-		"activations": r.Activations,
-		"peak":        peak,
-		"blocks": tuples(r.Blocks, func(b stats.Block) []any {
-			return []any{shortManager(b.Manager), b.Offset, b.Bytes}
-		}),
-		"steps": tuples(r.Steps, func(s stats.Step) []any {
-			return []any{page.Printable(s.Node), page.Printable(s.Op)}
-		}),
-		"regions": tuples(r.Regions, func(g stats.Region) []any {
-			return []any{page.Printable(g.Name), g.Start, g.End, g.Bytes, caveat(g.Accuracy), g.Block, g.Offset, g.BestOffset, g.Tensors}
-		}),
-		"tensors": tuples(r.Tensors, func(t stats.Tensor) []any {
-			return []any{page.Printable(cmp.Or(t.Name, t.ID)), t.Kind, typeText(t), t.Bytes, caveat(tensorAccuracy(t)), t.Producer, t.LastReader, t.Storage}
-		}),
+	doc.Sweep = s
+	doc.Headline = sweepHeadline(s)
+	doc.Warnings = s.Warnings
+	rest := *s
+	rest.Warnings = nil
+	rest.Notes = plainNotes(&s.Header)
+	return doc.setTables(&rest)
+}
+
+func (doc *document) setReport(r *stats.Report) error {
+	if err := r.CheckValid(); err != nil {
+		return err
+	}
+	doc.Title += changedOptions(r)
+	doc.Warnings = r.Warnings
+	doc.Report = r
+	doc.Headline = reportHeadline(r)
+	doc.Answer = answerOf(r)
+	doc.Details = fragment(func(p *page.Page) { layBreakdown(p, r) })
+	if r.Activations != nil && len(r.Regions) > 0 {
+		doc.Maps = mapsOf(r)
+	}
+	return nil
+}
+
+// fragment returns what lay puts on a page.
+func fragment(lay func(*page.Page)) template.HTML {
+	var p page.Page
+	lay(&p)
+	var out strings.Builder
+	_ = p.HTML(&out)                   // a Builder takes every write
+	return template.HTML(out.String()) // package page has escaped it
+}
+
+// plainNotes returns the notes that are not warnings.
+func plainNotes(h *stats.Header) []string {
+	return slices.DeleteFunc(slices.Clone(h.Notes), func(note string) bool { return slices.Contains(h.Warnings, note) })
+}
+
+func reportHeadline(r *stats.Report) []string {
+	if r.RAM == nil {
+		return []string{fmt.Sprintf("Total: %s, %s.", bytesize.Full(r.TotalBytes), qualifier(r.TotalAccuracy))}
+	}
+	return strings.SplitAfter(ramHeadline(r), ". ")
+}
+
+// sweepHeadline gives the range of the RAM, or nothing if a point has none.
+func sweepHeadline(s *stats.Sweep) []string {
+	var sizes, limits []int64
+	accuracy := stats.Exact
+	for _, point := range s.Points {
+		if point.RAM == nil {
+			return nil
+		}
+		sizes = append(sizes, point.RAM.Bytes)
+		limits = append(limits, point.RAM.LimitBytes)
+		accuracy = max(accuracy, point.RAM.Accuracy)
+	}
+	least := bytesize.Format(slices.Min(sizes))
+	most := bytesize.Format(slices.Max(sizes))
+	return []string{
+		fmt.Sprintf("RAM: %s to %s, %s. ", least, most, qualifier(accuracy)),
+		fmt.Sprintf("Highest %s: %s.", limitName(s.Points[0].RAM), bytesize.Full(slices.Max(limits))),
 	}
 }
 
-func tuples[T any](items []T, tuple func(T) []any) [][]any {
-	rows := make([][]any, len(items))
-	for i, item := range items {
-		rows[i] = tuple(item)
+func answerOf(r *stats.Report) *answer {
+	a := &answer{
+		Bytes:    r.TotalBytes,
+		Accuracy: r.TotalAccuracy,
+		Parts:    r.Parts,
+		Advice:   fragment(func(p *page.Page) { layAdvice(p, r.Advice) }),
+		Notes:    plainNotes(&r.Header),
 	}
-	return rows
+	if r.RAM != nil {
+		a.setRAM(r)
+	}
+	if r.FileBytes != nil {
+		a.judge("flash", *r.FileBytes, r.FlashBudget, true)
+	}
+	a.judge("budget", r.TotalBytes, r.Budget, true)
+	if r.KVCache != nil {
+		a.KVCache = kvCacheText(r.KVCache)
+	}
+	a.Parts = slices.DeleteFunc(slices.Clone(a.Parts), func(part stats.Figure) bool { return part.Bytes == 0 })
+	return a
+}
+
+func (a *answer) setRAM(r *stats.Report) {
+	ram := r.RAM
+	a.Bytes = ram.Bytes
+	a.Accuracy = ram.Accuracy
+	a.Parts = ram.Parts
+
+	// The gate fails on a figure that leaves something out, and on a model that does not load.
+	missing := notCounted(ram)
+	if missing != "" {
+		a.Verdicts = append(a.Verdicts, verdict{Text: missing})
+	}
+	loads := r.Loads == nil || *r.Loads
+	a.judge("RAM", ram.LimitBytes, r.RAMBudget, loads && missing == "")
+
+	if ram.Note != "" {
+		a.Remarks = append(a.Remarks, ram.Note)
+	}
+	for _, other := range r.Others {
+		a.Remarks = append(a.Remarks, otherRuntime(other))
+	}
+}
+
+// judge adds the verdict on a limit, if there is one.
+func (a *answer) judge(limit string, needed int64, b *stats.Budget, canPass bool) {
+	if b != nil {
+		a.Verdicts = append(a.Verdicts, verdict{Text: budgetText(limit, needed, b), Passes: canPass && !b.Exceeded()})
+	}
 }

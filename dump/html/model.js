@@ -1,9 +1,18 @@
 // The report's data, from the rows that dump/html.go writes, and what the user has chosen to see of it.
 
 /**
+ * @typedef {{name: string, offset: number, bytes: number}} Band a named stretch of a map's offsets
+ * @typedef {"runtime" | "best"} Plan
+ */
+
+/**
  * @type {{
  *   activations: Activations,
+ *   arena: Band | null,
+ *   bands: Record<Plan, Band[] | null>,
  *   peak: number,
+ *   peakBytes: number,
+ *   atPeak: [region: number, bytes: number][],
  *   blocks: [manager: string, offset: number, bytes: number][],
  *   steps: [node: string, op: string][],
  *   regions: [name: string, start: number, end: number, bytes: number, caveat: string,
@@ -52,9 +61,65 @@ const regions = report.regions.map(([name, start, end, bytes, caveat, block, run
  * @typedef {typeof regions[number]} Region
  */
 
+/** @type {(r: Region, step: number) => boolean} */
+const isLive = (r, step) => r.start <= step && step < r.end;
+
+/**
+ * Ranks the tensors of one region at a step, by the rule of claim in stats/peak.go.
+ * @param {Tensor} t
+ * @param {number} step
+ */
+function claim(t, step) {
+  const [unwritten, dead, keptByCaller, needed] = [0, 1, 2, 3];
+  if (t.producer > step) return [unwritten, -t.producer, t.bytes];
+  if (t.producer === step || t.lastReader >= step || t.kind === "output") return [needed, t.bytes, t.producer];
+  if (t.kind === "input" || t.kind === "state") return [keptByCaller, t.bytes, t.producer];
+  return [dead, t.producer, t.bytes];
+}
+
+/**
+ * Returns the tensor that a region holds at a step.
+ * @param {Region} r
+ * @param {number} step
+ */
+function heldAt(r, step) {
+  return r.held.reduce((strongest, t) => {
+    const [a, b] = [claim(t, step), claim(strongest, step)];
+    return (a[0] - b[0] || a[1] - b[1] || a[2] - b[2]) > 0 ? t : strongest;
+  });
+}
+
+/** The tensor that each region holds at the peak, and the bytes that the region adds to the peak. */
+const atPeak = new Map(report.atPeak.map(([region, bytes]) => [heldAt(regions[region], report.peak), bytes]));
+
+/**
+ * Returns the steps and bytes that two regions both have, which only a plan that overlaps on purpose allows.
+ * @param {Plan} plan
+ */
+function findOverlaps(plan) {
+  if (!report.activations.overlapped) return [];
+  const found = [];
+  /** @type {Region[]} */
+  let alive = [];
+  for (const r of regions.toSorted((a, b) => a.start - b.start)) {
+    alive = alive.filter((older) => older.end > r.start);
+    for (const older of alive) {
+      const offset = Math.max(r[plan], older[plan]);
+      const bytes = Math.min(r[plan] + r.bytes, older[plan] + older.bytes) - offset;
+      if (bytes > 0) found.push({ start: r.start, end: Math.min(r.end, older.end), offset, bytes, pair: [older, r] });
+    }
+    alive.push(r);
+  }
+  return found;
+}
+
+const overlaps = { runtime: findOverlaps("runtime"), best: findOverlaps("best") };
+
 /** The colour of each region: its series, or faded if the search has left it out. Every frame reads this. */
 const shades = new Uint8Array(regions.length);
 const faded = 8;
+
+const arenaEnd = report.arena ? report.arena.offset + report.arena.bytes : 0;
 
 /** Everything there is to see. */
 const whole = {
@@ -62,25 +127,11 @@ const whole = {
     from: regions.reduce((first, r) => Math.min(first, r.start), Infinity),
     to: regions.reduce((last, r) => Math.max(last, r.end), 0),
   },
-  bytes: { from: 0, to: Math.max(1, report.activations.runtime_bytes) * 1.04 },
+  bytes: { from: 0, to: Math.max(1, report.activations.runtime_bytes, arenaEnd) * 1.04 },
 };
 
 /** What all charts show. The region and the step under the pointer are -1 if there is none. */
 const view = { ...whole, region: -1, step: -1, selected: -1 };
-
-/** The steps at which the live bytes change, and the bytes from each of them on. */
-const live = (() => {
-  /** @type {Map<number, number>} */
-  const changes = new Map();
-  for (const r of regions) {
-    changes.set(r.start, (changes.get(r.start) ?? 0) + r.bytes);
-    changes.set(r.end, (changes.get(r.end) ?? 0) - r.bytes);
-  }
-  const steps = Float64Array.from(changes.keys()).sort();
-  const bytes = steps.map((step) => changes.get(step) ?? 0);
-  for (let i = 1; i < bytes.length; i++) bytes[i] += bytes[i - 1];
-  return { steps, bytes };
-})();
 
 /** Gives the operators that write the most a colour each, and returns the legend. */
 function colourByOperator() {
@@ -113,7 +164,11 @@ function find(text) {
 }
 
 /** @param {number} step */
+const stepAndNode = (step) => (step < 0 ? "" : [`step ${commas(step)}`, describeStep(step)].filter(Boolean).join(", "));
+
+/** @param {number} step */
 function describeStep(step) {
-  const [node, op] = [nodeAt(step), opAt(step)];
+  const node = shortName(nodeAt(step));
+  const op = opAt(step);
   return node && op && node !== op ? `${node} (${op})` : node || op;
 }

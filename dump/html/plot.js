@@ -3,7 +3,9 @@
 
 /**
  * @typedef {{from: number, to: number}} Span
- * @typedef {{lower_bound_bytes: number, best_bytes: number, runtime_bytes: number, accuracy: string}} Activations
+ * @typedef {{clientX: number, clientY: number}} Place on the screen
+ * @typedef {{lower_bound_bytes: number, best_bytes: number, runtime_bytes: number, accuracy: string,
+ *   overlapped?: boolean}} Activations
  */
 
 /** @param {string} id */
@@ -31,10 +33,30 @@ const commas = (n) => n.toLocaleString("en-US");
 /** @type {(n: number, low: number, high: number) => number} */
 const clamp = (n, low, high) => Math.max(low, Math.min(n, high));
 
-/** @param {number} bytes */
+/**
+ * Spells a size as package bytesize does, which rounds a tie to the even digit.
+ * @param {number} bytes
+ */
 function size(bytes, decimals = 2, like = bytes) {
   const power = clamp(Math.floor(Math.log2(like) / 10), 0, 6);
-  return power === 0 ? `${bytes} B` : `${(bytes / 1024 ** power).toFixed(decimals)} ${" KMGTPE"[power]}iB`;
+  if (power === 0) return `${bytes} B`;
+  const number = (bytes / 1024 ** power).toLocaleString("en-US", {
+    minimumFractionDigits: decimals,
+    maximumFractionDigits: decimals,
+    roundingMode: "halfEven",
+    useGrouping: false,
+  });
+  return `${number} ${" KMGTPE"[power]}iB`;
+}
+
+/**
+ * Shortens a long name in the middle, as names may differ at either end. TFLite's list every node that was fused.
+ * @param {string} name
+ */
+function shortName(name) {
+  if (name.length <= 40) return name;
+  const brief = name.replace(/;.*[;/]/, ";…");
+  return brief.length > 80 ? `${brief.slice(0, 38)}…${brief.slice(-38)}` : brief;
 }
 
 /** @param {number} bytes */
@@ -56,7 +78,7 @@ function legend(id, entries) {
 }
 
 /**
- * @param {MouseEvent} at
+ * @param {Place} at
  * @param {string} title
  * @param {string[][]} facts each a term and its value; those without a value are left out
  */
@@ -76,6 +98,34 @@ function showTooltip(at, title, facts) {
 function hideTooltip() {
   byId("tooltip").hidden = true;
 }
+
+/**
+ * Calls dismiss whenever a chart's tooltip should go. A finger leaves as soon as it is lifted,
+ * so what a tap has shown stays until the next touch.
+ * @param {HTMLElement} canvas
+ * @param {() => void} dismiss
+ */
+function dismissTooltip(canvas, dismiss) {
+  canvas.onpointerleave = (event) => {
+    if (event.pointerType !== "touch") dismiss();
+  };
+  canvas.onblur = dismiss;
+  addEventListener("pointerdown", dismiss, { capture: true });
+}
+
+/** The way that each arrow key goes, to the right and up. */
+const arrows = new Map([
+  ["ArrowLeft", [-1, 0]],
+  ["ArrowRight", [1, 0]],
+  ["ArrowUp", [0, 1]],
+  ["ArrowDown", [0, -1]],
+]);
+
+/**
+ * Reports whether a key is meant for the browser.
+ * @param {KeyboardEvent} event
+ */
+const isShortcut = (event) => event.altKey || event.ctrlKey || event.metaKey;
 
 /**
  * Returns a function that asks for one call of draw before the next frame.
@@ -101,7 +151,8 @@ class Plot {
   constructor(id) {
     this.canvas = /** @type {HTMLCanvasElement} */ (byId(id));
     this.pen = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d"));
-    this.left = 72;
+    this.left = 60;
+    this.right = 8;
     this.top = 10;
     this.width = 1;
     this.height = 1;
@@ -121,7 +172,7 @@ class Plot {
 
   /**
    * Returns the values under the pointer.
-   * @param {MouseEvent} event
+   * @param {Place} event
    */
   valueAt(event) {
     const box = this.canvas.getBoundingClientRect();
@@ -135,6 +186,17 @@ class Plot {
   }
 
   /**
+   * Returns where on the screen some values are.
+   * @param {number} value
+   * @param {number} bytes
+   * @returns {Place}
+   */
+  placeOf(value, bytes) {
+    const box = this.canvas.getBoundingClientRect();
+    return { clientX: box.left + this.x(value), clientY: box.top + this.y(bytes) };
+  }
+
+  /**
    * Draws the axes, and then the content, clipped to the area between them.
    * @param {Span} xs
    * @param {Span} ys
@@ -145,7 +207,7 @@ class Plot {
     const { canvas, pen } = this;
     this.xs = xs;
     this.ys = ys;
-    this.width = Math.max(1, canvas.clientWidth - this.left - 8);
+    this.width = Math.max(1, canvas.clientWidth - this.left - this.right);
     this.height = Math.max(1, canvas.clientHeight - this.top - 22);
     canvas.width = Math.round(canvas.clientWidth * devicePixelRatio); // also clears it
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
@@ -155,11 +217,13 @@ class Plot {
     pen.fillStyle = colour("muted");
     this.drawBytesAxis();
     this.drawBottomAxis(label);
+    pen.textAlign = "left";
+    pen.save();
     pen.beginPath();
     pen.rect(this.left, this.top, this.width, this.height);
     pen.clip();
-    pen.textAlign = "left";
     content();
+    pen.restore();
   }
 
   drawBytesAxis() {

@@ -1,36 +1,59 @@
 // The table of tensors: filtered by the search, sorted by any column, a page at a time.
 
-/** @typedef {{title: string, key: (t: Tensor) => string | number, text?: (t: Tensor) => string}} Column */
+/**
+ * A column sorts by its key, and shows its text or else its key.
+ * @typedef {{title: string, key: (t: Tensor) => string | number, text?: (t: Tensor) => string,
+ *   style?: "name" | "number"}} Column
+ */
 
-/** @param {number} step */
-const stepText = (step) => (step < 0 ? "" : commas(step));
+/** It puts "layer2" before "layer10". */
+const collator = new Intl.Collator("en", { numeric: true });
+
+/** @type {(a: string | number, b: string | number) => number} */
+const compare = (a, b) => (typeof a === "number" ? a - Number(b) : collator.compare(a, String(b)));
+
+/** @param {Tensor} t */
+const isConstant = (t) => t.kind === "constant";
+
+/** @param {Tensor} t */
+const isFused = (t) => t.storage === "fused away";
+
+/** @type {Column} */
+const bytesColumn = { title: "Bytes", key: (t) => t.bytes, text: (t) => commas(t.bytes), style: "number" };
+
+/** @type {Column} shown only at the peak */
+const shareColumn = {
+  title: "Of the peak",
+  key: (t) => atPeak.get(t) ?? 0,
+  text: (t) => commas(atPeak.get(t) ?? 0),
+  style: "number",
+};
+
+/** @type {Column[]} */
+const allColumns = [
+  { title: "Tensor", key: (t) => t.name, text: (t) => shortName(t.name), style: "name" },
+  { title: "Size", key: (t) => t.bytes, text: (t) => size(t.bytes), style: "number" },
+  bytesColumn,
+  shareColumn,
+  { title: "Accuracy", key: (t) => t.caveat },
+  { title: "Type", key: (t) => t.type },
+  { title: "Kind", key: (t) => t.kind },
+  { title: "Producer", key: (t) => t.producer, text: (t) => stepAndNode(t.producer), style: "name" },
+  { title: "Last reader", key: (t) => t.lastReader, text: (t) => stepAndNode(t.lastReader), style: "name" },
+  { title: "Storage", key: (t) => t.storage, style: "name" },
+];
 
 class TensorTable {
   static pageRows = 20;
 
   /** @param {(region: number) => void} select is called with the region of a row that is chosen */
   constructor(select) {
-    /** @type {Column} */
-    const bytes = { title: "Bytes", key: (t) => t.bytes, text: (t) => commas(t.bytes) };
-    /** @type {Column[]} those with a text function hold numbers */
-    const all = [
-      { title: "Tensor", key: (t) => t.name },
-      { title: "Kind", key: (t) => t.kind },
-      { title: "Type", key: (t) => t.type },
-      { title: "Size", key: (t) => t.bytes, text: (t) => size(t.bytes) },
-      bytes,
-      { title: "Accuracy", key: (t) => t.caveat },
-      { title: "Written", key: (t) => t.producer, text: (t) => stepText(t.producer) },
-      { title: "Last read", key: (t) => t.lastReader, text: (t) => stepText(t.lastReader) },
-      { title: "Operator", key: (t) => opAt(t.producer) },
-      { title: "Storage", key: (t) => t.storage },
-    ];
-    this.columns = all.filter((column) => tensors.some((t) => column.key(t) !== ""));
+    this.columns = allColumns.filter((column) => tensors.some((t) => column.key(t) !== ""));
     this.select = select;
     this.table = /** @type {HTMLTableElement} */ (byId("tensors"));
     this.headings = this.columns.map((column) => {
       const heading = element("th", element("button", column.title));
-      heading.classList.toggle("number", Boolean(column.text));
+      heading.classList.toggle("number", column.style === "number");
       heading.onclick = () => this.sortBy(column);
       return heading;
     });
@@ -38,35 +61,50 @@ class TensorTable {
     this.sorted = tensors;
     this.rows = tensors;
     this.first = 0;
-    byId("at-peak").onchange = () => this.filter();
-    byId("constants").onchange = () => this.filter();
+    for (const id of ["at-peak", "constants", "fused"]) byId(id).onchange = () => this.filter();
+    byId("constants").parentElement?.toggleAttribute("hidden", !tensors.some(isConstant));
+    byId("fused").parentElement?.toggleAttribute("hidden", !tensors.some(isFused));
     byId("previous").onclick = () => this.show(this.first - TensorTable.pageRows);
     byId("next").onclick = () => this.show(this.first + TensorTable.pageRows);
-    this.sortBy(bytes);
+    this.sortBy(bytesColumn);
   }
 
   /**
-   * Sorts numbers downwards and text upwards, and the other way round when asked again.
+   * Sorts sizes downwards and the rest upwards, and the other way round when asked again.
    * @param {Column} column
    */
   sortBy(column) {
     const heading = this.headings[this.columns.indexOf(column)];
-    const descending = heading.ariaSort ? heading.ariaSort === "ascending" : Boolean(column.text);
+    const descending = heading.ariaSort ? heading.ariaSort === "ascending" : column.style === "number";
     for (const h of this.headings) h.ariaSort = null;
     heading.ariaSort = descending ? "descending" : "ascending";
-    this.sorted = tensors.toSorted((a, b) => {
-      const [x, y] = descending ? [column.key(b), column.key(a)] : [column.key(a), column.key(b)];
-      return x < y ? -1 : Number(x > y);
-    });
+    const direction = descending ? -1 : 1;
+    this.sorted = tensors.toSorted((a, b) => direction * compare(column.key(a), column.key(b)));
     this.filter();
   }
 
   filter() {
-    const [atPeak, constants] = ["at-peak", "constants"].map((id) => inputById(id).checked);
+    const [peakOnly, constants, fused] = ["at-peak", "constants", "fused"].map((id) => inputById(id).checked);
     /** @param {Tensor} t */
-    const livesAtPeak = (t) => t.region >= 0 && isAtPeak(regions[t.region]);
-    this.rows = this.sorted.filter((t) => t.found && (t.kind === "constant" ? constants : !atPeak || livesAtPeak(t)));
+    const wanted = (t) => (peakOnly ? atPeak.has(t) : (constants || !isConstant(t)) && (fused || !isFused(t)));
+    this.rows = this.sorted.filter((t) => t.found && wanted(t));
+    inputById("constants").disabled = peakOnly;
+    inputById("fused").disabled = peakOnly;
+    this.headings[this.columns.indexOf(shareColumn)].hidden = !peakOnly;
+    byId("sizes").textContent = peakOnly ? this.explainPeak() : this.explainSizes();
     this.show(0);
+  }
+
+  explainSizes() {
+    const hidden = tensors.filter((t) => t.found).length - this.rows.length;
+    const more = hidden > 0 ? ` The boxes above the table would show ${commas(hidden)} more.` : "";
+    return `These sizes are the tensors’ own. The charts show regions, which are padded to the alignment.${more}`;
+  }
+
+  explainPeak() {
+    const sum = this.rows.reduce((bytes, t) => bytes + (atPeak.get(t) ?? 0), 0);
+    const meaning = "That column is each tensor’s whole region, padded, with bytes that regions share counted once.";
+    return `“${shareColumn.title}” adds up to ${fullSize(sum)}. ${meaning}`;
   }
 
   /** @param {number} first */
@@ -83,11 +121,12 @@ class TensorTable {
   /** @param {Tensor} t */
   row(t) {
     const row = element("tr");
-    for (const { key, text } of this.columns) {
+    this.columns.forEach(({ key, text, style }, i) => {
+      if (this.headings[i].hidden) return;
       const cell = row.appendChild(element("td", String((text ?? key)(t))));
-      if (text) cell.className = "number";
-      else cell.title = cell.textContent;
-    }
+      cell.className = style ?? "";
+    });
+    row.title = t.name;
     if (t.region >= 0) {
       row.tabIndex = 0;
       row.onclick = () => this.select(t.region);
