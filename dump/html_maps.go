@@ -51,6 +51,9 @@ func mapsOf(r *stats.Report) *memoryMaps {
 	if reserved := arenaBytes(r); reserved > 0 {
 		m.nestInArena(r, reserved)
 	}
+	if slices.ContainsFunc(r.Regions, func(region stats.Region) bool { return len(region.Tensors) > 1 }) {
+		m.say("A notch marks a further tensor in the same bytes: a view, or a result that is written in place.")
+	}
 	if r.Activations.Overlapped {
 		m.say("Hatched bytes belong to two regions at once, on purpose: " +
 			"a kernel writes its output over input that it has already read.")

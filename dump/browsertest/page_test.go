@@ -42,7 +42,7 @@ func TestHover(t *testing.T) {
 func TestZoomAndPan(t *testing.T) {
 	p := open(t, list(t, small))
 	x, y := p.point(runtime, "50", "5000")
-	p.scroll(x, y, -500)
+	p.scroll(x, y, -500, chromedp.ModifierCtrl)
 	p.shows("#range", "steps 19 to 80")
 	p.scroll(x, y, -500, chromedp.ModifierShift)
 	p.expect("view.bytes.from > 1000")

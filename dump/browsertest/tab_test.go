@@ -2,6 +2,7 @@ package browsertest
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
@@ -21,6 +22,7 @@ const root = "../.."
 
 var (
 	memstat string          // the command, built from this tree
+	decoder string          // the model that dump/testdata/decoder writes
 	browser context.Context // shared by all tests
 )
 
@@ -37,10 +39,18 @@ func runWithBrowser(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	memstat = filepath.Join(dir, "memstat.exe") // the suffix is harmless outside Windows
-	if out, err := exec.Command("go", "build", "-C", root, "-o", memstat, "./cmd/memstat").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
+	decoder = filepath.Join(dir, "decoder.onnx")
+	for _, args := range [][]string{
+		{"build", "-C", root, "-o", memstat, "./cmd/memstat"},
+		{"run", "-C", root, "./dump/testdata/decoder", decoder},
+	} {
+		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, out)
+		}
 	}
-	browser, _ = chromedp.NewContext(context.Background())
+	// With chromedp's own flags, these keep the browser off the network.
+	browser, _ = chromedp.NewContext(context.Background(), chromedp.WithAllocatorOptions(
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.DisableGPU))
 	defer chromedp.Cancel(browser)
 	if err := chromedp.Do(browser); err != nil {
 		return fmt.Errorf("these tests need Chromium or Chrome: %w", err)
@@ -55,14 +65,45 @@ type tab struct {
 	ctx context.Context
 }
 
+// run returns what memstat prints. A gate may fail.
+func run(t *testing.T, args ...string) []byte {
+	t.Helper()
+	const gateFailed = 1
+	var stderr strings.Builder
+	command := exec.Command(memstat, args...)
+	command.Stderr = &stderr
+	out, err := command.Output()
+	if err != nil && command.ProcessState.ExitCode() != gateFailed {
+		t.Fatalf("%v\n%s", err, &stderr)
+	}
+	return out
+}
+
+// result returns what memstat prints as JSON.
+func result[T any](t *testing.T, args ...string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal(run(t, append(args, "--format", "json")...), &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
 // open shows what memstat writes for these arguments. The test fails if the
 // page ever writes to the console, which is where exceptions and blocked loads go.
 func open(t *testing.T, args ...string) tab {
 	t.Helper()
+	return openOn(t, chromedp.EmulateViewport(1280, 1000), args...)
+}
+
+func openOnPhone(t *testing.T, args ...string) tab {
+	t.Helper()
+	return openOn(t, chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile, chromedp.EmulateTouch), args...)
+}
+
+func openOn(t *testing.T, screen chromedp.Action[chromedp.Void], args ...string) tab {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "page.html")
-	if out, err := exec.Command(memstat, append(args, "--format", "html", "-o", path)...).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	run(t, append(args, "--format", "html", "-o", path)...)
 	ctx, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
@@ -78,7 +119,7 @@ func open(t *testing.T, args ...string) tab {
 			t.Errorf("console: %v", message)
 		}
 	})
-	p.do(chromedp.EmulateViewport(1280, 1000), chromedp.Navigate("file://"+filepath.ToSlash(path)))
+	p.do(screen, chromedp.Navigate("file://"+filepath.ToSlash(path)))
 	return p
 }
 
@@ -107,10 +148,36 @@ func (p tab) expect(condition string) {
 	}
 }
 
+// await waits for something that the browser does in its own time.
+func (p tab) await(condition string) {
+	p.Helper()
+	const mostFrames = 300
+	for i := 0; i < mostFrames && !eval[bool](p, condition); i++ {
+		p.do()
+	}
+	p.expect(condition)
+}
+
+// text returns the visible text of an element.
+func (p tab) text(selector string) string {
+	p.Helper()
+	const script = "(e => e.checkVisibility() ? e.innerText : '')(document.querySelector(%q))"
+	return eval[string](p, fmt.Sprintf(script, selector))
+}
+
+// column returns the cells of the tensors' table under a title.
+func (p tab) column(title string) []string {
+	p.Helper()
+	return eval[[]string](p, fmt.Sprintf(`(table => {
+		const titles = [...table.tHead.rows[0].cells].filter(cell => !cell.hidden).map(cell => cell.textContent);
+		return [...table.tBodies[0].rows].map(row => row.cells[titles.indexOf(%q)].textContent);
+	})(byId("tensors"))`, title))
+}
+
 // shows checks the visible text of an element.
 func (p tab) shows(selector string, wants ...string) {
 	p.Helper()
-	got := eval[string](p, fmt.Sprintf("(e => e.checkVisibility() ? e.innerText : '')(document.querySelector(%q))", selector))
+	got := p.text(selector)
 	for _, want := range wants {
 		if !strings.Contains(got, want) {
 			p.Errorf("%s shows %q, want %q", selector, got, want)
@@ -140,6 +207,34 @@ func (p tab) hover(x, y float64) {
 func (p tab) scroll(x, y, delta float64, keys ...chromedp.Modifier) {
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseWheel, x, y, chromedp.ButtonModifiers(keys...),
 		func(e *input.DispatchMouseEventParams) { e.DeltaX, e.DeltaY = 1, delta })) // Chromium needs both, and a 0 is not sent
+}
+
+func (p tab) press(keys ...string) {
+	for _, key := range keys {
+		p.do(chromedp.KeyEvent(key))
+	}
+}
+
+// slide puts a finger on each start, at one height, and moves them sideways to the ends.
+func (p tab) slide(y float64, starts, ends []float64) {
+	p.Helper()
+	touch := func(kind input.DispatchTouchEventType, fingers []*input.TouchPoint) {
+		event := input.DispatchTouchEventParams{Type: kind, TouchPoints: fingers}
+		if _, err := chromedp.Call(p.ctx, input.DispatchTouchEvent, event); err != nil {
+			p.Fatal(err)
+		}
+		p.do()
+	}
+	fingersAt := func(share float64) (fingers []*input.TouchPoint) {
+		for i, start := range starts {
+			fingers = append(fingers, &input.TouchPoint{X: start + share*(ends[i]-start), Y: y, ID: new(float64(i))})
+		}
+		return fingers
+	}
+	touch(input.DispatchTouchEventTypeTouchStart, fingersAt(0))
+	touch(input.DispatchTouchEventTypeTouchMove, fingersAt(0.5))
+	touch(input.DispatchTouchEventTypeTouchMove, fingersAt(1))
+	touch(input.DispatchTouchEventTypeTouchEnd, []*input.TouchPoint{})
 }
 
 // cpuSeconds reads the CPU clock of the page's main thread.

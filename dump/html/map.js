@@ -21,6 +21,7 @@ class MemoryMap extends StepChart {
     this.owners = new Int32Array(1); // a region's index, or -1
     /** @type {Region[]} */
     this.roomy = []; // large enough for a label
+    this.reused = regions.filter((r) => r.held.length > 1);
     this.painted = "";
   }
 
@@ -132,9 +133,10 @@ class MemoryMap extends StepChart {
     pen.strokeStyle = colour("ink");
     pen.lineWidth = 1;
     pen.strokeRect(left + 0.5, top, width - 1, height);
-    if (this.y(this.bytes) - top < 20) return;
+    if (Math.min(this.y(this.bytes), top + height) - top < 20) return;
     pen.fillStyle = colour("muted");
-    pen.fillText("rest of the arena: scratch, or unused", left + 8, top + 11, width - 16);
+    const rest = `${size(arenaEnd - this.bytes)} more of the arena: scratch, or unused`;
+    pen.fillText(rest, left + 8, top + 11, width - 16);
   }
 
   /**
@@ -179,8 +181,10 @@ class MemoryMap extends StepChart {
     const depth = 4;
     if (this.x(1) - this.x(0) < depth) return;
     this.pen.fillStyle = colour("label");
-    for (const r of this.roomy) {
+    for (const r of this.reused) {
+      if (r.end <= this.xs.from || r.start >= this.xs.to) continue;
       const { top, height } = this.boxOf(r);
+      if (height < 3 * depth) continue;
       for (const { producer } of r.held) {
         if (producer <= r.start) continue;
         this.pen.fillRect(Math.round(this.x(producer)), top, 1, depth);

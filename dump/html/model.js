@@ -121,13 +121,19 @@ const faded = 8;
 
 const arenaEnd = report.arena ? report.arena.offset + report.arena.bytes : 0;
 
+/** Returns the highest offset to show. An arena that would dwarf the plan in it is cut short. */
+function highestOffset() {
+  const plan = Math.max(1, report.activations.runtime_bytes);
+  return arenaEnd > 2.5 * plan ? 1.25 * plan : 1.04 * Math.max(plan, arenaEnd);
+}
+
 /** Everything there is to see. */
 const whole = {
   steps: {
     from: regions.reduce((first, r) => Math.min(first, r.start), Infinity),
     to: regions.reduce((last, r) => Math.max(last, r.end), 0),
   },
-  bytes: { from: 0, to: Math.max(1, report.activations.runtime_bytes, arenaEnd) * 1.04 },
+  bytes: { from: 0, to: highestOffset() },
 };
 
 /** What all charts show. The region and the step under the pointer are -1 if there is none. */

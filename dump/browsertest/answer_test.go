@@ -1,0 +1,244 @@
+package browsertest
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const (
+	released = root + "/cmd/memstat/testdata/released"
+	planned  = released + "/planned.tflite"
+)
+
+// onDecoder returns the arguments for a report of the decoder. Its sizes are odd, so that regions are padded.
+func onDecoder(target string, more ...string) []string {
+	args := []string{decoder, "--target", target, "--dim", "batch=1", "--dim", "seq=33", "--dim", "past=6"}
+	return slices.Clip(append(args, more...))
+}
+
+func (p tab) expectOnFirstScreen(selectors ...string) {
+	p.Helper()
+	for _, selector := range selectors {
+		p.expect(fmt.Sprintf("document.querySelector(%q).getBoundingClientRect().bottom <= innerHeight", selector))
+	}
+}
+
+func TestFirstScreenAnswers(t *testing.T) {
+	args := onDecoder("onnxruntime", "--ram", "1MiB")
+	firstLine, _, _ := strings.Cut(string(run(t, args...)), "\n")
+	for _, p := range []tab{open(t, args...), openOnPhone(t, args...)} {
+		if page := strings.Join(strings.Fields(p.text("body")), " "); !strings.HasPrefix(page, firstLine) {
+			t.Errorf("the page starts with %.100q, and the command with %q", page, firstLine)
+		}
+		p.shows(".verdict.over", "1,048,576")
+		p.shows("#kv-cache", "64 B per token")
+		p.expectOnFirstScreen(".verdict", "#kv-cache", "#advice p")
+	}
+
+	p := open(t, planned, "--ram", "1MiB")
+	p.shows(".headline", "Arena to declare")
+	p.shows(".verdict.within", "1.00 MiB")
+	p.shows("#advice pre", "memstat plan")
+	p.expectOnFirstScreen("#advice pre")
+}
+
+func TestReportThatTheReleaseSaved(t *testing.T) {
+	p := open(t, "show", released+"/report.json")
+	p.shows(".headline", "Total")
+	p.hover(p.point(live, "report.peak + 0.5", "1"))
+	p.shows("#tooltip", "the peak")
+}
+
+// report is the part of memstat's JSON that the tests compare the page with.
+type report struct {
+	Activations struct {
+		RuntimeBytes int64 `json:"runtime_bytes"`
+	}
+	Regions []struct{ Name string }
+	Tensors []struct{ Name string }
+	Pools   []struct{ Name string }
+	Peak    struct {
+		Bytes int64
+		Live  []struct {
+			Name   string
+			Region int
+		}
+	}
+}
+
+func TestPeakAgreesWithTheCommand(t *testing.T) {
+	handedOver := 0
+	for _, target := range []string{"openvino", "onnxruntime"} {
+		args := onDecoder(target)
+		var want []string
+		for _, tensor := range result[report](t, append([]string{"tensors", "--at-peak"}, args...)...).Tensors {
+			want = append(want, tensor.Name)
+		}
+		if !slices.Contains(want, "present.0.key") {
+			t.Errorf("%s: the command lists %q, without the present", target, want)
+		}
+
+		p := open(t, args...)
+		p.click("#at-peak")
+		got := p.column("Tensor")
+		if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+			t.Errorf("%s: the page lists %q, and the command %q", target, got, want)
+		}
+		r := result[report](t, args...)
+		if sum := sumOf(t, p.column("Of the peak")); sum != r.Peak.Bytes {
+			t.Errorf("%s: the rows add up to %d, and the peak is %d", target, sum, r.Peak.Bytes)
+		}
+
+		for _, l := range r.Peak.Live {
+			if l.Name != r.Regions[l.Region].Name {
+				handedOver++
+			}
+			for chart, plan := range map[string]string{runtime: "runtime", best: "best"} {
+				middle := fmt.Sprintf("regions[%d].%s + regions[%[1]d].bytes / 2", l.Region, plan)
+				p.hover(p.point(chart, "report.peak + 0.5", middle))
+				if got := p.text("#tooltip b"); got != l.Name {
+					t.Errorf("%s: the %s map's tooltip names %q, want %q", target, plan, got, l.Name)
+				}
+			}
+		}
+	}
+	if handedOver == 0 {
+		t.Error("every region still holds its first tensor at the peak, so this model shows nothing")
+	}
+}
+
+func sumOf(t *testing.T, cells []string) (sum int64) {
+	for _, cell := range cells {
+		n, err := strconv.ParseInt(strings.ReplaceAll(cell, ",", ""), 10, 64)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sum += n
+	}
+	return sum
+}
+
+func TestSizesHaveOneSpelling(t *testing.T) {
+	// Both lie halfway between two spellings.
+	for bytes, want := range map[int]string{1_179_648: "1.12 MiB", 1_441_792: "1.38 MiB"} {
+		p := open(t, list(t, fmt.Sprintf("a,0,1,%d", bytes)))
+		p.shows(".headline", want)
+		p.shows(firstRow, want)
+	}
+}
+
+func TestPaddingIsNamed(t *testing.T) {
+	p := open(t, onDecoder("onnxruntime")...)
+	const tokens = `regions.find(r => r.name === "tokens")`
+	p.hover(p.point(runtime, "0.5", tokens+".runtime + 1000"))
+	p.shows("#tooltip", "(2,112 bytes)", "(2,304 bytes), padded")
+}
+
+func TestPatternLiesInsideTheArena(t *testing.T) {
+	args := onDecoder("onnxruntime")
+	p := open(t, args...)
+	p.shows("#captions", "BFCArena", "do not add to it")
+	bands := eval[[]string](p, "report.bands.runtime.map(b => b.name + (b.offset >= report.arena.offset ? ' in' : ''))")
+	if want := []string{"inputs", "MemoryPattern in", "outputs in"}; !slices.Equal(bands, want) {
+		t.Errorf("the bands are %q, want %q", bands, want)
+	}
+	// Each byte is drawn once.
+	p.expect(fmt.Sprint("sumOf(report.bands.runtime) === ", result[report](t, args...).Activations.RuntimeBytes))
+	p.expect("regions.every(r => r.runtime + r.bytes <= arenaEnd)")
+	p.expect(`report.activations.overlapped = true, findOverlaps("runtime").length === 0`)
+}
+
+func TestPoolsAreNamed(t *testing.T) {
+	args := []string{planned, "--target", "litert"}
+	pools := result[report](t, args...).Pools
+	if len(pools) < 2 {
+		t.Fatalf("the model has %d pools", len(pools))
+	}
+	p := open(t, args...)
+	p.shows("#captions", pools[0].Name, pools[1].Name)
+	p.expect("sumOf(charts[1].bands) === report.activations.runtime_bytes")
+	p.expect("sumOf(charts[2].bands) === report.activations.best_bytes")
+}
+
+func TestOverlapsAreShown(t *testing.T) {
+	overlapped := filepath.Join(t.TempDir(), "overlapped.tflite")
+	run(t, "plan", planned, "--overlap", "--set", "kernels=reference", "-o", overlapped)
+	p := open(t, overlapped)
+	p.shows("#captions", "on purpose")
+	const first = "overlaps.runtime[0]"
+	p.hover(p.point(runtime, first+".start + 0.5", first+".offset + "+first+".bytes / 2"))
+	p.shows("#tooltip", "Overlaps")
+	p.hover(p.point(live, first+".start + 0.5", "1"))
+	p.shows("#tooltip", "counted once")
+	p.expect("liveChart.occupied.bytes.every(bytes => bytes <= report.activations.runtime_bytes)")
+	p.expect("liveChart.live.bytes.some(bytes => bytes > report.activations.runtime_bytes)")
+}
+
+func TestTableNamesNodesAndHidesWhatIsFused(t *testing.T) {
+	p := open(t, example, "--dim", "batch=1")
+	p.search("block1/expand")
+	if got := p.column("Storage"); slices.Contains(got, "fused away") {
+		t.Errorf("a tensor that is fused away is listed: %q", got)
+	}
+	p.shows(firstRow, "block1/expand/relu (Conv)", "block1/depthwise/relu (Conv)")
+	p.click("#fused")
+	p.shows("#tensors tbody", "fused away")
+}
+
+func TestNumbersSortAsNumbers(t *testing.T) {
+	p := open(t, list(t, "layer10,9,12,1000\nlayer2,100,101,20\nlayer1,10,11,3\n"))
+	for title, want := range map[string][]string{
+		"Tensor":   {"layer1", "layer2", "layer10"},
+		"Type":     {"layer1", "layer2", "layer10"},
+		"Size":     {"layer10", "layer2", "layer1"},
+		"Producer": {"layer10", "layer1", "layer2"},
+	} {
+		p.expect(fmt.Sprintf("table.headings.find(h => h.textContent === %q).click(), true", title))
+		if got := p.column("Tensor"); !slices.Equal(got, want) {
+			t.Errorf("by %s the rows are %q, want %q", title, got, want)
+		}
+	}
+}
+
+func TestEveryDotOfASweep(t *testing.T) {
+	args := []string{"sweep", decoder, "--dim", "past=64", "--dim", "batch=1,3,4", "--dim", "seq=16,40,64"}
+	type point struct {
+		Dims map[string]int64
+		RAM  struct {
+			Bytes int64
+			Limit int64 `json:"limit_bytes"`
+		}
+		Activations struct {
+			Bound   int64 `json:"lower_bound_bytes"`
+			Best    int64 `json:"best_bytes"`
+			Runtime int64 `json:"runtime_bytes"`
+		}
+		KVCache struct{ Bytes int64 } `json:"kv_cache"`
+		Total   int64                 `json:"total_bytes"`
+	}
+	p := open(t, args...)
+	p.shows(".headline", "RAM")
+	for _, at := range result[struct{ Points []point }](t, args...).Points {
+		name := fmt.Sprintf("batch=%d seq=%d", at.Dims["batch"], at.Dims["seq"])
+		hover := func(chart int, bytes int64) {
+			p.hover(p.point(fmt.Sprintf("curveCharts[%d]", chart), fmt.Sprint(at.Dims["seq"]), fmt.Sprint(bytes)))
+		}
+		a := at.Activations
+		for chart, dots := range [][]int64{{a.Runtime, a.Bound, a.Best}, {at.Total, at.KVCache.Bytes}} {
+			for _, bytes := range dots {
+				hover(chart, bytes)
+				p.shows("#tooltip b", name)
+				p.shows("#tooltip", eval[string](p, fmt.Sprintf("commas(%d)", bytes)))
+			}
+		}
+		// The runtime dwarfs this model, so the batches' dots of RAM hide one another.
+		for _, bytes := range []int64{at.RAM.Bytes, at.RAM.Limit} {
+			hover(2, bytes)
+			p.shows("#tooltip", name)
+		}
+	}
+}
