@@ -75,7 +75,8 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 	if c.model.list != nil {
 		return c.model.list, stats.Exact
 	}
-	list, accuracy := &lifetimes.List{}, stats.Exact
+	list := &lifetimes.List{}
+	accuracy := c.now.program.Accuracy.Activations
 	producers := lifetimes.Column{Name: "node"}
 	taken := map[string]bool{"": true}
 	for i, r := range c.now.program.RegionsApart(c.now.binding) {

@@ -18,6 +18,7 @@ func Passes(header stats.Header, p *target.Program) (*stats.Passes, error) {
 	b := p.Env.Binding()
 	for _, row := range p.Passes.Rows {
 		described := stats.Pass{Name: row.Name, Disabled: row.Disabled, Nodes: row.Nodes, Time: row.Time}
+		described.Accuracy = p.Accuracy.Activations
 		for _, r := range row.Regions {
 			described.Accuracy = max(described.Accuracy, r.Accuracy(b))
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -200,6 +201,25 @@ func TestNoPartIsCalledExact(t *testing.T) {
 				t.Errorf("with static=%v, %q is labelled %v", static, part.Name, part.Accuracy)
 			}
 		}
+	}
+}
+
+func TestNoPlanOrPassIsCalledExact(t *testing.T) {
+	m, err := memstat.OpenBytes("residual.onnx", ownModels()["residual.onnx"])
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := compile(t, m, memstat.Options{Dims: map[string]int64{"batch": 2}})
+	passes, err := c.Passes()
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := c.Plan(t.Context(), pack.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if peak := passes.Passes[0].Accuracy; peak != stats.Estimate || plan.Summary.Accuracy != stats.Estimate {
+		t.Errorf("a pass's peak is labelled %v, and the plan %v", peak, plan.Summary.Accuracy)
 	}
 }
 
