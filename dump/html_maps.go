@@ -45,11 +45,11 @@ func mapsOf(r *stats.Report) *memoryMaps {
 			m.Pools = append(m.Pools, band{name, pool.BestOffset, pool.BestBytes})
 		}
 	}
-	if len(m.Pools) > 1 {
-		m.say("Each pool is planned by itself. The maps lay them end to end, from the bottom: %s.", listBands(m.Bands))
-	}
 	if reserved := arenaBytes(r); reserved > 0 {
 		m.nestInArena(r, reserved)
+	}
+	if len(m.Pools) > 1 {
+		m.say("Each pool is planned by itself. The maps lay them end to end, from the bottom: %s.", listBands(m.Bands))
 	}
 	if slices.ContainsFunc(r.Regions, func(region stats.Region) bool { return len(region.Tensors) > 1 }) {
 		m.say("A notch marks a further tensor in the same bytes: a view, or a result that is written in place.")

@@ -12,10 +12,16 @@ import (
 // What the page does in a browser is tested in the module under browsertest.
 func TestHTMLKeepsNamesAsText(t *testing.T) {
 	const odd = "</script><img src=x><!--\x1b"
-	head := stats.Header{Model: odd, Notes: []string{odd}}
+	head := stats.Header{Model: odd, Notes: []string{odd, odd + "!"}, Warnings: []string{odd}}
+	ram := &stats.RAM{LimitName: odd, Note: odd, NotCounted: []string{odd}, Parts: []stats.Figure{{Name: odd, Bytes: 1}}}
+	point := stats.Point{Dims: map[string]int64{odd: 1}, RAM: ram}
 	for name, result := range map[string]stats.Result{
 		"report": &stats.Report{
-			Header: head, Advice: []string{odd}, Parts: []stats.Figure{{Name: odd, Bytes: 1}},
+			Header: head, Advice: []string{odd + ": memstat " + odd}, Parts: []stats.Figure{{Name: odd, Bytes: 1}},
+			RAM:         ram,
+			Others:      []stats.OtherRuntime{{Target: odd}},
+			Peak:        &stats.Peak{Node: odd, Op: odd},
+			Pools:       []stats.Pool{{Control: odd, RuntimeBytes: 1}, {Name: odd, RuntimeBytes: 1}},
 			Activations: &stats.Activations{},
 			Blocks:      []stats.Block{{Manager: odd}},
 			Regions:     []stats.Region{{Name: odd, End: 1}},
@@ -23,7 +29,7 @@ func TestHTMLKeepsNamesAsText(t *testing.T) {
 			Tensors:     []stats.Tensor{{Name: odd, DType: odd}},
 		},
 		"dump":        stats.FromRecords(head, []stats.Stream{{Graph: odd}}, nil),
-		"sweep":       &stats.Sweep{Header: head, Swept: []string{odd}, Points: []stats.Point{{Dims: map[string]int64{odd: 1}}}},
+		"sweep":       &stats.Sweep{Header: head, Swept: []string{odd}, Points: []stats.Point{point}},
 		"empty sweep": &stats.Sweep{Header: head},
 		"verdict":     &stats.Verdict{Header: head, Fault: odd},
 	} {
@@ -38,5 +44,40 @@ func TestHTMLKeepsNamesAsText(t *testing.T) {
 		if found := regexp.MustCompile(`<img|<!--|\x1b|ZgotmplZ|https?://`).FindString(out.String()); found != "" {
 			t.Errorf("%s: the page has %q", name, found)
 		}
+	}
+}
+
+func TestHTMLPassesOnlyWhatTheGatePasses(t *testing.T) {
+	within := stats.NewBudget(100, 0)
+	for name, tt := range map[string]struct {
+		report stats.Report
+		passes bool
+	}{
+		"within":        {stats.Report{RAM: &stats.RAM{}, RAMBudget: within}, true},
+		"over":          {stats.Report{RAM: &stats.RAM{}, RAMBudget: stats.NewBudget(100, 101)}, false},
+		"not counted":   {stats.Report{RAM: &stats.RAM{NotCounted: []string{"a delegate"}}, RAMBudget: within}, false},
+		"fails to load": {stats.Report{RAM: &stats.RAM{}, RAMBudget: within, Loads: new(false)}, false},
+	} {
+		var out strings.Builder
+		if err := dump.HTML(&out, &tt.report); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		if passes := strings.Contains(out.String(), `class="verdict within"`); passes != tt.passes {
+			t.Errorf("%s: shown as passing is %v, want %v", name, passes, tt.passes)
+		}
+	}
+}
+
+func TestHTMLWarnsOnceAndBeforeAnyFigure(t *testing.T) {
+	const warning = "It would not load."
+	r := &stats.Report{RAM: &stats.RAM{}}
+	r.Warn(warning)
+	var out strings.Builder
+	if err := dump.HTML(&out, r); err != nil {
+		t.Fatal(err)
+	}
+	_, after, _ := strings.Cut(out.String(), warning)
+	if !strings.Contains(after, "RAM: 0 B") || strings.Contains(after, warning) {
+		t.Errorf("after the warning comes:\n%s", after)
 	}
 }

@@ -66,7 +66,8 @@ func TestTableAndSearch(t *testing.T) {
 	p.click("#at-peak")
 	p.shows("#rows", "1 to 2 of 2")
 
-	const earlyColour = "(({data, width, height}) => data[4 * (width * (height - 9) + 9)])(charts[1].image)" // red, at the bottom left
+	// How red the bottom left is.
+	const earlyColour = "(({data, width, height}) => data[4 * (width * (height - 9) + 9)])(charts[1].image)"
 	before := eval[int](p, earlyColour)
 	p.search("MID")
 	p.shows("#found", "1 of 3 regions")
@@ -99,7 +100,8 @@ func TestModelInLightAndDark(t *testing.T) {
 	p := open(t, example, "--dim", "batch=2")
 	p.shows("#operators", "Conv")
 	for scheme, want := range map[string]string{"light": "> 200", "dark": "< 50"} {
-		media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
+		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+		media := emulation.SetEmulatedMediaParams{Features: features}
 		if _, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, media); err != nil {
 			t.Fatal(err)
 		}

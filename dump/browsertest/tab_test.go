@@ -205,8 +205,9 @@ func (p tab) hover(x, y float64) {
 }
 
 func (p tab) scroll(x, y, delta float64, keys ...chromedp.Modifier) {
+	// Chromium needs both deltas, and a 0 is not sent.
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseWheel, x, y, chromedp.ButtonModifiers(keys...),
-		func(e *input.DispatchMouseEventParams) { e.DeltaX, e.DeltaY = 1, delta })) // Chromium needs both, and a 0 is not sent
+		func(e *input.DispatchMouseEventParams) { e.DeltaX, e.DeltaY = 1, delta }))
 }
 
 func (p tab) press(keys ...string) {

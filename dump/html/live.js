@@ -1,6 +1,6 @@
 // The chart of live bytes.
 
-/** @typedef {{steps: Float64Array, bytes: Float64Array}} Profile the steps at which a sum changes, and its new values */
+/** @typedef {{steps: Float64Array, bytes: Float64Array}} Profile the steps where a sum changes, and its new values */
 
 /**
  * @param {{start: number, end: number, bytes: number}[]} spans

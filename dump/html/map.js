@@ -135,7 +135,7 @@ class MemoryMap extends StepChart {
     pen.strokeRect(left + 0.5, top, width - 1, height);
     if (Math.min(this.y(this.bytes), top + height) - top < 20) return;
     pen.fillStyle = colour("muted");
-    const rest = `${size(arenaEnd - this.bytes)} more of the arena: scratch, or unused`;
+    const rest = `${size(arenaEnd - this.bytes)} more: the first run’s buffers, scratch, or unused`;
     pen.fillText(rest, left + 8, top + 11, width - 16);
   }
 
