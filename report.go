@@ -38,7 +38,9 @@ func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *target.Process, 
 		return nil, nil, err
 	}
 	r.Options = c.usedOptions(s)
-	r.FileBytes = new(c.model.bytes)
+	if c.model.graph != nil { // the size of a list says nothing of its model's
+		r.FileBytes = new(c.model.bytes)
+	}
 	request := target.Request{Binding: s.binding, Report: r, Quick: quick, Before: s.before}
 	serve := func() (*target.Process, error) { return report.Serve(context.Background(), s.program, request) }
 	process, err := using(c.model, serve)

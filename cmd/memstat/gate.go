@@ -33,6 +33,9 @@ func (g *gates) check(r *stats.Report) error {
 	if g.ram != nil && r.RAM == nil {
 		return fmt.Errorf("there is no RAM for --ram to gate on: %w", errSaveAgain)
 	}
+	if g.flash != nil && r.Format == string(graph.Lifetimes) {
+		return errors.New("a lifetime list has no model file for --flash to gate on")
+	}
 	if g.flash != nil && r.FileBytes == nil {
 		return fmt.Errorf("there is no file size for --flash to gate on: %w", errSaveAgain)
 	}

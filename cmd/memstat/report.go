@@ -52,6 +52,9 @@ func (a *app) report(ctx context.Context, s *session, g *gates) error {
 	if err != nil {
 		return err
 	}
+	if err := g.check(r); err != nil {
+		return err
+	}
 	r.Level = a.level
 	forPeople := slices.Contains([]string{"table", "markdown", "html"}, a.format.Name) && !a.dumpReplace
 	if forPeople || a.format.Name == "json" {
