@@ -29,16 +29,15 @@ var rules = map[string]rule{
 
 	// Each is one loop that reads element i and then writes element i, in the file of its name under reference/
 	// or reference/integer_ops/. Those that broadcast do so through RunBinaryOp in reference/broadcast_loop.h.
-	"ADD": elementwise, "SUB": elementwise, "MUL": elementwise, "DIV": elementwise, "PRELU": elementwise,
-	"LEAKY_RELU": elementwise, "HARD_SWISH": elementwise, "LOGISTIC": elementwise, "TANH": elementwise,
-	"ELU": elementwise, "EXP": elementwise, "NEG": elementwise, "FLOOR": elementwise, "CEIL": elementwise,
-	"ROUND": elementwise, "QUANTIZE": elementwise, "DEQUANTIZE": elementwise,
+	"ADD": twoInputs, "SUB": twoInputs, "MUL": twoInputs, "DIV": twoInputs, "PRELU": twoInputs,
+	"LEAKY_RELU": unary, "HARD_SWISH": unary, "LOGISTIC": unary, "TANH": unary, "ELU": unary, "EXP": unary,
+	"NEG": unary, "FLOOR": unary, "CEIL": unary, "ROUND": unary, "QUANTIZE": unary, "DEQUANTIZE": unary,
 	// The same, in reference/maximum_minimum.h and reference/binary_function.h.
-	"MAXIMUM": elementwise, "MINIMUM": elementwise,
-	"SQUARED_DIFFERENCE": elementwise, "FLOOR_DIV": elementwise, "FLOOR_MOD": elementwise,
+	"MAXIMUM": twoInputs, "MINIMUM": twoInputs,
+	"SQUARED_DIFFERENCE": twoInputs, "FLOOR_DIV": twoInputs, "FLOOR_MOD": twoInputs,
 	// The same, in micro/kernels/activations_common.cc, activations.h and elementwise.cc.
-	"RELU": elementwise, "RELU6": elementwise, "ABS": elementwise, "SIN": elementwise, "COS": elementwise,
-	"LOG": elementwise, "SQRT": elementwise, "RSQRT": elementwise, "SQUARE": elementwise,
+	"RELU": unary, "RELU6": unary, "ABS": unary, "SIN": unary, "COS": unary,
+	"LOG": unary, "SQRT": unary, "RSQRT": unary, "SQUARE": unary,
 
 	// The outer loops are over batch, out_y and out_x in reference/conv.h, depthwiseconv_float.h and pooling.h,
 	// and in reference/integer_ops/conv.h, depthwise_conv.h and pooling.h.

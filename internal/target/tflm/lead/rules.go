@@ -11,8 +11,19 @@ func view(_ *graph.Node, position int, x, y tensor) (Permit, bool) {
 	return Permit{InPlace: true}, position == 0 && x.bytes() == y.bytes()
 }
 
+func unary(_ *graph.Node, position int, x, y tensor) (Permit, bool) {
+	permit, ok := elementwise(x, y)
+	return permit, ok && position == 0
+}
+
+func twoInputs(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+	permit, ok := elementwise(x, y)
+	bothStored := stored(n.Input(0)).bytes() > 0 && stored(n.Input(1)).bytes() > 0
+	return permit, ok && position < 2 && bothStored
+}
+
 // elementwise allows any input that is not broadcast. An output of wider elements gains on its input all the way.
-func elementwise(_ *graph.Node, _ int, x, y tensor) (Permit, bool) {
+func elementwise(x, y tensor) (Permit, bool) {
 	withoutLeadingOnes := func(shape []int64) []int64 {
 		for len(shape) > 0 && shape[0] == 1 {
 			shape = shape[1:]
