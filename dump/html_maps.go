@@ -52,7 +52,7 @@ func mapsOf(r *stats.Report) *memoryMaps {
 		m.say("Each pool is planned by itself. The maps lay them end to end, from the bottom: %s.", listBands(m.Bands))
 	}
 	if slices.ContainsFunc(r.Regions, func(region stats.Region) bool { return len(region.Tensors) > 1 }) {
-		m.say("A notch marks a further tensor in the same bytes: a view, or a result that is written in place.")
+		m.say("A notch marks a further tensor in the same bytes: a view, a result written in place, or a reuse.")
 	}
 	if r.Activations.Overlapped {
 		m.say("Hatched bytes belong to two regions at once, on purpose: " +
