@@ -14,10 +14,11 @@ import (
 
 // inCorpus gives the folder of each real model that the manual names.
 var inCorpus = map[string]string{
-	"bert_base.onnx":           "onnx/",
-	"full_mobilenet_v2.pte":    "executorch/",
-	"vww_96_int8.tflite":       "tflite/",
-	"llama_135m_gqa_int4.onnx": "onnx/",
+	"bert_base.onnx":              "onnx/",
+	"efficientnet_b0_dynamo.onnx": "onnx/",
+	"full_mobilenet_v2.pte":       "executorch/",
+	"vww_96_int8.tflite":          "tflite/",
+	"llama_135m_gqa_int4.onnx":    "onnx/",
 }
 
 func readManual(t *testing.T, page string) string {

@@ -96,9 +96,10 @@ func (s *session) leadWithTuning(ctx context.Context, r *stats.Report) error {
 		statement, _, _ := strings.Cut(line, "  # ")
 		code = append(code, statement)
 	}
-	sentence := fmt.Sprintf("With %s the RAM falls by %s, to %s. That is %s; memstat tune gives its cost.",
-		strings.Join(settings, " "), bytesize.Percent(best.SavedBytes, r.RAM.Bytes), bytesize.Format(best.RAM.Bytes),
-		strings.Join(code, " and "))
+	const format = "With %s the RAM falls by %s, to %s. In Python, that is %s. See memstat tune for what it costs."
+	share := bytesize.Percent(best.SavedBytes, r.RAM.Bytes)
+	lowered := bytesize.Format(best.RAM.Bytes)
+	sentence := fmt.Sprintf(format, strings.Join(settings, " "), share, lowered, strings.Join(code, " and "))
 	r.Advice = slices.Insert(r.Advice, 0, sentence)
 	return nil
 }

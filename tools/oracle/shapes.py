@@ -1,4 +1,4 @@
-"""Compare every tensor that memstat infers with a real run. See docs/accuracy.md.
+"""Compare every tensor that memstat infers with a real run. See docs/targets/plain.md.
 
 Usage: shapes.py DIR [NAME...]
 
