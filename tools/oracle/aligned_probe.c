@@ -14,7 +14,8 @@ long probe_sizes[CAPACITY];
 void *aligned_alloc(size_t alignment, size_t size) {
   if (alignment >= TENSOR_ALIGNMENT) {
     long at = __atomic_fetch_add(&probe_count, 1, __ATOMIC_RELAXED);
-    if (at < CAPACITY) probe_sizes[at] = size;
+    if (at < CAPACITY)
+      probe_sizes[at] = size;
   }
   return __libc_memalign(alignment, size);
 }

@@ -107,8 +107,8 @@ void set_input(Method& method, size_t index, int call, std::mt19937& random) {
   auto* sizes = new std::vector<SizesType>(info->sizes().begin(), info->sizes().end());
   auto* order = new std::vector<DimOrderType>(info->dim_order().begin(), info->dim_order().end());
   auto* strides = new std::vector<StridesType>(sizes->size());
-  const bool dynamic = method.get_input(index).toTensor().unsafeGetTensorImpl()->shape_dynamism() !=
-      TensorShapeDynamism::STATIC;
+  const bool dynamic =
+      method.get_input(index).toTensor().unsafeGetTensorImpl()->shape_dynamism() != TensorShapeDynamism::STATIC;
   if (dynamic && sizes->size() > 1) {
     (*sizes)[1] /= call + 1;
   }

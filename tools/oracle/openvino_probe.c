@@ -17,12 +17,7 @@
 extern void *__libc_memalign(size_t alignment, size_t size);
 extern void __libc_free(void *address);
 
-enum {
-  CACHE_LINE = 64,
-  SLOT_BITS = 20,
-  SLOTS = 1 << SLOT_BITS,
-  MAX_FREED = 1 << 16
-};
+enum { CACHE_LINE = 64, SLOT_BITS = 20, SLOTS = 1 << SLOT_BITS, MAX_FREED = 1 << 16 };
 
 // The blocks that are held, in an open-addressed table. A slot that was emptied
 // holds a tombstone.
@@ -48,8 +43,7 @@ static void lock(void) {
 }
 static void unlock(void) { __atomic_clear(&busy, __ATOMIC_RELEASE); }
 static size_t first_slot(void *address) {
-  return (uintptr_t)address / CACHE_LINE * 0x9E3779B97F4A7C15u >>
-         (64 - SLOT_BITS);
+  return (uintptr_t)address / CACHE_LINE * 0x9E3779B97F4A7C15u >> (64 - SLOT_BITS);
 }
 
 static struct block *find(void *address) {
