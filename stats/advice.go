@@ -7,7 +7,7 @@ import (
 )
 
 // advisers each give a sentence about a report that has a peak, or nothing.
-var advisers = []func(*Report) string{advisePlanner, advisePeak, adviseKVCache, adviseWeights}
+var advisers = []func(*Report) string{adviseKVCache, advisePlanner, advisePeak, adviseWeights}
 
 func (r *Report) advise() (advice []string) {
 	for _, adviser := range advisers {

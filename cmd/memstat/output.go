@@ -40,11 +40,16 @@ func (a *app) chooseFormat(allowed []string) error {
 	if a.path == "-" {
 		a.path = ""
 	}
-	formats := slices.DeleteFunc(dump.Formats(), func(f dump.Format) bool { return !slices.Contains(allowed, f.Name) })
-	i := slices.IndexFunc(formats, func(f dump.Format) bool {
+	isAsked := func(f dump.Format) bool {
 		return f.Name == a.formatName || a.formatName == "" && strings.EqualFold(f.Extension, filepath.Ext(a.path))
-	})
-	if a.format = formats[max(i, 0)]; a.format.Name == "pprof" && a.path == "" && a.stdoutIsTerminal {
+	}
+	formats := slices.DeleteFunc(dump.Formats(), func(f dump.Format) bool { return !slices.Contains(allowed, f.Name) })
+	i := slices.IndexFunc(formats, isAsked)
+	if i < 0 && a.path != "" && slices.ContainsFunc(dump.Formats(), isAsked) {
+		a.warn("%s will hold a table of text, as this command writes only %s", a.path, strings.Join(allowed, ", "))
+	}
+	a.format = formats[max(i, 0)]
+	if a.format.Name == "pprof" && a.path == "" && a.stdoutIsTerminal {
 		return errors.New("the pprof format is binary: add -o FILE.pprof")
 	}
 	return nil

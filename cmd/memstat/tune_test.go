@@ -73,3 +73,11 @@ func BenchmarkTune(b *testing.B) {
 		result[stats.Tuning](b, args...)
 	}
 }
+
+func TestAnExtensionThatTuneLacksIsPointedOut(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "options.html")
+	status, _, stderr := execute(t.Context(), "tune", example, "--dim=batch=1", "-o", path)
+	if status != exitOK || !strings.Contains(stderr, "will hold a table of text") {
+		t.Errorf("status %d, and on standard error: %s", status, stderr)
+	}
+}

@@ -92,7 +92,8 @@ func (p *program) ram(planned int64, instances int) stats.RAM {
 func (p *program) advise(r *stats.Report) (advice []string) {
 	a := r.Activations
 	if a.BestBytes < a.RuntimeBytes {
-		advice = append(advice, "Write the best plan into a copy, with no new export: "+p.PlanCommand(r, ".pte"))
+		sentence := fmt.Sprintf("With new offsets alone, a copy would plan %s: ", bytesize.Format(a.BestBytes))
+		advice = append(advice, sentence+p.PlanCommand(r, ".pte"))
 	}
 	var inPlace int64
 	for _, shown := range p.layouts {
