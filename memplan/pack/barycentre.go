@@ -50,10 +50,10 @@ const (
 
 // byBarycentres makes runs of sweeps until the meter runs out or they prove hopeless. It returns
 // the plan that has the lowest [problem.meanTop], which may be the rival. No item may be fixed.
-func (p *problem) byBarycentres(events []event, rival []int64, m *meter) []int64 {
+func (p *problem) byBarycentres(events []event, rival []int64, seed uint64, m *meter) []int64 {
 	best := rival
 	least := p.meanTop(rival)
-	rng := rand.New(rand.NewPCG(2, 2))
+	rng := rand.New(rand.NewPCG(2, 2+seed))
 	for {
 		b := newBarycentreSweep(p, events, rng, m)
 		leastOfRun := math.Inf(1)

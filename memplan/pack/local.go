@@ -24,7 +24,8 @@ type localSearch struct {
 	ceiling   int64
 	penalties []float32 // for each item, how hard it has been to place
 
-	share float64 // how much of the way down to the goal the next ceiling goes
+	failures int     // steps in a row that were given up
+	share    float64 // how much of the way down to the goal the next ceiling goes
 }
 
 // These were tuned on crowded lists: judge a change by BenchmarkCrowded.
@@ -42,10 +43,10 @@ const (
 	runToSetUp = 10
 )
 
-func newLocalSearch(p *problem, offsets []int64, threads int) *localSearch {
+func newLocalSearch(p *problem, offsets []int64, seed uint64, threads int) *localSearch {
 	return &localSearch{
 		problem:     p,
-		rng:         rand.New(rand.NewPCG(1, 1)),
+		rng:         rand.New(rand.NewPCG(1, 1+seed)),
 		threads:     threads,
 		windowCount: p.windowCount(),
 		complete:    offsets,
@@ -79,12 +80,14 @@ func (l *localSearch) lower(goal int64, m *meter, patience int64) bool {
 	for start := m.work; slices.Contains(l.partial, unplaced); rounds++ {
 		if !m.spend(0) || m.work-start > patience {
 			l.share /= 2
+			l.failures++
 			return false
 		}
 		l.round(m)
 	}
 	order := sortedBy(indices(len(l.items)), func(i int32) int64 { return l.partial[i] })
 	l.complete = l.dropped(order, m)
+	l.failures = 0
 	if rounds <= 1 {
 		l.share = min(2*l.share, mostShare)
 	} else {

@@ -19,9 +19,9 @@ func FuzzLocalSearch(f *testing.F) {
 		m := &meter{ctx: t.Context(), limit: 200_000}
 		if len(p.fixed) == 0 {
 			events := p.events(func(i int32) Region { return regions[p.origin[i]] })
-			offsets = p.byBarycentres(events, offsets, &meter{ctx: t.Context(), limit: 20_000})
+			offsets = p.byBarycentres(events, offsets, 0, &meter{ctx: t.Context(), limit: 20_000})
 		}
-		local := newLocalSearch(p, offsets, 1)
+		local := newLocalSearch(p, offsets, 0, 1)
 		for stepped := true; stepped; {
 			plan := p.plan(regions, local.complete)
 			if err := Verify(regions, plan.Offsets, plan.Size); err != nil {

@@ -2,6 +2,7 @@ package pack
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"sync"
 )
@@ -17,6 +18,9 @@ type schedule struct {
 	best   incumbent
 	number int            // of the next attempt
 	locals []*localSearch // for each part; nil until it has had a turn
+
+	restarts  int   // of local searches
+	restartAt int64 // the work done before the last
 }
 
 // These were tuned on crowded lists and on graphs: judge a change by BenchmarkCrowded and BenchmarkAblation.
@@ -32,8 +36,10 @@ const (
 	// mostLocalCells limits a part's lifetimes together, in sections, and so the local search to about 100 MB.
 	mostLocalCells = 4_000_000
 
-	// The local search may spend on one step as much as all the work so far, and at least leastPatience.
+	// The local search may spend on one step as much as all since it started, and at least leastPatience.
 	leastPatience = 100_000_000
+	// After so many failed steps in a row, it starts again from another plan.
+	mostFailures = 2
 	// The attempts' turn is a multiple of that patience. Unless the part is crowded, they also start a second ahead.
 	usualAttemptShare   = 2
 	crowdedAttemptShare = 0.1
@@ -67,7 +73,8 @@ func (s *schedule) run() {
 	}
 	// The local search goes on for as long as it gains, and then the attempts have a turn.
 	for s.goOn() {
-		patience := max(leastPatience, s.work)
+		s.reviewLocalSearch()
+		patience := max(leastPatience, s.work-s.restartAt)
 		s.lowerLocally(patience)
 		share := float64(usualAttemptShare)
 		if crowded && s.goOn() && s.suitsLocalSearch(s.highestPart()) {
@@ -131,13 +138,31 @@ func (s *schedule) suitsLocalSearch(k int) bool {
 	return fits && s.excess(k) > leastLocalExcess && s.uses(useLocalSearch)
 }
 
+// reviewLocalSearch decides where the local search of the highest part goes on from, after a failed step.
+// Its long-lived items hardly move, so where they lie badly, only a new start helps.
+func (s *schedule) reviewLocalSearch() {
+	k := s.highestPart()
+	local := s.locals[k]
+	if local == nil {
+		return
+	}
+	p, best := s.parts[k], s.best.plans[k]
+	behind := best.top < p.base+p.top(local.complete)
+	switch {
+	case local.failures >= mostFailures, behind && s.restarts > 0:
+		s.restarts++
+		s.restartAt = s.work
+		rng := rand.New(rand.NewPCG(uint64(s.restarts), 4))
+		if start := p.greedy(p.greedyOrder(len(firstRules), rng), &s.meter); start != nil {
+			s.locals[k] = s.startLocalSearch(k, start)
+		}
+	case behind:
+		local.complete = best.offsets // the attempts have done better
+	}
+}
+
 // lowerLocally makes steps of the local search on whichever part is highest, until one fails or does not suit.
 func (s *schedule) lowerLocally(patience int64) {
-	for k, local := range s.locals {
-		if plan := s.best.plans[k]; local != nil && plan.top < s.parts[k].base+local.top(local.complete) {
-			local.complete = plan.offsets // the attempts have done better
-		}
-	}
 	for stepped := true; stepped && s.goOn(); {
 		k := s.highestPart()
 		if !s.suitsLocalSearch(k) {
@@ -145,7 +170,7 @@ func (s *schedule) lowerLocally(patience int64) {
 		}
 		p := s.parts[k]
 		if s.locals[k] == nil {
-			s.locals[k] = newLocalSearch(p.problem, s.startFor(k), s.threads)
+			s.locals[k] = s.startLocalSearch(k, s.best.plans[k].offsets)
 		} else {
 			stepped = s.locals[k].lower(s.goal()-p.base, &s.meter, patience)
 		}
@@ -158,20 +183,17 @@ func (s *schedule) lowerLocally(patience int64) {
 	}
 }
 
-// startFor returns the plan from which the local search starts on part k: the
-// best so far, or one by barycentres if that is lower on average.
-func (s *schedule) startFor(k int) []int64 {
+// startLocalSearch starts on part k from a plan, or from one by barycentres if that is lower on average.
+func (s *schedule) startLocalSearch(k int, start []int64) *localSearch {
 	p := s.parts[k]
-	start := s.best.plans[k].offsets
-	if len(p.fixed) > 0 || !s.uses(useBarycentres) {
-		return start
+	if len(p.fixed) == 0 && s.uses(useBarycentres) {
+		events := p.events(func(i int32) Region { return s.regions[s.origin[p.origin[i]]] })
+		work := sweepWork*int64(len(p.items))/int64(len(s.origin)) + sweepWorkPerCell*p.cells()
+		m := meter{ctx: s.ctx, limit: min(work, (s.limit-s.work)/2)}
+		start = p.byBarycentres(events, start, uint64(s.restarts), &m)
+		s.work += m.work
 	}
-	events := p.events(func(i int32) Region { return s.regions[s.origin[p.origin[i]]] })
-	work := sweepWork*int64(len(p.items))/int64(len(s.origin)) + sweepWorkPerCell*p.cells()
-	m := meter{ctx: s.ctx, limit: min(work, (s.limit-s.work)/2)}
-	start = p.byBarycentres(events, start, &m)
-	s.work += m.work
-	return start
+	return newLocalSearch(p.problem, start, uint64(s.restarts), s.threads)
 }
 
 const noLastAttempt = 1<<31 - 1
