@@ -99,7 +99,7 @@ func TestRunMatchesOnnxRuntime(t *testing.T) {
 	}
 }
 
-var everyDryRun = flag.Bool("dry-all", false, "rehearse every recorded run whose activations fit in 2 GiB, also static and reordered")
+var everyDryRun = flag.Bool("dry-all", false, "make a dry run of every recorded run that fits in 2 GiB")
 
 func TestDryRunsFindThePlansSound(t *testing.T) {
 	limit, variants := int64(256<<20), 1
