@@ -49,7 +49,7 @@ func decode(text []byte) []byte {
 // It does not run the preprocessor, and so reads both sides of an #if.
 func Read(source []byte, isModel func(data []byte) bool) ([]Array, error) {
 	if len(source) > maxSource {
-		return nil, fmt.Errorf("C source is read up to %d MiB; give the model as a .tflite file", maxSource>>20)
+		return nil, fmt.Errorf("the source is over %d MiB, which is the limit; give the model as a .tflite file", maxSource>>20)
 	}
 	r := &reader{scanner: scanner{source: decode(source)}, isModel: isModel, constants: map[string]int64{}}
 	if err := r.read(); err != nil {

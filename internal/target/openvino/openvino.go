@@ -52,6 +52,9 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	if u.Compiled && p.Precision != graph.Undefined {
 		return nil, errors.New("an execution graph has its precision already; open the model itself to try another")
 	}
+	if u.FromONNX {
+		p.Rejected = rejection(p.Graph)
+	}
 	p.Measure(u.Unit, func(trial *target.Program) { makeRegions(trial, u) })
 	if err := u.Run(ctx); err != nil {
 		return nil, err
