@@ -51,6 +51,10 @@ func (c *Compiled) PlanFile(ctx context.Context, o FileOptions) (*FilePlan, erro
 		return nil, errors.New("a plan inside a model must be for the tensors as the file has them; " +
 			"give no shapes and share no cache, or write a CSV file")
 	}
+	if o.RAM != nil && c.options.Streams > 1 {
+		return nil, fmt.Errorf("a copy's RAM is that of one stream; plan it for one, within the RAM divided by %d",
+			c.options.Streams)
+	}
 	options := target.PlanOptions{Options: o.Options, InPlace: o.InPlace || o.Overlap, Overlap: o.Overlap, RAM: o.RAM}
 	options.Original = c.model.file.Reader(c.model.data)
 	planned, err := using(c.model, func() (*target.PlannedFile, error) {

@@ -94,3 +94,18 @@ func TestRAMGateIsOnTheArenaThatBoots(t *testing.T) {
 		}
 	}
 }
+
+func TestPlanWritesACopyOnlyWithinTheRAM(t *testing.T) {
+	for flags, want := range map[string]int{
+		"--ram=6KiB":                        exitNo,
+		"--ram=6KiB --in-place":             exitOK,
+		"--ram=6KiB --in-place --streams=2": exitBadInput,
+	} {
+		inFolderWithRectifier(t, tt.Float32)
+		status, _, stderr := execute(t.Context(), strings.Fields("plan model.tflite -o copy.tflite "+flags)...)
+		_, err := os.Stat("copy.tflite")
+		if status != want || (err == nil) != (want == exitOK) {
+			t.Errorf("%s: status %d, want %d; file error %v; message %q", flags, status, want, err, stderr)
+		}
+	}
+}

@@ -144,9 +144,10 @@ func (e *Engine) executableFor(r Request) (*executable, error) {
 	return x, nil
 }
 
-// partsOf returns the nodes that kernels compute for n.
+// partsOf returns the nodes that kernels compute for n. A view stands for itself,
+// since the kernel of the node that it replaced may not expect its output to be its input.
 func partsOf(n *graph.Node) (parts []*graph.Node) {
-	if len(n.Parts) == 0 {
+	if len(n.Parts) == 0 || ops.Lookup(n.Op).Storage == ops.View {
 		return []*graph.Node{n}
 	}
 	for _, part := range n.Parts {

@@ -141,6 +141,7 @@ func FuzzPassesKeepResults(f *testing.F) {
 	for seed := range uint64(150) {
 		f.Add(seed)
 	}
+	f.Add(uint64(418))  // two transpositions that cancel make an output
 	f.Add(uint64(1912)) // sorting a body changes the order of its owner's reads
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		c := &composer{Rand: rand.New(rand.NewPCG(seed, 0)), bodies: seed%4 == 0}
