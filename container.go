@@ -59,10 +59,10 @@ func (m *Model) readContained(models []contained) error {
 	if err != nil {
 		return err
 	}
-	if m.data, err = chosen.load(); err != nil {
+	if *m.data, err = chosen.load(); err != nil {
 		return err
 	}
-	if m.graph, err = tflite.ReadEntry(m.data, signature); err != nil {
+	if m.graph, err = tflite.ReadEntry(*m.data, signature); err != nil {
 		return fmt.Errorf("%q: %w", chosen.name, err)
 	}
 	m.graph.Notes = append(m.graph.Notes, chosen.notes...)

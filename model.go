@@ -25,7 +25,7 @@ type Model struct {
 	entry string // as the caller named it
 	inner string // what is left of that to name within the file
 	file  *source.File
-	data  []byte          // of the model itself, which may be a part of the file
+	data  *[]byte         // of the model itself, which may be a part of the file; a pointer keeps Model comparable
 	bytes int64           // of all its files
 	graph *graph.Model    // nil for a lifetime list
 	list  *lifetimes.List // nil for a model
@@ -71,7 +71,7 @@ func (m *Model) header() stats.Header {
 
 // measureFiles finds the size of the model's files together. For those that are missing it counts the weights in them.
 func (m *Model) measureFiles() {
-	m.bytes = int64(len(m.data))
+	m.bytes = int64(len(*m.data))
 	if m.graph == nil || len(m.graph.Files) == 0 {
 		return
 	}

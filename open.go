@@ -101,7 +101,7 @@ func FromGraph(g *built.Graph) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{file: &source.File{Data: data}, data: data}
+	m := &Model{file: &source.File{Data: data}, data: &data}
 	m.graph, err = onnx.Read(data, "")
 	if err != nil {
 		return nil, err
@@ -113,7 +113,7 @@ func FromGraph(g *built.Graph) (*Model, error) {
 
 // load reads the model from its file, which it closes on failure.
 func (m *Model) load() (*Model, error) {
-	m.data = m.file.Data
+	m.data = new(m.file.Data)
 	if err := m.file.Use(m.read); err != nil {
 		return nil, errors.Join(err, m.file.Close())
 	}
@@ -122,10 +122,10 @@ func (m *Model) load() (*Model, error) {
 }
 
 func (m *Model) read() error {
-	if err := source.Impostor(m.data); err != nil {
+	if err := source.Impostor(*m.data); err != nil {
 		return err
 	}
-	at := slices.IndexFunc(readers, func(r reader) bool { return r.sniff(m.data) })
+	at := slices.IndexFunc(readers, func(r reader) bool { return r.sniff(*m.data) })
 	if at < 0 { // the reader that the name points to can say what is wrong
 		extension := strings.ToLower(filepath.Ext(m.path))
 		at = slices.IndexFunc(readers, func(r reader) bool { return slices.Contains(r.extensions, extension) })
@@ -133,7 +133,7 @@ func (m *Model) read() error {
 	if at < 0 {
 		return ErrNotModel
 	}
-	if err := readers[at].read(m, m.data); err != nil {
+	if err := readers[at].read(m, *m.data); err != nil {
 		return err
 	}
 	if format := m.format(); m.inner != "" && format != graph.TFLite && format != graph.PTE {

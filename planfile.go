@@ -56,9 +56,9 @@ func (c *Compiled) PlanFile(ctx context.Context, o FileOptions) (*FilePlan, erro
 			c.options.Streams)
 	}
 	options := target.PlanOptions{Options: o.Options, InPlace: o.InPlace || o.Overlap, Overlap: o.Overlap, RAM: o.RAM}
-	options.Original = c.model.file.Reader(c.model.data)
+	options.Original = c.model.file.Reader(*c.model.data)
 	planned, err := using(c.model, func() (*target.PlannedFile, error) {
-		return planner.PlanFile(ctx, c.model.data, options)
+		return planner.PlanFile(ctx, *c.model.data, options)
 	})
 	if err != nil {
 		return nil, err
