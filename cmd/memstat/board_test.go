@@ -109,3 +109,21 @@ func TestPlanWritesACopyOnlyWithinTheRAM(t *testing.T) {
 		}
 	}
 }
+
+func TestNoTargetDropsAFixedOffset(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("list.csv", []byte("id,lower,upper,size,offset\na,0,4,64,1024\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"onnxruntime", "litert"} {
+		status, _, stderr := execute(t.Context(), "list.csv", "--target", name)
+		if status != exitBadInput || !strings.Contains(stderr, "fixed offsets") {
+			t.Errorf("%s: status %d: %s", name, status, stderr)
+		}
+	}
+	for _, name := range []string{"plain", "openvino", "tflm", "executorch"} {
+		if got := reportOf(t, "list.csv", "--target", name).Activations.RuntimeBytes; got != 1088 {
+			t.Errorf("%s: the arena is %d bytes, want 1088", name, got)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/memstat/memstat/debugcaps"
@@ -11,6 +12,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/kernel"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/memplan/lifetimes"
+	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 	"github.com/memstat/memstat/trace"
 )
@@ -104,6 +106,14 @@ func FromList(ctx context.Context, list *lifetimes.List, o Options) (*Program, e
 		}
 	}
 	return p, nil
+}
+
+// CheckUnfixed is [pack.Check] for a runtime's rule that cannot keep the fixed offsets of a lifetime list.
+func CheckUnfixed(regions []pack.Region) error {
+	if slices.ContainsFunc(regions, func(r pack.Region) bool { return r.Fixed }) {
+		return errors.New("this target's planner takes no fixed offsets; empty that column, or use the plain target")
+	}
+	return pack.Check(regions)
 }
 
 // Total is a Lowered whose RAM is the report's total, with no runtime around it.

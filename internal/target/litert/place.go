@@ -76,7 +76,7 @@ type span struct{ low, high int64 }
 
 // placeInOrder gives each region in turn the tightest gap among those placed that are alive with it.
 func placeInOrder(regions []pack.Region, compare func(a, b pack.Region) int) (pack.Plan, error) {
-	if err := pack.Check(regions); err != nil {
+	if err := target.CheckUnfixed(regions); err != nil {
 		return pack.Plan{}, err
 	}
 	plan := pack.Plan{Offsets: make([]int64, len(regions)), Bound: pack.LowerBound(regions).Bytes}

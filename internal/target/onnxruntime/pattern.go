@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -16,7 +17,7 @@ const alignment = 256
 // A buffer goes at the start of the smallest gap that holds it. If there is none, it goes directly after the
 // last live buffer, and the block grows.
 func memoryPattern(regions []pack.Region) (pack.Plan, error) {
-	if err := pack.Check(regions); err != nil {
+	if err := target.CheckUnfixed(regions); err != nil {
 		return pack.Plan{}, err
 	}
 	plan := pack.Plan{Offsets: make([]int64, len(regions)), Bound: pack.LowerBound(regions).Bytes}
