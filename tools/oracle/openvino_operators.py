@@ -35,7 +35,7 @@ def has_no_rule(core: ov.Core, domain: str, opset: int, name: str) -> bool:
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()])
     try:
         core.read_model(model.SerializeToString())
-    except Exception as error:  # the front end raises several types that share no other base
+    except RuntimeError as error:
         return re.search(rf"No conversion rule found for operations: \S*\b{name}\b", str(error)) is not None
     return False
 
