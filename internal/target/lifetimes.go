@@ -8,12 +8,12 @@ import (
 // RegionsAsWritten numbers the nodes in order, and makes every input and activation a region of its own.
 func (p *Program) RegionsAsWritten() {
 	p.Regions = make([]Region, 0, p.NumValues)
-	l := liveness{Program: p, region: make([]int, p.NumValues)}
+	l := liveness{NewBuilder(p, p.NumValues)}
 	for _, v := range p.Graph.Inputs {
 		l.touch(v, 0)
 	}
 	l.walk(p.Graph)
-	last := max(len(p.Steps)-1, 0)
+	last := max(l.Now(), 0)
 	for _, v := range p.Graph.Outputs {
 		l.touch(v, last)
 	}
@@ -33,24 +33,18 @@ func (p *Program) RegionsAsWritten() {
 }
 
 // liveness gives each value a region that spans the steps at which it is touched.
-type liveness struct {
-	*Program
-	region []int // by value ID, counted from 1
-}
+type liveness struct{ *Builder }
 
-func (l *liveness) touch(v *graph.Value, step int) {
+func (l liveness) touch(v *graph.Value, step int) {
 	if v == nil || v.Kind == graph.Constant || v.Kind == graph.Unused || v.Kind == graph.State && v.Producer == nil {
 		return
 	}
-	if l.region[v.ID] == 0 {
-		l.Regions = append(l.Regions, Region{Start: step, Size: v.Bytes(), Members: []Member{{Value: v}}})
-		l.region[v.ID] = len(l.Regions)
+	if !l.Touch(v, step) {
+		l.Add(RegionFor(v, step))
 	}
-	r := &l.Regions[l.region[v.ID]-1]
-	r.Start, r.End = min(r.Start, step), max(r.End, step+1)
 }
 
-func (l *liveness) span(values []*graph.Value, first, last int) {
+func (l liveness) span(values []*graph.Value, first, last int) {
 	for _, v := range values {
 		l.touch(v, first)
 		l.touch(v, last)
@@ -59,19 +53,18 @@ func (l *liveness) span(values []*graph.Value, first, last int) {
 
 // walk numbers the nodes in order. A node with bodies takes one step to enter, theirs,
 // and one to leave; what it reads and writes lives through them all.
-func (l *liveness) walk(g *graph.Graph) {
+func (l liveness) walk(g *graph.Graph) {
 	for _, n := range g.Nodes {
-		n.Entry = len(l.Steps)
-		l.Steps = append(l.Steps, n)
+		l.Enter(n)
 		for _, b := range n.Bodies {
 			if !b.Skipped {
 				l.span(b.Inputs, n.Entry, n.Entry)
 				l.walk(&b.Graph)
-				l.Steps = append(l.Steps, n)
-				l.span(b.Outputs, len(l.Steps)-1, len(l.Steps)-1)
+				end := l.Step(n)
+				l.span(b.Outputs, end, end)
 			}
 		}
-		n.Exit = len(l.Steps) - 1
+		l.Leave(n)
 		for _, b := range n.Bodies {
 			if !b.Skipped && n.Op != graph.If {
 				l.span(b.Inputs, n.Entry, n.Exit) // the next iteration's values are copied into them

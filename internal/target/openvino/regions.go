@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
@@ -14,12 +13,7 @@ import (
 
 // makeRegions numbers the steps as the plugin does, and makes a region of each cluster of values that share storage.
 func makeRegions(p *target.Program, u *transform.Unit) {
-	s := &scheduler{
-		Program: p,
-		unit:    u,
-		region:  make([]int, p.NumValues),
-		member:  make([]bool, p.NumValues),
-	}
+	s := &scheduler{Builder: target.NewBuilder(p, p.NumValues), unit: u, variables: map[*graph.Value]bool{}}
 	s.Regions = make([]target.Region, 0, len(p.Graph.Nodes)+len(p.Graph.Inputs))
 	s.number(p.Graph, 0)
 	slices.Sort(s.SyncPoints)
@@ -30,12 +24,11 @@ func makeRegions(p *target.Program, u *transform.Unit) {
 
 // A scheduler numbers the steps, and finds when each region is live.
 type scheduler struct {
-	*target.Program
-	unit   *transform.Unit
-	region []int         // by the ID of a cluster's base, counted from 1
-	member []bool        // by value ID
-	state  []*graph.Node // those that read or assign it
-	handed []handover    // of the model's outputs whose shapes are dynamic
+	*target.Builder
+	unit      *transform.Unit
+	variables map[*graph.Value]bool // those of a TFLite file that are counted
+	state     []*graph.Node         // those that read or assign it
+	handed    []handover            // of the model's outputs whose shapes are dynamic
 }
 
 // A handover is the step at which a value goes to the caller.
@@ -44,13 +37,8 @@ type handover struct {
 	step  int
 }
 
-// regionOf returns the region of a cluster's base, or nil if it has none yet.
-func (s *scheduler) regionOf(base *graph.Value) *target.Region {
-	if s.region[base.ID] == 0 {
-		return nil
-	}
-	return &s.Regions[s.region[base.ID]-1]
-}
+// regionOf returns the region of v's cluster, or nil if it has none yet.
+func (s *scheduler) regionOf(v *graph.Value) *target.Region { return s.RegionOf(s.unit.Place(v).Base) }
 
 // touch makes v's region live at a step, and returns it. Constants and variables have none, and get a dummy.
 func (s *scheduler) touch(v *graph.Value, step int) *target.Region {
@@ -60,25 +48,25 @@ func (s *scheduler) touch(v *graph.Value, step int) *target.Region {
 	place := s.unit.Place(v)
 	base := place.Base
 	if base.Kind == graph.State && base.Producer == nil { // a TFLite variable, which nodes update where it lies
-		if !s.member[base.ID] {
-			s.member[base.ID] = true
+		if !s.variables[base] {
+			s.variables[base] = true
 			s.State = s.State.Add(base.Bytes())
 		}
 		return &target.Region{}
 	}
-	if s.region[base.ID] == 0 {
-		s.Regions = append(s.Regions, target.Region{Start: step, Size: base.Bytes()})
-		s.region[base.ID] = len(s.Regions)
+
+	// Whichever value of a cluster comes first makes its region, at the size of the whole.
+	index, known := s.Index(base)
+	if !known {
+		index = s.Add(target.Region{Start: step, Size: base.Bytes()})
+		s.Reserve(index, base)
 	}
-	r := s.regionOf(base)
-	r.Start = min(r.Start, step)
-	r.End = max(r.End, step+1)
-	if !s.member[v.ID] {
-		s.member[v.ID] = true
-		r.Members = append(r.Members, target.Member{Value: v, Offset: place.Offset, Why: place.Why})
+	r := &s.Regions[index]
+	r.Cover(step)
+	if s.Join(index, target.Member{Value: v, Offset: place.Offset, Why: place.Why}) {
 		r.Dynamic = r.Dynamic || !v.Shape.Static()
-		if r.Dynamic && v.Bytes() != r.Size {
-			r.Size = dim.Max(r.Size, v.Bytes()) // two bounds on one size may differ
+		if r.Dynamic {
+			r.Grow(v.Bytes()) // two bounds on one size may differ
 		}
 	}
 	return r
@@ -92,12 +80,12 @@ func (s *scheduler) giveOutputsToRequest() {
 		appendedInPlace[pair.Present] = s.SharedKV
 	}
 	for _, h := range s.handed {
-		r := s.regionOf(s.unit.Place(h.value).Base)
+		r := s.regionOf(h.value)
 		switch {
 		case len(r.Members) == 1:
 			r.Unmanaged = true
 		case !appendedInPlace[h.value]:
-			s.Regions = append(s.Regions, target.Region{
+			s.Add(target.Region{
 				Name: h.value.Name + " (the request's copy)", Start: h.step, End: h.step + 1, Size: h.value.Bytes(),
 				Kind: memplan.Output, Dynamic: true, Unmanaged: true,
 			})
@@ -148,8 +136,8 @@ func withKind(was, also memplan.Kind) memplan.Kind {
 
 // name says which node a step stands for. A node that runs wins over one that only stands for a value.
 func (s *scheduler) name(step int, n *graph.Node) {
-	if step == len(s.Steps) {
-		s.Steps = append(s.Steps, n)
+	if step > s.Now() {
+		s.Step(n)
 	} else if n.Op != "" {
 		s.Steps[step] = n
 	}

@@ -86,7 +86,7 @@ func (s *scheduler) takeRegion(v *graph.Value) dim.Expr {
 	if v == nil {
 		return dim.Zero
 	}
-	r := s.regionOf(s.unit.Place(v).Base)
+	r := s.regionOf(v)
 	if r == nil || r.Kind != memplan.Variable || r.End == 0 {
 		return dim.Zero
 	}
@@ -142,5 +142,5 @@ func hold(r *target.Region, n *graph.Node, size dim.Expr) {
 		r.Start = n.Entry
 	}
 	r.End = n.Exit + 1
-	r.Size = dim.Max(r.Size, size)
+	r.Grow(size)
 }
