@@ -173,17 +173,16 @@ func (k Kind) String() string {
 
 // Value is a tensor.
 type Value struct {
-	ID        int    // dense within a clone, bodies included
-	Key       string // unique in the file: the name in ONNX, subgraph:index in TFLite, layer:port in IR
-	Name      string
-	Kind      Kind
-	Type      DType     // as declared, then as inferred
-	Declared  []Axis    // the shape the file states; nil if it states none, empty for a scalar
-	Shape     dim.Shape // set by inference; never changed in place
-	Producer  *Node
-	Weight    *Weight // the stored contents, if any
-	Scales    int     // how many quantisation scales the file attaches to it
-	ScaleAxis int     // along which they run
+	ID       int    // dense within a clone, bodies included
+	Key      string // unique in the file: the name in ONNX, subgraph:index in TFLite, layer:port in IR
+	Name     string
+	Kind     Kind
+	Type     DType     // as declared, then as inferred
+	Declared []Axis    // the shape the file states; nil if it states none, empty for a scalar
+	Shape    dim.Shape // set by inference; never changed in place
+	Producer *Node
+	Weight   *Weight // the stored contents, if any
+	Quantization
 
 	// Estimated is set by inference if the size rests on an assumption, such as the length of a string.
 	Estimated bool
@@ -191,6 +190,14 @@ type Value struct {
 	Sequence bool
 	// AsInput is what the file declares of an input for which this constant is only the default, or nil.
 	AsInput *Value
+}
+
+// Quantization is what a file says of the real numbers that a tensor's integers stand for.
+type Quantization struct {
+	Scales, ZeroPoints int     // how many of each it has: none, one, or one for each index of an axis
+	ScaleAxis          int     // that axis
+	Scale              float32 // the first
+	ZeroPoint          int64   // likewise
 }
 
 // Bytes returns the size of the value's contents.

@@ -14,13 +14,13 @@ var (
 	elementwise = as("Elementwise")
 	sameShape   = as("SameShape")
 	nhwc        = set("layout", "NHWC")
-	pooling     = all(nhwc, padding, numbers("strides", 2, 1), numbers("kernel_shape", 4, 3))
+	pooling     = all(nhwc, padding, numbers("strides", 2, 1), numbers("kernel_shape", 4, 3), activation(5))
 	reducing    = all(flag("keepdims", 0), set("noop_with_empty_axes", int64(1)))
 	paired      = set("paired", int64(1))
 	resizing    = all(inputs(0, gap, gap, 1), set("axes", []int64{1, 2}))
 	// The output shape comes first in the file, and last in the vocabulary.
 	transposing = inputs(2, 1, 3, 0)
-	steps3D     = all(numbers("strides", 1, 3, 2), numbers("dilations", 5, 7, 6))
+	steps3D     = all(numbers("strides", 1, 3, 2), numbers("dilations", 5, 7, 6), activation(4))
 )
 
 // sliding is what all convolutions share, given the order of the filter's axes.
@@ -28,107 +28,108 @@ func sliding(layout string) step { return all(nhwc, padding, set("kernel_layout"
 
 // builtins translates what has an equivalent. The rest keep the file's shapes.
 // Numbers are slots of the operator's options table, or indices of its inputs.
-var builtins = map[string]equivalent{
-	"CONV_2D":           as("Conv", sliding("OHWI"), numbers("strides", 2, 1), numbers("dilations", 5, 4)),
-	"DEPTHWISE_CONV_2D": as("Conv", sliding("IHWO"), numbers("strides", 2, 1), numbers("dilations", 6, 5)),
-	"CONV_3D":           as("Conv", sliding("HWIO"), steps3D),
-	"TRANSPOSE_CONV":    as("ConvTranspose", transposing, sliding("IHWO"), numbers("strides", 2, 1)),
-	"CONV_3D_TRANSPOSE": as("ConvTranspose", transposing, sliding("HWIO"), steps3D),
-	"AVERAGE_POOL_2D":   as("AveragePool", pooling),
-	"MAX_POOL_2D":       as("MaxPool", pooling),
-	"L2_POOL_2D":        as("LpPool", pooling),
-	"FULLY_CONNECTED":   as("Dense", flag("keepdims", 2)),
-	"BATCH_MATMUL":      as("MatMul", flag("transA", 0), flag("transB", 1)),
+var builtins = map[Op]equivalent{
+	Conv2D: as("Conv", sliding("OHWI"), numbers("strides", 2, 1), numbers("dilations", 5, 4), activation(3)),
+	DepthwiseConv2D: as("Conv", sliding("IHWO"), numbers("strides", 2, 1), numbers("dilations", 6, 5),
+		number("depth_multiplier", 3), activation(4)),
+	Conv3D:          as("Conv", sliding("HWIO"), steps3D),
+	TransposeConv:   as("ConvTranspose", transposing, sliding("IHWO"), numbers("strides", 2, 1), activation(3)),
+	Conv3DTranspose: as("ConvTranspose", transposing, sliding("HWIO"), steps3D),
+	AveragePool2D:   as("AveragePool", pooling),
+	MaxPool2D:       as("MaxPool", pooling),
+	L2Pool2D:        as("LpPool", pooling),
+	FullyConnected:  as("Dense", flag("keepdims", 2), activation(0)),
+	BatchMatMul:     as("MatMul", flag("transA", 0), flag("transB", 1)),
 
-	"SVDF":                         as("SVDF", number("rank", 0)),
-	"RNN":                          as("RecurrentLayer", directions(2, 4)),
-	"LSTM":                         as("RecurrentLayer", directions(8, 18), fullLSTM),
-	"UNIDIRECTIONAL_SEQUENCE_RNN":  as("RecurrentLayer", directions(2, 4), flag("time_major", 0)),
-	"UNIDIRECTIONAL_SEQUENCE_LSTM": as("RecurrentLayer", directions(8, 18), flag("time_major", 3)),
-	"BIDIRECTIONAL_SEQUENCE_RNN": as("RecurrentLayer", directions(2, 4, 6, 8),
+	SVDF:                       as("SVDF", number("rank", 0), activation(1)),
+	RNN:                        as("RecurrentLayer", directions(2, 4)),
+	LSTM:                       as("RecurrentLayer", directions(8, 18), fullLSTM),
+	UnidirectionalSequenceRNN:  as("RecurrentLayer", directions(2, 4), flag("time_major", 0)),
+	UnidirectionalSequenceLSTM: as("RecurrentLayer", directions(8, 18), flag("time_major", 3)),
+	BidirectionalSequenceRNN: as("RecurrentLayer", directions(2, 4, 6, 8),
 		flag("time_major", 0), flag("merge", 2)),
-	"BIDIRECTIONAL_SEQUENCE_LSTM": as("RecurrentLayer", directions(8, 35, 25, 37),
+	BidirectionalSequenceLSTM: as("RecurrentLayer", directions(8, 35, 25, 37),
 		flagOr("time_major", 4, 1), flag("merge", 3)),
 
-	"ADD": as("Add", unlessActivated), "SUB": as("Sub", unlessActivated), "MUL": as("Mul", unlessActivated),
-	"DIV": as("Div", unlessActivated), "ADD_N": as("Sum"), "MAXIMUM": as("Max"), "MINIMUM": as("Min"),
-	"POW": as("Pow"), "FLOOR_DIV": as("FloorDiv"), "FLOOR_MOD": as("Mod"), "ABS": as("Abs"), "NEG": as("Neg"),
-	"SIGN": as("Sign"), "CEIL": as("Ceil"), "FLOOR": as("Floor"), "ROUND": as("Round"), "EXP": as("Exp"),
-	"LOG": as("Log"), "SQRT": as("Sqrt"), "SIN": as("Sin"), "COS": as("Cos"), "TANH": as("Tanh"),
-	"LOGISTIC": as("Sigmoid"), "RELU": as("Relu"), "ELU": as("Elu"), "GELU": as("Gelu"),
-	"HARD_SWISH": as("HardSwish"), "RELU6": as("Clip", clip(0, 6)), "RELU_0_TO_1": as("Clip", clip(0, 1)),
-	"RELU_N1_TO_1": as("Clip", clip(-1, 1)), "LEAKY_RELU": as("LeakyRelu"), "PRELU": as("PRelu"),
-	"SOFTMAX": as("Softmax"), "LOG_SOFTMAX": as("LogSoftmax"), "EQUAL": as("Equal"),
-	"NOT_EQUAL": as("NotEqual"), "LESS": as("Less"), "LESS_EQUAL": as("LessOrEqual"), "GREATER": as("Greater"),
-	"GREATER_EQUAL": as("GreaterOrEqual"), "SELECT": as("Where", selectRows), "SELECT_V2": as("Where"),
-	"LOGICAL_AND": as("And"), "LOGICAL_OR": as("Or"), "LOGICAL_NOT": as("Not"), "BITWISE_XOR": as("BitwiseXor"),
-	"CAST": as("Cast", outputType("to")), "BITCAST": as("Reinterpret"),
+	Add: as("Add", unlessActivated), Sub: as("Sub", unlessActivated), Mul: as("Mul", unlessActivated),
+	Div: as("Div", unlessActivated), AddN: as("Sum"), Maximum: as("Max"), Minimum: as("Min"),
+	Pow: as("Pow"), FloorDiv: as("FloorDiv"), FloorMod: as("Mod"), Abs: as("Abs"), Neg: as("Neg"),
+	Sign: as("Sign"), Ceil: as("Ceil"), Floor: as("Floor"), Round: as("Round"), Exp: as("Exp"),
+	Log: as("Log"), Sqrt: as("Sqrt"), Sin: as("Sin"), Cos: as("Cos"), Tanh: as("Tanh"),
+	Logistic: as("Sigmoid"), Relu: as("Relu"), Elu: as("Elu"), Gelu: as("Gelu"),
+	HardSwish: as("HardSwish"), Relu6: as("Clip", clip(0, 6)), Relu0To1: as("Clip", clip(0, 1)),
+	ReluN1To1: as("Clip", clip(-1, 1)), LeakyRelu: as("LeakyRelu"), PRelu: as("PRelu"),
+	Softmax: as("Softmax"), LogSoftmax: as("LogSoftmax"), Equal: as("Equal"),
+	NotEqual: as("NotEqual"), Less: as("Less"), LessEqual: as("LessOrEqual"), Greater: as("Greater"),
+	GreaterEqual: as("GreaterOrEqual"), Select: as("Where", selectRows), SelectV2: as("Where"),
+	LogicalAnd: as("And"), LogicalOr: as("Or"), LogicalNot: as("Not"), BitwiseXor: as("BitwiseXor"),
+	Cast: as("Cast", outputType("to")), Bitcast: as("Reinterpret"),
 
-	"RSQRT": elementwise, "SQUARE": elementwise, "SQUARED_DIFFERENCE": elementwise, "ATAN2": elementwise,
-	"RIGHT_SHIFT": elementwise, "QUANTIZE": elementwise, "DEQUANTIZE": elementwise, "FAKE_QUANT": elementwise,
-	"BUCKETIZE": elementwise, "REAL": elementwise, "IMAG": elementwise, "COMPLEX_ABS": elementwise,
-	"ZEROS_LIKE": elementwise, "L2_NORMALIZATION": sameShape, "LOCAL_RESPONSE_NORMALIZATION": sameShape,
-	"REVERSE_V2": sameShape, "REVERSE_SEQUENCE": sameShape, "MATRIX_SET_DIAG": sameShape,
-	"DYNAMIC_UPDATE_SLICE": sameShape, "DENSIFY": sameShape,
-	"HASHTABLE_FIND": as("SameShape", inputs(1, 0, 2)),
+	Rsqrt: elementwise, Square: elementwise, SquaredDifference: elementwise, Atan2: elementwise,
+	RightShift: elementwise, Quantize: elementwise, Dequantize: elementwise, FakeQuant: elementwise,
+	Bucketize: elementwise, Real: elementwise, Imag: elementwise, ComplexAbs: elementwise,
+	ZerosLike: elementwise, L2Normalization: sameShape, LocalResponseNormalization: sameShape,
+	ReverseV2: sameShape, ReverseSequence: sameShape, MatrixSetDiag: sameShape,
+	DynamicUpdateSlice: sameShape, Densify: sameShape,
+	HashtableFind: as("SameShape", inputs(1, 0, 2)),
 
-	"MEAN": as("ReduceMean", reducing), "SUM": as("ReduceSum", reducing), "REDUCE_PROD": as("ReduceProd", reducing),
-	"REDUCE_MAX": as("ReduceMax", reducing), "REDUCE_ANY": as("ReduceMax", reducing),
-	"REDUCE_MIN": as("ReduceMin", reducing), "REDUCE_ALL": as("ReduceMin", reducing),
-	"ARG_MAX": as("ArgMax", set("keepdims", int64(0)), outputType("dtype")),
-	"ARG_MIN": as("ArgMin", set("keepdims", int64(0)), outputType("dtype")),
-	"CUMSUM":  as("CumSum", flag("exclusive", 0), flag("reverse", 1)),
-	"TOPK_V2": as("TopK"),
+	Mean: as("ReduceMean", reducing), Sum: as("ReduceSum", reducing), ReduceProd: as("ReduceProd", reducing),
+	ReduceMax: as("ReduceMax", reducing), ReduceAny: as("ReduceMax", reducing),
+	ReduceMin: as("ReduceMin", reducing), ReduceAll: as("ReduceMin", reducing),
+	ArgMax: as("ArgMax", set("keepdims", int64(0)), outputType("dtype")),
+	ArgMin: as("ArgMin", set("keepdims", int64(0)), outputType("dtype")),
+	CumSum: as("CumSum", flag("exclusive", 0), flag("reverse", 1)),
+	TopKV2: as("TopK"),
 
-	"SHAPE":          as("Shape", outputType("dtype")),
-	"RANK":           as("Rank"),
-	"RANGE":          as("Range"),
-	"BROADCAST_ARGS": as("BroadcastShapes"),
-	"RESHAPE":        as("Reshape", set("allowzero", int64(1)), newShape),
-	"SQUEEZE":        as("Squeeze", list("axes", 0)),
-	"EXPAND_DIMS":    as("Unsqueeze"),
-	"TRANSPOSE":      as("Transpose"),
-	"BROADCAST_TO":   as("Expand"),
-	"FILL":           as("Expand", inputs(1, 0)),
-	"TILE":           as("Tile"),
-	"CONCATENATION":  as("Concat", number("axis", 0), flag("fused_activation", 1)),
-	"PACK":           as("Stack", number("axis", 1)),
-	"UNPACK":         as("Unstack", number("axis", 1)),
-	"SPLIT":          as("Split", inputs(1, gap, 0)),
-	"SPLIT_V":        as("Split"),
-	"SLICE":          as("SliceBySize"),
-	"STRIDED_SLICE": as("StridedSlice", number("begin_mask", 0), number("end_mask", 1), number("ellipsis_mask", 2),
+	Shape:         as("Shape", outputType("dtype")),
+	Rank:          as("Rank"),
+	Range:         as("Range"),
+	BroadcastArgs: as("BroadcastShapes"),
+	Reshape:       as("Reshape", set("allowzero", int64(1)), newShape),
+	Squeeze:       as("Squeeze", list("axes", 0)),
+	ExpandDims:    as("Unsqueeze"),
+	Transpose:     as("Transpose"),
+	BroadcastTo:   as("Expand"),
+	Fill:          as("Expand", inputs(1, 0)),
+	Tile:          as("Tile"),
+	Concatenation: as("Concat", number("axis", 0), activation(1)),
+	Pack:          as("Stack", number("axis", 1)),
+	Unpack:        as("Unstack", number("axis", 1)),
+	Split:         as("Split", inputs(1, gap, 0)),
+	SplitV:        as("Split"),
+	Slice:         as("SliceBySize"),
+	StridedSlice: as("StridedSlice", number("begin_mask", 0), number("end_mask", 1), number("ellipsis_mask", 2),
 		number("new_axis_mask", 3), number("shrink_axis_mask", 4), flag("offset", 5)),
-	"PAD":              as("Pad", paired),
-	"PADV2":            as("Pad", paired),
-	"MIRROR_PAD":       as("Pad", paired, set("mode", "reflect")),
-	"GATHER":           as("Gather", number("axis", 0), number("batch_dims", 1)),
-	"EMBEDDING_LOOKUP": as("Gather", inputs(1, 0)),
-	"GATHER_ND":        as("GatherND"),
-	"ONE_HOT":          as("OneHot", number("axis", 0)),
-	"MATRIX_DIAG":      as("Diagonal"),
-	"RFFT2D":           as("RealFFT2D"),
+	Pad:             as("Pad", paired),
+	PadV2:           as("Pad", paired),
+	MirrorPad:       as("Pad", paired, set("mode", "reflect")),
+	Gather:          as("Gather", number("axis", 0), number("batch_dims", 1)),
+	EmbeddingLookup: as("Gather", inputs(1, 0)),
+	GatherND:        as("GatherND"),
+	OneHot:          as("OneHot", number("axis", 0)),
+	MatrixDiag:      as("Diagonal"),
+	RFFT2D:          as("RealFFT2D"),
 
-	"RESIZE_BILINEAR":         as("Resize", resizing, set("mode", "linear"), sampling(2, 3)),
-	"RESIZE_NEAREST_NEIGHBOR": as("Resize", resizing, sampling(0, 1)),
-	"DEPTH_TO_SPACE":          as("DepthToSpace", nhwc, number("blocksize", 0)),
-	"SPACE_TO_DEPTH":          as("SpaceToDepth", nhwc, number("blocksize", 0)),
-	"BATCH_TO_SPACE_ND":       as("BatchToSpace"),
-	"SPACE_TO_BATCH_ND":       as("SpaceToBatch"),
+	ResizeBilinear:        as("Resize", resizing, set("mode", "linear"), sampling(2, 3)),
+	ResizeNearestNeighbor: as("Resize", resizing, sampling(0, 1)),
+	DepthToSpace:          as("DepthToSpace", nhwc, number("blocksize", 0)),
+	SpaceToDepth:          as("SpaceToDepth", nhwc, number("blocksize", 0)),
+	BatchToSpaceND:        as("BatchToSpace"),
+	SpaceToBatchND:        as("SpaceToBatch"),
 
-	"SCATTER_ND":             as("GivenShape", inputs(2, 0, 1)),
-	"SPARSE_TO_DENSE":        as("GivenShape", inputs(1, 0, 2, 3)),
-	"RANDOM_UNIFORM":         as("RandomOfShape"),
-	"RANDOM_STANDARD_NORMAL": as("RandomOfShape"),
-	"MULTINOMIAL":            as("SampleClasses"),
-	"UNSORTED_SEGMENT_SUM":   as("SegmentReduce"), "UNSORTED_SEGMENT_PROD": as("SegmentReduce"),
-	"UNSORTED_SEGMENT_MAX": as("SegmentReduce"), "UNSORTED_SEGMENT_MIN": as("SegmentReduce"),
-	"WHERE":                  as("ArgWhere"),
-	"UNIQUE":                 as("Unique", inverseIndices),
-	"NON_MAX_SUPPRESSION_V4": as("PaddedNonMaxSuppression"),
-	"NON_MAX_SUPPRESSION_V5": as("PaddedNonMaxSuppression"),
+	ScatterND:            as("GivenShape", inputs(2, 0, 1)),
+	SparseToDense:        as("GivenShape", inputs(1, 0, 2, 3)),
+	RandomUniform:        as("RandomOfShape"),
+	RandomStandardNormal: as("RandomOfShape"),
+	Multinomial:          as("SampleClasses"),
+	UnsortedSegmentSum:   as("SegmentReduce"), UnsortedSegmentProd: as("SegmentReduce"),
+	UnsortedSegmentMax: as("SegmentReduce"), UnsortedSegmentMin: as("SegmentReduce"),
+	Where:               as("ArgWhere"),
+	Unique:              as("Unique", inverseIndices),
+	NonMaxSuppressionV4: as("PaddedNonMaxSuppression"),
+	NonMaxSuppressionV5: as("PaddedNonMaxSuppression"),
 
-	"VAR_HANDLE": as("", variableName),
+	VarHandle: as("", variableName),
 
 	"STABLEHLO_ABS": as("Abs"), "STABLEHLO_ADD": as("Add"), "STABLEHLO_SUBTRACT": as("Sub"),
 	"STABLEHLO_MULTIPLY": as("Mul"), "STABLEHLO_DIVIDE": as("Div"), "STABLEHLO_MAXIMUM": as("Max"),
@@ -143,21 +144,21 @@ var builtins = map[string]equivalent{
 
 // The operators with bodies read subgraphs, whose operators are looked up in builtins.
 func init() {
-	builtins["IF"] = as(graph.If, body(0, 1), body(1, 1))
-	builtins["WHILE"] = as(graph.While, body(0, 0), body(1, 0), carry)
-	builtins["STABLEHLO_WHILE"] = builtins["WHILE"]
-	builtins["CALL_ONCE"] = as(graph.Call, body(0, 0))
-	builtins["STABLEHLO_COMPOSITE"] = as(graph.Call, body(1, 0))
+	builtins[If] = as(graph.If, body(0, 1), body(1, 1))
+	builtins[While] = as(graph.While, body(0, 0), body(1, 0), carry)
+	builtins[StableHLOWhile] = builtins[While]
+	builtins[CallOnce] = as(graph.Call, body(0, 0))
+	builtins[StableHLOComposite] = as(graph.Call, body(1, 0))
 }
 
-var customs = map[string]equivalent{"TFLite_Detection_PostProcess": as("DetectionPostProcess")}
+var customs = map[Op]equivalent{DetectionPostProcess: as("DetectionPostProcess")}
 
 // Operators returns the operator that each builtin or custom one with a shape rule usually becomes.
 func Operators() map[string]graph.Op {
 	all := map[string]graph.Op{}
-	for _, table := range []map[string]equivalent{builtins, customs} {
+	for _, table := range []map[Op]equivalent{builtins, customs} {
 		for name, e := range table {
-			all[name] = e.op
+			all[string(name)] = e.op
 		}
 	}
 	return all

@@ -53,8 +53,8 @@ func TestSizesFromDataAreAskedFor(t *testing.T) {
 	pair := tt.Tensor{Type: tt.Int32, Shape: []int32{2}}
 	for name, file := range map[string][]byte{
 		"range": tt.File(tt.Graph(tensors{counter, number32(0), number32(1), list1},
-			tt.Op(Builtin("RANGE"), 1, 0, 2, 3))),
-		"fill": tt.File(tt.Graph(tensors{sizes, number32(0), list1}, tt.Op(Builtin("FILL"), 0, 1, 2))),
+			tt.Op(Range.Code(), 1, 0, 2, 3))),
+		"fill": tt.File(tt.Graph(tensors{sizes, number32(0), list1}, tt.Op(Fill.Code(), 0, 1, 2))),
 		"tile": tt.File(tt.Graph(tensors{sizes, tt.Ints(7), list1}, tt.Op(tt.Tile, 1, 0, 2))),
 		"a loop until the data says so": growingLoop(conditionOf(tensors{tt.Ints(0, 1), tt.Floats()},
 			tt.Op(tt.Mean, 1, 3, 4), tt.Op(tt.Less, 4, 4, 5))),

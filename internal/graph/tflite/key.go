@@ -30,11 +30,11 @@ func CompareKeys(a, b string) int {
 // Variable returns the name of the resource variable that a node makes a handle to, reads or assigns.
 // It is "" for any other node, and where the handle comes from outside the subgraph.
 func Variable(n *graph.Node) string {
-	usesHandle := n.Type == "READ_VARIABLE" || n.Type == "ASSIGN_VARIABLE"
+	usesHandle := View(n).Is(ReadVariable, AssignVariable)
 	if handle := n.Input(0); usesHandle && handle != nil && handle.Producer != nil {
 		n = handle.Producer
 	}
-	if n.Type != "VAR_HANDLE" {
+	if !View(n).Is(VarHandle) {
 		return ""
 	}
 	return graph.Attr(n, "variable", "")
@@ -44,11 +44,11 @@ func Variable(n *graph.Node) string {
 // Nor does decoding weights, but it may put them in memory that the next decoding uses again.
 func markTouches(n *graph.Node) {
 	switch name := Variable(n); {
-	case n.Type == "TFLM_DECODE":
+	case View(n).Is(Decode):
 		n.Attrs[graph.AttrTouches] = []string{}
 		n.Attrs[graph.AttrTransient] = int64(1)
 	case name == "":
-	case n.Type == "VAR_HANDLE":
+	case View(n).Is(VarHandle):
 		n.Attrs[graph.AttrTouches] = []string{}
 	default:
 		n.Attrs[graph.AttrTouches] = []string{"resource " + name}

@@ -2,7 +2,6 @@ package tflite
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -26,11 +25,11 @@ func opcodes(tables []flat.Table) []opcode {
 		if number >= 0 && number < int64(len(builtinNames)) {
 			c.name = builtinNames[number]
 		}
-		c.equivalent = builtins[c.name]
+		c.equivalent = builtins[Op(c.name)]
 		c.custom = c.name == "CUSTOM"
 		if c.custom {
 			c.name = cmp.Or(t.Text(codeCustom), c.name)
-			c.equivalent = customs[c.name]
+			c.equivalent = customs[Op(c.name)]
 		}
 	}
 	return codes
@@ -63,6 +62,3 @@ var builtinNames = strings.Fields(`
 	STABLEHLO_DYNAMIC_SLICE STABLEHLO_DYNAMIC_UPDATE_SLICE STABLEHLO_PAD STABLEHLO_IOTA STABLEHLO_DOT_GENERAL
 	STABLEHLO_REDUCE_WINDOW STABLEHLO_SORT STABLEHLO_WHILE STABLEHLO_GATHER STABLEHLO_TRANSPOSE DILATE
 	STABLEHLO_RNG_BIT_GENERATOR REDUCE_WINDOW STABLEHLO_COMPOSITE STABLEHLO_SHIFT_LEFT STABLEHLO_CBRT STABLEHLO_CASE`)
-
-// Builtin returns the schema's number for an operator, or -1 if it has none.
-func Builtin(name string) int32 { return int32(slices.Index(builtinNames, name)) }

@@ -117,7 +117,7 @@ func TestRules(t *testing.T) {
 
 func TestTableMatchesSchemaAndVocabulary(t *testing.T) {
 	for name, e := range builtins {
-		if !slices.Contains(builtinNames, name) {
+		if name.Code() < 0 {
 			t.Errorf("%s is no builtin operator", name)
 		}
 		if e.op != "" && ops.Lookup(e.op).Infer == nil {

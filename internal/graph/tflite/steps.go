@@ -51,6 +51,10 @@ func list(name string, slot int) step {
 	return func(t translation) { t.Attrs[name] = t.options.Ints(slot) }
 }
 
+const activationAttr = "fused_activation"
+
+func activation(slot int) step { return flag(activationAttr, slot) }
+
 // sampling says which pixels a resize reads.
 func sampling(alignCorners, halfPixel int) step {
 	return all(flag("align_corners", alignCorners), flag("half_pixel_centers", halfPixel))
@@ -91,7 +95,8 @@ func padding(t translation) {
 
 // unlessActivated keeps shape arithmetic from mistaking a sum with a fused ReLU for a plain one.
 func unlessActivated(t translation) {
-	if t.options.Byte(0) != 0 {
+	activation(0)(t)
+	if View(t.Node).Activation() != NoActivation {
 		t.Op = elementwise.op
 	}
 }

@@ -3,6 +3,7 @@ package tflite
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -105,11 +106,21 @@ func (s *scope) value(index int64, t flat.Table) *graph.Value {
 		v.Weight = nil // stored data is only its first contents
 	}
 	s.ranked = s.ranked || t.Byte(tensorHasRank) != 0
-	quantization := t.Table(tensorQuantization)
-	quantization.Count(quantZeroPoint, 8)
-	v.Scales = int(quantization.Count(quantScale, 4))
-	v.ScaleAxis = int(quantization.Int(quantAxis))
+	v.Quantization = quantization(t.Table(tensorQuantization))
 	return v
+}
+
+func quantization(t flat.Table) graph.Quantization {
+	scalesAt, scales := t.Vector(quantScale, 4)
+	zeroPointsAt, zeroPoints := t.Vector(quantZeroPoint, 8)
+	q := graph.Quantization{Scales: int(scales), ZeroPoints: int(zeroPoints), ScaleAxis: int(t.Int(quantAxis))}
+	if scales > 0 {
+		q.Scale = math.Float32frombits(uint32(t.Unsigned(scalesAt, 4)))
+	}
+	if zeroPoints > 0 {
+		q.ZeroPoint = t.Signed(zeroPointsAt, 8)
+	}
+	return q
 }
 
 func isFree(v *graph.Value) bool {
@@ -218,7 +229,6 @@ const (
 	CustomAttr        = "custom_operator"      // it is no builtin operator, whatever its name
 	StrayOptionsAttr  = "stray_custom_options" // a builtin operator has custom options, even empty ones
 	IntermediatesAttr = "sized_intermediates"  // one of its intermediate tensors is not empty
-	RequantisesAttr   = "requantises"          // it concatenates tensors whose scales or zero points differ
 )
 
 func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
@@ -228,33 +238,12 @@ func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
 	if !code.custom && op.Field(operatorCustomOptions) != 0 {
 		n.Attrs[StrayOptionsAttr] = int64(1)
 	}
-	if n.Type == "CONCATENATION" && !s.quantisedAlike(op) {
-		n.Attrs[RequantisesAttr] = int64(1)
-	}
 	isEmpty := func(a graph.Axis) bool { return a.Size == 0 }
 	for _, v := range s.list(op.Ints(operatorIntermediates), n) {
 		if v != nil && !slices.ContainsFunc(v.Declared, isEmpty) {
 			n.Attrs[IntermediatesAttr] = int64(1)
 		}
 	}
-}
-
-// quantisedAlike reports whether an operator's tensors all have the same first scale and zero point.
-func (s *scope) quantisedAlike(op flat.Table) bool {
-	first := func(t flat.Table, slot int, width int64) int64 {
-		if start, n := t.Vector(slot, width); n > 0 {
-			return t.Unsigned(start, width)
-		}
-		return 0
-	}
-	seen := map[[2]int64]bool{}
-	for _, i := range slices.Concat(op.Ints(operatorInputs), op.Ints(operatorOutputs)) {
-		if i >= 0 { // the rest have been checked
-			q := s.tensors[i].Table(tensorQuantization)
-			seen[[2]int64{first(q, quantScale, 4), first(q, quantZeroPoint, 8)}] = true
-		}
-	}
-	return len(seen) <= 1
 }
 
 func customOptions(op flat.Table) []byte {

@@ -124,8 +124,8 @@ func TestStoredShapesHoldWhereDimensionsAreFree(t *testing.T) {
 		free(1, 8, 8, 4), tt.Ints(2, 2), shaped(tt.Ints(0, 0, 0, 0), 2, 2),
 		free(1, 4, 4, 4), free(1, 4, 4, 4), free(1, 8, 8, 4),
 	}
-	file := tt.File(tt.Graph(tensors, tt.Op(tflite.Builtin("SPACE_TO_BATCH_ND"), 0, 1, 2, 3),
-		tt.Op(tt.Relu, 3, 4), tt.Op(tflite.Builtin("BATCH_TO_SPACE_ND"), 4, 1, 2, 5)))
+	file := tt.File(tt.Graph(tensors, tt.Op(tflite.SpaceToBatchND.Code(), 0, 1, 2, 3),
+		tt.Op(tt.Relu, 3, 4), tt.Op(tflite.BatchToSpaceND.Code(), 4, 1, 2, 5)))
 	p := compileFor(t, file, "reference", "64")
 	if fault := disagreement(p, "1536 784", 0); fault != "" {
 		t.Error(fault)

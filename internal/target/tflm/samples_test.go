@@ -176,7 +176,7 @@ func (s sample) giving(outputs int) sample {
 func (s sample) file(name string) []byte {
 	name, _, _ = strings.Cut(name, ".")
 	o := s.Operator
-	o.Code = tflite.Builtin(name)
+	o.Code = tflite.Op(name).Code()
 	if o.Code < 0 {
 		o.Code = tt.Custom
 		o.Name = name

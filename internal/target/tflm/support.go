@@ -147,7 +147,7 @@ func hasElementSize(t graph.DType) bool {
 // fault returns what is wrong with one node.
 func (b build) fault(n *graph.Node) string {
 	if _, known := b.kernel(n.Type); !known {
-		if tflite.Builtin(n.Type) < 0 {
+		if tflite.Op(n.Type).Code() < 0 {
 			return "is a custom operator, for which the firmware would have to bring a kernel"
 		}
 		return "has no kernel"
@@ -274,7 +274,9 @@ func plainConcatenation(o operands) string {
 		return fmt.Sprintf("has %d inputs, but its kernel takes up to %d", len(o.Inputs), mostInputs)
 	case o.has("fused_activation"):
 		return "has a fused activation"
-	case o.in(0).Type == tI8 && o.has(tflite.RequantisesAttr):
+	case o.in(0).Type == tI8 && slices.ContainsFunc(o.Inputs, func(v *graph.Value) bool {
+		return !tflite.TensorOf(v).QuantizedLike(tflite.TensorOf(o.out()))
+	}):
 		return "joins tensors whose scales or zero points differ"
 	}
 	return ""
