@@ -3,6 +3,7 @@ package tflm
 import (
 	"slices"
 
+	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/target"
 )
 
@@ -54,9 +55,9 @@ func (w pointerWidth) sizeOf(s structure) int64 {
 // A library is a set of optimised kernels, which replace some of the reference ones.
 type library struct {
 	name    string
-	kernels map[string]kernel
-	checks  map[string][]check // what it refuses, beyond what the reference kernels do
-	title   string             // as a report describes it
+	kernels map[tflite.Op]kernel
+	checks  map[tflite.Op][]check // what it refuses, beyond what the reference kernels do
+	title   string                // as a report describes it
 	// isEstimate says that the library could not be run, to check its scratch.
 	isEstimate bool
 }
@@ -67,7 +68,7 @@ var referenceLibrary = &library{name: "reference", title: "the reference kernels
 var libraries = []*library{referenceLibrary, cmsisDSP.library(), cmsisMVE.library(), espLibrary}
 
 // kernel returns the kernel for an operator, by the name that a TFLite file gives it.
-func (b build) kernel(operator string) (kernel, bool) {
+func (b build) kernel(operator tflite.Op) (kernel, bool) {
 	reference, known := referenceKernels[operator]
 	if k, replaced := b.library.kernels[operator]; replaced {
 		k.options = reference.options // the interpreter parses them, not the kernel

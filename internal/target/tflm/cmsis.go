@@ -5,6 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
 )
 
 // cmsis is CMSIS-NN for one of Arm's instruction sets, as TFLite Micro's kernels/cmsis_nn calls it. It is taken to be
@@ -24,31 +25,31 @@ func (c cmsis) library() *library {
 	return &library{
 		name:  c.name,
 		title: c.title,
-		kernels: map[string]kernel{
-			"CONV_2D": {data: structure{80, 60}, scratch: c.convScratch, keeps: ifQuantised(perChannel(0))},
-			"DEPTHWISE_CONV_2D": {data: structure{80, 60}, scratch: c.depthwiseScratch,
-				keeps: ifQuantised(perChannel(3))},
-			"TRANSPOSE_CONV":  {data: structure{88, 76}, scratch: c.transposeScratch, keeps: perChannel(0)},
-			"FULLY_CONNECTED": {data: structure{96, 72}, scratch: c.denseScratch, keeps: c.denseKeeps},
-			"BATCH_MATMUL":    {data: structure{56, 36}, scratch: c.matMulScratch, keeps: transposedOperands},
-			"SVDF":            {data: structure{48, 40}, scratch: svdfScratch, keeps: c.svdfKeeps},
-			"AVERAGE_POOL_2D": {data: always(36), scratch: c.poolScratch},
-			"MAX_POOL_2D":     {data: always(36)},
-			"SOFTMAX":         {data: structure{88, 64}, keeps: softmaxTables},
+		kernels: map[tflite.Op]kernel{
+			tflite.Conv2D: {data: structure{80, 60}, scratch: c.convScratch, keeps: ifQuantized(perChannel(0))},
+			tflite.DepthwiseConv2D: {data: structure{80, 60}, scratch: c.depthwiseScratch,
+				keeps: ifQuantized(perChannel(3))},
+			tflite.TransposeConv:  {data: structure{88, 76}, scratch: c.transposeScratch, keeps: perChannel(0)},
+			tflite.FullyConnected: {data: structure{96, 72}, scratch: c.denseScratch, keeps: c.denseKeeps},
+			tflite.BatchMatMul:    {data: structure{56, 36}, scratch: c.matMulScratch, keeps: transposedOperands},
+			tflite.SVDF:           {data: structure{48, 40}, scratch: svdfScratch, keeps: c.svdfKeeps},
+			tflite.AveragePool2D:  {data: always(36), scratch: c.poolScratch},
+			tflite.MaxPool2D:      {data: always(36)},
+			tflite.Softmax:        {data: structure{88, 64}, keeps: softmaxTables},
 
-			"UNIDIRECTIONAL_SEQUENCE_LSTM": {data: structure{1008, 912}, scratch: cmsisLSTMScratch,
+			tflite.UnidirectionalSequenceLSTM: {data: structure{1008, 912}, scratch: cmsisLSTMScratch,
 				keeps: cmsisLSTMKeeps},
 		},
-		checks: map[string][]check{
-			"BATCH_MATMUL":    {rankUpTo(4)},
-			"FULLY_CONNECTED": {perChannelOnlyForInt8},
+		checks: map[tflite.Op][]check{
+			tflite.BatchMatMul:    {rankUpTo(4)},
+			tflite.FullyConnected: {perChannelOnlyForInt8},
 		},
 	}
 }
 
-func ifQuantised(r demand) demand {
+func ifQuantized(r demand) demand {
 	return func(o operands) sizes {
-		if !o.quantised() {
+		if !o.quantized() {
 			return nil
 		}
 		return r(o)
@@ -64,7 +65,7 @@ func unlessEmpty(size dim.Expr) sizes {
 }
 
 func (c cmsis) convScratch(o operands) sizes {
-	switch o.in(0).Type {
+	switch o.In(0).Type {
 	case graph.Int8:
 		return unlessEmpty(c.convolve8(convolutionOf(o)))
 	case graph.Int16:
@@ -127,11 +128,11 @@ func (c cmsis) convolve16(v convolution) dim.Expr {
 
 // depthwiseScratch is arm_depthwise_conv_wrapper_s8_get_buffer_size, and its twin for four bits.
 func (c cmsis) depthwiseScratch(o operands) sizes {
-	if o.in(0).Type != graph.Int8 {
+	if o.In(0).Type != graph.Int8 {
 		return nil
 	}
 	v := convolutionOf(o)
-	isPacked := o.in(1).Type == graph.Int4
+	isPacked := o.In(1).Type == graph.Int4
 	switch {
 	case c.hasMVE && !isPacked && v.inChannels == 1 && v.outChannels > 1:
 		// It runs as an ordinary convolution, with a transposed copy of the filter.
@@ -154,13 +155,13 @@ func (c cmsis) depthwiseScratch(o operands) sizes {
 
 // transposeScratch is arm_transpose_conv_s8_get_buffer_size, and then the reversed filter, even if that is empty.
 func (c cmsis) transposeScratch(o operands) sizes {
-	if o.in(0).Type != graph.Int8 {
+	if o.In(0).Type != graph.Int8 {
 		return transposeConvScratch(o)
 	}
 	const efficientChannels = 16
 	v := convolutionOf(o)
 	if v.height.stride <= 2 && v.width.stride <= 2 && v.inChannels > efficientChannels {
-		return sizes{c.columns8(v), o.elements(1)}
+		return sizes{c.columns8(v), o.In(1).Elements()}
 	}
 	// The library takes the vertical stride here too.
 	columns := (v.width.in-1)*v.width.stride + max(v.width.filter, v.height.stride)
@@ -169,11 +170,11 @@ func (c cmsis) transposeScratch(o operands) sizes {
 }
 
 // isDense8 reports whether a fully connected layer has activations and weights of eight bits.
-func isDense8(o operands) bool { return o.in(0).Type == graph.Int8 && o.in(1).Type != graph.Int4 }
+func isDense8(o operands) bool { return o.In(0).Type == graph.Int8 && o.In(1).Type != graph.Int4 }
 
 // runsAsConvolution reports whether a layer of eight bits goes to the routine for 1×1 convolutions.
 func runsAsConvolution(o operands) bool {
-	return len(shapeOf(o.out())) > 2 && fixedSize(o.in(1), -1)%4 == 0
+	return o.Out(0).Rank() > 2 && o.In(1).Size(-1)%4 == 0
 }
 
 // kernelSums is arm_fully_connected_s8_get_buffer_size: with MVE, the sum of the weights of each output.
@@ -181,21 +182,21 @@ func (c cmsis) kernelSums(o operands) sizes {
 	if !c.hasMVE {
 		return nil
 	}
-	return unlessEmpty(sizeAlong(o.out(), -1).Times(wordBytes))
+	return unlessEmpty(o.Out(0).Dim(-1).Times(wordBytes))
 }
 
 // hasStoredWeights reports whether the sums can be computed once.
 func hasStoredWeights(o operands) bool {
-	return o.in(1).Weight != nil && (o.Input(2) == nil || o.in(2).Weight != nil)
+	return o.In(1).Stored() && (o.Input(2) == nil || o.In(2).Stored())
 }
 
 func (c cmsis) denseScratch(o operands) sizes {
 	switch {
 	case !isDense8(o):
 		return nil
-	case runsAsConvolution(o) && o.in(1).Scales <= 1:
+	case runsAsConvolution(o) && o.In(1).Scales <= 1:
 		// The routine wants a multiplier and a shift for each channel.
-		return sizes{sizeAlong(o.out(), -1).Times(2 * wordBytes)}
+		return sizes{o.Out(0).Dim(-1).Times(2 * wordBytes)}
 	case runsAsConvolution(o) || hasStoredWeights(o):
 		return nil
 	}
@@ -210,7 +211,7 @@ func (c cmsis) denseKeeps(o operands) sizes {
 }
 
 func (c cmsis) matMulScratch(o operands) sizes {
-	if o.in(0).Type != graph.Int8 {
+	if o.In(0).Type != graph.Int8 {
 		return nil
 	}
 	return c.kernelSums(o)
@@ -218,22 +219,22 @@ func (c cmsis) matMulScratch(o operands) sizes {
 
 // svdfKeeps is arm_svdf_s8_get_buffer_size: with MVE, the sum of each filter's weights.
 func (c cmsis) svdfKeeps(o operands) sizes {
-	if !c.hasMVE || o.in(0).Type != graph.Int8 {
+	if !c.hasMVE || o.In(0).Type != graph.Int8 {
 		return nil
 	}
-	return sizes{o.size(1, 0).Times(wordBytes)}
+	return sizes{o.In(1).Dim(0).Times(wordBytes)}
 }
 
 // poolScratch is arm_avgpool_s8_get_buffer_size, and its twin for 16 bits: without MVE, a sum for each channel.
 func (c cmsis) poolScratch(o operands) sizes {
-	if c.hasMVE || !o.quantised() {
+	if c.hasMVE || !o.quantized() {
 		return nil
 	}
-	return sizes{o.size(0, 3).Times(wordBytes)}
+	return sizes{o.In(0).Dim(3).Times(wordBytes)}
 }
 
 func cmsisLSTMScratch(o operands) sizes {
-	if !o.quantised() {
+	if !o.quantized() {
 		return lstmScratch(o)
 	}
 	return lstmScratch(o)[:3]
@@ -241,15 +242,15 @@ func cmsisLSTMScratch(o operands) sizes {
 
 // cmsisLSTMKeeps is the sums of the eight matrices' rows, as wide as a bias.
 func cmsisLSTMKeeps(o operands) sizes {
-	if !o.quantised() {
+	if !o.quantized() {
 		return nil
 	}
-	sums := o.size(lstmCellState, -1).Times(wordBytes * elementBytes(o.in(0)))
+	sums := o.In(lstmCellState).Dim(-1).Times(wordBytes * elementBytes(o.In(0).Type))
 	return slices.Repeat(sizes{sums}, 8)
 }
 
 func perChannelOnlyForInt8(o operands) string {
-	if o.quantised() && o.in(1).Scales > 1 && !isDense8(o) {
+	if o.quantized() && o.In(1).Scales > 1 && !isDense8(o) {
 		return "has a scale for each channel, which CMSIS-NN takes only with activations and weights of eight bits"
 	}
 	return ""

@@ -1,11 +1,6 @@
 package tflm
 
-import (
-	"math"
-
-	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/target"
-)
+import "github.com/memstat/memstat/internal/graph/tflite"
 
 // A convolution holds the numbers from which the kernel libraries choose a routine, and size its scratch.
 type convolution struct {
@@ -26,41 +21,25 @@ type extent struct {
 
 func convolutionOf(o operands) convolution {
 	return convolution{
-		batch:       fixedSize(o.in(0), 0),
+		batch:       o.In(0).Size(0),
 		height:      extentOf(o, 0),
 		width:       extentOf(o, 1),
-		inChannels:  fixedSize(o.in(0), 3),
-		outChannels: fixedSize(o.out(), 3),
-		filterDepth: fixedSize(o.in(1), 3),
+		inChannels:  o.In(0).Size(3),
+		outChannels: o.Out(0).Size(3),
+		filterDepth: o.In(1).Size(3),
 	}
-}
-
-// fixedSize returns a dimension as the runtime's int holds it. The program then serves only sizes that agree.
-func fixedSize(v *graph.Value, axis int) int64 {
-	n, _ := sizeAlong(v, axis).Most().Int()
-	return min(n, math.MaxInt32)
 }
 
 func extentOf(o operands, axis int) extent {
-	step := func(attribute string) int64 {
-		if steps := graph.Attr[[]int64](o.Node, attribute, nil); axis < len(steps) {
-			return max(steps[axis], 1)
-		}
-		return 1
+	w := tflite.Window{Taps: 1, Stride: 1, Dilation: 1}
+	if windows := o.Windows(); axis < len(windows) && windows[axis].Valid() { // else the model does not load
+		w = windows[axis]
 	}
 	e := extent{
-		in:       fixedSize(o.in(0), 1+axis),
-		out:      fixedSize(o.out(), 1+axis),
-		filter:   fixedSize(o.in(1), 1+axis),
-		stride:   step("strides"),
-		dilation: step("dilations"),
+		in: o.In(0).Size(1 + axis), out: o.Out(0).Size(1 + axis),
+		filter: w.Taps, stride: w.Stride, dilation: w.Dilation,
 	}
-	if graph.Attr(o.Node, "auto_pad", "") != "VALID" {
-		// As ComputePaddingHeightWidth does, it goes by the input's size and not by the stored output's.
-		lastStart := target.RoundUp(e.in, e.stride) - e.stride
-		reach := (e.filter-1)*e.dilation + 1
-		e.pad = max(lastStart+reach-e.in, 0) / 2
-	}
+	e.pad, _ = w.Padding(e.in)
 	return e
 }
 

@@ -3,6 +3,7 @@ package tflm
 import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/target"
 )
 
@@ -11,16 +12,16 @@ var espLibrary = &library{
 	name:       "esp-nn",
 	isEstimate: true,
 	title:      "ESP-NN for the ESP32-S3",
-	kernels: map[string]kernel{
-		"CONV_2D":           {data: structure{80, 60}, scratch: espScratch(espConv), keeps: perChannel(0)},
-		"DEPTHWISE_CONV_2D": {data: structure{80, 60}, scratch: espScratch(espDepthwise), keeps: perChannel(3)},
-		"SOFTMAX":           {data: structure{88, 64}, scratch: espSoftmaxScratch, keeps: softmaxTables},
+	kernels: map[tflite.Op]kernel{
+		tflite.Conv2D:          {data: structure{80, 60}, scratch: espScratch(espConv), keeps: perChannel(0)},
+		tflite.DepthwiseConv2D: {data: structure{80, 60}, scratch: espScratch(espDepthwise), keeps: perChannel(3)},
+		tflite.Softmax:         {data: structure{88, 64}, scratch: espSoftmaxScratch, keeps: softmaxTables},
 	},
-	checks: map[string][]check{"CONV_2D": {ungrouped}},
+	checks: map[tflite.Op][]check{tflite.Conv2D: {ungrouped}},
 }
 
 func ungrouped(o operands) string {
-	if o.in(0).Type == graph.Int8 && o.size(0, 3) != o.size(1, 3) {
+	if o.In(0).Type == graph.Int8 && o.In(0).Dim(3) != o.In(1).Dim(3) {
 		return "is a grouped convolution, which ESP-NN lacks"
 	}
 	return ""
@@ -32,7 +33,7 @@ const espVector = 16
 // espScratch asks for what the reference kernel does, and then for the library's buffer.
 func espScratch(size func(convolution) dim.Expr) demand {
 	return func(o operands) sizes {
-		if o.in(0).Type != graph.Int8 {
+		if o.In(0).Type != graph.Int8 {
 			return nil
 		}
 		return append(unpackedFilter(o), size(convolutionOf(o)))
@@ -41,10 +42,10 @@ func espScratch(size func(convolution) dim.Expr) demand {
 
 // espSoftmaxScratch is a word for each index of axis 1, whichever axis is the last.
 func espSoftmaxScratch(o operands) sizes {
-	if o.in(0).Type != graph.Int8 || o.out().Type != graph.Int8 {
+	if o.In(0).Type != graph.Int8 || o.Out(0).Type != graph.Int8 {
 		return nil
 	}
-	return unlessEmpty(o.size(0, 1).Times(wordBytes))
+	return unlessEmpty(o.In(0).Dim(1).Times(wordBytes))
 }
 
 // overhang returns how far ESP-NN reckons that the windows reach past the input.

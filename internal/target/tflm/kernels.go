@@ -3,6 +3,7 @@ package tflm
 import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
 )
 
 // A kernel is what the code for one operator asks of the arena.
@@ -22,70 +23,70 @@ type sizes = []dim.Expr
 var unknownKernel = kernel{options: 16, data: always(96)}
 
 // referenceKernels holds every operator that TFLite Micro has, by the name that a TFLite file gives it.
-var referenceKernels = map[string]kernel{
-	"CONV_2D":           {options: 28, data: structure{72, 56}, scratch: unpackedFilter, keeps: perChannel(0)},
-	"DEPTHWISE_CONV_2D": {options: 28, data: structure{72, 56}, scratch: unpackedFilter, keeps: perChannel(3)},
-	"TRANSPOSE_CONV":    {options: 20, data: structure{80, 72}, scratch: transposeConvScratch, keeps: perChannel(0)},
-	"FULLY_CONNECTED":   {options: 16, data: structure{64, 48}, scratch: unpackedFilter, keeps: denseChannels},
-	"BATCH_MATMUL":      {options: 3, data: structure{32, 16}, keeps: transposedOperands},
-	"SVDF":              {options: 12, data: always(36), scratch: svdfScratch},
-	"SOFTMAX":           {options: 4, data: structure{80, 56}, keeps: softmaxTables},
-	"ADD_N":             {data: always(40), scratch: addNScratch},
-	"MIRROR_PAD":        {options: 4, data: always(20), scratch: mirrorPadScratch},
-	"MEAN":              {options: 1, data: always(44), scratch: sumScratch},
-	"SUM":               {options: 1, data: always(44), scratch: sumScratch},
-	"REDUCE_MAX":        {options: 1, data: always(44), scratch: reduceScratch},
-	"REDUCE_MIN":        {options: 1, data: always(44), scratch: reduceScratch},
-	"REDUCE_ALL":        {options: 1, data: always(44), scratch: reduceScratch},
-	"GATHER":            {options: 8, keeps: outputDims},
-	"GATHER_ND":         {keeps: outputDims},
-	"EMBEDDING_LOOKUP":  {data: structure{16, 8}, keeps: outputDims},
-	"DEPTH_TO_SPACE":    {options: 4, keeps: outputDims},
-	"SPACE_TO_DEPTH":    {options: 4, keeps: outputDims},
-	"L2_POOL_2D":        {options: 40, keeps: outputDims},
+var referenceKernels = map[tflite.Op]kernel{
+	tflite.Conv2D:          {options: 28, data: structure{72, 56}, scratch: unpackedFilter, keeps: perChannel(0)},
+	tflite.DepthwiseConv2D: {options: 28, data: structure{72, 56}, scratch: unpackedFilter, keeps: perChannel(3)},
+	tflite.TransposeConv:   {options: 20, data: structure{80, 72}, scratch: transposeConvScratch, keeps: perChannel(0)},
+	tflite.FullyConnected:  {options: 16, data: structure{64, 48}, scratch: unpackedFilter, keeps: denseChannels},
+	tflite.BatchMatMul:     {options: 3, data: structure{32, 16}, keeps: transposedOperands},
+	tflite.SVDF:            {options: 12, data: always(36), scratch: svdfScratch},
+	tflite.Softmax:         {options: 4, data: structure{80, 56}, keeps: softmaxTables},
+	tflite.AddN:            {data: always(40), scratch: addNScratch},
+	tflite.MirrorPad:       {options: 4, data: always(20), scratch: mirrorPadScratch},
+	tflite.Mean:            {options: 1, data: always(44), scratch: sumScratch},
+	tflite.Sum:             {options: 1, data: always(44), scratch: sumScratch},
+	tflite.ReduceMax:       {options: 1, data: always(44), scratch: reduceScratch},
+	tflite.ReduceMin:       {options: 1, data: always(44), scratch: reduceScratch},
+	tflite.ReduceAll:       {options: 1, data: always(44), scratch: reduceScratch},
+	tflite.Gather:          {options: 8, keeps: outputDims},
+	tflite.GatherND:        {keeps: outputDims},
+	tflite.EmbeddingLookup: {data: structure{16, 8}, keeps: outputDims},
+	tflite.DepthToSpace:    {options: 4, keeps: outputDims},
+	tflite.SpaceToDepth:    {options: 4, keeps: outputDims},
+	tflite.L2Pool2D:        {options: 40, keeps: outputDims},
 
-	"UNIDIRECTIONAL_SEQUENCE_LSTM": {options: 16, data: always(688), scratch: lstmScratch},
+	tflite.UnidirectionalSequenceLSTM: {options: 16, data: always(688), scratch: lstmScratch},
 
-	"ADD":              {options: 8, data: always(60)},
-	"SUB":              {options: 8, data: always(52)},
-	"MUL":              {options: 4, data: always(36)},
-	"DIV":              {options: 4, data: always(28)},
-	"AVERAGE_POOL_2D":  {options: 40, data: always(32)},
-	"MAX_POOL_2D":      {options: 40, data: always(32)},
-	"CONCATENATION":    {options: 8, data: structure{40, 24}},
-	"STRIDED_SLICE":    {options: 24, data: always(84)},
-	"CUMSUM":           {options: 2, data: always(36)},
-	"L2_NORMALIZATION": {options: 4, data: always(4)},
-	"LEAKY_RELU":       {options: 4, data: always(24)},
-	"VAR_HANDLE":       {options: 16, data: always(4)},
-	"CALL_ONCE":        {options: 4, data: always(8)},
-	"IF":               {options: 8, data: always(8)},
-	"WHILE":            {options: 8, data: always(8)},
+	tflite.Add:             {options: 8, data: always(60)},
+	tflite.Sub:             {options: 8, data: always(52)},
+	tflite.Mul:             {options: 4, data: always(36)},
+	tflite.Div:             {options: 4, data: always(28)},
+	tflite.AveragePool2D:   {options: 40, data: always(32)},
+	tflite.MaxPool2D:       {options: 40, data: always(32)},
+	tflite.Concatenation:   {options: 8, data: structure{40, 24}},
+	tflite.StridedSlice:    {options: 24, data: always(84)},
+	tflite.CumSum:          {options: 2, data: always(36)},
+	tflite.L2Normalization: {options: 4, data: always(4)},
+	tflite.LeakyRelu:       {options: 4, data: always(24)},
+	tflite.VarHandle:       {options: 16, data: always(4)},
+	tflite.CallOnce:        {options: 4, data: always(8)},
+	tflite.If:              {options: 8, data: always(8)},
+	tflite.While:           {options: 8, data: always(8)},
 
-	"RELU": {data: always(28)}, "RELU6": {data: always(8)}, "PRELU": {data: always(28)}, "ELU": {data: always(256)},
-	"HARD_SWISH": {data: always(20)}, "LOGISTIC": {data: always(16)}, "TANH": {data: always(16)},
-	"LOG_SOFTMAX": {data: always(40)}, "ABS": {data: always(28)}, "RSQRT": {data: always(28)},
-	"QUANTIZE": {data: always(32)}, "DEQUANTIZE": {data: always(32)}, "SQUARED_DIFFERENCE": {data: always(112)},
-	"PAD": {data: always(56)}, "PADV2": {data: always(56)}, "SPACE_TO_BATCH_ND": {data: always(4)},
-	"SELECT_V2": {data: always(1)}, "EQUAL": {data: always(32)}, "NOT_EQUAL": {data: always(32)},
-	"LESS": {data: always(32)}, "LESS_EQUAL": {data: always(32)},
-	"GREATER": {data: always(32)}, "GREATER_EQUAL": {data: always(32)},
+	tflite.Relu: {data: always(28)}, tflite.Relu6: {data: always(8)}, tflite.PRelu: {data: always(28)}, tflite.Elu: {data: always(256)},
+	tflite.HardSwish: {data: always(20)}, tflite.Logistic: {data: always(16)}, tflite.Tanh: {data: always(16)},
+	tflite.LogSoftmax: {data: always(40)}, tflite.Abs: {data: always(28)}, tflite.Rsqrt: {data: always(28)},
+	tflite.Quantize: {data: always(32)}, tflite.Dequantize: {data: always(32)}, tflite.SquaredDifference: {data: always(112)},
+	tflite.Pad: {data: always(56)}, tflite.PadV2: {data: always(56)}, tflite.SpaceToBatchND: {data: always(4)},
+	tflite.SelectV2: {data: always(1)}, tflite.Equal: {data: always(32)}, tflite.NotEqual: {data: always(32)},
+	tflite.Less: {data: always(32)}, tflite.LessEqual: {data: always(32)},
+	tflite.Greater: {data: always(32)}, tflite.GreaterEqual: {data: always(32)},
 
-	"RESHAPE": {options: 36}, "SQUEEZE": {options: 36}, "PACK": {options: 8}, "UNPACK": {options: 8},
-	"SPLIT": {options: 4}, "SPLIT_V": {options: 4}, "SHAPE": {options: 4}, "CAST": {options: 8},
-	"ARG_MAX": {options: 4}, "ARG_MIN": {options: 4},
-	"RESIZE_BILINEAR": {options: 2}, "RESIZE_NEAREST_NEIGHBOR": {options: 2},
+	tflite.Reshape: {options: 36}, tflite.Squeeze: {options: 36}, tflite.Pack: {options: 8}, tflite.Unpack: {options: 8},
+	tflite.Split: {options: 4}, tflite.SplitV: {options: 4}, tflite.Shape: {options: 4}, tflite.Cast: {options: 8},
+	tflite.ArgMax: {options: 4}, tflite.ArgMin: {options: 4},
+	tflite.ResizeBilinear: {options: 2}, tflite.ResizeNearestNeighbor: {options: 2},
 
-	"ASSIGN_VARIABLE": {}, "READ_VARIABLE": {}, "BATCH_TO_SPACE_ND": {}, "BROADCAST_ARGS": {}, "BROADCAST_TO": {},
-	"CEIL": {}, "COS": {}, "DYNAMIC_UPDATE_SLICE": {}, "EXP": {}, "EXPAND_DIMS": {}, "FILL": {}, "FLOOR": {},
-	"FLOOR_DIV": {}, "FLOOR_MOD": {}, "LOG": {}, "LOGICAL_AND": {}, "LOGICAL_NOT": {}, "LOGICAL_OR": {},
-	"MAXIMUM": {}, "MINIMUM": {}, "NEG": {}, "REVERSE_V2": {}, "ROUND": {}, "SIN": {}, "SLICE": {}, "SQRT": {},
-	"SQUARE": {}, "TRANSPOSE": {}, "ZEROS_LIKE": {},
+	tflite.AssignVariable: {}, tflite.ReadVariable: {}, tflite.BatchToSpaceND: {}, tflite.BroadcastArgs: {}, tflite.BroadcastTo: {},
+	tflite.Ceil: {}, tflite.Cos: {}, tflite.DynamicUpdateSlice: {}, tflite.Exp: {}, tflite.ExpandDims: {}, tflite.Fill: {}, tflite.Floor: {},
+	tflite.FloorDiv: {}, tflite.FloorMod: {}, tflite.Log: {}, tflite.LogicalAnd: {}, tflite.LogicalNot: {}, tflite.LogicalOr: {},
+	tflite.Maximum: {}, tflite.Minimum: {}, tflite.Neg: {}, tflite.ReverseV2: {}, tflite.Round: {}, tflite.Sin: {}, tflite.Slice: {}, tflite.Sqrt: {},
+	tflite.Square: {}, tflite.Transpose: {}, tflite.ZerosLike: {},
 
-	"TFLite_Detection_PostProcess": {data: always(112), scratch: detectionScratch},
-	"TFLM_DECODE":                  {keeps: decoders},
-	"CIRCULAR_BUFFER":              {data: always(8)},
-	"ethos-u":                      {}, // its driver's two small tables depend on the board
+	tflite.DetectionPostProcess: {data: always(112), scratch: detectionScratch},
+	tflite.Decode:               {keeps: decoders},
+	tflite.CircularBuffer:       {data: always(8)},
+	tflite.EthosU:               {}, // its driver's two small tables depend on the board
 
 	"SignalRfft":       {data: structure{48, 32}, scratch: rfftScratch, keeps: fftTables},
 	"SignalIrfft":      {data: always(48), keeps: fftTables},
@@ -106,33 +107,33 @@ var referenceKernels = map[string]kernel{
 
 // unpackedFilter is a filter of four bits, widened to eight.
 func unpackedFilter(o operands) sizes {
-	if o.in(1).Type != graph.Int4 {
+	if o.In(1).Type != graph.Int4 {
 		return nil
 	}
-	return sizes{o.elements(1)}
+	return sizes{o.In(1).Elements()}
 }
 
 // transposeConvScratch is an accumulator for each output, and with 16 bits perhaps a widened bias.
 func transposeConvScratch(o operands) sizes {
-	outputs := shapeOf(o.out()).Elements()
+	outputs := o.Out(0).Elements()
 	switch {
-	case o.in(0).Type == graph.Int8:
+	case o.In(0).Type == graph.Int8:
 		return sizes{outputs.Times(wordBytes)}
-	case o.in(0).Type != graph.Int16:
+	case o.In(0).Type != graph.Int16:
 		return nil
-	case o.in(2).Type == graph.Int16:
-		return sizes{outputs.Times(8), o.elements(2).Times(8)}
+	case o.In(2).Type == graph.Int16:
+		return sizes{outputs.Times(8), o.In(2).Elements().Times(8)}
 	}
 	return sizes{outputs.Times(8)}
 }
 
-// svdfScratch is a sum for each filter of each batch and, if it is quantised, one for each unit.
+// svdfScratch is a sum for each filter of each batch and, if it is quantized, one for each unit.
 func svdfScratch(o operands) sizes {
-	filters := o.size(0, 0).Mul(o.size(1, 0)).Times(wordBytes)
-	if o.in(0).Type != graph.Int8 {
+	filters := o.In(0).Dim(0).Mul(o.In(1).Dim(0)).Times(wordBytes)
+	if o.In(0).Type != graph.Int8 {
 		return sizes{filters}
 	}
-	units := filters.Div(dim.Max(o.attr("rank"), dim.One))
+	units := filters.Div(dim.Max(o.count("rank"), dim.One))
 	return sizes{filters, units}
 }
 
@@ -141,33 +142,35 @@ const lstmCellState = 19
 
 // lstmScratch is four buffers like the cell state.
 func lstmScratch(o operands) sizes {
-	cell := microBytes(o.in(lstmCellState))
+	cell := microBytes(o.In(lstmCellState).Value)
 	return sizes{cell, cell, cell, cell}
 }
 
 func addNScratch(o operands) sizes { return sizes{o.pointers(len(o.Inputs))} }
 
 // mirrorPadScratch is the strides of the output, and those of the input.
-func mirrorPadScratch(o operands) sizes { return sizes{intsFor(o.in(0)), intsFor(o.in(0))} }
+func mirrorPadScratch(o operands) sizes { return sizes{intsFor(o.In(0)), intsFor(o.In(0))} }
 
 // reduceScratch is an index into the input, and the list of axes.
-func reduceScratch(o operands) sizes { return sizes{intsFor(o.in(0)), o.elements(1).Times(wordBytes)} }
+func reduceScratch(o operands) sizes {
+	return sizes{intsFor(o.In(0)), o.In(1).Elements().Times(wordBytes)}
+}
 
-// sumScratch adds an accumulator for each quantised output.
+// sumScratch adds an accumulator for each quantized output.
 func sumScratch(o operands) sizes {
-	if !o.quantised() {
+	if !o.quantized() {
 		return reduceScratch(o)
 	}
-	accumulators := shapeOf(o.out()).Elements().Times(wordBytes)
+	accumulators := o.Out(0).Elements().Times(wordBytes)
 	return append(sizes{accumulators}, reduceScratch(o)...)
 }
 
 // detectionScratch follows the kernel's Prepare, and names each buffer as that does.
 func detectionScratch(o operands) sizes {
 	const corners = 4
-	boxes := o.size(0, 1)
-	detections := o.attr("max_detections")
-	classScores := o.size(1, 1).Mul(o.size(1, 2))
+	boxes := o.In(0).Dim(1)
+	detections := o.count("max_detections")
+	classScores := o.In(1).Dim(1).Mul(o.In(1).Dim(2))
 	perBox := boxes.Times(wordBytes)
 	perDetection := perBox.Mul(detections)
 	return sizes{
@@ -180,24 +183,26 @@ func detectionScratch(o operands) sizes {
 		perDetection,                 // sorted_values
 		perBox,                       // keep_indices
 		perDetection,                 // sorted_indices
-		perBox.Mul(dim.Max(o.attr("num_classes"), detections)), // buffer
-		perBox.Mul(dim.Min(boxes, detections)),                 // selected
+		perBox.Mul(dim.Max(o.count("num_classes"), detections)), // buffer
+		perBox.Mul(dim.Min(boxes, detections)),                  // selected
 	}
 }
 
 // rfftScratch is one frame.
-func rfftScratch(o operands) sizes { return sizes{o.attr("fft_length").Times(elementBytes(o.in(0)))} }
+func rfftScratch(o operands) sizes {
+	return sizes{o.count("fft_length").Times(elementBytes(o.In(0).Type))}
+}
 
 // perChannel keeps a multiplier and a shift for each index of one axis of the filter, even for floats.
 func perChannel(axis int) demand {
 	return func(o operands) sizes {
-		list := o.size(1, axis).Times(wordBytes)
+		list := o.In(1).Dim(axis).Times(wordBytes)
 		return sizes{list, list}
 	}
 }
 
 func denseChannels(o operands) sizes {
-	if o.in(1).Scales <= 1 {
+	if o.In(1).Scales <= 1 {
 		return nil
 	}
 	return perChannel(0)(o)
@@ -205,15 +210,15 @@ func denseChannels(o operands) sizes {
 
 // transposedOperands is a whole copy of each operand that is not in the order that the kernel wants.
 func transposedOperands(o operands) sizes {
-	const quantisation = 28
+	const quantization = 28
 	kept := outputDims(o)
-	if o.quantised() {
-		kept = append(kept, dim.Of(quantisation))
+	if o.quantized() {
+		kept = append(kept, dim.Of(quantization))
 	}
-	for i, isCopied := range []bool{o.has("transA"), !o.has("transB")} {
+	for i, isCopied := range []bool{o.Flag("transA"), !o.Flag("transB")} {
 		if isCopied {
 			header := dim.Of(o.pointer.sizeOf(evalTensor))
-			kept = append(kept, header, dimsBytes(o.in(i)), microBytes(o.in(i)))
+			kept = append(kept, header, dimsBytes(o.In(i)), microBytes(o.In(i).Value))
 		}
 	}
 	return kept
@@ -222,17 +227,17 @@ func transposedOperands(o operands) sizes {
 // softmaxTables is the two look-up tables of the 16-bit kernel.
 func softmaxTables(o operands) sizes {
 	const table = 513 * 2
-	if o.in(0).Type != graph.Int16 {
+	if o.In(0).Type != graph.Int16 {
 		return nil
 	}
 	return dim.ShapeOf(table, table)
 }
 
 // dimsBytes returns the size of a shape, with its length in front.
-func dimsBytes(v *graph.Value) dim.Expr { return intsFor(v).Plus(wordBytes) }
+func dimsBytes(t tflite.Tensor) dim.Expr { return intsFor(t).Plus(wordBytes) }
 
 // outputDims is a writable copy of the output's shape.
-func outputDims(o operands) sizes { return sizes{dimsBytes(o.out())} }
+func outputDims(o operands) sizes { return sizes{dimsBytes(o.Out(0))} }
 
 // decoders is a list with a decoder for each output. Each is taken to be the largest kind, which
 // restores pruned weights and may keep a zero point for each channel.
@@ -251,37 +256,37 @@ func decoders(o operands) sizes {
 // fftTables is kissfft's state: 5/4 of a complex number for each point.
 func fftTables(o operands) sizes {
 	const header = 304
-	perPoint := 5 * max(elementBytes(o.in(0))/2, 1)
-	return sizes{o.attr("fft_length").Times(perPoint).Plus(header)}
+	perPoint := 5 * max(elementBytes(o.In(0).Type)/2, 1)
+	return sizes{o.count("fft_length").Times(perPoint).Plus(header)}
 }
 
 // rings keeps a circular buffer, which stores each int16 twice, for each row of the input.
 func rings(capacity func(operands) dim.Expr) demand {
 	const header, perSample = 40, 4
 	return func(o operands) sizes {
-		rows := o.elements(0).Div(dim.Max(o.size(0, -1), dim.One))
+		rows := o.In(0).Elements().Div(dim.Max(o.In(0).Dim(-1), dim.One))
 		ring := capacity(o).Times(perSample).Plus(header + microAlign).Add(o.pointers(2))
 		return sizes{ring.Mul(rows).Plus(microAlign)}
 	}
 }
 
-func framerCapacity(o operands) dim.Expr { return o.attr("frame_size").Add(o.attr("frame_step")) }
+func framerCapacity(o operands) dim.Expr { return o.count("frame_size").Add(o.count("frame_step")) }
 
-func delayCapacity(o operands) dim.Expr { return o.size(0, -1).Add(o.attr("delay_length")) }
+func delayCapacity(o operands) dim.Expr { return o.In(0).Dim(-1).Add(o.count("delay_length")) }
 
 func stackerCapacity(o operands) dim.Expr {
-	frames := o.attr("stacker_left_context").Add(o.attr("stacker_right_context")).Plus(1)
-	return frames.Mul(o.attr("num_channels"))
+	frames := o.count("stacker_left_context").Add(o.count("stacker_right_context")).Plus(1)
+	return frames.Mul(o.count("num_channels"))
 }
 
 // overlapFrames keeps one frame for each matrix of frames in the input.
 func overlapFrames(o operands) sizes {
-	matrices := o.elements(0).Div(dim.Max(o.size(0, -1).Mul(o.size(0, -2)), dim.One))
-	frame := o.size(0, -1).Times(elementBytes(o.in(0)))
+	matrices := o.In(0).Elements().Div(dim.Max(o.In(0).Dim(-1).Mul(o.In(0).Dim(-2)), dim.One))
+	frame := o.In(0).Dim(-1).Times(elementBytes(o.In(0).Type))
 	return sizes{frame.Plus(microAlign).Add(o.pointers(1)).Mul(matrices)}
 }
 
 // channelState keeps a number of the given width for each channel of a filter bank, and one more.
 func channelState(width int64) demand {
-	return func(o operands) sizes { return sizes{o.attr("num_channels").Plus(1).Times(width)} }
+	return func(o operands) sizes { return sizes{o.count("num_channels").Plus(1).Times(width)} }
 }

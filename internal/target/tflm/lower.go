@@ -152,7 +152,7 @@ func (m *micro) inArena(v *graph.Value) bool {
 	case v.Kind == graph.State:
 		_, planned := m.Model.Offsets[graph.Original(v.Key)]
 		return planned
-	case v.Producer != nil && v.Producer.Type == "VAR_HANDLE": // it points into the kernel's own data
+	case tflite.View(v.Producer).Is(tflite.VarHandle): // it points into the kernel's own data
 		return false
 	}
 	return v.Weight == nil && v.Type.Bits() >= 0 && microBytes(v) != dim.Zero
@@ -161,11 +161,11 @@ func (m *micro) inArena(v *graph.Value) bool {
 // requestScratch adds the buffers that a node's kernel asks for. All calls of a subgraph share them.
 func (m *micro) requestScratch(n *graph.Node) {
 	subgraph, index, native := n.Position()
-	kernel, _ := m.build.kernel(n.Type)
+	kernel, _ := m.build.kernel(tflite.Op(n.Type))
 	if !native || kernel.scratch == nil {
 		return
 	}
-	for i, size := range kernel.scratch(operands{n, m.build.pointer}) {
+	for i, size := range kernel.scratch(m.build.operands(n)) {
 		name := fmt.Sprintf("scratch %d of operator %d:%d", i, subgraph, index)
 		at, again := m.request[name]
 		if !again {

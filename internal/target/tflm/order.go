@@ -9,7 +9,7 @@ type order func(operands) (ahead int64, known bool)
 // order tells how the build's kernel for a node goes. ESP-NN's kernels are assembly that was not run, so under
 // that library, as under any that is only an estimate, no order counts as known.
 func (b build) order(n *graph.Node) (ahead int64, known bool) {
-	o := operands{n, b.pointer}
+	o := b.operands(n)
 	switch b.library.name {
 	case referenceLibrary.name:
 		return 0, true
@@ -24,10 +24,10 @@ func (b build) order(n *graph.Node) (ahead int64, known bool) {
 // cmsisOrder covers the operators in tflite-micro's micro/kernels/cmsis_nn; the others keep their reference kernels.
 // The functions that it names are in the files of their names, at commit 99f736a6 of CMSIS-NN.
 func cmsisOrder(o operands, convolution, depthwise order) (ahead int64, known bool) {
-	isFloat, isInt8 := o.in(0).Type == graph.Float32, o.in(0).Type == graph.Int8
+	isFloat, isInt8 := o.In(0).Type == graph.Float32, o.In(0).Type == graph.Int8
 	switch o.Type {
 	case "CONV_2D", "DEPTHWISE_CONV_2D":
-		if !isInt8 || o.in(1).Type != graph.Int8 {
+		if !isInt8 || o.In(1).Type != graph.Int8 {
 			return 0, isFloat
 		}
 		if o.Type == "CONV_2D" {
@@ -39,8 +39,8 @@ func cmsisOrder(o operands, convolution, depthwise order) (ahead int64, known bo
 		// arm_avgpool_s8 and arm_max_pool_s8 go pixel by pixel.
 		return 0, isFloat || isInt8
 	case "PAD", "PADV2":
-		if isInt8 && len(o.in(0).Declared) == 4 { // arm_pad_s8 goes in order, but copies up to a row at once
-			return fixedSize(o.in(0), 2) * fixedSize(o.in(0), 3), true
+		if isInt8 && len(o.In(0).Declared) == 4 { // arm_pad_s8 goes in order, but copies up to a row at once
+			return o.In(0).Size(2) * o.In(0).Size(3), true
 		}
 		return 0, isFloat
 	case "FULLY_CONNECTED", "SOFTMAX":

@@ -84,11 +84,11 @@ type checkRow struct {
 	check     check
 }
 
-func byOperator(rows []checkRow) map[string][]check {
-	checks := map[string][]check{}
+func byOperator(rows []checkRow) map[tflite.Op][]check {
+	checks := map[tflite.Op][]check{}
 	for _, row := range rows {
 		for name := range strings.FieldsSeq(row.operators) {
-			checks[name] = append(checks[name], row.check)
+			checks[tflite.Op(name)] = append(checks[tflite.Op(name)], row.check)
 		}
 	}
 	return checks
@@ -146,14 +146,14 @@ func hasElementSize(t graph.DType) bool {
 
 // fault returns what is wrong with one node.
 func (b build) fault(n *graph.Node) string {
-	if _, known := b.kernel(n.Type); !known {
+	if _, known := b.kernel(tflite.Op(n.Type)); !known {
 		if tflite.Op(n.Type).Code() < 0 {
 			return "is a custom operator, for which the firmware would have to bring a kernel"
 		}
 		return "has no kernel"
 	}
-	o := operands{n, b.pointer}
-	for _, c := range slices.Concat([]check{wellFormed}, referenceChecks[n.Type], b.library.checks[n.Type]) {
+	o := b.operands(n)
+	for _, c := range slices.Concat([]check{wellFormed}, referenceChecks[o.Operator()], b.library.checks[o.Operator()]) {
 		if fault := c(o); fault != "" {
 			return fault
 		}
@@ -164,9 +164,9 @@ func (b build) fault(n *graph.Node) string {
 // wellFormed holds what the interpreter asks of every node.
 func wellFormed(o operands) string {
 	switch {
-	case o.has(tflite.StrayOptionsAttr):
+	case o.Flag(tflite.StrayOptionsAttr):
 		return "is a builtin operator with custom options"
-	case o.has(tflite.IntermediatesAttr):
+	case o.Flag(tflite.IntermediatesAttr):
 		return "has an intermediate tensor that is not empty"
 	}
 	for _, v := range slices.Concat(o.Inputs, o.Outputs) {
@@ -185,14 +185,14 @@ func wellFormed(o operands) string {
 func takes(types ...graph.DType) check { return takesAt(0, types...) }
 
 func takesAt(input int, types ...graph.DType) check {
-	return func(o operands) string { return typeFault("reads", o.in(input), types) }
+	return func(o operands) string { return typeFault("reads", o.In(input), types) }
 }
 
 func gives(types ...graph.DType) check {
-	return func(o operands) string { return typeFault("writes", o.out(), types) }
+	return func(o operands) string { return typeFault("writes", o.Out(0), types) }
 }
 
-func typeFault(verb string, v *graph.Value, types []graph.DType) string {
+func typeFault(verb string, v tflite.Tensor, types []graph.DType) string {
 	if slices.Contains(types, v.Type) {
 		return ""
 	}
@@ -213,7 +213,7 @@ var conversions = map[graph.DType][]graph.DType{
 }
 
 func convertible(o operands) string {
-	if from, to := o.in(0).Type, o.out().Type; !slices.Contains(conversions[from], to) {
+	if from, to := o.In(0).Type, o.Out(0).Type; !slices.Contains(conversions[from], to) {
 		return fmt.Sprintf("turns %v into %v, which its kernel cannot", from, to)
 	}
 	return ""
@@ -223,7 +223,7 @@ func convertible(o operands) string {
 var weightTypes = map[graph.DType][]graph.DType{tF32: {tF32}, tI8: {tI8, tI4}, tI16: {tI8}}
 
 func notHybrid(o operands) string {
-	x, weights := o.in(0), o.Input(1)
+	x, weights := o.In(0), o.Input(1)
 	if weights != nil && !slices.Contains(weightTypes[x.Type], weights.Type) {
 		return fmt.Sprintf("has %v input with %v weights, and there are no hybrid kernels", x.Type, weights.Type)
 	}
@@ -231,16 +231,16 @@ func notHybrid(o operands) string {
 }
 
 func oneInputType(o operands) string {
-	if a, b := o.in(0).Type, o.in(1).Type; a != b {
+	if a, b := o.In(0).Type, o.In(1).Type; a != b {
 		return fmt.Sprintf("mixes %v with %v", a, b)
 	}
 	return ""
 }
 
-func keepsType(o operands) string { return gives(o.in(0).Type)(o) }
+func keepsType(o operands) string { return gives(o.In(0).Type)(o) }
 
 func hasScales(o operands) string {
-	if o.quantised() && o.in(1).Scales == 0 {
+	if o.quantized() && o.In(1).Scales == 0 {
 		return "has a filter of integers with no scale"
 	}
 	return ""
@@ -250,7 +250,7 @@ func hasScales(o operands) string {
 func storedAt(inputs ...int) check {
 	return func(o operands) string {
 		for _, i := range inputs {
-			if v := o.in(i); v.Weight == nil {
+			if v := o.In(i); v.Weight == nil {
 				return fmt.Sprintf("needs %q to be a stored constant", v.Name)
 			}
 		}
@@ -260,7 +260,7 @@ func storedAt(inputs ...int) check {
 
 func rankUpTo(most int) check {
 	return func(o operands) string {
-		if rank := max(len(shapeOf(o.in(0))), len(shapeOf(o.out()))); rank > most {
+		if rank := max(o.In(0).Rank(), o.Out(0).Rank()); rank > most {
 			return fmt.Sprintf("has %d dimensions, but its kernel takes up to %d", rank, most)
 		}
 		return ""
@@ -272,10 +272,10 @@ func plainConcatenation(o operands) string {
 	switch {
 	case len(o.Inputs) > mostInputs:
 		return fmt.Sprintf("has %d inputs, but its kernel takes up to %d", len(o.Inputs), mostInputs)
-	case o.has("fused_activation"):
+	case o.Flag("fused_activation"):
 		return "has a fused activation"
-	case o.in(0).Type == tI8 && slices.ContainsFunc(o.Inputs, func(v *graph.Value) bool {
-		return !tflite.TensorOf(v).QuantizedLike(tflite.TensorOf(o.out()))
+	case o.In(0).Type == tI8 && slices.ContainsFunc(o.Inputs, func(v *graph.Value) bool {
+		return !tflite.TensorOf(v).QuantizedLike(o.Out(0))
 	}):
 		return "joins tensors whose scales or zero points differ"
 	}
@@ -300,7 +300,7 @@ func plainLSTM(o operands) string {
 // kernel either refuses the node or writes past its output.
 
 func contradicted(o operands, needed dim.Expr) string {
-	stored := shapeOf(o.out())
+	stored := o.Out(0).Dims()
 	if dim.MayEqual(stored.Elements(), needed) {
 		return ""
 	}
@@ -309,42 +309,42 @@ func contradicted(o operands, needed dim.Expr) string {
 
 func holdsInput(o operands) string {
 	// RESHAPE works out a size of -1, and takes the shape [0] for the scalar that old converters meant by it.
-	if o.Type == "RESHAPE" && slices.ContainsFunc(o.out().Declared, func(a graph.Axis) bool { return a.Size <= 0 }) {
+	if o.Type == "RESHAPE" && slices.ContainsFunc(o.Out(0).Declared, func(a graph.Axis) bool { return a.Size <= 0 }) {
 		return ""
 	}
-	return contradicted(o, o.elements(0))
+	return contradicted(o, o.In(0).Elements())
 }
 
 func holdsEachInput(o operands) string {
-	stored := shapeOf(o.out()).Elements()
+	stored := o.Out(0).Elements()
 	if stored == dim.Zero {
 		return ""
 	}
-	return contradicted(o, dim.Max(stored, dim.Max(o.elements(0), o.elements(1))))
+	return contradicted(o, dim.Max(stored, dim.Max(o.In(0).Elements(), o.In(1).Elements())))
 }
 
 func holdsAllInputs(o operands) string {
 	all := dim.Zero
 	for i := range o.Inputs {
-		all = all.Add(o.elements(i))
+		all = all.Add(o.In(i).Elements())
 	}
 	return contradicted(o, all)
 }
 
 func holdsDetections(o operands) string {
 	const corners = 4
-	needed := o.attr("max_detections").Times(corners)
-	return contradicted(o, dim.Max(needed, shapeOf(o.out()).Elements()))
+	needed := o.count("max_detections").Times(corners)
+	return contradicted(o, dim.Max(needed, o.Out(0).Elements()))
 }
 
 func holdsPaddedInput(o operands) string {
-	shape := shapeOf(o.in(0))
-	data, err := o.in(1).Weight.Load() // an earlier check has asked for it to be stored
+	shape := o.In(0).Dims()
+	data, err := o.In(1).Weight.Load() // an earlier check has asked for it to be stored
 	pads := make([][2]int32, len(shape))
 	if err == nil {
 		_, err = binary.Decode(data, binary.LittleEndian, pads)
 	}
-	if err != nil || o.in(1).Type != tI32 {
+	if err != nil || o.In(1).Type != tI32 {
 		return "does not have two int32 paddings for each axis"
 	}
 	needed := dim.One
@@ -358,11 +358,11 @@ func holdsPaddedInput(o operands) string {
 // model runs, but on a part of its data. That happens where a free batch was stored as 1.
 func lostBatches(m *graph.Model, entry *graph.Graph) []string {
 	for n := range operators(m, entry) {
-		o := operands{Node: n}
-		if n.Type == "SPACE_TO_BATCH_ND" && dim.Less(shapeOf(o.out()).Elements(), o.elements(0)) {
+		o := tflite.View(n)
+		if n.Type == "SPACE_TO_BATCH_ND" && dim.Less(o.Out(0).Elements(), o.In(0).Elements()) {
 			const format = "The stored shape of %q is smaller than its input, so the model will give wrong results. " +
 				"Export the model with a fixed batch size."
-			return []string{fmt.Sprintf(format, o.out().Name)}
+			return []string{fmt.Sprintf(format, o.Out(0).Name)}
 		}
 	}
 	return nil

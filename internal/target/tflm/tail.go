@@ -17,7 +17,7 @@ var (
 	evalTensor     = structure{24, 12}   // TfLiteEvalTensor, which every tensor has
 	nodeRecord     = structure{64, 32}   // NodeAndRegistration
 	fullTensor     = structure{64, 40}   // TfLiteTensor, which inputs and outputs keep, and kernels borrow
-	quantisation   = structure{24, 12}   // TfLiteAffineQuantization
+	quantization   = structure{24, 12}   // TfLiteAffineQuantization
 	resourceList   = structure{16, 12}   // MicroResourceVariables
 	resourceRecord = structure{40, 20}   // MicroResourceVariable
 
@@ -108,7 +108,7 @@ func (t *tail) keepState(v *graph.Value) {
 func (t *tail) array(n int64, s structure) int64 { return n * t.pointer.sizeOf(s) }
 
 func (t *tail) addOperator(n *graph.Node) {
-	k, known := t.kernel(n.Type)
+	k, known := t.kernel(tflite.Op(n.Type))
 	if _, _, native := n.Position(); !known || !native {
 		k = unknownKernel
 	}
@@ -116,15 +116,15 @@ func (t *tail) addOperator(n *graph.Node) {
 	t.subgraphs += int64(len(n.Bodies))
 	t.optionBytes += target.RoundUp(k.options, wordBytes)
 
-	o := operands{n, t.pointer}
+	o := t.operands(n)
 	t.keep(dim.Of(t.pointer.sizeOf(k.data)))
 	if k.keeps != nil {
 		t.keep(k.keeps(o)...)
 	}
 	// A resource variable takes its size from the first value that is assigned to it.
-	if name := tflite.Variable(n); n.Type == "ASSIGN_VARIABLE" && name != "" && !t.resources[name] {
+	if name := tflite.Variable(n); o.Is(tflite.AssignVariable) && name != "" && !t.resources[name] {
 		t.resources[name] = true
-		t.keepState(o.in(1))
+		t.keepState(o.In(1).Value)
 	}
 	// Some kernels ask for each of their tensors twice.
 	t.borrowed = max(t.borrowed, 2*t.fullTensors(slices.Concat(n.Inputs, n.Outputs)))
@@ -163,7 +163,7 @@ func (t *tail) addList(values []*graph.Value) {
 	t.keep(dim.Of(t.fullTensors(values)))
 }
 
-// fullTensors returns the size of a TfLiteTensor for each value, with its quantisation and its list of zero points.
+// fullTensors returns the size of a TfLiteTensor for each value, with its quantization and its list of zero points.
 func (t *tail) fullTensors(values []*graph.Value) (bytes int64) {
 	for _, v := range values {
 		if v == nil {
@@ -172,7 +172,7 @@ func (t *tail) fullTensors(values []*graph.Value) (bytes int64) {
 		bytes += t.pointer.sizeOf(fullTensor)
 		if v.Scales > 0 {
 			zeroPoints := wordBytes * int64(1+v.Scales)
-			bytes += t.pointer.sizeOf(quantisation) + target.RoundUp(zeroPoints, t.pointer.bytes())
+			bytes += t.pointer.sizeOf(quantization) + target.RoundUp(zeroPoints, t.pointer.bytes())
 		}
 	}
 	return bytes
