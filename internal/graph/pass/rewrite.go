@@ -133,6 +133,12 @@ func (u *Unit) swapped(out, nodes []*graph.Node, self *graph.Node) []*graph.Node
 // Replace puts nodes, or nothing, in n's place.
 func (u *Unit) Replace(n *graph.Node, with ...*graph.Node) { u.swaps[n] = with }
 
+// Alias makes later nodes read another value in v's place.
+func (u *Unit) Alias(v, other *graph.Value) {
+	u.Use(v).Alias = other
+	u.Use(other).Count += u.Use(v).Count
+}
+
 // Like returns a new value with v's kind and shape, named after it.
 func (u *Unit) Like(v *graph.Value, suffix string, t graph.DType) *graph.Value {
 	made := &graph.Value{ID: u.NumValues, Kind: graph.Activation, Type: t, Shape: v.Shape}

@@ -10,7 +10,6 @@ import (
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/internal/target/onnxruntime/optimize"
 )
 
 // weights is what a session holds of a model's constants, in bytes.
@@ -133,7 +132,7 @@ func (s *session) usesOfConstants() map[*graph.Value]*use {
 // packedBytes returns the size of the copy that n's kernel makes of a constant input, or 0 if it makes none.
 func (s *session) packedBytes(n *graph.Node, input int) int64 {
 	v := n.Inputs[input]
-	if !s.prepack || !slices.Contains(packedInputs[n.Op], input) || !optimize.IsInitializer(v) {
+	if !s.prepack || !slices.Contains(packedInputs[n.Op], input) || !pass.IsInitializer(v) {
 		return 0
 	}
 	size := bytesOf(v)

@@ -57,14 +57,14 @@ func (o *Optimizer) absorbPadding(n *graph.Node) {
 
 func constantsAfterFirst(n *graph.Node) bool {
 	return len(n.Inputs) > 1 && !slices.ContainsFunc(n.Inputs[1:], func(v *graph.Value) bool {
-		return v != nil && !IsInitializer(v)
+		return v != nil && !pass.IsInitializer(v)
 	})
 }
 
 // perChannel reports whether a constant has one element for each channel of an image, and broadcasts along the rest.
 func perChannel(constant, image *graph.Value) bool {
 	at := 1 - (len(image.Shape) - len(constant.Shape)) // the constant's axis that meets the channels
-	if !IsInitializer(constant) || len(image.Shape) <= 2 || at < 0 || at > 1 {
+	if !pass.IsInitializer(constant) || len(image.Shape) <= 2 || at < 0 || at > 1 {
 		return false
 	}
 	return constant.Shape[at] == image.Shape[1] && constant.Shape.Elements() == image.Shape[1]

@@ -63,7 +63,7 @@ func (o *Optimizer) widen(g *graph.Graph, widened map[*graph.Node]bool) {
 		if wide[v] == nil {
 			wide[v] = o.like(v, "float32", graph.Float32)
 			// A number stays behind its Cast, where the patterns that look for constants miss it.
-			if !IsInitializer(v) || isScalar(v) || o.Level < All {
+			if !pass.IsInitializer(v) || isScalar(v) || o.Level < All {
 				wide[v].Kind = graph.Activation
 				nodes = append(nodes, pass.Cast(wide[v], v))
 			}

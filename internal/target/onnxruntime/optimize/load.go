@@ -9,11 +9,6 @@ import (
 	"github.com/memstat/memstat/internal/graph/pass"
 )
 
-// IsInitializer reports whether v is a constant that onnxruntime may rely on: one that no caller can replace.
-func IsInitializer(v *graph.Value) bool {
-	return pass.IsConstant(v) && (v.Weight == nil || !v.Weight.Overridable)
-}
-
 // loadGraph makes the graph what onnxruntime starts from. Constant nodes become initializers,
 // and every other node's outputs are activations, even if they follow from constants alone.
 func (o *Optimizer) loadGraph() {
@@ -70,14 +65,13 @@ func (o *Optimizer) expandFunctions() {
 		if chain == nil {
 			return
 		}
-		var nodes []*graph.Node
+		b := o.Build(n)
 		gate := x
 		for _, function := range chain {
-			next := o.like(out, string(function), out.Type)
-			nodes = append(nodes, pass.Apply(function, nil, next, gate))
-			gate = next
+			gate = b.Into(o.like(out, string(function), out.Type), function, nil, gate)
 		}
-		o.replace(n, append(nodes, pass.Apply(op.Mul, nil, out, x, gate))...)
+		b.Into(out, op.Mul, nil, x, gate)
+		o.replace(n, b.Nodes...)
 	})
 }
 

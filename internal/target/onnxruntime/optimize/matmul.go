@@ -9,11 +9,6 @@ import (
 	"github.com/memstat/memstat/internal/graph/pass"
 )
 
-// operands returns both orders of a binary node's inputs, for patterns in which either may come first.
-func operands(n *graph.Node) [2][2]*graph.Value {
-	return [2][2]*graph.Value{{n.Input(0), n.Input(1)}, {n.Input(1), n.Input(0)}}
-}
-
 // makeGemms joins a MatMul by a matrix and the Add after it. An operand with more than two axes
 // must be known in full at load, and is flattened by a Reshape on either side.
 func (o *Optimizer) makeGemms() {
@@ -21,7 +16,7 @@ func (o *Optimizer) makeGemms() {
 		if n.Op != op.Add {
 			return
 		}
-		for _, pair := range operands(n) {
+		for _, pair := range pass.Operands(n) {
 			product, bias := o.Feeder(pair[0]), pair[1]
 			if !pass.Is(product, op.MatMul) || !bias.Type.IsFloat() || !pass.SameShape(pair[0], n.Outputs[0]) {
 				continue

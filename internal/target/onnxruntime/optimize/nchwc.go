@@ -239,7 +239,7 @@ func (b *blocker) elementwise(n *graph.Node) bool {
 		return true
 	}
 	if n.Op != op.Mul && !broadcasts && len(n.Inputs) == 2 {
-		for _, pair := range operands(n) {
+		for _, pair := range pass.Operands(n) {
 			if conv := b.openConv(pair[0]); conv != nil && conv.Input(SumInput) == nil {
 				conv.Inputs = append(conv.Inputs[:SumInput:SumInput], b.blocked[pair[1]])
 				b.join(conv, n)
@@ -253,7 +253,7 @@ func (b *blocker) elementwise(n *graph.Node) bool {
 
 // fuseHardSwish lets a Conv apply x · HardSigmoid(x) to its result x, and reports whether product is that.
 func (b *blocker) fuseHardSwish(product *graph.Node) bool {
-	for _, pair := range operands(product) {
+	for _, pair := range pass.Operands(product) {
 		x := pair[0]
 		conv, gate := b.blocked[x].Producer, b.blocked[pair[1]].Producer
 		isGate := gate.Op == op.HardSigmoid && gate.Inputs[0] == b.blocked[x] && b.Use(pair[1]).Count == 1

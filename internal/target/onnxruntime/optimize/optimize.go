@@ -32,67 +32,79 @@ const (
 	geluOpset      = 20
 )
 
-// A transformer is a pass, with the lowest level that runs it.
-type transformer struct {
-	name  string
-	level Level
-	run   func(*Optimizer)
-	needs []graph.Op
-	// basicFrom, if set, is the operator set from which the basic level runs it too.
-	basicFrom int64
+// transformers returns the passes in the order of graph_transformer_utils.cc, for a model of the given operator set.
+// A pass's stage is the lowest level that runs it.
+func transformers(opset int64) []pass.Pass[*Optimizer] {
+	basicSince := func(first int64) Level {
+		if opset >= first {
+			return Basic
+		}
+		return Extended
+	}
+	return []pass.Pass[*Optimizer]{
+		from(None, "expand-functions", (*Optimizer).expandFunctions, op.CastLike, op.HardSwish, op.Mish, op.Swish),
+		from(None, "copy-dequantizers", (*Optimizer).copyDequantizers, op.DequantizeLinear),
+
+		from(Basic, "simplify", (*Optimizer).simplify),
+		from(Basic, "fuse-reciprocals", (*Optimizer).fuseReciprocals, op.Div),
+		from(Basic, "fold-into-convolutions", (*Optimizer).foldIntoConvolutions, op.Conv, op.Pad),
+		from(Basic, "make-gemms", (*Optimizer).makeGemms, op.MatMul),
+		from(Basic, "merge-transposes", (*Optimizer).mergeTransposes, op.Transpose),
+
+		from(None, "widen-float16", (*Optimizer).widenFloat16),
+
+		from(Extended, "fuse-quantized-groups", (*Optimizer).fuseQuantizedGroups, op.QuantizeLinear),
+		from(Extended, "fuse-integer-products", (*Optimizer).fuseIntegerProducts,
+			op.DequantizeLinear, op.MatMulInteger, op.MSMatMulNBits),
+		from(Extended, "fuse-activations", (*Optimizer).fuseActivations, op.Conv, op.Gemm, op.MatMul),
+		from(basicSince(geluOpset), "fuse-gelus", (*Optimizer).fuseGelus, op.Erf, op.Tanh),
+		from(basicSince(layerNormOpset), "fuse-layer-norms", (*Optimizer).fuseLayerNorms, op.ReduceMean),
+		from(Extended, "fuse-rms-norms", (*Optimizer).fuseRMSNorms, op.ReduceMean),
+		from(Extended, "fuse-gelu-biases", (*Optimizer).fuseGeluBiases, op.Erf, op.Gelu, op.Tanh),
+		from(Extended, "fuse-skip-layer-norms", (*Optimizer).fuseSkipLayerNorms, op.LayerNormalization, op.ReduceMean),
+		from(Extended, "fuse-quick-gelus", (*Optimizer).fuseQuickGelus, op.Sigmoid, op.Swish),
+		from(Extended, "fuse-into-matmuls", (*Optimizer).fuseIntoMatMuls, op.MatMul),
+
+		from(All, "block-channels", (*Optimizer).blockChannels,
+			op.AveragePool, op.Conv, op.GlobalAveragePool, op.GlobalMaxPool, op.MaxPool, op.MSFusedConv),
+	}
 }
 
-// transformers are in the order of graph_transformer_utils.cc.
-var transformers = []transformer{
-	from(None, "expand-functions", (*Optimizer).expandFunctions, op.CastLike, op.HardSwish, op.Mish, op.Swish),
-	from(None, "copy-dequantizers", (*Optimizer).copyDequantizers, op.DequantizeLinear),
-
-	from(Basic, "simplify", (*Optimizer).simplify),
-	from(Basic, "fuse-reciprocals", (*Optimizer).fuseReciprocals, op.Div),
-	from(Basic, "fold-into-convolutions", (*Optimizer).foldIntoConvolutions, op.Conv, op.Pad),
-	from(Basic, "make-gemms", (*Optimizer).makeGemms, op.MatMul),
-	from(Basic, "merge-transposes", (*Optimizer).mergeTransposes, op.Transpose),
-
-	from(None, "widen-float16", (*Optimizer).widenFloat16),
-
-	from(Extended, "fuse-quantized-groups", (*Optimizer).fuseQuantizedGroups, op.QuantizeLinear),
-	from(Extended, "fuse-integer-products", (*Optimizer).fuseIntegerProducts,
-		op.DequantizeLinear, op.MatMulInteger, op.MSMatMulNBits),
-	from(Extended, "fuse-activations", (*Optimizer).fuseActivations, op.Conv, op.Gemm, op.MatMul),
-	from(Extended, "fuse-gelus", (*Optimizer).fuseGelus, op.Erf, op.Tanh).basicSince(geluOpset),
-	from(Extended, "fuse-layer-norms", (*Optimizer).fuseLayerNorms, op.ReduceMean).basicSince(layerNormOpset),
-	from(Extended, "fuse-rms-norms", (*Optimizer).fuseRMSNorms, op.ReduceMean),
-	from(Extended, "fuse-gelu-biases", (*Optimizer).fuseGeluBiases, op.Erf, op.Gelu, op.Tanh),
-	from(Extended, "fuse-skip-layer-norms", (*Optimizer).fuseSkipLayerNorms, op.LayerNormalization, op.ReduceMean),
-	from(Extended, "fuse-quick-gelus", (*Optimizer).fuseQuickGelus, op.Sigmoid, op.Swish),
-	from(Extended, "fuse-into-matmuls", (*Optimizer).fuseIntoMatMuls, op.MatMul),
-
-	from(All, "block-channels", (*Optimizer).blockChannels,
-		op.AveragePool, op.Conv, op.GlobalAveragePool, op.GlobalMaxPool, op.MaxPool, op.MSFusedConv),
+// ordering lists the passes that must come before others. A test holds the table to it.
+var ordering = []struct{ first, then, why string }{
+	{"expand-functions", "simplify", "the Cast of a CastLike may change nothing"},
+	{"expand-functions", "fuse-quick-gelus", "a Swish is fused from its definition"},
+	{"copy-dequantizers", "fuse-quantized-groups", "a kernel absorbs only a DequantizeLinear of its own"},
+	{"simplify", "fold-into-convolutions", "a scale must be a constant by then"},
+	{"simplify", "make-gemms", "folded shapes tell which operands can be flattened"},
+	{"fuse-reciprocals", "fuse-rms-norms", "the norm's pattern has a quotient"},
+	{"fold-into-convolutions", "fuse-activations", "a batch normalization lies between a Conv and its activation"},
+	{"make-gemms", "fuse-activations", "a Gemm takes an activation, and a MatMul does not"},
+	{"make-gemms", "fuse-into-matmuls", "a FusedMatMul takes no bias"},
+	{"merge-transposes", "fuse-into-matmuls", "a product absorbs one Transpose of each operand"},
+	{"widen-float16", "fuse-activations", "the fused kernels are for float32"},
+	{"fuse-gelus", "fuse-gelu-biases", "the bias joins a whole GELU"},
+	{"fuse-gelus", "fuse-into-matmuls", "a product would absorb the GELU's factor of a half"},
+	{"fuse-layer-norms", "fuse-rms-norms", "a layer normalization has an RMS one inside it"},
+	{"fuse-layer-norms", "fuse-skip-layer-norms", "the sum joins a whole normalization"},
+	{"fuse-activations", "block-channels", "a blocked Conv takes over the activation of a fused one"},
 }
 
-// from returns a transformer of the given level and those above. It finds work only in a model that has
+// from returns a pass of the given level and those above. It finds work only in a model that has
 // one of the operators, if any are listed.
-func from(level Level, name string, run func(*Optimizer), needs ...graph.Op) transformer {
-	return transformer{name: name, level: level, run: run, needs: needs}
-}
-
-func (t transformer) basicSince(opset int64) transformer {
-	t.basicFrom = opset
-	return t
+func from(level Level, name string, transform func(*Optimizer), needs ...graph.Op) pass.Pass[*Optimizer] {
+	run := func(o *Optimizer) error {
+		o.resolve(func() { transform(o) })
+		return nil
+	}
+	return pass.Pass[*Optimizer]{Name: name, Stage: stageNames[level], Run: run, Needs: needs}
 }
 
 // stageNames are what a trace calls the work of each level.
 var stageNames = [...]string{None: "TransformGraph", Basic: "Level1", Extended: "Level2", All: "Level3"}
 
 // Names returns the names of the passes, in order.
-func Names() []string {
-	var names []string
-	for _, t := range transformers {
-		names = append(names, t.name)
-	}
-	return names
-}
+func Names() []string { return pass.Names(transformers(0)) }
 
 // Options are the session's options, and the facts of the model and the machine, that the passes depend on.
 type Options struct {
@@ -116,20 +128,18 @@ type Optimizer struct {
 	deadEnds   map[*graph.Value]bool // the outputs of the nodes that led nowhere in the file
 	changed    bool                  // since the graph was last tidied
 
-	identities map[*graph.Value]int // of constants: see identity
-	constants  map[string]int       // the identities of small constants, by their contents
-	positions  []int                // by value ID, for producersOf; all 0 between its calls
+	repeats   pass.Repeats
+	positions []int // by value ID, for producersOf; all 0 between its calls
 }
 
 // New returns an optimizer whose graph is what onnxruntime makes of the file before it transforms anything.
 func New(u *pass.Unit, options Options) *Optimizer {
 	o := &Optimizer{
-		Unit:       u,
-		Options:    options,
-		numbers:    make(map[*graph.Node]int, len(u.Graph.Nodes)),
-		deadEnds:   map[*graph.Value]bool{},
-		identities: map[*graph.Value]int{},
-		constants:  map[string]int{},
+		Unit:     u,
+		Options:  options,
+		numbers:  make(map[*graph.Node]int, len(u.Graph.Nodes)),
+		deadEnds: map[*graph.Value]bool{},
+		repeats:  pass.Repeats{MaxElements: maxSharedElements, May: mayShare},
 	}
 	o.resolve(o.loadGraph)
 	return o
@@ -137,23 +147,8 @@ func New(u *pass.Unit, options Options) *Optimizer {
 
 // Run runs the passes of the level. It leaves the nodes in the order of a run.
 func (o *Optimizer) Run(ctx context.Context) error {
-	var passes []pass.Pass[*Optimizer]
-	for _, t := range transformers {
-		level := t.level
-		if t.basicFrom > 0 && o.Opset >= t.basicFrom {
-			level = Basic
-		}
-		if level > o.Level {
-			continue
-		}
-		run := func(o *Optimizer) error {
-			o.resolve(func() { t.run(o) })
-			return nil
-		}
-		stage := stageNames[t.level]
-		passes = append(passes, pass.Pass[*Optimizer]{Name: t.name, Stage: stage, Run: run, Needs: t.needs})
-	}
-	return pass.Run(ctx, o, passes)
+	above := func(p pass.Pass[*Optimizer]) bool { return slices.Contains(stageNames[o.Level+1:], p.Stage) }
+	return pass.Run(ctx, o, slices.DeleteFunc(transformers(o.Opset), above))
 }
 
 // resolve runs one step, and reports whether it changed the graph. If so, it does what onnxruntime's
@@ -173,12 +168,6 @@ func (o *Optimizer) resolve(step func()) bool {
 func (o *Optimizer) replace(n *graph.Node, with ...*graph.Node) {
 	o.Replace(n, with...)
 	o.changed = true
-}
-
-// alias makes later nodes read another value in v's place.
-func (o *Optimizer) alias(v, other *graph.Value) {
-	o.Use(v).Alias = other
-	o.Use(other).Count += o.Use(v).Count
 }
 
 // like returns a new value of which as much is known as of v.

@@ -8,50 +8,9 @@ import (
 	"github.com/memstat/memstat/internal/graph/pass"
 )
 
-// A match follows a pattern from its last node towards its input, and collects the nodes on the way.
-// After a step fails, the later ones return nil.
-type match struct {
-	nodes  []*graph.Node // the last comes first
-	failed bool
-}
-
-// through returns the producer of v, which must apply the operator.
-func (m *match) through(v *graph.Value, operator graph.Op) *graph.Node {
-	n := pass.Producer(v)
-	if m.failed || !pass.Is(n, operator) {
-		m.failed = true
-		return &graph.Node{}
-	}
-	m.nodes = append(m.nodes, n)
-	return n
-}
-
-// unary returns x, where v is operator(x).
-func (m *match) unary(v *graph.Value, operator graph.Op) *graph.Value {
-	return m.through(v, operator).Input(0)
-}
-
-// withConstant returns x, where v is an operator's result on x and on a constant.
-func (m *match) withConstant(v *graph.Value, operator graph.Op) *graph.Value {
-	n := m.through(v, operator)
-	x := pass.Operand(n)
-	m.require(x != nil && IsInitializer(pass.Other(n, x)))
-	return x
-}
-
-// optionalCast returns what v is a Cast of, or else v.
-func (m *match) optionalCast(v *graph.Value) *graph.Value {
-	if pass.Is(pass.Producer(v), op.Cast) {
-		return m.unary(v, op.Cast)
-	}
-	return v
-}
-
-func (m *match) require(ok bool) { m.failed = m.failed || !ok }
-
 // fuseMatch replaces the nodes of a match that held by one, and reports whether it did.
-func (o *Optimizer) fuseMatch(m *match, operator graph.Op, inputs ...*graph.Value) bool {
-	return !m.failed && o.fuse(operator, nil, inputs, o.InOrder(m.nodes)...) != nil
+func (o *Optimizer) fuseMatch(m *pass.Match, operator graph.Op, inputs ...*graph.Value) bool {
+	return !m.Failed && o.fuse(operator, nil, inputs, o.InOrder(m.Nodes)...) != nil
 }
 
 // fuseGelus finds GELU as exporters spell it, with erf or with tanh.
@@ -61,9 +20,9 @@ func (o *Optimizer) fuseGelus() {
 			return
 		}
 		// The product is (x · gate) · ½, or (x · ½) · gate.
-		for _, pair := range operands(n) {
+		for _, pair := range pass.Operands(n) {
 			if product := pass.Producer(pair[0]); pass.Is(product, op.Mul) && isScalar(pair[1]) {
-				for _, inner := range operands(product) {
+				for _, inner := range pass.Operands(product) {
 					if o.fuseGelu([]*graph.Node{n, product}, inner[0], inner[1]) {
 						return
 					}
@@ -77,15 +36,15 @@ func (o *Optimizer) fuseGelus() {
 
 // fuseGelu fuses the products with a gate of 1 + erf(x / √2), or of 1 + tanh(c · (x + d · x³)).
 func (o *Optimizer) fuseGelu(products []*graph.Node, x, gate *graph.Value) bool {
-	m := &match{nodes: products}
-	curve := m.withConstant(gate, op.Add)
+	m := &pass.Match{Nodes: products}
+	curve := m.WithConstant(gate, op.Add)
 	if pass.Is(pass.Producer(curve), op.Erf) {
-		m.require(m.withConstant(m.unary(curve, op.Erf), op.Div) == x)
+		m.Require(m.WithConstant(m.Unary(curve, op.Erf), op.Div) == x)
 		return o.fuseMatch(m, op.Gelu, x)
 	}
-	sum := m.through(m.withConstant(m.unary(curve, op.Tanh), op.Mul), op.Add)
-	m.require(slices.Contains(sum.Inputs, x) && o.Level >= Extended)
-	m.require(m.withConstant(m.withConstant(pass.Other(sum, x), op.Mul), op.Pow) == x)
+	sum := m.Through(m.WithConstant(m.Unary(curve, op.Tanh), op.Mul), op.Add)
+	m.Require(slices.Contains(sum.Inputs, x) && o.Level >= Extended)
+	m.Require(m.WithConstant(m.WithConstant(pass.Other(sum, x), op.Mul), op.Pow) == x)
 	return o.fuseMatch(m, op.MSFastGelu, x)
 }
 
@@ -108,7 +67,7 @@ func (o *Optimizer) fuseGeluBiases() {
 // biased returns the Add that computes v for one reader as x plus a vector that is known to be as long as a row.
 func (o *Optimizer) biased(v *graph.Value) (sum *graph.Node, x, bias *graph.Value) {
 	if sum = o.Feeder(v); pass.Is(sum, op.Add) {
-		for _, pair := range operands(sum) {
+		for _, pair := range pass.Operands(sum) {
 			if o.shape(pair[1]).matches(weakShape{o.shape(pair[0]).at(-1)}) {
 				return sum, pair[0], pair[1]
 			}
@@ -123,11 +82,11 @@ func (o *Optimizer) fuseQuickGelus() {
 		if n.Op != op.Mul {
 			return
 		}
-		for _, pair := range operands(n) {
-			m := &match{nodes: []*graph.Node{n}}
+		for _, pair := range pass.Operands(n) {
+			m := &pass.Match{Nodes: []*graph.Node{n}}
 			x := pair[0]
-			if inner := m.unary(pair[1], op.Sigmoid); inner != x {
-				m.require(scaledOperand(m.through(inner, op.Mul)) == x)
+			if inner := m.Unary(pair[1], op.Sigmoid); inner != x {
+				m.Require(scaledOperand(m.Through(inner, op.Mul)) == x)
 			}
 			if o.fuseMatch(m, op.MSQuickGelu, x) {
 				return
@@ -136,14 +95,14 @@ func (o *Optimizer) fuseQuickGelus() {
 	})
 }
 
-// normalised follows v back through d / √(mean(d²) + ε), and returns d.
-func (m *match) normalised(v *graph.Value) *graph.Value {
-	quotient := m.through(m.optionalCast(v), op.Div)
-	mean := m.withConstant(m.unary(quotient.Input(1), op.Sqrt), op.Add)
-	squared := m.withConstant(m.unary(mean, op.ReduceMean), op.Pow)
+// normalized follows v back through d / √(mean(d²) + ε), and returns d.
+func normalized(m *pass.Match, v *graph.Value) *graph.Value {
+	quotient := m.Through(m.OptionalCast(v), op.Div)
+	mean := m.WithConstant(m.Unary(quotient.Input(1), op.Sqrt), op.Add)
+	squared := m.WithConstant(m.Unary(mean, op.ReduceMean), op.Pow)
 	d := quotient.Input(0)
 	if squared != d {
-		m.require(m.unary(squared, op.Cast) == d)
+		m.Require(m.Unary(squared, op.Cast) == d)
 	}
 	return d
 }
@@ -154,13 +113,13 @@ func (o *Optimizer) fuseLayerNorms() {
 		if n.Op != op.Add {
 			return
 		}
-		m := &match{}
-		scaled := m.withConstant(n.Outputs[0], op.Add)
-		plain := m.withConstant(scaled, op.Mul)
-		centred := m.through(m.normalised(plain), op.Sub)
+		m := &pass.Match{}
+		scaled := m.WithConstant(n.Outputs[0], op.Add)
+		plain := m.WithConstant(scaled, op.Mul)
+		centred := m.Through(normalized(m, plain), op.Sub)
 		x := centred.Input(0)
-		m.require(m.unary(centred.Input(1), op.ReduceMean) == x)
-		if !m.failed {
+		m.Require(m.Unary(centred.Input(1), op.ReduceMean) == x)
+		if !m.Failed {
 			o.fuseMatch(m, op.LayerNormalization, x, pass.Other(scaled.Producer, plain), pass.Other(n, scaled))
 		}
 	})
@@ -172,9 +131,9 @@ func (o *Optimizer) fuseRMSNorms() {
 		if n.Op != op.Mul {
 			return
 		}
-		m := &match{}
-		plain := m.withConstant(n.Outputs[0], op.Mul)
-		if x := m.normalised(plain); o.fuseMatch(m, op.RMSNormalization, x, pass.Other(n, plain)) {
+		m := &pass.Match{}
+		plain := m.WithConstant(n.Outputs[0], op.Mul)
+		if x := normalized(m, plain); o.fuseMatch(m, op.RMSNormalization, x, pass.Other(n, plain)) {
 			n.Outputs[0].Producer.Type = "SimplifiedLayerNormalization"
 		}
 	})
@@ -186,7 +145,7 @@ func (o *Optimizer) fuseReciprocals() {
 		if n.Op != op.Mul {
 			return
 		}
-		for _, pair := range operands(n) {
+		for _, pair := range pass.Operands(n) {
 			if inverse := o.Feeder(pair[0]); pass.Is(inverse, op.Div) && isNumber(inverse.Inputs[0], 1) {
 				o.absorb(inverse, n, pair[1], inverse.Inputs[1])
 				return
@@ -209,7 +168,7 @@ func (o *Optimizer) fuseSkipLayerNorms() {
 		if first := o.shape(sum.Inputs[0]); len(first) != 3 || !first.matches(o.shape(sum.Inputs[1])) {
 			return
 		}
-		for _, pair := range operands(sum) {
+		for _, pair := range pass.Operands(sum) {
 			if biasing, x, bias := o.biased(pair[0]); biasing != nil {
 				inputs := []*graph.Value{x, pair[1], n.Input(1), n.Input(2), bias}
 				o.fuse(op.MSSkipLayerNormalization, nil, inputs, biasing, sum, n)

@@ -32,7 +32,7 @@ var quantizedKernels = map[graph.Op]graph.Op{
 // On x86-64 these take only unsigned activations. A signed tensor is made unsigned if it has just one reader.
 func (o *Optimizer) fuseQuantizedGroups() {
 	unsigned := func(v *graph.Value) bool {
-		return v.Type == graph.Uint8 || v.Type == graph.Int8 && (IsInitializer(v) || o.Use(v).Count == 1)
+		return v.Type == graph.Uint8 || v.Type == graph.Int8 && (pass.IsInitializer(v) || o.Use(v).Count == 1)
 	}
 	o.Rewrite(pass.Forwards, func(n *graph.Node) {
 		middle := o.Feeder(n.Input(0))
@@ -81,19 +81,19 @@ func (o *Optimizer) fuseIntegerProducts() {
 	})
 }
 
-// fuseScaledProduct finds Cast(MatMulInteger(a, b)) · (a's scale · b's scale), as dynamic quantisation writes it.
-// If this product alone needs a, its kernel quantises a too.
+// fuseScaledProduct finds Cast(MatMulInteger(a, b)) · (a's scale · b's scale), as dynamic quantization writes it.
+// If this product alone needs a, its kernel quantizes a too.
 func (o *Optimizer) fuseScaledProduct(n *graph.Node) {
-	for _, pair := range operands(n) {
-		m := &match{nodes: []*graph.Node{n}}
-		product := m.through(m.unary(pair[0], op.Cast), op.MatMulInteger)
-		scales := m.through(pair[1], op.Mul)
-		if m.failed || product.Input(0) == nil {
+	for _, pair := range pass.Operands(n) {
+		m := &pass.Match{Nodes: []*graph.Node{n}}
+		product := m.Through(m.Unary(pair[0], op.Cast), op.MatMulInteger)
+		scales := m.Through(pair[1], op.Mul)
+		if m.Failed || product.Input(0) == nil {
 			continue
 		}
 		a, b := product.Inputs[0], product.Input(1)
 		if quantizer := a.Producer; pass.Is(quantizer, op.DynamicQuantizeLinear) && quantizer.Outputs[0] == a {
-			nodes := slices.Concat([]*graph.Node{quantizer}, o.InOrder(m.nodes))
+			nodes := slices.Concat([]*graph.Node{quantizer}, o.InOrder(m.Nodes))
 			inputs := []*graph.Value{quantizer.Input(0), b, pass.Other(scales, pass.Operand(scales)), product.Input(3)}
 			if pass.Operand(scales) != nil && o.fuse(op.MSDynamicQuantizeMatMul, nil, inputs, nodes...) != nil {
 				return
@@ -105,14 +105,14 @@ func (o *Optimizer) fuseScaledProduct(n *graph.Node) {
 	}
 }
 
-// fuseDequantizedWeights lets a MatMul read a quantised matrix as it is stored.
+// fuseDequantizedWeights lets a MatMul read a quantized matrix as it is stored.
 func (o *Optimizer) fuseDequantizedWeights(n *graph.Node) {
 	source := o.Feeder(n.Inputs[1])
 	if !pass.Is(source, op.DequantizeLinear) {
 		return
 	}
 	stored := source.Inputs[0]
-	if !IsInitializer(stored) || len(stored.Shape) != 2 || !stored.Type.IsInteger() || stored.Type.Bits() > 8 {
+	if !pass.IsInitializer(stored) || len(stored.Shape) != 2 || !stored.Type.IsInteger() || stored.Type.Bits() > 8 {
 		return
 	}
 	if other := o.Feeder(n.Inputs[0]); pass.Is(other, op.DequantizeLinear) && other.Inputs[0].Type.Bits() == 8 {
@@ -127,7 +127,7 @@ func (o *Optimizer) fuseDequantizedWeights(n *graph.Node) {
 	o.fuse(op.MSMatMulNBits, attrs, inputs, source, n)
 }
 
-// biasInputs gives the input at which a quantised product takes a bias.
+// biasInputs gives the input at which a quantized product takes a bias.
 var biasInputs = map[graph.Op]int{op.MSDynamicQuantizeMatMul: 4, op.MSMatMulIntegerToFloat: 6, op.MSMatMulNBits: 5}
 
 func (o *Optimizer) fuseProductBias(n *graph.Node) {
@@ -136,7 +136,7 @@ func (o *Optimizer) fuseProductBias(n *graph.Node) {
 	if product == nil || biasInputs[product.Op] == 0 || product.Input(biasInputs[product.Op]) != nil {
 		return
 	}
-	if bias := pass.Other(n, x); IsInitializer(bias) && len(bias.Shape) == 1 && pass.SameShape(x, n.Outputs[0]) {
+	if bias := pass.Other(n, x); pass.IsInitializer(bias) && len(bias.Shape) == 1 && pass.SameShape(x, n.Outputs[0]) {
 		inputs := make([]*graph.Value, biasInputs[product.Op])
 		copy(inputs, product.Inputs)
 		o.absorb(product, n, append(inputs, bias)...)

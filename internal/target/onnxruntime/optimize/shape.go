@@ -192,7 +192,7 @@ func (s site) computed(i int, from ...axis) axis {
 // constantFrom reports whether the inputs from the given one on are all absent or constant.
 func (s site) constantFrom(first int) bool {
 	for v := range pass.Present(s.node.Inputs[min(first, len(s.node.Inputs)):]) {
-		if !IsInitializer(v) {
+		if !pass.IsInitializer(v) {
 			return false
 		}
 	}
@@ -252,7 +252,7 @@ func (o *Optimizer) ints(n *graph.Node, name string, input int) ([]int64, bool) 
 	if list, ok := n.Attrs[name].([]int64); ok || v == nil {
 		return list, true
 	}
-	if !IsInitializer(v) {
+	if !pass.IsInitializer(v) {
 		return nil, false
 	}
 	if list, ok := o.Settled(v); ok {
@@ -268,14 +268,10 @@ func (o *Optimizer) ints(n *graph.Node, name string, input int) ([]int64, bool) 
 
 // smallContents returns the elements of a stored constant that has at most so many.
 func smallContents(v *graph.Value, most int64) (graph.Tensor, bool) {
-	if !IsInitializer(v) || v.Weight == nil || !v.Type.Numeric() {
+	if !pass.IsInitializer(v) {
 		return graph.Tensor{}, false
 	}
-	if count, fixed := v.Shape.Elements().Const(); !fixed || count > most {
-		return graph.Tensor{}, false
-	}
-	x, err := v.Load()
-	return x, err == nil // analysis works without the weights file
+	return pass.Contents(v, most)
 }
 
 // permutation returns the order of a Transpose's axes, or nil for any other node.

@@ -1,9 +1,6 @@
 package optimize
 
 import (
-	"encoding/binary"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -45,7 +42,7 @@ func (o *Optimizer) dropNoOps() {
 			return
 		}
 		if !o.Use(out).Output {
-			o.alias(out, in)
+			o.Alias(out, in)
 			o.replace(n)
 		} else if before := o.Feeder(in); before != nil && n.Op == op.Identity {
 			before.Outputs[0] = out // the node before writes the graph's output itself
@@ -62,7 +59,7 @@ func (o *Optimizer) unchangedInput(n *graph.Node, out *graph.Value) *graph.Value
 	case op.Identity, op.Dropout, op.Cast:
 		return in
 	case op.Expand:
-		if IsInitializer(n.Input(1)) && o.shape(in).matches(o.shape(out)) {
+		if pass.IsInitializer(n.Input(1)) && o.shape(in).matches(o.shape(out)) {
 			return in
 		}
 	case op.Slice:
@@ -98,119 +95,20 @@ func isNumber(v *graph.Value, number float64) bool {
 }
 
 // isScalar reports whether v is a constant of one element.
-func isScalar(v *graph.Value) bool { return IsInitializer(v) && v.Shape.Elements() == dim.One }
+func isScalar(v *graph.Value) bool { return pass.IsInitializer(v) && v.Shape.Elements() == dim.One }
 
 // maxSharedElements is the size of the largest constants that onnxruntime merges when they are equal.
 const maxSharedElements = 8
 
 // shareSubexpressions keeps the first of the nodes that compute the same from the same.
 func (o *Optimizer) shareSubexpressions() {
-	owner := map[*graph.Node]*graph.Graph{} // of the nodes in bodies
-	for g := range pass.Graphs(o.Graph) {
-		for i := 0; g != o.Graph && i < len(g.Nodes); i++ {
-			owner[g.Nodes[i]] = g
-		}
+	if o.repeats.Merge(o.Unit) {
+		o.changed = true
 	}
-	type expression struct {
-		graph *graph.Graph
-		text  string
-	}
-	first := map[expression]*graph.Node{}
-	// Twins read the same tensors. So a node is described only once another has read its first activation too.
-	firstReader := make([]*graph.Node, o.NumValues)
-	described := make([]bool, o.NumValues)
-	o.Rewrite(pass.Forwards, func(n *graph.Node) {
-		if n.Op == "" || n.Op == op.DequantizeLinear || n.Bodies != nil || ops.Lookup(n.Op).Varies {
-			return
-		}
-		if at := slices.IndexFunc(n.Inputs, isComputed); at >= 0 && !described[n.Inputs[at].ID] {
-			id := n.Inputs[at].ID
-			earlier := firstReader[id]
-			if earlier == nil {
-				firstReader[id] = n
-				return
-			}
-			first[expression{owner[earlier], o.describe(earlier)}] = earlier
-			described[id] = true
-		}
-		key := expression{owner[n], o.describe(n)}
-		twin := first[key]
-		if twin == nil {
-			first[key] = n
-			return
-		}
-		if slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return v != nil && o.Use(v).Output }) {
-			return
-		}
-		for i, v := range n.Outputs {
-			if v != nil {
-				o.alias(v, twin.Outputs[i])
-			}
-		}
-		o.replace(n)
-	})
 }
 
-func isComputed(v *graph.Value) bool { return v != nil && !pass.IsConstant(v) }
-
-// describe returns a text that two nodes have in common if they compute the same.
-func (o *Optimizer) describe(n *graph.Node) string {
-	text := append(make([]byte, 0, 64), n.Type...)
-	for _, v := range n.Outputs {
-		text = append(text, '>')
-		if v == nil {
-			text = append(text, '_')
-		}
-	}
-	for _, v := range n.Inputs {
-		text = binary.AppendVarint(append(text, '<'), int64(o.identity(v)))
-	}
-	for _, name := range slices.Sorted(maps.Keys(n.Attrs)) {
-		value := n.Attrs[name]
-		if tensor, ok := value.(*graph.Value); ok {
-			value = describeStored(tensor)
-		}
-		text = fmt.Appendf(text, " %q=%#v", name, value)
-	}
-	return string(text)
-}
-
-// describeStored returns the contents of a small stored tensor as text, and else a text of its own.
-func describeStored(v *graph.Value) string {
-	if v.Weight != nil && v.Weight.Bytes <= 8*maxSharedElements {
-		if x, err := v.Load(); err == nil && x.Type.Numeric() && x.Len() <= maxSharedElements {
-			return fmt.Sprint(x.Type, x.Shape) + string(x.Data)
-		}
-	}
-	return fmt.Sprintf("%p", v)
-}
-
-// identity returns v's ID or, for a small constant, that of the first with the same contents.
-func (o *Optimizer) identity(v *graph.Value) int {
-	if v == nil {
-		return -1
-	}
-	if !IsInitializer(v) {
-		return v.ID
-	}
-	if id, ok := o.identities[v]; ok {
-		return id
-	}
-	text := describeStored(v)
-	if ints, ok := o.Settled(v); ok && v.Weight == nil && len(ints) <= maxSharedElements {
-		shape, _ := v.Shape.Ints()
-		x := graph.NewTensor(v.Type, shape...)
-		for i, n := range ints {
-			x.SetInt(i, n)
-		}
-		text = describeStored(graph.Stored("", x))
-	}
-	if _, seen := o.constants[text]; !seen {
-		o.constants[text] = v.ID
-	}
-	o.identities[v] = o.constants[text]
-	return o.identities[v]
-}
+// mayShare leaves each reader the DequantizeLinear that it was given, for its own kernel to absorb.
+func mayShare(_, n *graph.Node) bool { return n.Op != op.DequantizeLinear }
 
 // foldConstants turns what follows from constants, or from a shape that is known at load, into initializers.
 // Only their sizes matter here, so nothing is computed.
@@ -233,12 +131,12 @@ func (o *Optimizer) foldable(n *graph.Node) bool {
 		return o.shape(n.Input(0)).numbers()
 	case n.Op == "" || n.Bodies != nil || ops.Lookup(n.Op).Varies || len(n.Reads()) == 0:
 		return false
-	case n.Op == op.DequantizeLinear: // it is kept for the quantised kernels to absorb
+	case n.Op == op.DequantizeLinear: // it is kept for the quantized kernels to absorb
 		return false
 	case slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return v != nil && v.Type.Bits() <= 0 }):
 		return false
 	}
-	return !slices.ContainsFunc(n.Reads(), func(v *graph.Value) bool { return !IsInitializer(v) })
+	return !slices.ContainsFunc(n.Reads(), func(v *graph.Value) bool { return !pass.IsInitializer(v) })
 }
 
 // fuseReshapes makes a constant of a Reshape's computed shape, if that can be said with 0 and one -1.
@@ -296,16 +194,13 @@ func (o *Optimizer) isOneSize(piece *graph.Value) bool {
 
 // storeInts returns a constant list that takes the place of v.
 func (o *Optimizer) storeInts(v *graph.Value, list []int64) *graph.Value {
-	x := graph.NewTensor(graph.Int64, int64(len(list)))
+	made := o.Like(v, "fused", graph.Int64)
+	made.Shape = dim.ShapeOf(int64(len(list)))
+	x := pass.Blank(made)
 	for i, n := range list {
 		x.SetInt(i, n)
 	}
-	stored := graph.Stored("", x)
-	made := o.Like(v, "fused", graph.Int64)
-	made.Kind = graph.Constant
-	made.Shape = dim.ShapeOf(x.Shape...)
-	made.Declared = stored.Declared
-	made.Weight = stored.Weight
+	pass.Store(made, x)
 	return made
 }
 
@@ -316,20 +211,12 @@ func (o *Optimizer) mergeTransposes() {
 		if n.Op != op.Transpose {
 			return
 		}
-		var between []*graph.Node
-		x := n.Inputs[0]
-		for feeder := o.Feeder(x); o.ignoresLayout(feeder) && len(between) < maxPushedNodes; feeder = o.Feeder(x) {
-			between = append(between, feeder)
-			x = pass.Operand(feeder)
-		}
+		between, x := o.Upstream(n.Inputs[0], maxPushedNodes, o.ignoresLayout)
 		before := pass.Producer(x)
 		if !pass.Is(before, op.Transpose) {
 			return
 		}
-		first, perm := permutation(before), permutation(n)
-		for i, from := range perm {
-			perm[i] = first[from]
-		}
+		perm := pass.Compose(permutation(before), permutation(n))
 		source, out := before.Inputs[0], n.Outputs[0]
 		switch cancels := slices.IsSorted(perm) && !o.Use(out).Output; {
 		case cancels:
@@ -340,7 +227,7 @@ func (o *Optimizer) mergeTransposes() {
 				source.Producer = moved
 				moved.Outputs[0] = source
 			}
-			o.alias(out, source)
+			o.Alias(out, source)
 			o.Use(before.Inputs[0]).Count++
 			o.replace(n)
 		case between == nil:
@@ -355,7 +242,7 @@ const maxPushedNodes = 8
 
 // ignoresLayout reports whether n works on each element of one tensor, with nothing else but constants.
 func (o *Optimizer) ignoresLayout(n *graph.Node) bool {
-	if n == nil || ops.Lookup(n.Op).Storage != ops.MayOverwrite {
+	if ops.Lookup(n.Op).Storage != ops.MayOverwrite {
 		return false
 	}
 	x := pass.Operand(n)
