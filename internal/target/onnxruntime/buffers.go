@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/graph/pass"
@@ -26,11 +25,10 @@ var overwritable = map[graph.Op]int{
 
 // A bufferPlanner decides which tensors share a buffer, as allocation_planner.cc does. Each buffer is a region.
 type bufferPlanner struct {
-	program   *target.Program
+	*target.Builder
 	optimizer *optimize.Optimizer
-	regionOf  []int // by value ID, counted from 1
-	reads     []int // by value ID: by the nodes of its own graph, and once more if it is an output
-	buffers   []buffer
+	reads     []int    // by value ID: by the nodes of its own graph, and once more if it is an output
+	buffers   []buffer // by region
 
 	weightViews []*graph.Value // which need no buffer
 	overwriters []*graph.Node
@@ -53,11 +51,8 @@ type frame struct {
 
 // planBuffers gives p the steps and regions of the graph as it stands.
 func planBuffers(p *target.Program, o *optimize.Optimizer) *bufferPlanner {
-	b := &bufferPlanner{program: p, optimizer: o, regionOf: make([]int, o.NumValues), reads: make([]int, o.NumValues)}
+	b := &bufferPlanner{Builder: target.NewBuilder(p, o.NumValues), optimizer: o, reads: make([]int, o.NumValues)}
 	b.plan(p.Graph, patternPool)
-	for i := range p.Regions {
-		p.Regions[i].End = max(p.Regions[i].End, p.Regions[i].Start+1)
-	}
 	return b
 }
 
@@ -74,30 +69,28 @@ func (b *bufferPlanner) markGraph() {
 }
 
 func (b *bufferPlanner) plan(g *graph.Graph, pool int) {
-	p := b.program
 	f := &frame{pool: pool, outputs: map[*graph.Value]bool{}, free: map[string][]int{}}
-	firstRegion := len(p.Regions)
+	firstRegion := len(b.Regions)
 	b.countReads(g)
 	for _, v := range g.Outputs {
 		f.outputs[v] = true
 	}
 	for _, v := range g.Inputs {
-		b.add(v, f, max(len(p.Steps)-1, 0), memplan.Input)
+		b.add(v, f, max(b.Now(), 0), memplan.Input)
 	}
 
 	for _, n := range g.Nodes {
-		n.Entry = len(p.Steps)
-		p.Steps = append(p.Steps, n)
+		b.Enter(n)
 		for v := range pass.Present(n.Outputs) {
 			b.place(v, n, f)
 		}
 		for _, body := range n.Bodies {
 			if !body.Skipped {
 				b.plan(&body.Graph, subgraphPool)
-				p.Steps = append(p.Steps, n)
+				b.Step(n)
 			}
 		}
-		n.Exit = len(p.Steps) - 1
+		b.Leave(n)
 		for _, v := range n.Reads() {
 			b.release(v, n, f, true)
 		}
@@ -107,20 +100,20 @@ func (b *bufferPlanner) plan(g *graph.Graph, pool int) {
 	}
 
 	// What is never read is never freed. A body's tensors last until the step at which its owner takes the results.
-	end := len(p.Steps)
+	last := b.Now()
 	if pool == subgraphPool {
-		end++
+		last++
 	}
-	for i := firstRegion; i < len(p.Regions); i++ {
+	for i := firstRegion; i < len(b.Regions); i++ {
 		if own := b.buffers[i]; own.frame == f && (!own.read || own.pending > 0) {
-			p.Regions[i].End = end
+			b.Regions[i].Cover(max(last, 0))
 		}
 	}
 }
 
 // countReads counts the reads of the values that g defines. Its inputs are the caller's, so they are never free.
 func (b *bufferPlanner) countReads(g *graph.Graph) {
-	defined := func(v *graph.Value) bool { return b.regionOf[v.ID] == 0 } // the outer graphs' are placed already
+	defined := func(v *graph.Value) bool { return b.RegionOf(v) == nil } // the outer graphs' are placed already
 	for _, n := range g.Nodes {
 		for _, v := range n.Reads() {
 			if defined(v) {
@@ -146,8 +139,8 @@ func (b *bufferPlanner) place(v *graph.Value, n *graph.Node, f *frame) {
 		return
 	}
 	if in := n.Input(0); in != nil && v == n.Outputs[0] && pass.Is(n, aliasing...) {
-		if b.regionOf[in.ID] > 0 {
-			b.join(v, f, b.regionOf[in.ID]-1, "a view of "+in.Name)
+		if region, ok := b.Index(in); ok {
+			b.join(v, f, region, "a view of "+in.Name)
 		} else {
 			b.weightViews = append(b.weightViews, v)
 		}
@@ -155,8 +148,9 @@ func (b *bufferPlanner) place(v *graph.Value, n *graph.Node, f *frame) {
 	}
 	key := b.optimizer.SizeKey(v)
 	if at, ok := overwritable[n.Op]; ok && key != "" && v == n.Outputs[0] {
-		if in := n.Input(at); b.lastRead(in, f) && b.optimizer.SizeKey(in) == key {
-			b.join(v, f, b.regionOf[in.ID]-1, "overwrites "+in.Name)
+		in := n.Input(at)
+		if region, ok := b.Index(in); ok && b.lastRead(region, f) && b.optimizer.SizeKey(in) == key {
+			b.join(v, f, region, "overwrites "+in.Name)
 			b.overwriters = append(b.overwriters, n)
 			return
 		}
@@ -165,55 +159,47 @@ func (b *bufferPlanner) place(v *graph.Value, n *graph.Node, f *frame) {
 	if free := f.free[key]; len(free) > 0 && hasReader && len(v.Shape) > 0 {
 		region := free[len(free)-1]
 		f.free[key] = free[:len(free)-1]
-		b.join(v, f, region, "reuses the buffer of "+b.program.Regions[region].Label())
+		b.join(v, f, region, "reuses the buffer of "+b.Regions[region].Label())
 		return
 	}
 	b.add(v, f, n.Entry, memplan.Variable)
 	b.buffers[len(b.buffers)-1].key = key
 }
 
-// lastRead reports whether one read is all that is left of v's buffer, through any tensor in it.
-func (b *bufferPlanner) lastRead(v *graph.Value, f *frame) bool {
-	if v == nil || b.regionOf[v.ID] == 0 {
-		return false
-	}
-	own := b.buffers[b.regionOf[v.ID]-1]
-	return own.frame == f && own.pending == 1
+// lastRead reports whether one read is all that is left of a buffer of f, through any tensor in it.
+func (b *bufferPlanner) lastRead(region int, f *frame) bool {
+	return b.buffers[region].frame == f && b.buffers[region].pending == 1
 }
 
 // add gives v a new buffer. The model's inputs and outputs are outside the pattern.
 func (b *bufferPlanner) add(v *graph.Value, f *frame, step int, kind memplan.Kind) {
-	region := target.Region{Start: step, Size: v.Bytes(), Members: []target.Member{{Value: v}}, Pool: f.pool}
+	region := target.RegionFor(v, step)
+	region.Pool = f.pool
 	if f.pool == patternPool && kind != memplan.Variable {
 		region.Kind = kind
 		region.Unmanaged = true
 	}
-	b.program.Regions = append(b.program.Regions, region)
+	b.Add(region)
 	b.buffers = append(b.buffers, buffer{frame: f, pending: b.reads[v.ID]})
-	b.regionOf[v.ID] = len(b.buffers)
 }
 
 // join puts v in a buffer that exists. It is then held, idle or not, until v's last reader has run.
 func (b *bufferPlanner) join(v *graph.Value, f *frame, region int, why string) {
-	r := &b.program.Regions[region]
-	r.Members = append(r.Members, target.Member{Value: v, Why: why})
-	if size := v.Bytes(); size != r.Size { // as bounds on sizes that depend on data may
-		r.Size = dim.Max(r.Size, size)
-	}
+	b.Join(region, target.Member{Value: v, Why: why})
+	b.Regions[region].Grow(v.Bytes()) // bounds on sizes that depend on data may differ
 	if b.buffers[region].frame == f {
 		b.buffers[region].pending += b.reads[v.ID]
 	}
-	b.regionOf[v.ID] = region + 1
 }
 
 // release notes that n has read or written v, and frees v's buffer if nothing more will.
 func (b *bufferPlanner) release(v *graph.Value, n *graph.Node, f *frame, read bool) {
-	region := b.regionOf[v.ID] - 1
-	if region < 0 || b.buffers[region].frame != f { // in a body, the owner's read stands for those of outer buffers
+	region, ok := b.Index(v)
+	if !ok || b.buffers[region].frame != f { // in a body, the owner's read stands for those of outer buffers
 		return
 	}
 	own := &b.buffers[region]
-	b.program.Regions[region].End = max(b.program.Regions[region].End, n.Exit+1)
+	b.Touch(v, n.Exit)
 	own.read = own.read || read
 	own.pending--
 	if own.pending == 0 && own.key != "" {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/kernel"
+	compute "github.com/memstat/memstat/internal/graph/kernel"
 	. "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/graph/pass"
@@ -36,7 +36,7 @@ func optimized(t *testing.T, file []byte, level Level) string {
 	for _, name := range ops.DimNames(m.Graph) {
 		dims[name] = 2
 	}
-	in, err := ops.Infer(m, ops.Options{Dims: dims, Kernels: kernel.Builtin})
+	in, err := ops.Infer(m, ops.Options{Dims: dims, Kernels: compute.Builtin})
 	if err != nil {
 		t.Fatal(err)
 	}
