@@ -20,6 +20,9 @@ const (
 	aRuntime = "a runtime"
 )
 
+// xnnpack lies among the runtimes' folders, but is a library that several of them use.
+const xnnpack = "internal/target/xnnpack"
+
 var readers = []string{"onnx", "openvino", "tflite", "executorch"}
 
 // mayImport gives the direction of every import. It is transitive, and any package may import those in anywhere.
@@ -40,7 +43,8 @@ var mayImport = map[string][]string{
 	"internal/graph/kernel": {"internal/graph/ops"},
 	"internal/graph/pass":   {"internal/graph/kernel"},
 	"internal/target":       {"internal/graph/pass", "internal/reorder", "memplan/lifetimes", "stats"},
-	aRuntime:                {"internal/target", aReader},
+	xnnpack:                 {"internal/target"},
+	aRuntime:                {xnnpack, aReader},
 	"internal/target/all":   {aRuntime},
 	"internal/engine":       {"internal/target", "internal/numa", "internal/source"},
 	"internal/tune":         {"internal/target"},
@@ -73,7 +77,7 @@ func roleOf(path string) (role, folder string) {
 	}
 	folder = strings.Join(parts[:3], "/")
 	switch {
-	case parts[1] == "target" && parts[2] != "all":
+	case parts[1] == "target" && parts[2] != "all" && folder != xnnpack:
 		return aRuntime, folder
 	case parts[1] == "graph" && slices.Contains(readers, parts[2]):
 		return aReader, folder
