@@ -182,7 +182,9 @@ func (r *reader) readOffsets(words []byte) {
 	r.Spend(32 * tensors)
 	isWhole := int64(len(words)) >= 4*(planHeader+tensors) && int64(le.Uint32(words[8:])) == tensors
 	if r.Err != nil || !isWhole {
-		r.Failf("the %s metadata does not have one offset for each of the model's %d tensors"+remedy, planName, tensors)
+		r.Failf("the %s metadata does not have one offset for each of the model's %d tensors, as when a tool such as "+
+			"Vela rewrites a model after it was planned; run that tool on the original model, and plan last",
+			planName, tensors)
 		return
 	}
 	r.model.Offsets = map[string]int64{}

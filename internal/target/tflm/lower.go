@@ -1,9 +1,9 @@
 package tflm
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -28,19 +28,19 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 	p.Pools = []target.Pool{{Align: microAlign, Pack: pack.TFLiteMicro}}
 	p.Arrange()
 	m := &micro{
-		interpreter: p,
-		native:      p.Model.Format == graph.TFLite,
-		request:     map[string]int{},
-		members:     make([]bool, p.NumValues),
+		Builder: target.NewBuilder(program, p.NumValues),
+		native:  p.Model.Format == graph.TFLite,
+		request: map[string]int{},
 	}
 	m.walk(p.Graph, &graph.Node{Name: "(inputs)", Type: "Input"})
 	for _, v := range p.Values {
-		if !m.members[v.ID] {
+		if m.RegionOf(v) == nil {
 			m.touch(v, never)
 		}
 	}
 	m.sortRequests()
 	m.renumber()
+	p.requests = append(p.Regions, p.build.scratchRequests(p.Graph)...)
 	p.CountWeights()
 	if m.native {
 		p.Cached = nil // nothing is folded: constants are computed in the arena, on every call
@@ -73,38 +73,27 @@ func (p *interpreter) describeBuild() {
 	}
 }
 
-// A micro collects the requests of one model.
+// A micro collects the requests for the tensors of one model.
 type micro struct {
-	*interpreter
+	*target.Builder
 	native  bool           // the model is a TFLite file
 	request map[string]int // by the key of the file's tensor
-	members []bool         // by value ID
-	scratch []scratchRequest
 }
-
-type scratchRequest struct {
-	target.Region
-	subgraph int
-}
-
-func (m *micro) now() int { return len(m.Steps) - 1 }
 
 func (m *micro) walk(g *graph.Graph, owner *graph.Node) {
-	m.Steps = append(m.Steps, owner)
+	m.Step(owner)
 	m.touchAll(g.Inputs)
 	for _, n := range g.Nodes {
-		m.Steps = append(m.Steps, n)
-		n.Entry = m.now()
+		m.Enter(n)
 		m.touchAll(n.Outputs)
 		for _, b := range n.Bodies {
 			if !b.Skipped {
 				m.walk(&b.Graph, n)
 			}
 		}
-		n.Exit = m.now()
+		m.Leave(n)
 		m.touchAll(n.Reads())
 		m.touchAll(n.Outputs)
-		m.requestScratch(n)
 	}
 	m.touchAll(g.Outputs)
 }
@@ -112,7 +101,7 @@ func (m *micro) walk(g *graph.Graph, owner *graph.Node) {
 func (m *micro) touchAll(values []*graph.Value) {
 	for _, v := range values {
 		if v != nil {
-			m.touch(v, m.now())
+			m.touch(v, m.Now())
 		}
 	}
 }
@@ -129,19 +118,16 @@ func (m *micro) touch(v *graph.Value, step int) {
 	}
 	i, known := m.request[key]
 	if !known {
-		i = len(m.requests)
+		i = m.Add(target.Region{Start: step, End: step + 1})
 		m.request[key] = i
-		m.requests = append(m.requests, target.Region{Start: step, End: step + 1})
 	}
-	r := &m.requests[i]
+	r := &m.Regions[i]
 	r.End = max(r.End, step+1)
 	if v.Kind == graph.Unused || v.Kind == graph.State && v.Producer == nil {
 		r.Start = never
 	}
-	if !m.members[v.ID] {
-		m.members[v.ID] = true
-		r.Members = append(r.Members, target.Member{Value: v})
-		r.Size = dim.Max(r.Size, microBytes(v))
+	if m.Join(i, target.Member{Value: v}) {
+		r.Grow(microBytes(v))
 	}
 }
 
@@ -158,53 +144,67 @@ func (m *micro) inArena(v *graph.Value) bool {
 	return v.Weight == nil && v.Type.Bits() >= 0 && microBytes(v) != dim.Zero
 }
 
-// requestScratch adds the buffers that a node's kernel asks for. All calls of a subgraph share them.
-func (m *micro) requestScratch(n *graph.Node) {
-	subgraph, index, native := n.Position()
-	kernel, _ := m.build.kernel(tflite.Op(n.Type))
-	if !native || kernel.scratch == nil {
-		return
-	}
-	for i, size := range kernel.scratch(m.build.operands(n)) {
-		name := fmt.Sprintf("scratch %d of operator %d:%d", i, subgraph, index)
-		at, again := m.request[name]
-		if !again {
-			at = len(m.scratch)
-			m.request[name] = at
-			m.scratch = append(m.scratch, scratchRequest{target.Region{Name: name, Start: n.Entry}, subgraph})
-		}
-		r := &m.scratch[at]
-		r.End = n.Exit + 1
-		r.Size = dim.Max(r.Size, size)
-	}
-}
-
 // sortRequests puts the requests in the runtime's order, which breaks its planner's ties.
 func (m *micro) sortRequests() {
 	if m.native {
-		slices.SortFunc(m.requests, func(a, b target.Region) int {
+		slices.SortFunc(m.Regions, func(a, b target.Region) int {
 			return tflite.CompareKeys(graph.Original(a.Members[0].Value.Key), graph.Original(b.Members[0].Value.Key))
 		})
-	}
-	slices.SortStableFunc(m.scratch, func(a, b scratchRequest) int { return cmp.Compare(a.subgraph, b.subgraph) })
-	for _, s := range m.scratch {
-		m.requests = append(m.requests, s.Region)
 	}
 }
 
 // renumber makes the first operator step 0, unless some tensor dies before it. The
 // scopes before that change no plan, and a peak there would have no node to name.
 func (m *micro) renumber() {
-	first := min(1, m.now())
-	for _, r := range m.requests {
+	first := min(1, m.Now())
+	for _, r := range m.Regions {
 		first = min(first, r.End-1)
 	}
 	m.Steps = slices.Insert(m.Steps, 0, &graph.Node{Name: "(never written)", Type: "Input"})[first-never:]
-	for i := range m.requests {
-		r := &m.requests[i]
+	for i := range m.Regions {
+		r := &m.Regions[i]
 		r.Start, r.End = max(r.Start-first, 0), r.End-first
 	}
 	for n := range m.Graph.AllNodes() {
 		n.Entry, n.Exit = n.Entry-first, n.Exit-first
 	}
+}
+
+// scratchRequests returns the buffers that the build's kernels ask for, in the runtime's order: subgraph by
+// subgraph. The nodes of g have their steps. All calls of a subgraph share its buffers.
+func (b build) scratchRequests(g *graph.Graph) []target.Region {
+	bySubgraph := map[int][]target.Region{}
+	indexOf := map[[3]int]int{} // by subgraph, operator and buffer
+	var visit func(*graph.Graph)
+	visit = func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			for _, body := range n.Bodies {
+				if !body.Skipped {
+					visit(&body.Graph)
+				}
+			}
+			subgraph, operator, native := n.Position()
+			kernel, _ := b.kernel(tflite.Op(n.Type))
+			if !native || kernel.scratch == nil {
+				continue
+			}
+			for buffer, size := range kernel.scratch(b.operands(n)) {
+				key := [3]int{subgraph, operator, buffer}
+				if _, again := indexOf[key]; !again {
+					indexOf[key] = len(bySubgraph[subgraph])
+					name := fmt.Sprintf("scratch %d of operator %d:%d", buffer, subgraph, operator)
+					bySubgraph[subgraph] = append(bySubgraph[subgraph], target.Region{Name: name, Start: n.Entry})
+				}
+				r := &bySubgraph[subgraph][indexOf[key]]
+				r.End = n.Exit + 1
+				r.Grow(size)
+			}
+		}
+	}
+	visit(g)
+	var requests []target.Region
+	for _, subgraph := range slices.Sorted(maps.Keys(bySubgraph)) {
+		requests = append(requests, bySubgraph[subgraph]...)
+	}
+	return requests
 }
