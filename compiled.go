@@ -32,10 +32,10 @@ type sized struct {
 	program *target.Program // for a lifetime list, nil until a report needs it
 	binding dim.Binding
 
-	memory *target.Memory  // nil until a report needs it
-	held   int64           // the most that replayed requests have made one stream hold
-	before *target.Process // the process that has served those requests
-	totals *stats.Report   // of the last report, which tuning starts from; nil if there has been none
+	memory *target.Memory // nil until a report needs it
+	held   int64          // the most that replayed requests have made one stream hold
+	before *served        // the process that has served those requests
+	totals *stats.Report  // of the last report, which tuning starts from; nil if there has been none
 }
 
 // Compile plans the model. It allocates no tensor memory, so any size of model will do.
@@ -70,7 +70,7 @@ func (c *Compiled) Bind(dims map[string]int64) error {
 
 // Replay is Bind for the next request to a server: the managers keep what they hold, and grow as they must.
 func (c *Compiled) Replay(dims map[string]int64) error {
-	served, process, err := c.serve(c.now, true)
+	totals, process, err := c.serve(c.now, true)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (c *Compiled) Replay(dims map[string]int64) error {
 		return err
 	}
 	next.memory = c.now.memory
-	next.held = served.Activations.RuntimeBytes
+	next.held = totals.Activations.RuntimeBytes
 	next.before = process
 	c.now = next
 	return next.memory.Predict(next.program, next.binding)

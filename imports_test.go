@@ -42,9 +42,10 @@ var mayImport = map[string][]string{
 	"internal/graph/ops":    {"internal/graph/op"},
 	"internal/graph/kernel": {"internal/graph/ops"},
 	"internal/graph/pass":   {"internal/graph/kernel"},
-	"internal/target":       {"internal/graph/pass", "internal/reorder", "memplan/lifetimes", "stats"},
 	xnnpack:                 {"internal/target"},
 	aRuntime:                {xnnpack, aReader},
+	"internal/target":       {"internal/graph/pass", "internal/reorder", "memplan/lifetimes", "internal/process"},
+	"internal/process":      {"stats"},
 	"internal/target/all":   {aRuntime},
 	"internal/engine":       {"internal/target", "internal/numa", "internal/source"},
 	"internal/tune":         {"internal/target"},
@@ -59,7 +60,7 @@ var mayImport = map[string][]string{
 
 var anywhere = []string{
 	"trace", "debugcaps", "internal/atomicfile", "internal/bytesize", "internal/flat", "internal/sheet",
-	"internal/shell",
+	"internal/shell", "internal/sat",
 }
 
 // standardOnly are the packages that a runtime can embed without taking on another module.

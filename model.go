@@ -13,8 +13,8 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/source"
-	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/stats"
 )
@@ -81,10 +81,10 @@ func (m *Model) measureFiles() {
 	for _, v := range m.graph.Graph.Values() {
 		if !counted[v.Weight] && v.Weight.External {
 			counted[v.Weight] = true
-			stated = target.Sum(stated, v.Weight.Bytes)
+			stated = sat.Sum(stated, v.Weight.Bytes)
 		}
 	}
-	m.bytes = target.Sum(m.bytes, max(present, stated))
+	m.bytes = sat.Sum(m.bytes, max(present, stated))
 }
 
 // using runs work that reads the model's file, and returns its result unless the file is closed or has changed.

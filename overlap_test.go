@@ -95,7 +95,7 @@ func TestADryRunCatchesAShortLead(t *testing.T) {
 func TestAReportSaysWhatOverlapWouldSave(t *testing.T) {
 	advice := report(t, compile(t, openTFLite(t, convolutions()), memstat.Options{})).Advice
 	saving, command := "would save 14.94 KiB", "model.tflite -o planned.tflite --overlap --set kernels=reference"
-	if len(advice) == 0 || !strings.Contains(advice[0], saving) || !strings.HasSuffix(advice[0], command) {
+	if len(advice) == 0 || !strings.Contains(advice[0].Text, saving) || !strings.HasSuffix(advice[0].Command, command) {
 		t.Errorf("the advice is %q", advice)
 	}
 }

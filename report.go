@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/report"
 	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/internal/target"
@@ -26,8 +27,15 @@ func (c *Compiled) report(s *sized, quick bool) (*stats.Report, error) {
 	return r, err
 }
 
+// served is a process after some requests.
+type served struct {
+	ledger process.Ledger
+	kept   any
+	advice []stats.Advice
+}
+
 // serve reports on the model once it has served requests of these sizes, and returns the process that has.
-func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *target.Process, error) {
+func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *served, error) {
 	if err := c.hold(s); err != nil {
 		return nil, nil, err
 	}
@@ -41,20 +49,29 @@ func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *target.Process, 
 	if c.model.graph != nil { // the size of a list says nothing of its model's
 		r.FileBytes = new(c.model.bytes)
 	}
-	request := target.Request{Binding: s.binding, Report: r, Quick: quick, Before: s.before}
-	serve := func() (*target.Process, error) { return report.Serve(context.Background(), s.program, request) }
-	process, err := using(c.model, serve)
-	if errors.Is(err, source.ErrClosed) { // only the search for advice may read the file
-		request.Quick = true
-		process, err = serve()
+	after := &served{}
+	if s.before != nil {
+		*after = *s.before
 	}
+	request := target.Request{Binding: s.binding, Streams: len(r.Streams), Held: report.Held(r), Before: after.kept}
+	usage, err := report.Serve(context.Background(), s.program, r, request, &after.ledger)
 	if err != nil {
 		return nil, nil, err
+	}
+	after.kept = usage.Kept
+	if !quick {
+		after.advice, err = using(c.model, func() ([]stats.Advice, error) {
+			return report.Advise(context.Background(), s.program, r, request), nil
+		})
+		if err != nil && !errors.Is(err, source.ErrClosed) {
+			return nil, nil, err
+		}
+		r.Advice = slices.Concat(after.advice, r.Advice)
 	}
 	c.checkContext(s, r)
 	s.totals = new(*r)
 	s.totals.Steps, s.totals.Tensors, s.totals.Peak = nil, nil, nil
-	return r, process, nil
+	return r, after, nil
 }
 
 // maxReported keeps the report of a lifetime list within 2 GiB.

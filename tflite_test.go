@@ -2,6 +2,7 @@ package memstat_test
 
 import (
 	"bytes"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -120,7 +121,7 @@ func TestWeightsInFlashGetNoAdvice(t *testing.T) {
 	file := tt.File(tt.Graph([]tt.Tensor{tt.Floats(1, 256), weights, tt.Floats(1, 256)}, tt.Op(tt.FullyConnected, 0, 1, -1, 2)))
 	for name, want := range map[string]bool{"tflm": false, "plain": true} {
 		advice := report(t, compile(t, openTFLite(t, file), memstat.Options{Target: name})).Advice
-		if got := strings.Contains(strings.Join(advice, " "), "narrower weights"); got != want {
+		if got := strings.Contains(fmt.Sprint(advice), "narrower weights"); got != want {
 			t.Errorf("under %s the advice is %q", name, advice)
 		}
 	}

@@ -89,7 +89,7 @@ func (m *Model) tuneTarget(ctx context.Context, o Options) (*stats.Tuning, error
 	if err != nil {
 		return nil, err
 	}
-	tuning.Advice = process.Advice
+	tuning.Advice = process.advice
 	return tuning, nil
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/report"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/tune"
 	"github.com/memstat/memstat/stats"
@@ -40,8 +42,9 @@ func (t *tuner) measure(ctx context.Context, changes []tune.Change) (*stats.RAM,
 	how := t.now.how
 	how.Given = withChanges(t.pinned, changes)
 	if lowered, like := t.retune(how); lowered != nil {
-		process, err := lowered.Serve(ctx, target.Request{Binding: like.binding, Report: like.totals, Quick: true})
-		return &process.RAM, err
+		streams := len(like.totals.Streams)
+		usage, err := lowered.Serve(ctx, target.Request{Binding: like.binding, Streams: streams, Held: report.Held(like.totals)})
+		return new(process.RAMOf(usage.Bill, streams)), err
 	}
 	if t.isLarge() && len(changes) > 1 {
 		return nil, nil // it combines changes only with the program that it has kept

@@ -17,7 +17,7 @@ func TestHTMLKeepsNamesAsText(t *testing.T) {
 	point := stats.Point{Dims: map[string]int64{odd: 1}, RAM: ram}
 	for name, result := range map[string]stats.Result{
 		"report": &stats.Report{
-			Header: head, Advice: []string{odd + ": memstat " + odd}, Parts: []stats.Figure{{Name: odd, Bytes: 1}},
+			Header: head, Advice: []stats.Advice{{Text: odd, Command: "memstat " + odd}}, Parts: []stats.Figure{{Name: odd, Bytes: 1}},
 			RAM:         ram,
 			Others:      []stats.OtherRuntime{{Target: odd}},
 			Peak:        &stats.Peak{Node: odd, Op: odd},

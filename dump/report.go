@@ -46,16 +46,15 @@ func layReport(p *page.Page, r *stats.Report) {
 	layBreakdown(p, r)
 }
 
-func layAdvice(p *page.Page, sentences []string) {
+func layAdvice(p *page.Page, advice []stats.Advice) {
 	p.Section("")
-	for _, advice := range sentences {
-		sentence, command, hasCommand := strings.Cut(advice, ": memstat ")
-		if hasCommand { // it is not wrapped, so that it can be pasted
-			p.Say("%s:", sentence)
-			p.Code("memstat " + command)
-		} else {
-			p.Say("%s", advice)
+	for _, a := range advice {
+		if a.Command == "" {
+			p.Say("%s", a.Text)
+			continue
 		}
+		p.Say("%s:", a.Text)
+		p.Code(a.Command) // it is not wrapped, so that it can be pasted
 	}
 }
 

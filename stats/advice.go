@@ -2,17 +2,45 @@ package stats
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/memstat/memstat/internal/bytesize"
 )
 
+// Advice is a saving, or the reason why there is none. In JSON it is a sentence, which ends in the command.
+type Advice struct {
+	Text       string
+	SavedBytes int64  // of the limit; 0 if that is not known
+	Command    string // that takes the advice, ready for a shell; empty if there is none
+}
+
+func (a Advice) String() string {
+	if a.Command == "" {
+		return a.Text
+	}
+	return a.Text + ": " + a.Command
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (a Advice) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (a *Advice) UnmarshalText(sentence []byte) error {
+	text, arguments, hasCommand := strings.Cut(string(sentence), ": memstat ")
+	*a = Advice{Text: text}
+	if hasCommand {
+		a.Command = "memstat " + arguments
+	}
+	return nil
+}
+
 // advisers each give a sentence about a report that has a peak, or nothing.
 var advisers = []func(*Report) string{adviseKVCache, advisePlanner, advisePeak, adviseWeights}
 
-func (r *Report) advise() (advice []string) {
+func (r *Report) advise() (advice []Advice) {
 	for _, adviser := range advisers {
 		if sentence := adviser(r); sentence != "" {
-			advice = append(advice, sentence)
+			advice = append(advice, Advice{Text: sentence})
 		}
 	}
 	return advice

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -110,8 +111,8 @@ func Build(in Input) (*Report, error) {
 	held, state := r.Activations.RuntimeBytes, in.StateBytes
 	for i := 1; i < len(streams); i++ {
 		beyondFirst := managed(snapshots[i], r.Activations.Alignment) - managed(snapshots[0], r.Activations.Alignment)
-		held = add(held, addUnsigned(0, uint64(r.Activations.RuntimeBytes)+uint64(beyondFirst)))
-		state = add(state, in.StateBytes)
+		held = sat.Sum(held, addUnsigned(0, uint64(r.Activations.RuntimeBytes)+uint64(beyondFirst)))
+		state = sat.Sum(state, in.StateBytes)
 	}
 	r.setParts(
 		Figure{PartWeights, in.Weights.InPlaceBytes, in.WeightsAccuracy},

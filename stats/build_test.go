@@ -100,7 +100,7 @@ func TestActivations(t *testing.T) {
 			if diff := cmp.Diff(tt.want, *r.Activations); diff != "" {
 				t.Errorf("activations (-want +got):\n%s", diff)
 			}
-			if advice := strings.Join(r.Advice, " "); !strings.Contains(advice, tt.advice) {
+			if advice := fmt.Sprint(r.Advice); !strings.Contains(advice, tt.advice) {
 				t.Errorf("advice %q lacks %q", advice, tt.advice)
 			}
 		})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -58,7 +59,7 @@ func (r *Report) sharedAt(step int, pairs pack.Overlaps) map[int]int64 {
 			younger = pair.Input
 		}
 		bytes := min(in.Bytes, max(out.Bytes-pair.Lead, 0))
-		shared[younger] = min(add(shared[younger], bytes), r.Regions[younger].Bytes)
+		shared[younger] = min(sat.Sum(shared[younger], bytes), r.Regions[younger].Bytes)
 	}
 	return shared
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan"
 )
 
@@ -44,7 +45,7 @@ func roundedBlock(m *memplan.ManagerSnapshot, block int, alignment int64) int64 
 	if m.Planned {
 		return m.Blocks[block]
 	}
-	return roundUp(m.Blocks[block], alignment)
+	return sat.RoundUp(m.Blocks[block], alignment)
 }
 
 // managed returns what a stream's managers hold.
@@ -52,7 +53,7 @@ func managed(controls []memplan.Snapshot, alignment int64) (sum int64) {
 	for _, control := range controls {
 		for _, m := range control.Managers {
 			for i := range m.Blocks {
-				sum = add(sum, roundedBlock(&m, i, alignment))
+				sum = sat.Sum(sum, roundedBlock(&m, i, alignment))
 			}
 		}
 	}
@@ -98,7 +99,7 @@ func (r *Report) place(region *Region, n Need, places []placement) error {
 		return errors.New("has no size")
 	case n.ID == Unmanaged:
 		region.Block = len(r.Blocks)
-		r.Blocks = append(r.Blocks, Block{Bytes: roundUp(n.Held, alignment)})
+		r.Blocks = append(r.Blocks, Block{Bytes: sat.RoundUp(n.Held, alignment)})
 	case n.ID < 0 || n.ID >= len(places):
 		return fmt.Errorf("has the ID %d, but the controls hold %d regions", n.ID, len(places))
 	case n.Size > places[n.ID].room:
@@ -107,10 +108,10 @@ func (r *Report) place(region *Region, n Need, places []placement) error {
 		region.Block = places[n.ID].block
 		region.Offset = places[n.ID].At
 	}
-	region.Bytes = roundUp(n.Size, alignment)
+	region.Bytes = sat.RoundUp(n.Size, alignment)
 
 	block := &r.Blocks[region.Block]
-	block.Bytes = max(block.Bytes, add(region.Offset, region.Bytes))
+	block.Bytes = max(block.Bytes, sat.Sum(region.Offset, region.Bytes))
 	block.Pool = n.Pool
 	block.Regions++
 	return nil
@@ -123,20 +124,20 @@ func (r *Report) stackBlocks() {
 		block := &r.Blocks[i]
 		pool := &r.Pools[block.Pool]
 		block.Offset = pool.RuntimeBytes
-		pool.RuntimeBytes = add(pool.RuntimeBytes, block.Bytes)
+		pool.RuntimeBytes = sat.Sum(pool.RuntimeBytes, block.Bytes)
 	}
 	a := r.Activations
 	for i := range r.Pools {
 		r.Pools[i].Offset = a.RuntimeBytes
-		a.RuntimeBytes = add(a.RuntimeBytes, r.Pools[i].RuntimeBytes)
+		a.RuntimeBytes = sat.Sum(a.RuntimeBytes, r.Pools[i].RuntimeBytes)
 	}
 	for i := range r.Blocks {
 		block := &r.Blocks[i]
-		block.Offset = add(block.Offset, r.Pools[block.Pool].Offset)
+		block.Offset = sat.Sum(block.Offset, r.Pools[block.Pool].Offset)
 	}
 	for i := range r.Regions {
 		region := &r.Regions[i]
-		region.Offset = add(region.Offset, r.Blocks[region.Block].Offset)
+		region.Offset = sat.Sum(region.Offset, r.Blocks[region.Block].Offset)
 	}
 }
 

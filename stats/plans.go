@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -43,8 +44,8 @@ func (r *Report) analyse(in *Input) error {
 		if err := r.planPool(pool, own, best, members[i], in.Quick); err != nil {
 			return fmt.Errorf("finding the best plan: %w", err)
 		}
-		a.LowerBoundBytes = add(a.LowerBoundBytes, pool.LowerBoundBytes)
-		a.BestBytes = add(a.BestBytes, pool.BestBytes)
+		a.LowerBoundBytes = sat.Sum(a.LowerBoundBytes, pool.LowerBoundBytes)
+		a.BestBytes = sat.Sum(a.BestBytes, pool.BestBytes)
 		a.Optimal = a.Optimal && pool.Optimal
 	}
 	if in.Quick {
@@ -81,22 +82,22 @@ func (r *Report) planPool(pool *Pool, regions []pack.Region, best pack.Rule, mem
 			least = max(least, region.Offset+region.Size)
 		}
 	}
-	pool.Optimal = add(least, pool.PaddingBytes) == pool.RuntimeBytes
+	pool.Optimal = sat.Sum(least, pool.PaddingBytes) == pool.RuntimeBytes
 	for _, i := range members {
-		r.Regions[i].BestOffset = add(pool.BestOffset, r.Regions[i].Offset-pool.Offset)
+		r.Regions[i].BestOffset = sat.Sum(pool.BestOffset, r.Regions[i].Offset-pool.Offset)
 	}
 	if quick || pool.Optimal {
 		return nil
 	}
 	plan, err := best(regions)
-	plan.Size = add(plan.Size, pool.PaddingBytes)
+	plan.Size = sat.Sum(plan.Size, pool.PaddingBytes)
 	if err != nil || plan.Size > pool.RuntimeBytes {
 		return err
 	}
 	pool.BestBytes = plan.Size
 	pool.Optimal = plan.Status == pack.Optimal
 	for i, offset := range plan.Offsets {
-		r.Regions[members[i]].BestOffset = add(pool.BestOffset, offset)
+		r.Regions[members[i]].BestOffset = sat.Sum(pool.BestOffset, offset)
 	}
 	return nil
 }

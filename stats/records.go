@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan"
 )
 
@@ -153,14 +154,9 @@ func (r *Report) setParts(parts ...Figure) {
 		if p.Bytes == 0 {
 			parts[i].Accuracy = Exact
 		}
-		r.TotalBytes = add(r.TotalBytes, p.Bytes)
+		r.TotalBytes = sat.Sum(r.TotalBytes, p.Bytes)
 		r.TotalAccuracy = max(r.TotalAccuracy, parts[i].Accuracy)
 	}
 }
 
-// add adds sizes. It stops at math.MaxInt64, so one check at the end finds any overflow.
-func add(a, b int64) int64 { return a + min(b, math.MaxInt64-a) }
-
-func addUnsigned(a int64, b uint64) int64 { return add(a, int64(min(b, math.MaxInt64))) }
-
-func roundUp(n, unit int64) int64 { return add(n, (unit-n%unit)%unit) }
+func addUnsigned(a int64, b uint64) int64 { return sat.Sum(a, int64(min(b, math.MaxInt64))) }

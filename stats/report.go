@@ -14,6 +14,8 @@ type Report struct {
 	Loads     *bool  `json:"loads,omitempty"`      // false if the runtime would reject it, as a warning says
 	FileBytes *int64 `json:"file_bytes,omitempty"` // the model's files together, whether or not the weights are present
 	*Options
+	// Fitted gives, for each constant that was fitted to recorded runs, the bytes of the RAM that are proportional to it.
+	Fitted map[string]int64 `json:"fitted,omitempty"`
 
 	RAMBudget   *Budget `json:"ram_budget,omitempty"`   // on the limit
 	FlashBudget *Budget `json:"flash_budget,omitempty"` // on FileBytes
@@ -34,7 +36,7 @@ type Report struct {
 	Activations *Activations `json:"activations,omitempty"`
 	KVCache     *KVCache     `json:"kv_cache,omitempty"`
 	Context     *Context     `json:"context,omitempty"` // of a language model that has a limit
-	Advice      []string     `json:"advice,omitempty"`
+	Advice      []Advice     `json:"advice,omitempty"`
 
 	Streams      []Stream `json:"streams"`
 	WeightsCache []Cache  `json:"weights_cache"`

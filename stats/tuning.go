@@ -5,7 +5,7 @@ package stats
 type Tuning struct {
 	Header
 	Options []Option `json:"options"`
-	Advice  []string `json:"advice,omitempty"`     // savings that no setting gives, each with its command
+	Advice  []Advice `json:"advice,omitempty"`     // savings that no setting gives, each with its command
 	Budget  *Budget  `json:"ram_budget,omitempty"` // on the least limit of any option
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/dump"
 	"github.com/memstat/memstat/internal/bytesize"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -82,7 +82,7 @@ func (a *app) gateDiff(d *stats.Diff, total, ram growthLimit) error {
 		}
 	}
 	if ram != nil {
-		d.RAMBudget = stats.NewBudget(target.Sum(d.RAM.OldBytes, ram(d.RAM.OldBytes)), d.RAM.NewBytes)
+		d.RAMBudget = stats.NewBudget(sat.Sum(d.RAM.OldBytes, ram(d.RAM.OldBytes)), d.RAM.NewBytes)
 		if d.RAMBudget.Exceeded() {
 			answers = append(answers, overBy("the RAM grew too much", d.RAM.NewBytes, d.RAMBudget))
 		}

@@ -100,7 +100,7 @@ func (s *session) leadWithTuning(ctx context.Context, r *stats.Report) error {
 	share := bytesize.Percent(best.SavedBytes, r.RAM.Bytes)
 	lowered := bytesize.Format(best.RAM.Bytes)
 	sentence := fmt.Sprintf(format, strings.Join(settings, " "), share, lowered, strings.Join(code, " and "))
-	r.Advice = slices.Insert(r.Advice, 0, sentence)
+	r.Advice = slices.Insert(r.Advice, 0, stats.Advice{Text: sentence})
 	return nil
 }
 

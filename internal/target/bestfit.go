@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -38,9 +39,9 @@ func BestFit(regions []pack.Region, align int64, compare func(a, b pack.Region) 
 		if placed.gapsSeen > maxGapsSeen {
 			return pack.Plan{}, errTooManyGaps
 		}
-		placed.add(r, extent{offset, Sum(offset, r.Size)})
+		placed.add(r, extent{offset, sat.Sum(offset, r.Size)})
 		plan.Offsets[i] = offset
-		plan.Size = max(plan.Size, Sum(offset, r.Size))
+		plan.Size = max(plan.Size, sat.Sum(offset, r.Size))
 	}
 	return plan, nil
 }
@@ -53,15 +54,15 @@ func tightestGap(taken []extent, size, align int64) int64 {
 	var best, bestWidth, top int64
 	for _, e := range taken {
 		// As in LiteRT, a gap is measured from its aligned start, but remembered by its whole width.
-		width := e.low - RoundUp(top, align)
+		width := e.low - sat.RoundUp(top, align)
 		if width >= size && (bestWidth == 0 || width < bestWidth) {
-			best = RoundUp(top, align)
+			best = sat.RoundUp(top, align)
 			bestWidth = e.low - top
 		}
 		top = e.high
 	}
 	if bestWidth == 0 {
-		return RoundUp(top, align)
+		return sat.RoundUp(top, align)
 	}
 	return best
 }
@@ -139,10 +140,10 @@ func (o *occupancy) during(r pack.Region) []extent {
 // insert adds e to sorted extents, in place of all those that it touches.
 func (o *occupancy) insert(extents []extent, e extent) []extent {
 	first, _ := slices.BinarySearchFunc(extents, e.low, func(other extent, low int64) int {
-		return cmp.Compare(RoundUp(other.high, o.align), low)
+		return cmp.Compare(sat.RoundUp(other.high, o.align), low)
 	})
 	end := first
-	for ; end < len(extents) && extents[end].low <= RoundUp(e.high, o.align); end++ {
+	for ; end < len(extents) && extents[end].low <= sat.RoundUp(e.high, o.align); end++ {
 		e = extent{min(e.low, extents[end].low), max(e.high, extents[end].high)}
 	}
 	return slices.Replace(extents, first, end, e)

@@ -115,14 +115,3 @@ func CheckUnfixed(regions []pack.Region) error {
 	}
 	return pack.Check(regions)
 }
-
-// Total is a Lowered whose RAM is the report's total, with no runtime around it.
-type Total struct{}
-
-// Serve implements [Lowered].
-func (Total) Serve(_ context.Context, r Request) (Process, error) {
-	ram := SumRAM(r.Report.Parts...)
-	ram.LoadBytes = Sum(r.Report.Part(stats.PartWeights).Bytes, r.Report.Part(stats.PartCache).Bytes)
-	ram.AnonymousBytes = ram.Bytes
-	return Process{RAM: ram}, nil
-}

@@ -1,16 +1,10 @@
 package target
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"maps"
-	"path/filepath"
-	"slices"
-	"strings"
 
-	"github.com/memstat/memstat/internal/shell"
 	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -43,26 +37,6 @@ type PlannedFile struct {
 
 // ErrNoPlan is the error for verifying a file that holds no plan.
 var ErrNoPlan = errors.New("the file holds no plan; make one with memstat plan")
-
-// PlanCommand returns the command that writes a planned copy of a report's model, with the options that it was given.
-func (p *Program) PlanCommand(r *stats.Report, extension string, flags ...string) string {
-	output := "planned" + extension
-	if filepath.Base(r.File) == output {
-		output = "re" + output
-	}
-	words := []string{"memstat", "plan", shell.Quote(cmp.Or(r.File, "MODEL")), "-o", output}
-	if r.Entry != "" {
-		words = append(words, "--entry", shell.Quote(r.Entry))
-	}
-	if p.Reordered() {
-		words = append(words, "--reorder")
-	}
-	words = append(words, flags...)
-	for _, name := range slices.Sorted(maps.Keys(p.Given)) {
-		words = append(words, "--set", name+"="+p.Settings[name])
-	}
-	return strings.Join(words, " ")
-}
 
 // SummarizePlan describes the outcome of a search.
 func SummarizePlan(regions int, found pack.Plan, o pack.Options) *stats.Plan {

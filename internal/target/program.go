@@ -7,6 +7,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -154,7 +155,7 @@ func (p *Program) Packable(regions []Region, b dim.Binding) []pack.Region {
 	packable := make([]pack.Region, len(regions))
 	for i := range regions {
 		sized := regions[i].Sized(b, RuntimePlanner)
-		sized.Size = RoundUp(sized.Size, p.Pools[regions[i].Pool].Align)
+		sized.Size = sat.RoundUp(sized.Size, p.Pools[regions[i].Pool].Align)
 		packable[i] = sized
 	}
 	return packable
@@ -177,14 +178,11 @@ func (p *Program) RegionsApart(b dim.Binding) []Region {
 		}
 		whole.Start, whole.End = min(whole.Start, sized.Start), max(whole.End, sized.End)
 		whole.Offset = min(whole.Offset, sized.Offset)
-		top = max(top, Sum(sized.Offset, sized.Size))
+		top = max(top, sat.Sum(sized.Offset, sized.Size))
 	}
 	whole.Size = dim.Of(top - whole.Offset)
 	return slices.Insert(free, 0, whole)
 }
-
-// RoundUp rounds a size up to a multiple of the unit, and stops at the largest int64.
-func RoundUp(size, unit int64) int64 { return Sum(size, (unit-size%unit)%unit) }
 
 // Peak returns the most bytes that are live at one step, at the sizes that p was compiled for.
 func (p *Program) Peak() int64 {

@@ -5,12 +5,9 @@ package target
 
 import (
 	"context"
-	"math"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
-	"github.com/memstat/memstat/stats"
 )
 
 // A Runtime is how one inference engine uses memory.
@@ -44,68 +41,3 @@ func TrustStoredShapes(m *graph.Model, o ops.Options) (*ops.Inferred, error) {
 	o.StoredShapes = m.Format.StoresShapes()
 	return ops.Infer(m, o)
 }
-
-// Lowered is a model as one runtime holds it. The runtime's own facts stay inside.
-// It is also a [FilePlanner] if a model file can hold a plan.
-type Lowered interface {
-	// Serve returns the process once it has served requests of one size. It changes nothing that it is given.
-	Serve(context.Context, Request) (Process, error)
-}
-
-// A Retuner is a Lowered that can take some other settings without being compiled again, which makes tuning quick.
-type Retuner interface {
-	// Retune returns the model under other settings, or false if they need another program.
-	// The result gives the right RAM for a request that was made for the receiver.
-	Retune(Settings) (Lowered, bool)
-}
-
-// A Request is a size of inference, repeated until the process's memory has settled.
-type Request struct {
-	Binding dim.Binding
-	// Report has the figures that hold for any runtime: the total and its parts, a record for
-	// each pool, and each of the program's regions with its offset.
-	Report *stats.Report
-	// Quick says that only the RAM is wanted, so there should be no search for advice.
-	Quick bool
-	// Before is the process after the requests of other sizes that came first, or nil if it is fresh.
-	Before *Process
-}
-
-// A Process is what a runtime holds after some requests.
-type Process struct {
-	RAM    stats.RAM
-	Extras []stats.Figure // to show beside the total
-	// Records are further arenas, which join each stream's first control. They are not added to the total.
-	Records  []stats.Manager
-	Notes    []string
-	Warnings []string // notes that come before any figure
-	Advice   []string // savings, each with the command or option that realises it
-	// Kept is what the runtime remembers for later requests, such as the chunks of an arena.
-	Kept any
-}
-
-// SumRAM returns the RAM that is made of these parts, less those that are empty. The caller adds the margin to its limit.
-func SumRAM(parts ...stats.Figure) stats.RAM {
-	ram := stats.RAM{Parts: []stats.Figure{}}
-	for _, part := range parts {
-		if part.Bytes == 0 {
-			continue
-		}
-		ram.Parts = append(ram.Parts, part)
-		ram.Bytes = Sum(ram.Bytes, part.Bytes)
-		ram.Accuracy = max(ram.Accuracy, part.Accuracy)
-	}
-	ram.LimitBytes = ram.Bytes
-	return ram
-}
-
-// Sum adds sizes, and stops at the largest int64.
-func Sum(sizes ...int64) (sum int64) {
-	for _, size := range sizes {
-		sum += min(size, math.MaxInt64-sum)
-	}
-	return sum
-}
-
-// HostNote is the [stats.RAM.Note] of a runtime that is a library in the user's own process.
-const HostNote = "Your own program comes on top: an idle Python process with the runtime imported takes about %d MiB."

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -164,7 +165,7 @@ func withGaps(pool Pool, gaps pack.Gaps, planner Planner) pack.Rule {
 			return own, nil
 		}
 		best, err := gaps.Best(regions)
-		best.Size = Sum(best.Size, pool.Padding)
+		best.Size = sat.Sum(best.Size, pool.Padding)
 		if ownErr == nil && own.Size < best.Size {
 			best = own
 		}
@@ -185,7 +186,7 @@ func noWorseThan(pool Pool, inPool pack.Overlaps, poolSize int) pack.Rule {
 			return own, err
 		}
 		best, err := pairs.Best(regions)
-		best.Size = Sum(best.Size, pool.Padding)
+		best.Size = sat.Sum(best.Size, pool.Padding)
 		if own.Size < best.Size {
 			best = own
 		}

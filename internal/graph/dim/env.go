@@ -109,7 +109,7 @@ type Binding []Range
 func (env *Env) Binding() Binding { return env.own }
 
 // Bind returns the values under other sizes; a symbol that is not named keeps its own.
-// It reports false if an answer that the Env gave would now be different.
+// It reports false, beside those values, if an answer that the Env gave would now be different.
 func (env *Env) Bind(sizes map[string]int64) (Binding, bool) {
 	b := slices.Clone(env.own)
 	for i, t := range env.terms {
@@ -121,7 +121,7 @@ func (env *Env) Bind(sizes map[string]int64) (Binding, bool) {
 	}
 	for q, answer := range env.answers {
 		if q.test.holds(b.Range(q.e)) != answer {
-			return nil, false
+			return b, false
 		}
 	}
 	return b, true

@@ -11,6 +11,7 @@ import (
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	pte "github.com/memstat/memstat/internal/graph/executorch"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/stats"
 )
@@ -52,16 +53,15 @@ const (
 )
 
 // Serve implements [target.Lowered].
-func (p *program) Serve(_ context.Context, r target.Request) (target.Process, error) {
-	process := target.Process{RAM: p.ram(r.Report.Part(stats.PartActivations).Bytes, len(r.Report.Streams))}
-	if !r.Quick && p.Rejected == "" {
-		process.Advice = p.advise(r.Report)
-	}
-	return process, nil
+func (p *program) Serve(_ context.Context, r target.Request) (target.Usage, error) {
+	return target.Usage{Bill: p.bill(r.Held.Activations.Bytes)}, nil
 }
 
-// ram returns the RAM for so many bytes of planned memory, and so many loaded instances of each method.
-func (p *program) ram(planned int64, instances int) stats.RAM {
+// ram returns the RAM of one instance of each method, for so many bytes of planned memory.
+func (p *program) ram(planned int64) stats.RAM { return process.RAMOf(p.bill(planned), 1) }
+
+// bill returns the charges for so many bytes of planned memory. Each stream loads its own instance of each method.
+func (p *program) bill(planned int64) process.Bill {
 	var allocator, margin int64
 	var uncounted []string
 	for _, l := range p.layouts {
@@ -75,25 +75,25 @@ func (p *program) ram(planned int64, instances int) stats.RAM {
 			uncounted = append(uncounted, "tensors whose shapes have no bound")
 		}
 	}
-	ram := target.SumRAM(
-		stats.Figure{Name: "planned memory", Bytes: planned},
-		stats.Figure{Name: "method allocator", Bytes: allocator * int64(instances), Accuracy: stats.Estimate},
-	)
-	ram.LimitBytes = target.Sum(ram.Bytes, margin*int64(instances))
-	ram.LoadBytes = ram.Bytes
-	ram.AnonymousBytes = ram.Bytes
-	ram.Note = "Weights come on top unless they stay in flash, as does the kernels' temporary allocator."
-	slices.Sort(uncounted)
-	ram.NotCounted = slices.Compact(uncounted)
-	return ram
+	return process.Bill{
+		Charges: []process.Charge{
+			{Name: "planned memory", Bytes: planned, Per: process.PerStream},
+			{Name: "method allocator", Bytes: allocator, Per: process.PerStream, Accuracy: stats.Estimate, Margin: margin},
+		},
+		Note:       "Weights come on top unless they stay in flash, as does the kernels' temporary allocator.",
+		NotCounted: uncounted,
+	}
 }
 
-// advise names the commands that write a smaller copy, the larger saving first.
-func (p *program) advise(r *stats.Report) (advice []string) {
-	a := r.Activations
-	if a.BestBytes < a.RuntimeBytes {
-		sentence := fmt.Sprintf("With new offsets alone, a copy would plan %s: ", bytesize.Format(a.BestBytes))
-		advice = append(advice, sentence+p.PlanCommand(r, ".pte"))
+// Advise implements [target.Adviser]. It names the commands that write a smaller copy, the larger saving first.
+func (p *program) Advise(_ context.Context, r target.Request, _ stats.RAM, best int64) (advice []target.Advice) {
+	stored := r.Held.Activations.Bytes
+	plan := func(text string, planned int64, flags ...string) target.Advice {
+		saved := (stored - planned) * int64(r.Streams)
+		return target.Advice{Text: text, SavedBytes: saved, Verb: "plan", Output: ".pte", Flags: flags}
+	}
+	if best < stored {
+		advice = append(advice, plan("With new offsets alone, a copy would plan "+bytesize.Format(best), best))
 	}
 	var inPlace int64
 	for _, shown := range p.layouts {
@@ -103,10 +103,10 @@ func (p *program) advise(r *stats.Report) (advice []string) {
 		}
 		inPlace += l.size()
 	}
-	if inPlace < a.BestBytes {
-		sentence := fmt.Sprintf("With element-wise kernels in place, a copy would plan %s, %s less: ",
-			bytesize.Format(inPlace), bytesize.Percent(a.RuntimeBytes-inPlace, a.RuntimeBytes))
-		advice = slices.Insert(advice, 0, sentence+p.PlanCommand(r, ".pte", "--in-place"))
+	if inPlace < best {
+		text := fmt.Sprintf("With element-wise kernels in place, a copy would plan %s, %s less",
+			bytesize.Format(inPlace), bytesize.Percent(stored-inPlace, stored))
+		advice = slices.Insert(advice, 0, plan(text, inPlace, "--in-place"))
 	}
 	return advice
 }

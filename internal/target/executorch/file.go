@@ -45,7 +45,7 @@ func (p *program) PlanFile(ctx context.Context, _ []byte, o target.PlanOptions) 
 		s.layouts = append(s.layouts, l)
 	}
 	if o.RAM != nil {
-		room := *o.RAM - p.ram(0, 1).LimitBytes
+		room := *o.RAM - p.ram(0).LimitBytes
 		if o.Capacity == nil || room < *o.Capacity {
 			s.options.Capacity = &room
 		}
@@ -70,7 +70,7 @@ func (p *program) summarize(s *search, o pack.Options) *stats.Plan {
 		total.Status = pack.Infeasible
 	}
 	summary := target.SummarizePlan(len(p.Regions), total, o)
-	summary.RAM = new(p.ram(total.Size, 1))
+	summary.RAM = new(p.ram(total.Size))
 
 	inPlace := 0
 	for _, l := range s.layouts {

@@ -227,8 +227,9 @@ func TestCorpus(t *testing.T) {
 			if arenas := record(r, "Arena") + record(r, "PersistentArena"); arenas != want.XNNArenas {
 				t.Errorf("with the delegate the arenas are %d, want %d", arenas, want.XNNArenas)
 			}
-			if static && !within(r.RAM.AnonymousBytes, want.XNNHeap, 0.15) {
-				t.Errorf("with the delegate the heap is %d, want %d", r.RAM.AnonymousBytes, want.XNNHeap)
+			heapAtRest := r.RAM.AnonymousBytes - (r.RAM.Bytes - r.RAM.RestBytes)
+			if static && !within(heapAtRest, want.XNNHeap, 0.15) {
+				t.Errorf("with the delegate the heap is %d, want %d", heapAtRest, want.XNNHeap)
 			}
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 )
@@ -19,7 +20,7 @@ const maxPairs = 30_000_000
 var errTooManyPairs = fmt.Errorf("more than %d pairs of tensors are alive together, "+
 	"which is too many to follow LiteRT's planner; use --target plain", maxPairs)
 
-func roundUp(n int64) int64 { return target.RoundUp(n, alignment) }
+func roundUp(n int64) int64 { return sat.RoundUp(n, alignment) }
 
 // arenaRequest returns what an arena asks of the heap when its highest tensor ends at top.
 func arenaRequest(top int64) int64 { return roundUp(top + alignment - 1) }

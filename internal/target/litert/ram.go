@@ -2,10 +2,11 @@ package litert
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/stats"
 )
@@ -23,7 +24,7 @@ const (
 	maxBlockingBytes    = 2_200_000
 	threadBlockingBytes = 700_000
 
-	idlePythonMiB = 35
+	idlePythonBytes = 35 << 20
 )
 
 // The limit's margin covers the largest measured shortfall of the prediction.
@@ -89,46 +90,36 @@ func (h *held) countObjects() {
 }
 
 // Serve implements [target.Lowered]. Each stream is an interpreter of its own, and they share the mapped file.
-func (h *held) Serve(_ context.Context, r target.Request) (target.Process, error) {
-	streams := int64(len(r.Report.Streams))
+func (h *held) Serve(_ context.Context, r target.Request) (target.Usage, error) {
 	size := func(e dim.Expr) int64 { return r.Binding.Range(e).Hi }
-	each := func(name string, bytes int64, accuracy stats.Accuracy) stats.Figure {
-		return stats.Figure{Name: name, Bytes: size(dim.Of(bytes).Times(streams)), Accuracy: accuracy}
-	}
 	p := h.program
 	var packed int64
 	for _, c := range p.Cached {
-		packed = target.Sum(packed, size(c.Size))
+		packed = sat.Sum(packed, size(c.Size))
 	}
-	activations := r.Report.Part(stats.PartActivations)
-	activations.Name = "tensors in the arena"
-	library := stats.Figure{Name: "library code", Bytes: libraryBytes, Accuracy: stats.Estimate}
+	// Arenas are first touched by a request, but the delegate packs its weights and clears its workspace while loading.
+	touched, tensorsName := process.Serving, "tensors in the arena"
+	library := process.Charge{Name: "library code", Bytes: libraryBytes, Fitted: "libraryBytes"}
 	if h.delegated > 0 {
-		activations.Name = "tensors in the arena and workspace"
-		library.Bytes = delegateLibraryBytes
+		touched, tensorsName = process.Always, "tensors in the arena and workspace"
+		library.Bytes, library.Fitted = delegateLibraryBytes, "delegateLibraryBytes"
 	}
-	objects := each("interpreter's objects", size(h.objects), stats.Estimate)
-	anonymous := []stats.Figure{
-		activations,
-		each("unpacked weights and state", size(p.State), p.Accuracy.State),
-		each("XNNPACK's copy of the weights", packed, stats.Estimate),
-		objects,
-	}
-	buffers := target.Sum(size(h.pointerTables), size(h.temporaries), size(h.packing))
-	keptBuffers := each("kernels' buffers", buffers, stats.Estimate)
-	allBuffers := each(keptBuffers.Name, target.Sum(buffers, size(h.blocking)), stats.Estimate)
-	weights := stats.Figure{Name: "weights in the mapped file", Bytes: size(p.InPlace), Accuracy: stats.Estimate}
+	library.Per, library.Droppable, library.Accuracy = process.PerProcess, true, stats.Estimate
 
-	ram := target.SumRAM(append(anonymous, allBuffers, weights, library)...)
-	ram.AnonymousBytes = target.Sum(target.SumRAM(anonymous...).Bytes, keptBuffers.Bytes)
-	ram.LimitBytes = target.Sum(ram.Bytes, ram.Bytes/100*marginPercent, marginBytes)
-	ram.Note = fmt.Sprintf(target.HostNote, idlePythonMiB)
-	// The delegate packs its weights and clears its workspace while loading. Arenas are first touched by a request.
-	ram.LoadBytes = target.Sum(library.Bytes, objects.Bytes)
-	if h.delegated > 0 {
-		ram.LoadBytes = target.Sum(ram.AnonymousBytes, weights.Bytes, library.Bytes)
+	const each, estimate = process.PerStream, stats.Estimate
+	buffers := sat.Sum(size(h.pointerTables), size(h.temporaries), size(h.packing))
+	charges := []process.Charge{
+		{Name: tensorsName, Bytes: r.Held.Activations.Bytes, Per: each, When: touched, Accuracy: r.Held.Activations.Accuracy},
+		{Name: "unpacked weights and state", Bytes: size(p.State), Per: each, When: touched, Accuracy: p.Accuracy.State},
+		{Name: "XNNPACK's copy of the weights", Bytes: packed, Per: each, When: touched, Accuracy: estimate},
+		{Name: "interpreter's objects", Bytes: size(h.objects), Per: each, Accuracy: estimate},
+		{Name: "kernels' buffers", Bytes: buffers, Per: each, When: touched, Accuracy: estimate},
+		{Name: "kernels' buffers", Bytes: size(h.blocking), Per: each, When: process.Running, Accuracy: estimate},
+		{Name: "weights in the mapped file", Bytes: size(p.InPlace), When: touched, Droppable: true, Accuracy: estimate},
+		library,
 	}
-	return target.Process{RAM: ram, Records: []stats.Manager{h.persistentRecord(r.Binding)}}, nil
+	bill := process.Bill{Charges: charges, MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idlePythonBytes}
+	return target.Usage{Bill: bill, Records: []stats.Manager{h.persistentRecord(r.Binding)}}, nil
 }
 
 func (h *held) persistentRecord(b dim.Binding) stats.Manager {

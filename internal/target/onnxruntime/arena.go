@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -71,7 +71,7 @@ func (a *arena) allocate(size int64) span {
 	if size == 0 {
 		return span{}
 	}
-	size = target.RoundUp(size, alignment)
+	size = sat.RoundUp(size, alignment)
 	chunk, ok := a.chunks.take(size)
 	if !ok {
 		chunk = a.extend(size)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/sat"
 )
 
 // What the operators of ai.onnx.ml take for each entry of their attributes, at the peak of loading. The file's
@@ -37,7 +37,7 @@ func attributeBytes(n *graph.Node) int64 {
 		if _, isText := value.([]string); isText {
 			each = textBytes
 		}
-		total = target.Sum(total, ops.TableLen(n, name)*each)
+		total = sat.Sum(total, ops.TableLen(n, name)*each)
 	}
 	return total
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/onnx/onnxtest"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/onnxruntime"
-	"github.com/memstat/memstat/stats"
 )
 
 // FuzzRewiredModels changes a few nodes of the test models, so that the passes meet near misses of their patterns.
@@ -41,9 +41,9 @@ func FuzzRewiredModels(f *testing.F) {
 		o.CheckPasses = true
 		p, err := target.Compile(t.Context(), m, o)
 		must(t, err)
-		served, err := p.Lowered.Serve(t.Context(), target.Request{Binding: p.Env.Binding(), Report: &stats.Report{}})
+		served, err := p.Lowered.Serve(t.Context(), target.Request{Binding: p.Env.Binding()})
 		must(t, err)
-		if ram := served.RAM; !slices.IsSorted([]int64{1, ram.AnonymousBytes, ram.Bytes, ram.LimitBytes}) {
+		if ram := process.RAMOf(served.Bill, 1); !slices.IsSorted([]int64{1, ram.AnonymousBytes, ram.Bytes, ram.LimitBytes}) {
 			t.Errorf("the RAM is out of order: %+v", ram)
 		}
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	. "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/onnxruntime"
 	"github.com/memstat/memstat/stats"
@@ -197,9 +198,9 @@ func TestRetuningEqualsCompiling(t *testing.T) {
 	usual := program(t, file, sizes)
 	retuner := usual.Lowered.(target.Retuner)
 	serve := func(lowered target.Lowered, p *target.Program) stats.RAM {
-		served, err := lowered.Serve(t.Context(), target.Request{Binding: p.Env.Binding(), Report: &stats.Report{}})
+		served, err := lowered.Serve(t.Context(), target.Request{Binding: p.Env.Binding()})
 		must(t, err)
-		return served.RAM
+		return process.RAMOf(served.Bill, 1)
 	}
 	for _, settings := range []string{"pattern=off", "prepack=off", "weights=embedded", "arena=off --set shrink=on"} {
 		fresh := program(t, file, sizes+" --set "+settings)

@@ -6,7 +6,7 @@ import (
 	"maps"
 
 	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
@@ -45,14 +45,12 @@ type pattern struct {
 }
 
 // resume returns a process that goes on from the one before, which may be nil, and leaves that as it is.
-func (s *session) resume(before *target.Process) *process {
-	if before != nil {
-		if kept, ok := before.Kept.(*process); ok {
-			next := *kept
-			next.allocator = kept.allocator.clone()
-			next.patterns = maps.Clone(kept.patterns)
-			return &next
-		}
+func (s *session) resume(before any) *process {
+	if kept, ok := before.(*process); ok {
+		next := *kept
+		next.allocator = kept.allocator.clone()
+		next.patterns = maps.Clone(kept.patterns)
+		return &next
 	}
 	fresh := &process{allocator: newHeap(), patterns: map[int64]*pattern{}}
 	if s.arena {
@@ -66,8 +64,8 @@ func (s *session) serve(ctx context.Context, p *process, b dim.Binding, callers 
 	sizes := make([]int64, len(s.run.requests))
 	var total int64
 	for i, r := range s.run.requests {
-		sizes[i] = target.RoundUp(b.Range(r.size).Hi, alignment)
-		total = target.Sum(total, sizes[i])
+		sizes[i] = sat.RoundUp(b.Range(r.size).Hi, alignment)
+		total = sat.Sum(total, sizes[i])
 	}
 	if total > maxRunBytes/int64(callers) {
 		return fmt.Errorf("%w, or too near that for the arena to be followed", stats.ErrTooLarge)

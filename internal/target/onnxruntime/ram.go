@@ -2,9 +2,10 @@ package onnxruntime
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/memstat/memstat/internal/graph/dim"
+	ledger "github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/stats"
 )
@@ -32,7 +33,7 @@ const (
 	freedMarginPercent = 50
 	heapMarginPercent  = 125 // of the heap that serves the runs' requests, where the arena does not
 
-	idlePythonMiB = 43
+	idlePythonBytes = 43 * mib
 )
 
 // The names of the RAM's parts.
@@ -48,81 +49,63 @@ const (
 	partRuns     = "activations"
 )
 
-func percent(bytes, share int64) int64 { return bytes / 100 * share }
-
-func estimate(name string, bytes int64) stats.Figure {
-	return stats.Figure{Name: name, Bytes: bytes, Accuracy: stats.Estimate}
-}
-
 // Serve implements [target.Lowered]. Each stream is a caller of the one session.
-func (s *session) Serve(ctx context.Context, r target.Request) (target.Process, error) {
-	callers := max(len(r.Report.Streams), 1)
+func (s *session) Serve(ctx context.Context, r target.Request) (target.Usage, error) {
+	callers := int64(max(r.Streams, 1))
 	replayed := min(callers, maxReplayedCallers)
 	p := s.resume(r.Before)
-	if err := s.serve(ctx, p, r.Binding, replayed); err != nil {
-		return target.Process{}, err
+	if err := s.serve(ctx, p, r.Binding, int(replayed)); err != nil {
+		return target.Usage{}, err
 	}
 	ofAllCallers := func(bytes int64) int64 {
 		if callers == replayed {
 			return bytes
 		}
-		return dim.Of(bytes / int64(replayed)).Times(int64(callers)).Peek().Hi
+		return sat.Mul(bytes/replayed, callers)
 	}
 
 	runs := footprint{mapped: ofAllCallers(p.peak.mapped), heaped: ofAllCallers(p.peak.heaped)}
-	inputs := dim.Of(p.inputs).Times(int64(callers)).Peek().Hi
-	ram := s.ram(runs, inputs, p.tablesRead)
-
-	ram.LimitBytes = target.Sum(ram.Bytes, percent(ram.Bytes, marginPercent), marginBytes,
-		percent(target.Sum(s.weights.freed(), s.weights.holes()), freedMarginPercent), p.tablesAround)
 	heaped := p.bypassed
 	if !s.arena {
 		heaped = p.mostHeaped
 	}
-	ram.LimitBytes = target.Sum(ram.LimitBytes, percent(ofAllCallers(heaped), heapMarginPercent))
-	ram.Note = fmt.Sprintf(target.HostNote, idlePythonMiB)
-
-	served := target.Process{RAM: ram, Kept: p}
+	usage := target.Usage{Kept: p, Bill: ledger.Bill{
+		Charges:  s.charges(p, runs, ofAllCallers(heaped)),
+		Accuracy: stats.Estimate, MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idlePythonBytes,
+	}}
 	if a, ok := p.allocator.(*arena); ok {
 		record := a.record()
 		record.TotalBytes = uint64(ofAllCallers(int64(record.TotalBytes)))
 		record.OptimalBytes = uint64(ofAllCallers(p.mostLive))
-		served.Records = []stats.Manager{record}
+		usage.Records = []stats.Manager{record}
 	}
-	return served, nil
+	return usage, nil
 }
 
-// ram returns the larger of the peak while loading and the peak while serving, with its parts.
-func (s *session) ram(runs footprint, inputs, tablesRead int64) stats.RAM {
+// charges returns what the session holds. The runs of all its callers take that footprint, and so much of it from the heap.
+func (s *session) charges(p *process, runs footprint, heaped int64) []ledger.Charge {
 	w := s.weights
-	runtime := sessionBytes + nodeBytes*int64(s.program.Model.SourceNodes) + threadBytes*(s.threads-1)
-	mapped := target.Sum(w.mapped, tablesRead)
-	reused := min(runs.heaped, percent(w.freed(), reusedPercent))
+	reused := min(runs.heaped, sat.Percent(w.freed(), reusedPercent))
 	runsName := partRuns
 	if s.arena {
 		runsName = partArena
 	}
-	held := func(freed int64, more ...stats.Figure) stats.RAM {
-		return target.SumRAM(append([]stats.Figure{
-			estimate(partRuntime, runtime),
-			estimate(partEmbedded, target.Sum(w.embedded, w.attributes)),
-			estimate(partRepacked, target.Sum(w.packed, w.rewritten)),
-			estimate(partFreed, target.Sum(freed, w.holes())),
-		}, more...)...)
+	freedMargin := sat.Percent(sat.Sum(w.freed(), w.holes()), freedMarginPercent)
+	return []ledger.Charge{
+		{Name: partRuntime, Bytes: libraryBytes, Per: ledger.PerProcess, Droppable: true, Fitted: "sessionBytes"},
+		{Name: partRuntime, Bytes: sessionBytes - libraryBytes, Per: ledger.PerProcess, Fitted: "sessionBytes"},
+		{Name: partRuntime, Bytes: nodeBytes * int64(s.program.Model.SourceNodes), Fitted: "nodeBytes"},
+		{Name: partRuntime, Bytes: threadBytes * (s.threads - 1), Fitted: "threadBytes"},
+		{Name: partEmbedded, Bytes: sat.Sum(w.embedded, w.attributes)},
+		{Name: partRepacked, Bytes: sat.Sum(w.packed, w.rewritten)},
+		{Name: partFreed, Bytes: w.freed() - reused, Margin: freedMargin, Fitted: "freedPercent"},
+		{Name: partFreed, Bytes: reused, When: ledger.Loading, Fitted: "freedPercent"},
+		{Name: partFreed, Bytes: w.holes(), Fitted: "holePercent"},
+		{Name: partLoading, Bytes: w.loadingCopies(), When: ledger.Loading},
+		{Name: partMapped, Bytes: sat.Sum(w.mapped, p.tablesRead), When: ledger.Serving, Droppable: true, Margin: p.tablesAround},
+		{Name: partInputs, Bytes: p.inputs, Per: ledger.PerStream, When: ledger.Running},
+		{Name: runsName, Bytes: sat.Sum(runs.mapped, runs.heaped), When: ledger.Serving, Margin: sat.Percent(heaped, heapMarginPercent)},
 	}
-	loading := held(w.freed(), estimate(partLoading, w.loadingCopies()))
-	serving := held(w.freed()-reused,
-		estimate(partMapped, mapped),
-		estimate(partInputs, inputs),
-		estimate(runsName, target.Sum(runs.mapped, runs.heaped)))
-
-	ram := serving
-	if loading.Bytes > serving.Bytes {
-		ram = loading
-	}
-	ram.LoadBytes = loading.Bytes
-	ram.AnonymousBytes = serving.Bytes - mapped - libraryBytes
-	return ram
 }
 
 // libraryBytes is the part of sessionBytes that is the library's own pages.
@@ -131,18 +114,18 @@ const libraryBytes = 9 * mib
 // freed returns the heap that loading frees and glibc keeps: the optimisers' temporaries, and the weights
 // on the heap that their results replaced.
 func (w *weights) freed() int64 {
-	return target.Sum(percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap))
+	return sat.Sum(sat.Percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap))
 }
 
 // loadingCopies returns the most that loading holds beyond what it keeps: the largest weight twice, or else
 // most of the float16 originals beside their widened copies. The holes take some of either.
 func (w *weights) loadingCopies() int64 {
-	return max(w.largest-w.holes()/2, percent(w.widened, widenedPercent)-w.holes(), 0)
+	return max(w.largest-w.holes()/2, sat.Percent(w.widened, widenedPercent)-w.holes(), 0)
 }
 
 // holes returns what stays of the originals on the heap that packed copies replaced. A copy is aligned, so it does
 // not quite fit where one of its size was, until several such holes have joined.
-func (w *weights) holes() int64 { return min(percent(w.unpacked, holePercent), maxHoleBytes) }
+func (w *weights) holes() int64 { return min(sat.Percent(w.unpacked, holePercent), maxHoleBytes) }
 
 // faultBytes is how much of a file Linux maps around a page that is read.
 const faultBytes = 64 << 10
@@ -154,8 +137,8 @@ func (w *weights) tablePages(b dim.Binding) (read, around int64) {
 		rows := dim.Of(b.Range(t.rows).Hi)
 		least := min(t.bytes, rows.Times(t.rowBytes).Peek().Hi)
 		most := min(t.bytes, rows.Times(t.rowBytes+faultBytes).Peek().Hi)
-		read = target.Sum(read, least)
-		around = target.Sum(around, most-least)
+		read = sat.Sum(read, least)
+		around = sat.Sum(around, most-least)
 	}
 	return read, around
 }

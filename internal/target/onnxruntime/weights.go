@@ -9,6 +9,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 )
 
@@ -80,13 +81,13 @@ func (s *session) holdWeights() weights {
 			for _, v := range body.Values() {
 				if v.Weight != nil && !seen[v.Weight] && !s.isExternal(v) {
 					seen[v.Weight] = true
-					w.embedded = target.Sum(w.embedded, v.Weight.Bytes)
+					w.embedded = sat.Sum(w.embedded, v.Weight.Bytes)
 				}
 			}
 		}
 	}
 	for n := range p.Graph.AllNodes() {
-		w.attributes = target.Sum(w.attributes, attributeBytes(n))
+		w.attributes = sat.Sum(w.attributes, attributeBytes(n))
 	}
 	p.InPlace = p.InPlace.Plus(p.Model.AttributeBytes)
 	return w
@@ -149,7 +150,7 @@ func (s *session) packedBytes(n *graph.Node, input int) int64 {
 	case op.MSMatMulNBits:
 		blockBytes := graph.Attr(n, "block_size", int64(defaultBlockSize)) * graph.Attr(n, "bits", int64(4)) / 8
 		if graph.Attr(n, "accuracy_level", int64(0)) == int8Accuracy && blockBytes >= blockFactorBytes {
-			return target.Sum(size, size/blockBytes*blockFactorBytes)
+			return sat.Sum(size, size/blockBytes*blockFactorBytes)
 		}
 	}
 	return size
@@ -188,7 +189,7 @@ func (s *session) isExternal(v *graph.Value) bool {
 func (s *session) hold(w *weights, v *graph.Value, u *use) {
 	p := s.program
 	size, isMapped := bytesOf(v), s.isExternal(v)
-	add := func(total *int64) { *total = target.Sum(*total, size) }
+	add := func(total *int64) { *total = sat.Sum(*total, size) }
 	cache := func(key string, bytes int64) {
 		p.Cached = append(p.Cached, target.Cached{Key: strconv.Itoa(v.ID) + key, Size: dim.Of(bytes), Value: v})
 	}
@@ -205,7 +206,7 @@ func (s *session) hold(w *weights, v *graph.Value, u *use) {
 	}
 
 	for _, operator := range slices.Sorted(maps.Keys(u.packs)) {
-		w.packed = target.Sum(w.packed, u.packs[operator])
+		w.packed = sat.Sum(w.packed, u.packs[operator])
 		cache(" "+string(operator), u.packs[operator])
 	}
 	if !u.inPlace && u.rows == dim.Zero {

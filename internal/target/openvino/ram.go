@@ -2,13 +2,14 @@ package openvino
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
+	"github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/openvino/transform"
 	"github.com/memstat/memstat/stats"
@@ -24,67 +25,71 @@ const (
 	readingBytes    = 8 << 20   // of libraryBytes, what has been touched once the model is read
 	codeBytes       = 36 << 20  // of libraryBytes and onnxReaderBytes, what is mapped from files
 
-	paddingShare = 64 // one part in this many is added to the weights cache as it is repacked
-	idleMiB      = 60 // a Python process that has imported openvino and made a Core
+	paddingShare = 64       // one part in this many is added to the weights cache as it is repacked
+	idleBytes    = 60 << 20 // a Python process that has imported openvino and made a Core
 )
 
 // The margin of the limit covers the worst errors that were recorded, part by part.
 const (
 	marginBytes    = 16 << 20
-	marginShare    = 20 // one part in this many of the whole
-	uncertainShare = 3  // and of the activations and the runtime's own memory
+	marginPercent  = 5 // of the whole
+	uncertainShare = 3 // one part in this many of the activations and the runtime's own memory
 )
 
 // adviceShare says when a saving gets advice: from one part in this many of the RAM.
 const adviceShare = 20
 
+// The names of the RAM's parts.
+const (
+	partWeights     = "the model's weights"
+	partRepacked    = "weights rearranged for kernels"
+	partActivations = "activations, inputs and scratch"
+	partState       = "state between requests"
+	partOwn         = "OpenVINO's code and objects"
+	partLoading     = "more while loading"
+)
+
 // Serve implements [target.Lowered].
-func (c *compiled) Serve(_ context.Context, r target.Request) (target.Process, error) {
-	part := func(name string) int64 { return r.Report.Part(name).Bytes }
-	streams := len(r.Report.Streams)
+func (c *compiled) Serve(_ context.Context, r target.Request) (target.Usage, error) {
+	size := func(e dim.Expr) int64 { return r.Binding.Range(e).Hi }
 
 	// The plugin reads every stored weight, to repack it or to look for subnormal numbers in it.
 	originals := max(c.Model.StoredBytes+c.Model.ConstantBytes-c.storedInPlace, 0)
-	weights := target.Sum(part(stats.PartWeights), originals)
-	repacked := target.Sum(part(stats.PartCache), part(stats.PartCache)/paddingShare)
-	inputs := r.Binding.Range(c.inputs).Hi
-	activations := target.Sum(part(stats.PartActivations), part(stats.PartScratch), times(inputs, streams))
-	own := target.Sum(c.fixedBytes(), times(c.graphBytes, streams), r.Binding.Range(c.leftovers).Hi)
+	weights := sat.Sum(r.Held.Weights.Bytes, originals)
+	mapped := min(c.mappedBytes(), weights)
+	repacked := sat.Sum(r.Held.Cache.Bytes, r.Held.Cache.Bytes/paddingShare)
+	late := min(size(c.packedLate), repacked)
+	activations := sat.Sum(r.Held.Activations.Bytes, r.Held.Scratch.Bytes, size(c.inputs))
 
-	ram := target.SumRAM(
-		estimate("the model's weights", weights),
-		estimate("weights rearranged for kernels", repacked),
-		estimate("activations, inputs and scratch", activations),
-		estimate("state between requests", part(stats.PartState)),
-		estimate("OpenVINO's code and objects", own),
-	)
-	ram.AnonymousBytes = max(ram.Bytes-c.mappedBytes()-codeBytes, 0)
+	// The reader parses a whole ONNX file, and then copies the weights out of it. That may be the peak of loading.
+	reading := sat.Sum(c.embeddedBytes, c.embeddedBytes, readingBytes)
+	loaded := sat.Sum(weights, repacked-late, c.fixedBytes(), sat.Mul(c.graphBytes, int64(r.Streams)), size(c.leftovers))
 
-	// The reader parses a whole ONNX file, and then copies the weights out of it.
-	reading := target.Sum(c.embeddedBytes, c.embeddedBytes, readingBytes)
-	loaded := target.Sum(weights, repacked, own) - r.Binding.Range(c.packedLate).Hi
-	ram.LoadBytes = max(loaded, reading)
-	if reading > ram.Bytes {
-		ram.Parts = append(ram.Parts, estimate("more while loading", reading-ram.Bytes))
-		ram.Bytes = reading
+	uncertain := func(charge process.Charge) process.Charge {
+		charge.Margin = charge.Bytes / uncertainShare
+		return charge
 	}
-	uncertain := target.Sum(activations, own)
-	ram.LimitBytes = target.Sum(ram.Bytes, marginBytes, ram.Bytes/marginShare, uncertain/uncertainShare)
-	ram.Note = fmt.Sprintf(target.HostNote, idleMiB)
-
-	process := target.Process{RAM: ram, Advice: c.advise(r, ram.Bytes)}
+	usage := target.Usage{Bill: process.Bill{
+		Charges: []process.Charge{
+			{Name: partWeights, Bytes: mapped, Droppable: true},
+			{Name: partWeights, Bytes: weights - mapped},
+			{Name: partRepacked, Bytes: repacked - late},
+			{Name: partRepacked, Bytes: late, When: process.Serving},
+			uncertain(process.Charge{Name: partActivations, Bytes: activations, Per: process.PerStream, When: process.Serving}),
+			{Name: partState, Bytes: r.Held.State.Bytes, Per: process.PerStream, When: process.Serving},
+			uncertain(process.Charge{Name: partOwn, Bytes: codeBytes, Per: process.PerProcess, Droppable: true, Fitted: "libraryBytes"}),
+			uncertain(process.Charge{Name: partOwn, Bytes: c.fixedBytes() - codeBytes, Per: process.PerProcess, Fitted: "libraryBytes"}),
+			uncertain(process.Charge{Name: partOwn, Bytes: c.graphBytes, Per: process.PerStream, Fitted: "nodeBytes"}),
+			uncertain(process.Charge{Name: partOwn, Bytes: size(c.leftovers)}),
+			{Name: partLoading, Bytes: max(reading-loaded, 0), When: process.Loading},
+		},
+		Accuracy: stats.Estimate, MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idleBytes,
+	}}
 	if originals > 0 {
-		process.Extras = []stats.Figure{estimate("originals of repacked weights", originals)}
+		usage.Extras = []stats.Figure{{Name: "originals of repacked weights", Bytes: originals, Accuracy: stats.Estimate}}
 	}
-	return process, nil
+	return usage, nil
 }
-
-func estimate(name string, bytes int64) stats.Figure {
-	return stats.Figure{Name: name, Bytes: bytes, Accuracy: stats.Estimate}
-}
-
-// times multiplies a size, and stops at the largest int64.
-func times(size int64, count int) int64 { return dim.Of(size).Times(int64(count)).Peek().Hi }
 
 func (c *compiled) fixedBytes() int64 {
 	if c.Model.Format == graph.ONNX {
@@ -135,13 +140,13 @@ func externalBytes(values []*graph.Value) (total int64) {
 	return total
 }
 
-// advise returns the savings that only this runtime has.
-func (c *compiled) advise(r target.Request, ram int64) (advice []string) {
+// Advise implements [target.Adviser].
+func (c *compiled) Advise(_ context.Context, r target.Request, ram stats.RAM, _ int64) (advice []target.Advice) {
 	for i := range c.Regions {
 		region := &c.Regions[i]
-		if size := r.Binding.Range(region.Size).Hi; region.Name == scoresName && size > ram/adviceShare {
-			advice = append(advice, "With a past, attention holds the scores of all the new tokens at once, "+
-				bytesize.Format(size)+". Feeding them in smaller chunks would save most of that.")
+		if size := r.Binding.Range(region.Size).Hi; region.Name == scoresName && size > ram.Bytes/adviceShare {
+			advice = append(advice, target.Advice{Text: "With a past, attention holds the scores of all the new tokens at once, " +
+				bytesize.Format(size) + ". Feeding them in smaller chunks would save most of that."})
 		}
 	}
 	return advice

@@ -1,6 +1,7 @@
 package tflm
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -27,15 +28,15 @@ func (p *interpreter) quickHead(share sharing, toBeat int64) (int64, bool) {
 	return s.plan.Size, err == nil && s.plan.Size < toBeat
 }
 
-// advise says what a plan inside the file would save, with the tensors apart and then overlapped.
-func (p *interpreter) advise(r target.Request) []string {
+// Advise implements [target.Adviser]. It says what a plan inside the file would save, with the tensors apart and then overlapped.
+func (p *interpreter) Advise(_ context.Context, r target.Request, ram stats.RAM, _ int64) []target.Advice {
 	asStored := p.Model.EntrySubgraph == 0 && len(p.Sizes.Shapes) == 0 && !p.SharedKV
 	canHoldPlan := p.Model.Format == graph.TFLite && asStored
-	if r.Quick || !canHoldPlan || p.Rejected != "" {
+	if !canHoldPlan {
 		return nil
 	}
-	var advice []string
-	before := r.Report.Activations.RuntimeBytes
+	var advice []target.Advice
+	before := r.Held.Activations.Bytes
 	least := before
 	for _, share := range slices.Compact([]sharing{p.recordedSharing(), overlapping}) {
 		head, ok := p.quickHead(share, least)
@@ -51,21 +52,24 @@ func (p *interpreter) advise(r target.Request) []string {
 			saved := before - head
 			how = fmt.Sprintf(format, p.build.library.name, bytesize.Format(saved), bytesize.Percent(saved, before))
 		}
-		arena := bytesize.Format(p.arenaToDeclare(r.Binding, head))
-		advice = append(advice, how+" the arena to declare to "+arena+": "+p.planCommand(r.Report, share))
+		arena := p.arenaToDeclare(r.Binding, head)
+		advice = append(advice, target.Advice{
+			Text:       how + " the arena to declare to " + bytesize.Format(arena),
+			SavedBytes: ram.LimitBytes - arena*int64(r.Streams),
+			Verb:       "plan", Output: ".tflite", Flags: p.planFlags(share),
+		})
 	}
 	slices.Reverse(advice) // the larger saving first
 	return advice
 }
 
-// planCommand returns the command that writes a plan with this sharing, for the model of a report.
-func (p *interpreter) planCommand(r *stats.Report, share sharing) string {
-	var flags []string
+// planFlags returns the flags that ask for a plan with this sharing.
+func (p *interpreter) planFlags(share sharing) (flags []string) {
 	if share == overlapping {
 		flags = append(flags, "--overlap")
 		if p.Given[kernelsSetting] == "" {
 			flags = append(flags, "--set", kernelsSetting+"="+p.Settings[kernelsSetting])
 		}
 	}
-	return p.PlanCommand(r, ".tflite", flags...)
+	return flags
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -28,7 +28,7 @@ func (p *interpreter) decompressionSizes() []int64 {
 		var sum int64
 		for _, v := range n.Outputs {
 			if v != nil {
-				sum = target.Sum(sum, p.alignedBytes(v))
+				sum = sat.Sum(sum, p.alignedBytes(v))
 				sizes = append(sizes, p.alignedBytes(v), sum)
 			}
 		}
@@ -39,7 +39,7 @@ func (p *interpreter) decompressionSizes() []int64 {
 }
 
 func (p *interpreter) alignedBytes(v *graph.Value) int64 {
-	return target.RoundUp(p.Env.Binding().Range(microBytes(v)).Hi, microAlign)
+	return sat.RoundUp(p.Env.Binding().Range(microBytes(v)).Hi, microAlign)
 }
 
 // ampleDecompression is enough of that memory for every decoded tensor.

@@ -4,7 +4,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/tflite"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/sat"
 )
 
 // espLibrary is ESP-NN on the ESP32-S3, as esp-tflite-micro calls it. Each function names the library's own.
@@ -69,8 +69,8 @@ func espConv(c convolution) dim.Expr {
 		columns := roundedUp(window, espVector).Times(c.outChannels + 1)
 		return columns.Plus(c.outChannels*wordBytes + 2*espVector + slack)
 	}
-	filters := product(c.taps(), target.RoundUp(c.inChannels, espVector), c.outChannels)
-	alignedFilters := product(target.RoundUp(row, espVector), c.height.filter, c.outChannels)
+	filters := product(c.taps(), sat.RoundUp(c.inChannels, espVector), c.outChannels)
+	alignedFilters := product(sat.RoundUp(row, espVector), c.height.filter, c.outChannels)
 	size := filters.Add(alignedFilters).Plus(c.outChannels*wordBytes + slack)
 	if c.isPadded() {
 		size = size.Add(c.image(2*c.height.pad, 2*c.width.pad, c.inChannels))
@@ -85,7 +85,7 @@ func espConv(c convolution) dim.Expr {
 // espPointwise is the part for 1×1 filters, which works on eight channels of eight pixels at a time.
 func espPointwise(c convolution) dim.Expr {
 	const block = 8
-	channels := target.RoundUp(c.inChannels, block)
+	channels := sat.RoundUp(c.inChannels, block)
 	size := product(channels, c.outChannels)
 	if channels != c.inChannels {
 		size = size.Add(c.image(0, 0, channels))
@@ -139,7 +139,7 @@ func espPaddedInput(c convolution) dim.Expr {
 // espPaddedChannels3x3 is the filter, the padded input and the output, each with whole vectors of channels.
 func espPaddedChannels3x3(c convolution) dim.Expr {
 	const slack = 64
-	channels := target.RoundUp(c.inChannels, espVector)
+	channels := sat.RoundUp(c.inChannels, espVector)
 	rows := 2*c.height.pad + max(c.height.overhang(), 0)
 	columns := 2*c.width.pad + max(c.width.overhang(), 0)
 	output := product(c.height.out, c.width.out, channels)
@@ -148,7 +148,7 @@ func espPaddedChannels3x3(c convolution) dim.Expr {
 
 // espPaddedChannels is the filter and input as int16, the output, and three tables, with channels in eights.
 func espPaddedChannels(c convolution) dim.Expr {
-	channels := target.RoundUp(c.inChannels, 8)
+	channels := sat.RoundUp(c.inChannels, 8)
 	widened := product(c.taps(), channels).Add(c.image(0, 0, channels)).Times(2)
 	output := roundedUp(product(c.height.out, c.width.out, channels), espVector)
 	return widened.Add(output).Plus(3*channels*wordBytes + espVector)

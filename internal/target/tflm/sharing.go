@@ -5,7 +5,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target/tflm/lead"
 	"github.com/memstat/memstat/memplan/pack"
 )
@@ -121,7 +121,7 @@ func (p *interpreter) permittedPairs(s sharing) pack.Overlaps {
 		}
 		if permit, ok := lead.Of(h.node, x); ok && (permit.InPlace || s == overlapping) {
 			pair := pack.Overlap{Input: h.input, Output: h.output, InPlace: permit.InPlace}
-			pair.Lead = target.RoundUp(permit.Lead+ahead, microAlign)
+			pair.Lead = sat.RoundUp(permit.Lead+ahead, microAlign)
 			pairs = append(pairs, pair)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 )
 
@@ -114,7 +115,7 @@ func (t *tail) addOperator(n *graph.Node) {
 	}
 	t.nodes++
 	t.subgraphs += int64(len(n.Bodies))
-	t.optionBytes += target.RoundUp(k.options, wordBytes)
+	t.optionBytes += sat.RoundUp(k.options, wordBytes)
 
 	o := t.operands(n)
 	t.keep(dim.Of(t.pointer.sizeOf(k.data)))
@@ -172,7 +173,7 @@ func (t *tail) fullTensors(values []*graph.Value) (bytes int64) {
 		bytes += t.pointer.sizeOf(fullTensor)
 		if v.Scales > 0 {
 			zeroPoints := wordBytes * int64(1+v.Scales)
-			bytes += t.pointer.sizeOf(quantization) + target.RoundUp(zeroPoints, t.pointer.bytes())
+			bytes += t.pointer.sizeOf(quantization) + sat.RoundUp(zeroPoints, t.pointer.bytes())
 		}
 	}
 	return bytes

@@ -8,6 +8,8 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/stats"
 )
@@ -65,58 +67,48 @@ type interpreter struct {
 	margin   int64
 }
 
-// Serve implements [target.Lowered].
-func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Process, error) {
-	activations := r.Report.Activations
-	ram := p.ram(r.Binding, activations.RuntimeBytes, activations.Accuracy)
-	process := target.Process{RAM: ram, Extras: []stats.Figure{p.tailAt(r.Binding)}, Advice: p.advise(r)}
+// Serve implements [target.Lowered]. Each stream is an interpreter with an arena of its own.
+func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Usage, error) {
+	head := r.Held.Activations
+	usage := target.Usage{Bill: p.bill(r.Binding, head.Bytes, head.Accuracy), Extras: []stats.Figure{p.tailAt(r.Binding)}}
 	if p.Rejected == "" {
-		process.Extras = append(process.Extras, stats.Figure{Name: ram.LimitName, Bytes: ram.LimitBytes, Accuracy: stats.Estimate})
+		arena := stats.Figure{Name: usage.LimitName, Bytes: p.arenaToDeclare(r.Binding, head.Bytes), Accuracy: stats.Estimate}
+		usage.Extras = append(usage.Extras, arena)
 	}
 	if p.UnsafePlan {
 		const format = "The file's plan overlaps tensors in a way that is not safe with the %s kernels, " +
 			"so the results may be wrong. Plan the model again with --set kernels=%[1]s."
-		process.Warnings = []string{fmt.Sprintf(format, p.build.library.name)}
+		usage.Warnings = []string{fmt.Sprintf(format, p.build.library.name)}
 	}
-	if streams := int64(r.Report.StreamsCount); streams > 1 {
-		repeat(&process.RAM, streams)
-	}
-	return process, nil
-}
-
-// repeat turns the RAM of one interpreter into that of several, each of which has an arena of its own.
-func repeat(ram *stats.RAM, interpreters int64) {
-	sizes := []*int64{&ram.Bytes, &ram.LimitBytes, &ram.LoadBytes, &ram.AnonymousBytes}
-	for i := range ram.Parts {
-		sizes = append(sizes, &ram.Parts[i].Bytes)
-	}
-	for _, size := range sizes {
-		*size = product(*size, interpreters).Peek().Hi
-	}
-	ram.LimitName = "all the arenas together"
+	return usage, nil
 }
 
 func (p *interpreter) tailAt(b dim.Binding) stats.Figure {
 	return stats.Figure{Name: "persistent tail", Bytes: b.Range(p.tail).Hi, Accuracy: stats.Estimate}
 }
 
+// bill returns what lies in one arena, given its head.
+func (p *interpreter) bill(b dim.Binding, head int64, accuracy stats.Accuracy) process.Bill {
+	tail, starting := b.Range(p.tail).Hi, b.Range(p.starting).Hi
+	margin := p.arenaToDeclare(b, head) - sat.Sum(max(head, starting), tail)
+	bill := process.Bill{Arena: true, LimitName: "arena to declare", Charges: []process.Charge{
+		{Name: "tensors and scratch (head)", Bytes: head, Per: process.PerStream, When: process.Serving, Accuracy: accuracy},
+		{Name: "interpreter's data (tail)", Bytes: tail, Per: process.PerStream, Accuracy: stats.Estimate, Margin: margin},
+		{Name: "borrowed from the head", Bytes: starting, Per: process.PerStream, When: process.Loading},
+	}}
+	if p.Rejected != "" {
+		bill.LimitName = "arena, if it could run"
+	}
+	return bill
+}
+
 // ram returns the figures of one arena, given its head.
 func (p *interpreter) ram(b dim.Binding, head int64, accuracy stats.Accuracy) stats.RAM {
-	tail := p.tailAt(b)
-	tail.Name = "interpreter's data (tail)"
-	ram := target.SumRAM(stats.Figure{Name: "tensors and scratch (head)", Bytes: head, Accuracy: accuracy}, tail)
-	ram.LimitBytes = p.arenaToDeclare(b, head)
-	ram.LimitName = "arena to declare"
-	if p.Rejected != "" {
-		ram.LimitName = "arena, if it could run"
-	}
-	ram.LoadBytes = target.Sum(b.Range(p.starting).Hi, tail.Bytes)
-	ram.AnonymousBytes = ram.Bytes
-	return ram
+	return process.RAMOf(p.bill(b, head, accuracy), 1)
 }
 
 // arenaToDeclare returns the size of the array in which the model starts and runs, given its head.
 func (p *interpreter) arenaToDeclare(b dim.Binding, head int64) int64 {
 	head = max(head, b.Range(p.starting).Hi)
-	return target.RoundUp(target.Sum(head, b.Range(p.tail).Hi, p.margin), microAlign)
+	return sat.RoundUp(sat.Sum(head, b.Range(p.tail).Hi, p.margin), microAlign)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 )
@@ -22,7 +23,7 @@ var Pool = target.Pool{Record: "XNNPACKWorkspace", Align: alignment, Padding: ov
 func place(regions []pack.Region) (pack.Plan, error) {
 	plan, err := target.BestFit(regions, alignment, func(a, b pack.Region) int { return cmp.Compare(b.Size, a.Size) })
 	if plan.Size > 0 {
-		plan.Size = target.Sum(plan.Size, overread)
+		plan.Size = sat.Sum(plan.Size, overread)
 	}
 	return plan, err
 }
@@ -31,7 +32,7 @@ func place(regions []pack.Region) (pack.Plan, error) {
 func (r *Runtime) Workspace(b dim.Binding) (int64, error) {
 	regions := make([]pack.Region, len(r.Buffers))
 	for i, buffer := range r.Buffers {
-		size := target.RoundUp(b.Range(buffer.Size).Hi, alignment)
+		size := sat.RoundUp(b.Range(buffer.Size).Hi, alignment)
 		regions[i] = pack.Region{Start: buffer.Start, End: buffer.End, Size: size}
 	}
 	plan, err := place(regions)
