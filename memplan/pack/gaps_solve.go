@@ -17,7 +17,7 @@ func (gaps Gaps) Solve(ctx context.Context, regions []Region, opt Options) (Plan
 		return Plan{}, err
 	}
 	work := quickWork(len(regions))
-	s.round(work)
+	s.start(work)
 	if s.order == nil && ctx.Err() == nil {
 		// The problem is large. While the plain solver can still do better, it makes the best use of the time.
 		s.ignoreGaps(Options{Capacity: opt.Capacity, Threads: opt.Threads}, unbounded)
@@ -41,16 +41,24 @@ func (gaps Gaps) Best(regions []Region) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	s.round(quickWork(len(regions)))
+	s.start(quickWork(len(regions)))
 	return s.result(), nil
 }
 
 // A gapSolver has three methods: the plain solver, which ignores the gaps; first fit, which
 // takes them into account; and where the problem is small enough, the exact [orderSearch].
+//
+// It cuts each region into slabs, the rectangles of steps and bytes that the region really needs.
+// A region of 8 bytes over steps [0, 6), which needs only its upper half during [2, 4), has three:
+//
+//	bytes 4..8   A A B B C C
+//	bytes 0..4   A A . . C C     another region may lie in the dots
+//
+// The slabs of a region move together, so a plan is still one offset for each region.
 type gapSolver struct {
-	overlapSolver
-	ctx context.Context
-	rng *rand.Rand
+	overlapSolver // keeps the best plan and the bound, and runs the exact search
+	ctx           context.Context
+	rng           *rand.Rand
 
 	// First fit places slabs. Those of region i are from firstSlab[i] up to firstSlab[i+1].
 	slabs     *problem
@@ -58,11 +66,13 @@ type gapSolver struct {
 	itemOf    []int32 // by slab
 	firstSlab []int
 
+	precedences []precedence // what the exact search chooses among; nil if there are too many
 	// incomplete says that the search leaves some valid plans out, so that it proves nothing.
 	incomplete bool
 	bound      int64 // what is known without a search
 }
 
+// newGapSolver checks the problem and sets it up. It places nothing.
 func newGapSolver(ctx context.Context, regions []Region, gaps Gaps, opt Options) (*gapSolver, error) {
 	if err := gaps.Check(regions); err != nil {
 		return nil, err
@@ -76,45 +86,61 @@ func newGapSolver(ctx context.Context, regions []Region, gaps Gaps, opt Options)
 	if err := gaps.findCollision(regions, fixedOffset); err != nil {
 		return nil, err
 	}
-
-	s := &gapSolver{ctx: ctx, rng: rand.New(rand.NewPCG(3, 3))}
 	slabs, owners := gaps.slabs(regions)
+	s := &gapSolver{ctx: ctx, rng: rand.New(rand.NewPCG(3, 3))}
+
+	// No plan is below the slabs that are live at one step, nor below a whole region.
 	s.overlapSolver = startOverlapSolver(regions, opt, LowerBound(slabs).Bytes)
 	for _, r := range regions {
 		s.lower = max(s.lower, r.Size)
 	}
 	s.bound = s.lower
+
+	// A region may rest on the edge of any slab, so the sizes worth trying are as fine as those edges.
 	for _, slab := range slabs {
 		s.grain = gcd(gcd(s.grain, slab.Offset), slab.Size)
 	}
-	precedences := gapPrecedences(regions, slabs, owners)
-	// The search rejects a cycle of precedences that alignments raise, although one with a negative distance may hold.
-	aligned := slices.ContainsFunc(regions, func(r Region) bool { return r.Align > 1 })
-	s.incomplete = aligned && slices.ContainsFunc(precedences, func(p precedence) bool { return p.distance < 0 })
 
-	s.firstSlab = make([]int, len(regions)+1)
+	// The search rejects a cycle of precedences that alignments raise, although one with a negative distance may hold.
+	s.precedences = gapPrecedences(regions, slabs, owners)
+	aligned := slices.ContainsFunc(regions, func(r Region) bool { return r.Align > 1 })
+	s.incomplete = aligned && slices.ContainsFunc(s.precedences, func(p precedence) bool { return p.distance < 0 })
+
+	s.indexSlabs(slabs, owners)
+	return s, nil
+}
+
+// indexSlabs sets up first fit. The slabs are in the order of their owners, and it may widen them.
+func (s *gapSolver) indexSlabs(slabs []Region, owners []int) {
+	// Count each region's slabs. The running sum of the counts is where each region's slabs start.
+	s.firstSlab = make([]int, len(s.regions)+1)
 	for _, owner := range owners {
 		s.firstSlab[owner+1]++
 	}
-	for i := range regions {
+	for i := range s.regions {
 		s.firstSlab[i+1] += s.firstSlab[i]
 		if widenToShareAByte(slabs[s.firstSlab[i]:s.firstSlab[i+1]]) {
 			s.incomplete = true // it does not look for plans in which two regions change places
 		}
 	}
+
+	// The problem has its items in an order of its own, so note where each slab went.
 	s.slabs = newProblem(slabs)
 	s.itemOf = make([]int32, len(slabs))
 	for i, k := range s.slabs.origin {
 		s.itemOf[k] = int32(i)
 		s.windows = append(s.windows, span{slabs[k].Offset, slabs[k].Offset + slabs[k].Size})
 	}
+}
 
-	bySize := sortedBy(indices(len(regions)), func(i int32) int64 { return -regions[i].Size })
+// start makes a first plan, largest region first, seeds the exact search with it, and runs one round.
+func (s *gapSolver) start(work int64) {
+	bySize := sortedBy(indices(len(s.regions)), func(i int32) int64 { return -s.regions[i].Size })
 	s.offer(s.firstFit(bySize, s.graceMeter()))
-	if precedences != nil && !s.settled() {
-		s.order = orderSearchOver(regions, precedences, s.best.Offsets)
+	if s.precedences != nil && !s.settled() {
+		s.order = orderSearchOver(s.regions, s.precedences, s.best.Offsets)
 	}
-	return s, nil
+	s.round(work)
 }
 
 // widenToShareAByte makes some byte lie in all the slabs of one region, and reports whether it had to widen any.
