@@ -146,7 +146,7 @@ func (u *Unit) takesSum(n *graph.Node, v *graph.Value) bool {
 	if pass.Operand(n) != nil || !pass.SameShape(n.Inputs[0], n.Inputs[1]) {
 		return false
 	}
-	_, first := u.upstream(nil, n.Inputs[0], elementwise)
+	_, first := u.Upstream(n.Inputs[0], maxPattern, elementwise)
 	yetToChoose := pass.Is(u.Feeder(first), op.Conv) && u.Use(first).At > u.Use(v).At
 	return n.Inputs[0] == v || !yetToChoose
 }

@@ -41,8 +41,8 @@ func decompose(u *Unit) error {
 		}
 		b := u.build(n)
 		takeApart(b)
-		if b.nodes != nil {
-			b.replace()
+		if b.Nodes != nil {
+			b.Commit()
 		}
 	})
 	return nil
@@ -58,7 +58,7 @@ func output(n *graph.Node, i int) *graph.Value {
 
 // wanted returns the source's output i if something reads it, and else nil.
 func (b *builder) wanted(i int) *graph.Value {
-	if v := output(b.source, i); v != nil && b.Use(v).Count > 0 {
+	if v := output(b.Source, i); v != nil && b.Use(v).Count > 0 {
 		return v
 	}
 	return nil
@@ -66,7 +66,7 @@ func (b *builder) wanted(i int) *graph.Value {
 
 // givesOnlyResult reports whether the source has its first output, and nothing reads the two after it.
 func (b *builder) givesOnlyResult() bool {
-	return output(b.source, 0) != nil && b.wanted(1) == nil && b.wanted(2) == nil
+	return output(b.Source, 0) != nil && b.wanted(1) == nil && b.wanted(2) == nil
 }
 
 // axisOf returns n's axis counted from the first, if it is one of the given rank.
@@ -84,15 +84,15 @@ func (b *builder) reduce(operator graph.Op, x *graph.Value, axes ...int64) *grap
 	for _, axis := range axes {
 		shape[axis] = dim.One
 	}
-	return b.shaped(shape, operator, graph.Attrs{"axes": axes}, x)
+	return b.Shaped(shape, operator, graph.Attrs{"axes": axes}, x)
 }
 
 func (b *builder) layerNorm() {
-	n := b.source
+	n := b.Source
 	axis, ok := axisOf(n, len(n.Inputs[0].Shape), -1)
 	if ok && b.givesOnlyResult() && n.Input(1) != nil {
 		b.normalize(n.Inputs[0], axis, graph.Attr(n, "epsilon", defaultEpsilon), n.Inputs[1], n.Input(2))
-		b.finishAs(n.Outputs[0])
+		b.FinishAs(n.Outputs[0])
 	}
 }
 
@@ -112,34 +112,34 @@ func (b *builder) normalize(x *graph.Value, first int, epsilon float64, gain, bi
 	var scaled *graph.Value
 	if first <= maxKeptAxes {
 		attrs := graph.Attrs{"axes": axes, "epsilon": epsilon, "eps_mode": "inside_sqrt"}
-		scaled = b.alike(op.Mul, nil, b.alike(op.MeanVarianceNormalization, attrs, x), gain)
+		scaled = b.Alike(op.Mul, nil, b.Alike(op.MeanVarianceNormalization, attrs, x), gain)
 	} else {
-		centred := b.alike(op.Sub, nil, x, b.reduce(op.ReduceMean, x, axes...))
-		scaled = b.alike(op.RMSNormalization, graph.Attrs{"axis": int64(first), "epsilon": epsilon}, centred, gain)
+		centred := b.Alike(op.Sub, nil, x, b.reduce(op.ReduceMean, x, axes...))
+		scaled = b.Alike(op.RMSNormalization, graph.Attrs{"axis": int64(first), "epsilon": epsilon}, centred, gain)
 	}
 	if bias != nil {
-		b.alike(op.Add, nil, scaled, bias)
+		b.Alike(op.Add, nil, scaled, bias)
 	}
 }
 
 func (b *builder) logSoftmax() {
-	n := b.source
+	n := b.Source
 	x := n.Inputs[0]
 	axis, ok := axisOf(n, len(x.Shape), -1)
 	// Along any other axis, the old operator sets flatten the tensor first.
 	if !ok || axis != len(x.Shape)-1 || pass.Result(n) == nil {
 		return
 	}
-	shifted := b.alike(op.Sub, nil, x, b.reduce(op.ReduceMax, x, int64(axis)))
-	sum := b.reduce(op.ReduceSum, b.alike(op.Exp, nil, shifted), int64(axis))
-	b.alike(op.Sub, nil, shifted, b.alike(op.Log, nil, sum))
-	b.finishAs(n.Outputs[0])
+	shifted := b.Alike(op.Sub, nil, x, b.reduce(op.ReduceMax, x, int64(axis)))
+	sum := b.reduce(op.ReduceSum, b.Alike(op.Exp, nil, shifted), int64(axis))
+	b.Alike(op.Sub, nil, shifted, b.Alike(op.Log, nil, sum))
+	b.FinishAs(n.Outputs[0])
 }
 
 // expand handles a broadcast in both directions to a shape that is not constant. The plugin
 // broadcasts in one direction only, so it fills a tensor of that shape with ones, and multiplies.
 func (b *builder) expand() {
-	n := b.source
+	n := b.Source
 	x, to := n.Inputs[0], n.Input(1)
 	if to == nil || pass.IsConstant(to) || pass.Result(n) == nil || graph.Attr(n, "one_way", int64(0)) != 0 {
 		return
@@ -148,19 +148,19 @@ func (b *builder) expand() {
 	if !known || !x.Type.Numeric() || n.Outputs[0].Shape.Static() || !shape.Elements().Peek().Exact() {
 		return
 	}
-	ones := b.sized(b.shaped(shape, op.Expand, nil, b.number(x.Type, 0, 1), to))
+	ones := b.Sized(b.Shaped(shape, op.Expand, nil, b.Number(x.Type, 0, 1), to))
 	product := op.Mul
 	if x.Type == graph.Bool {
 		product = op.And
 	}
-	b.shaped(n.Outputs[0].Shape, product, nil, x, ones)
-	b.finishAs(n.Outputs[0])
+	b.Shaped(n.Outputs[0].Shape, product, nil, x, ones)
+	b.FinishAs(n.Outputs[0])
 }
 
 // trilu compares each column's number with each row's, and keeps the elements on one side.
 // With fixed shapes that mask is a constant, which changes little.
 func (b *builder) trilu() {
-	n := b.source
+	n := b.Source
 	x, out := n.Inputs[0], pass.Result(n)
 	rank := len(x.Shape)
 	if out == nil || rank < 2 || x.Shape.Static() || !x.Type.Numeric() {
@@ -171,31 +171,31 @@ func (b *builder) trilu() {
 		return
 	}
 	rows, columns := x.Shape[rank-2], x.Shape[rank-1]
-	integer := func(n int) *graph.Value { return b.number(graph.Int64, 0, int64(n)) }
-	shape := b.shapeOf(x)
+	integer := func(n int) *graph.Value { return b.Number(graph.Int64, 0, int64(n)) }
+	shape := b.ShapeOf(x)
 	numbers := func(axis int, first *graph.Value) *graph.Value {
-		end := b.shaped(nil, op.Gather, nil, shape, integer(axis))
+		end := b.Shaped(nil, op.Gather, nil, shape, integer(axis))
 		if first == nil {
 			first = integer(0)
 		} else {
-			end = b.alike(op.Add, nil, end, first)
+			end = b.Alike(op.Add, nil, end, first)
 		}
-		return b.sized(b.shaped(x.Shape[axis:axis+1], op.Range, nil, first, end, integer(1)))
+		return b.Sized(b.Shaped(x.Shape[axis:axis+1], op.Range, nil, first, end, integer(1)))
 	}
-	across := b.reshape(numbers(rank-1, nil), dim.One, columns)
-	down := b.reshape(numbers(rank-2, diagonal), rows, dim.One)
+	across := b.Reshape(numbers(rank-1, nil), dim.One, columns)
+	down := b.Reshape(numbers(rank-2, diagonal), rows, dim.One)
 
 	comparison := op.GreaterOrEqual
 	if graph.Attr(n, "upper", int64(1)) == 0 {
 		comparison = op.LessOrEqual
 	}
-	kept := b.into(b.value("kept", graph.Bool, dim.Shape{rows, columns}), comparison, nil, across, down)
-	b.into(out, op.Where, nil, kept, x, b.number(x.Type, 0, 0))
+	kept := b.Into(b.Value("kept", graph.Bool, dim.Shape{rows, columns}), comparison, nil, across, down)
+	b.Into(out, op.Where, nil, kept, x, b.Number(x.Type, 0, 0))
 }
 
 // matMulInteger widens its operand to int32, and then to float32, for which alone the plugin has a kernel.
 func (b *builder) matMulInteger() {
-	n := b.source
+	n := b.Source
 	out := pass.Result(n)
 	if out == nil || n.Input(1) == nil {
 		return
@@ -204,15 +204,15 @@ func (b *builder) matMulInteger() {
 		if pass.IsConstant(v) {
 			return v // the weights' copies are counted with the weights
 		}
-		v = b.cast(v, graph.Int32)
+		v = b.Cast(v, graph.Int32)
 		if zero != nil {
-			v = b.alike(op.Sub, nil, v, zero)
+			v = b.Alike(op.Sub, nil, v, zero)
 		}
-		return b.cast(v, graph.Float32)
+		return b.Cast(v, graph.Float32)
 	}
 	left := widen(n.Inputs[0], n.Input(2))
 	right := widen(n.Inputs[1], n.Input(3))
-	product := b.outline(b.value("product", graph.Float32, out.Shape), left, right)
-	b.cast(product, out.Type)
-	b.finishAs(out)
+	product := b.outline(b.Value("product", graph.Float32, out.Shape), left, right)
+	b.Cast(product, out.Type)
+	b.FinishAs(out)
 }

@@ -64,7 +64,7 @@ func dropNeutralOperand(n *graph.Node) {
 	if !ok || len(n.Parts) > 0 || !pass.SameShape(n.Inputs[0], n.Outputs[0]) {
 		return
 	}
-	if x, ok := scalarIn(n.Inputs[1]); ok && x.Float(0) == want {
+	if x, ok := pass.Contents(n.Inputs[1], 1); ok && x.Len() == 1 && x.Float(0) == want {
 		*n = graph.Node{Name: n.Name, Op: op.Identity, Type: n.Type, Inputs: n.Inputs[:1], Outputs: n.Outputs}
 	}
 }

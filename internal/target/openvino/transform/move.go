@@ -52,12 +52,8 @@ func (u *Unit) joinWithTransposeBefore(n *graph.Node) {
 	if second == nil || len(first) != len(second) {
 		return
 	}
-	both := make([]int64, len(second))
-	for i, axis := range second {
-		both[i] = first[axis]
-	}
 	n.Inputs = []*graph.Value{before.Inputs[0]}
-	n.Attrs = graph.Attrs{"perm": both}
+	n.Attrs = graph.Attrs{"perm": pass.Compose(first, second)}
 }
 
 // shapeBeforeTranspose takes the shape of a transposed tensor from the tensor before, in another order.
@@ -72,10 +68,10 @@ func (u *Unit) shapeBeforeTranspose(n *graph.Node) {
 	u.Use(before.Inputs[0]).Count++
 
 	b := u.build(n)
-	shape := b.shapeOf(before.Inputs[0])
+	shape := b.ShapeOf(before.Inputs[0])
 	shape.Type = out.Type
-	b.into(out, op.Gather, nil, shape, b.list(reported(n, perm)))
-	b.replace()
+	b.Into(out, op.Gather, nil, shape, b.List(reported(n, perm)))
+	b.Commit()
 }
 
 func (u *Unit) absorbTranspose(n *graph.Node, input int, attribute string) {
@@ -118,10 +114,10 @@ func (u *Unit) scaleBeforeProduct(scale *graph.Node) {
 	}
 	b := u.build(scale)
 	scaled := b.applyTo(scale, right)
-	b.shaped(scores.Shape, op.MatMul, product.Attrs, left, scaled)
-	b.finishAs(scale.Outputs[0])
+	b.Shaped(scores.Shape, op.MatMul, product.Attrs, left, scaled)
+	b.FinishAs(scale.Outputs[0])
 	u.Replace(product)
-	b.replace()
+	b.Commit()
 }
 
 // prepareKeys adds the nodes that come before the plugin's attention kernel when an attention
@@ -132,12 +128,12 @@ func (u *Unit) prepareKeys(n *graph.Node) {
 		return
 	}
 	b := u.build(n)
-	prepared := b.alike(op.Mul, nil, keys, b.number(keys.Type, 0, 1))
+	prepared := b.Alike(op.Mul, nil, keys, b.Number(keys.Type, 0, 1))
 	if !pass.Is(u.Feeder(keys), op.Transpose) { // which would be joined with this one
 		prepared = b.copy(prepared)
 	}
 	n.Inputs[1] = prepared
-	u.Replace(n, append(b.nodes, n)...)
+	u.Replace(n, append(b.Nodes, n)...)
 }
 
 // hoistElementwise moves a function of one value above the nodes that only rearrange that value,
@@ -167,18 +163,18 @@ func hoistElementwise(u *Unit) error {
 		b := u.build(n)
 		v := b.applyTo(n, top)
 		for _, mover := range slices.Backward(movers) {
-			moved := b.value("moved", v.Type, mover.Outputs[0].Shape)
+			moved := b.Value("moved", v.Type, mover.Outputs[0].Shape)
 			u.Use(v).Count = 1
 			if len(mover.Parts) > 0 { // a view that stands for a node which moved no bytes
-				b.into(moved, op.Reshape, nil, v)
+				b.Into(moved, op.Reshape, nil, v)
 			} else {
-				b.nodes = append(b.nodes, pass.Repeat(mover, moved, v))
+				b.Nodes = append(b.Nodes, pass.Repeat(mover, moved, v))
 			}
 			u.Replace(mover)
 			v = moved
 		}
-		b.finishAs(n.Outputs[0])
-		b.replace()
+		b.FinishAs(n.Outputs[0])
+		b.Commit()
 	})
 	return nil
 }
@@ -228,7 +224,7 @@ func (b *builder) applyTo(n *graph.Node, v *graph.Value) *graph.Value {
 	var out *graph.Value
 	for _, part := range pass.Parts(n) {
 		old := part.Outputs[0]
-		out = b.value("early", old.Type, v.Shape)
+		out = b.Value("early", old.Type, v.Shape)
 		parts = append(parts, again(part, out))
 		renamed[old] = out
 	}
@@ -237,6 +233,6 @@ func (b *builder) applyTo(n *graph.Node, v *graph.Value) *graph.Value {
 		made = again(n, out)
 		made.Parts = parts
 	}
-	b.nodes = append(b.nodes, made)
+	b.Nodes = append(b.Nodes, made)
 	return out
 }

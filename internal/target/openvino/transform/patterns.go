@@ -14,20 +14,6 @@ import (
 // maxPattern bounds the nodes that a search for a pattern follows.
 const maxPattern = 12
 
-// upstream follows v back through nodes that accept allows, that feed nothing else and that have one
-// variable input. It appends them to nodes, and returns the value at which it stopped.
-func (u *Unit) upstream(nodes []*graph.Node, v *graph.Value, accept nodeTest) ([]*graph.Node, *graph.Value) {
-	for range maxPattern {
-		n := u.Feeder(v)
-		if n == nil || !accept(n) || pass.Operand(n) == nil {
-			break
-		}
-		nodes = append(nodes, n)
-		v = pass.Operand(n)
-	}
-	return nodes, v
-}
-
 // A nodeTest says whether a search goes on through a node.
 type nodeTest func(*graph.Node) bool
 
@@ -39,13 +25,13 @@ func fuseNorms(u *Unit) error {
 			return
 		}
 		for _, x := range n.Inputs {
-			nodes, variance := u.upstream([]*graph.Node{n}, pass.Other(n, x), elementwise)
+			nodes, variance := u.Upstream(pass.Other(n, x), maxPattern, elementwise)
 			mean := u.Feeder(variance)
 			if !pass.Is(mean, op.ReduceMean) {
 				continue
 			}
 			if square := u.Feeder(mean.Input(0)); pass.Is(square, op.Pow, op.Mul) && pass.Operand(square) == x {
-				u.fuseNorm(u.InOrder(append(nodes, mean, square)), x)
+				u.fuseNorm(u.InOrder(append(nodes, n, mean, square)), x)
 				return
 			}
 		}
@@ -180,7 +166,8 @@ func (u *Unit) rotation(v *graph.Value) (nodes []*graph.Node, x *graph.Value) {
 	}
 	nodes = append(nodes, concat)
 	for _, half := range concat.Inputs {
-		nodes, half = u.upstream(nodes, half, elementwise)
+		scaling, half := u.Upstream(half, maxPattern, elementwise)
+		nodes = append(nodes, scaling...)
 		cut := half.Producer
 		isCut := half.Kind == graph.Activation && pass.Is(cut, op.Slice, op.StridedSlice, op.Split)
 		if !isCut || x != nil && x != cut.Input(0) {

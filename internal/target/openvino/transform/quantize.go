@@ -68,8 +68,8 @@ func fitsAByte(n *graph.Node) bool {
 func (u *Unit) splitFakeQuantize(n *graph.Node) []*graph.Node {
 	in, out := n.Inputs[0], n.Outputs[0]
 	b := u.build(n)
-	first := b.number(in.Type, 0, 0)
-	last := b.number(in.Type, 0, graph.Attr(n, "levels", int64(0))-1)
+	first := b.Number(in.Type, 0, 0)
+	last := b.Number(in.Type, 0, graph.Attr(n, "levels", int64(0))-1)
 	level := u.Like(out, "quantized", graph.Uint8)
 
 	quantize := pass.Repeat(n, level, in)

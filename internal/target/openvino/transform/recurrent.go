@@ -21,7 +21,7 @@ type sequence struct {
 
 // timeFirstSequence handles ONNX's layers, which OpenVINO transposes on the way in and out.
 func (b *builder) timeFirstSequence() {
-	n := b.source
+	n := b.Source
 	hasWeights := n.Input(1) != nil && n.Input(2) != nil && len(n.Inputs[2].Shape) == 3
 	if len(n.Inputs[0].Shape) != 3 || !hasWeights || graph.Attr(n, "layout", int64(0)) != 0 {
 		return
@@ -30,10 +30,10 @@ func (b *builder) timeFirstSequence() {
 	if !ok {
 		return
 	}
-	s.x = b.transpose(n.Inputs[0], 1, 0, 2)
+	s.x = b.Transpose(n.Inputs[0], 1, 0, 2)
 	for state := range pass.Present([]*graph.Value{n.Input(5), n.Input(6)}) {
 		if len(state.Shape) == 3 && !pass.IsConstant(state) {
-			s.states = append(s.states, b.transpose(state, 1, 0, 2))
+			s.states = append(s.states, b.Transpose(state, 1, 0, 2))
 		}
 	}
 	if n.Input(5) == nil && !s.x.Shape.Static() {
@@ -44,19 +44,19 @@ func (b *builder) timeFirstSequence() {
 			continue
 		}
 		if i == 0 {
-			b.transpose(joined, 2, 1, 0, 3)
+			b.Transpose(joined, 2, 1, 0, 3)
 		} else {
-			b.transpose(joined, 1, 0, 2)
+			b.Transpose(joined, 1, 0, 2)
 		}
-		b.finishAs(n.Outputs[i])
+		b.FinishAs(n.Outputs[i])
 	}
 }
 
 // zeroStates returns the initial states of a layer that the model gives none.
 func (b *builder) zeroStates(s sequence) []*graph.Value {
-	zeros := b.value("zeros", s.x.Type, dim.Shape{s.x.Shape[0], dim.Of(s.directions), s.hidden})
-	b.sized(b.into(zeros, op.Expand, nil, b.number(s.x.Type, 0, 0), b.shapeOf(s.x)))
-	if b.source.Op == op.LSTM {
+	zeros := b.Value("zeros", s.x.Type, dim.Shape{s.x.Shape[0], dim.Of(s.directions), s.hidden})
+	b.Sized(b.Into(zeros, op.Expand, nil, b.Number(s.x.Type, 0, 0), b.ShapeOf(s.x)))
+	if b.Source.Op == op.LSTM {
 		return []*graph.Value{zeros, zeros}
 	}
 	return []*graph.Value{zeros}
@@ -64,7 +64,7 @@ func (b *builder) zeroStates(s sequence) []*graph.Value {
 
 // batchFirstSequence handles the layers of an IR. After the states come the lengths, and then the weights.
 func (b *builder) batchFirstSequence() {
-	n := b.source
+	n := b.Source
 	states := 1
 	if n.Op == op.LSTMSequence {
 		states = 2
@@ -86,7 +86,7 @@ func (b *builder) batchFirstSequence() {
 	s.lengths = n.Inputs[states+1]
 	for i, joined := range b.recur(s, s.directions > 1) {
 		if joined != nil {
-			b.into(n.Outputs[i], op.Identity, nil, joined)
+			b.Into(n.Outputs[i], op.Identity, nil, joined)
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (b *builder) recur(s sequence, rearranged bool) []*graph.Value {
 	for _, state := range s.states {
 		pieces := []*graph.Value{state}
 		if s.directions == 2 {
-			pieces = b.split(state, 1, dim.One, dim.One)
+			pieces = b.Split(state, 1, dim.One, dim.One)
 		}
 		for direction, piece := range pieces {
 			states[direction] = append(states[direction], piece)
@@ -128,10 +128,10 @@ func (b *builder) recur(s sequence, rearranged bool) []*graph.Value {
 	}
 	lengths := s.lengths
 	if lengths == nil && !s.x.Shape.Static() {
-		lengths = b.sized(b.into(b.value("lengths", graph.Int32, dim.Shape{batch}), op.Expand, nil, b.shapeOf(s.x)))
+		lengths = b.Sized(b.Into(b.Value("lengths", graph.Int32, dim.Shape{batch}), op.Expand, nil, b.ShapeOf(s.x)))
 	}
 
-	results := make([][]*graph.Value, min(len(b.source.Outputs), 3))
+	results := make([][]*graph.Value, min(len(b.Source.Outputs), 3))
 	for direction := range s.directions {
 		inputs := slices.Concat([]*graph.Value{x}, states[direction])
 		if lengths != nil {
@@ -139,14 +139,14 @@ func (b *builder) recur(s sequence, rearranged bool) []*graph.Value {
 		}
 		for _, w := range s.weights {
 			if rearranged {
-				w = b.folded(w.Shape.With(0, dim.One), op.Gather, w)
+				w = b.Folded(w.Shape.With(0, dim.One), op.Gather, w)
 			}
 			inputs = append(inputs, w)
 		}
-		all := b.outline(b.value("steps", x.Type, dim.Shape{batch, dim.One, steps, s.hidden}), inputs...)
+		all := b.outline(b.Value("steps", x.Type, dim.Shape{batch, dim.One, steps, s.hidden}), inputs...)
 		layer := all.Producer
 		for i := 1; i < len(results); i++ {
-			last := b.value("state", x.Type, dim.Shape{batch, dim.One, s.hidden})
+			last := b.Value("state", x.Type, dim.Shape{batch, dim.One, s.hidden})
 			last.Producer = layer
 			layer.Outputs = append(layer.Outputs, last)
 			results[i] = append(results[i], last)
@@ -160,7 +160,7 @@ func (b *builder) recur(s sequence, rearranged bool) []*graph.Value {
 	for i, pieces := range results {
 		if b.wanted(i) != nil {
 			shape := pieces[0].Shape.With(1, dim.Of(s.directions))
-			joined[i] = b.shaped(shape, op.Concat, graph.Attrs{"axis": int64(1)}, pieces...)
+			joined[i] = b.Shaped(shape, op.Concat, graph.Attrs{"axis": int64(1)}, pieces...)
 		}
 	}
 	return joined

@@ -94,7 +94,7 @@ func (s *shapeSimplifier) useFirstSource(n *graph.Node) {
 		return
 	}
 	at := slices.IndexFunc(source.symbols, func(c *symbol) bool { return c.root() == wanted })
-	index := s.build(n).number(graph.Int64, len(out.Shape), int64(at))
+	index := s.build(n).Number(graph.Int64, len(out.Shape), int64(at))
 	*n = graph.Node{
 		Name: n.Name, Op: op.Gather, Type: string(op.Gather),
 		Inputs: []*graph.Value{source.shape, index}, Outputs: n.Outputs,
@@ -107,12 +107,12 @@ func (s *shapeSimplifier) splitBias(conv *graph.Node) *graph.Value {
 	out, bias := conv.Outputs[0], conv.Inputs[2]
 	rank := len(out.Shape)
 
-	unbiased := b.shaped(out.Shape, op.Conv, conv.Attrs, conv.Inputs[0], conv.Inputs[1])
-	shape := b.shapeOf(unbiased)
+	unbiased := b.Shaped(out.Shape, op.Conv, conv.Attrs, conv.Inputs[0], conv.Inputs[1])
+	shape := b.ShapeOf(unbiased)
 	perChannel := slices.Repeat(dim.Shape{dim.One}, rank).With(1, bias.Shape.Elements())
-	b.alike(op.Add, nil, unbiased, b.folded(perChannel, op.Reshape, bias))
-	b.finishAs(out)
-	b.replace()
+	b.Alike(op.Add, nil, unbiased, b.Folded(perChannel, op.Reshape, bias))
+	b.FinishAs(out)
+	b.Commit()
 	return shape
 }
 
