@@ -1,7 +1,9 @@
 package openvino
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,9 +102,7 @@ func (l *layer) flag(name string, def bool) bool {
 	return false
 }
 
-func (l *layer) int(name string, def int64) int64 { return l.number(l.data, name, def) }
-
-// number returns an integer attribute of any element of the layer.
+// number returns an integer that gives the file its structure, such as an offset or a port's id.
 func (l *layer) number(e *element, name string, def int64) int64 {
 	if text := e.attr(name); text != "" {
 		return l.parseInt(name, text)
@@ -118,16 +118,32 @@ func (l *layer) parseInt(name, text string) int64 {
 	return n
 }
 
+// OpenVINO reads the number at the start of an operator's attribute, and ignores what follows it.
+// So "1.0" and "1.9" are both the integer 1, and "0.5f" is a half.
+var (
+	leadingInt   = regexp.MustCompile(`^-?\d+`)
+	leadingFloat = regexp.MustCompile(`^(?i)-?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)`)
+)
+
+// items returns the items of an attribute that is a list, which may end in a comma.
+func (l *layer) items(name string) []string {
+	list := strings.TrimSuffix(strings.TrimSpace(l.data.attr(name)), ",")
+	if list == "" {
+		return nil
+	}
+	return strings.Split(list, ",")
+}
+
 func (l *layer) ints(name string) (list []int64) {
-	for _, text := range split(l.data.attr(name)) {
-		list = append(list, l.parseInt(name, text))
+	for _, text := range l.items(name) {
+		list = append(list, l.parseInt(name, cmp.Or(leadingInt.FindString(strings.TrimSpace(text)), text)))
 	}
 	return list
 }
 
 func (l *layer) floats(name string) (list []float64) {
-	for _, text := range split(l.data.attr(name)) {
-		f, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	for _, text := range l.items(name) {
+		f, err := strconv.ParseFloat(leadingFloat.FindString(strings.TrimSpace(text)), 64)
 		if err != nil {
 			l.failf("its %s is %q, not a number", name, text)
 		}
@@ -136,8 +152,11 @@ func (l *layer) floats(name string) (list []float64) {
 	return list
 }
 
+func (l *layer) int(name string, def int64) int64 { return append(l.ints(name), def)[0] }
+
 func (l *layer) float(name string, def float64) float64 { return append(l.floats(name), def)[0] }
 
+// split returns the dimensions of a shape, which may stand in brackets.
 func split(list string) []string {
 	list = strings.Trim(list, "[] \t\r\n")
 	if list == "" {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
 )
@@ -63,6 +65,34 @@ func TestDamaged(t *testing.T) {
 		_, err := Read([]byte(strings.ReplaceAll(reshaping().within("net"), tt.old, tt.new)), "")
 		if err == nil || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("%.40s in place of %s gives %v, want %s", tt.new, tt.old, err, tt.want)
+		}
+	}
+}
+
+// The verdicts are those of OpenVINO 2026.5.1.
+func TestNumbersEndWhereOpenVINOEndsThem(t *testing.T) {
+	for _, tt := range []struct {
+		layer, name string
+		want        any // nil if it is refused
+	}{
+		{"MaxPool opset8 kernel=2.0,3.9", "kernel_shape", []int64{2, 3}},
+		{"MaxPool opset8 kernel=2e1,3x,", "kernel_shape", []int64{2, 3}},
+		{"MaxPool opset8 kernel=.5,2", "kernel_shape", nil},
+		{"MaxPool opset8 kernel=2,,3", "kernel_shape", nil},
+		{"MaxPool opset8 kernel=[2,3]", "kernel_shape", nil},
+		{"Concat opset1 axis=-1.5", "axis", int64(-1)},
+		{"Elu opset1 alpha=1.5f", "alpha", 1.5},
+		{"Elu opset1 alpha=2e1x", "alpha", 20.0},
+		{"Elu opset1 alpha=x", "alpha", nil},
+	} {
+		d := &draft{}
+		d.results(d.layer(tt.layer, d.layer("Parameter opset1", nil, "f32[1,8,4,4]"), "f32[...]")...)
+		var got any
+		if m, err := Read([]byte(d.within("net")), ""); err == nil {
+			got = m.Graph.Nodes[0].Attrs[tt.name]
+		}
+		if diff := cmp.Diff(tt.want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", tt.layer, diff)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func assign(l *layer) {
 type span struct{ offset, size int64 }
 
 func constant(l *layer) {
-	s := span{l.int("offset", -1), l.int("size", -1)}
+	s := span{l.number(l.data, "offset", -1), l.number(l.data, "size", -1)}
 	if s.offset < 0 || s.size < 0 {
 		l.failf("it lacks an offset and a size in the weights file")
 	}

@@ -1,6 +1,7 @@
 package openvino
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,9 @@ func LayerTypes() map[string]graph.Op {
 	return types
 }
 
+// formerExtensions are the layers that OpenVINO reads even if an old file puts them in no operation set.
+var formerExtensions = regexp.MustCompile(`^(ExperimentalDetectron.*|GRUCell|RNNCell|Proposal)$`)
+
 // translate gives a layer of an IR model its place in the graph.
 func (l *layer) translate() {
 	switch l.Type {
@@ -43,6 +47,10 @@ func (l *layer) translate() {
 		t := anyCase[strings.ToLower(l.Type)]
 		if l.text("auto_broadcast") == "pdpd" { // Paddle's broadcasting has no rule
 			t = translation{}
+			l.set("pdpd", true)
+		}
+		if l.opset() == 0 && !formerExtensions.MatchString(l.Type) {
+			l.set("extension", true)
 		}
 		l.apply(t)
 	}
