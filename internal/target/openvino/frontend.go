@@ -7,22 +7,22 @@ import (
 	"sync"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/target"
 )
 
-// unconvertedList is printed by tools/oracle/openvino_operators.py.
+// operatorList is printed by tools/oracle/openvino_operators.py.
 //
-//go:embed unconverted.txt
-var unconvertedList string
+//go:embed operators.txt
+var operatorList string
 
-// An onnxOperator is a domain and a name, as a file spells them.
-type onnxOperator struct{ domain, name string }
+// A difference is a line of the list: OpenVINO "lacks" a known operator of a domain, or "adds" one to a format.
+type difference struct{ how, where, operator string }
 
-// unconverted holds the operators for which OpenVINO's ONNX front end has no rule.
-var unconverted = sync.OnceValue(func() map[onnxOperator]bool {
-	set := map[onnxOperator]bool{}
-	for line := range strings.Lines(unconvertedList) {
+var differences = sync.OnceValue(func() map[difference]bool {
+	set := map[difference]bool{}
+	for line := range strings.Lines(operatorList) {
 		if fields := strings.Fields(line); fields[0] != "#" {
-			set[onnxOperator{fields[0], fields[1]}] = true
+			set[difference{fields[0], fields[1], fields[2]}] = true
 		}
 	}
 	return set
@@ -37,14 +37,52 @@ var domains = map[string]string{
 	"ms.nchwc.": "com.microsoft.nchwc",
 }
 
-// rejection says why OpenVINO would not read an ONNX graph, or is empty if no reason is known.
-func rejection(g *graph.Graph) string {
-	for n := range g.AllNodes() {
-		prefix := n.Op[:strings.LastIndexByte(string(n.Op), '.')+1]
-		if n.Op != "" && unconverted()[onnxOperator{domains[string(prefix)], n.Type}] {
-			const format = "OpenVINO would not load this model: it has no rule to convert %v. Try --target onnxruntime."
-			return fmt.Sprintf(format, n)
+// rejection says why OpenVINO would not load a model whose graph is as inferred, or is empty if no reason is known.
+func rejection(p *target.Program) string {
+	const refusal = "OpenVINO would not load this model: "
+	format := p.Model.Format
+	if format != graph.ONNX && format != graph.IR {
+		return ""
+	}
+	if n := unconverted(p.Graph, format); n != nil {
+		remedy := "It needs an extension."
+		if format == graph.ONNX && n.Op != "" {
+			remedy = "Try the onnxruntime target."
 		}
+		return fmt.Sprintf("%sit has no rule to convert %v. %s", refusal, n, remedy)
+	}
+	if culprit := dynamicRank(p); culprit != "" {
+		return refusal + "its CPU plugin takes no tensor whose rank can vary, and " + culprit + "."
 	}
 	return ""
+}
+
+// unconverted returns the first node for which OpenVINO has no rule. It converts the branches that never run, too.
+func unconverted(g *graph.Graph, format graph.Format) *graph.Node {
+	for _, n := range g.Nodes {
+		if !hasRule(n, format) {
+			return n
+		}
+		for _, b := range n.Bodies {
+			if inner := unconverted(&b.Graph, format); inner != nil {
+				return inner
+			}
+		}
+	}
+	return nil
+}
+
+func hasRule(n *graph.Node, format graph.Format) bool {
+	switch {
+	case n.Attrs["extension"] != nil: // a layer from outside OpenVINO's own sets, whatever its name
+		return false
+	case n.Attrs["pdpd"] != nil: // a known layer, whose broadcasting only memstat has no rule for
+		return true
+	case n.Op == "":
+		return differences()[difference{"adds", string(format), n.Type}]
+	case format == graph.ONNX:
+		prefix := n.Op[:strings.LastIndexByte(string(n.Op), '.')+1]
+		return !differences()[difference{"lacks", domains[string(prefix)], n.Type}]
+	}
+	return true
 }

@@ -42,6 +42,7 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	if len(p.Graph.Nodes) == 0 { // the rows of a lifetime list are not in the plugin's order
 		p.Pools[0].Pack = pack.LargestFirst
 	}
+	p.Rejected = rejection(p) // before the passes empty the branches that do not run
 	u := &transform.Unit{
 		Unit:      p.NewUnit(),
 		Precision: p.Precision,
@@ -51,9 +52,6 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	}
 	if u.Compiled && p.Precision != graph.Undefined {
 		return nil, errors.New("an execution graph has its precision already; open the model itself to try another")
-	}
-	if u.FromONNX {
-		p.Rejected = rejection(p.Graph)
 	}
 	p.Measure(u.Unit, func(trial *target.Program) { makeRegions(trial, u) })
 	if err := u.Run(ctx); err != nil {
