@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from traffic_process import paste, status
 
 PROBE_CAPACITY = 1 << 16
 
@@ -40,12 +41,6 @@ class Measurement:
     run_bytes: list[int] = field(default_factory=list)  # the peak since loading, after each run
     anonymous_bytes: int = 0  # after the last run
     allocations: list[list[int]] = field(default_factory=list)  # the aligned ones of each run, if the probe is loaded
-
-
-def status(key: str) -> int:
-    """Returns one of the sizes that Linux keeps for this process."""
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(key + ":"))
 
 
 def take_allocations() -> list[int]:
@@ -78,9 +73,7 @@ def measure(job: Job) -> Measurement:
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     run_options = onnxruntime.RunOptions()
-    names = {"onnxruntime": onnxruntime, "options": options, "run_options": run_options}
-    for statement in job.statements:
-        exec(statement, names)  # noqa: S102 - running the very lines that memstat prints is the test
+    paste(job.statements, onnxruntime=onnxruntime, options=options, run_options=run_options)
 
     idle = status("VmRSS")
     idle_anonymous = status("RssAnon")

@@ -2,7 +2,6 @@
 
 Usage: record_onnxruntime.py record CASES [--models DIR] > recorded.csv
        record_onnxruntime.py compare recorded.csv [--models DIR]
-       record_onnxruntime.py tune CASES [--models DIR]
        record_onnxruntime.py kernels > kernels.txt
 
 Each line of CASES is a model with memstat's own flags: --dim, --shape, --set and --streams. Two more are the recorder's:
@@ -12,10 +11,9 @@ Each line of CASES is a model with memstat's own flags: --dim, --shape, --set an
 
 record   runs each case in fresh processes, and prints a row of CSV. Weights whose file is missing are made up.
 compare  prints memstat's error on each recorded row that has one size, and a summary.
-tune     runs each case as it is, and then with the Python that `memstat tune` gives for its best onnxruntime option.
 kernels  lists the provider's kernels, for internal/target/onnxruntime.
 
-Needs Linux with glibc, cc, numpy, onnx and onnxruntime; compare and tune need memstat on the path.
+Needs Linux with glibc, cc, numpy, onnx and onnxruntime; compare needs memstat on the path.
 """
 
 import argparse
@@ -49,11 +47,12 @@ STATEMENTS = {
     "pattern=off": "options.enable_mem_pattern = False",
     "shrink=on": 'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")',
     "prepack=off": 'options.add_session_config_entry("session.disable_prepacking", "1")',
+    "malloc=mmap": 'ctypes.CDLL("libc.so.6").mallopt(-3, 131072)',
 } | {
     f"optimization={name}": f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_{level}"
     for name, level in LEVELS.items()
 }
-NO_STATEMENT = {"arena=on", "pattern=on", "shrink=off", "prepack=on", "weights=external", "weights=embedded"}
+NO_STATEMENT = {"arena=on", "pattern=on", "shrink=off", "prepack=on", "malloc=default", "weights=external", "weights=embedded"}
 
 
 @dataclass
@@ -294,27 +293,6 @@ def compare(recorded: Path, models: Path) -> None:
     )
 
 
-def peak(job: dict[str, Any]) -> int:
-    measured = run_session(job)
-    return int(max(measured["load_bytes"], measured["run_bytes"][-1]))
-
-
-def tune(lines: list[str], models: Path) -> None:
-    print(f"{'default':>9} {'promised':>9} {'limit':>9} {'real MiB':>9}  case, and the option")
-    for line in lines:
-        case = parse_case(line, models)
-        option = memstat("tune", str(case.model), *case.flags)["options"][0]
-        with tempfile.TemporaryDirectory() as folder:
-            before = peak(job_for(case, Path(folder)))
-        # Moving the weights is a step before the session. Every other setting is run as memstat prints it.
-        case.settings = [f"{name}={value}" for name, value in option["settings"].items() if name == "weights"]
-        pasted = [how for how in option["how"] if how.startswith(("options.", "run_options."))]
-        with tempfile.TemporaryDirectory() as folder:
-            after = peak(job_for(case, Path(folder)) | {"statements": pasted})
-        sizes = (before, option["ram"]["bytes"], option["ram"]["limit_bytes"], after)
-        print(*(f"{size / MIB:9.1f}" for size in sizes), "", line, option["settings"], flush=True)
-
-
 def kernels() -> None:
     """Prints each operator's domain, name and versions, and then the types that one of its inputs may have."""
     import onnxruntime
@@ -346,7 +324,7 @@ def kernels() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("action", choices=["record", "compare", "tune", "kernels"])
+    parser.add_argument("action", choices=["record", "compare", "kernels"])
     parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("--models", type=Path, default=Path(), help="the folder that the cases' paths start from")
     args = parser.parse_args()
@@ -356,10 +334,8 @@ def main() -> None:
         parser.error(f"{args.action} needs a file")
     elif args.action == "compare":
         compare(args.file, args.models)
-    elif args.action == "record":
-        record(case_lines(args.file), args.models)
     else:
-        tune(case_lines(args.file), args.models)
+        record(case_lines(args.file), args.models)
 
 
 if __name__ == "__main__":
