@@ -50,9 +50,14 @@ var mayImport = map[string][]string{
 	"internal/engine":       {"internal/target", "internal/numa", "internal/source"},
 	"internal/tune":         {"internal/target"},
 	"internal/report":       {"internal/target"},
+
+	"internal/shrink":        {"internal/target"},
+	"internal/shrink/onnx":   {"internal/shrink", aReader},
+	"internal/shrink/tflite": {"internal/shrink", aReader},
+
 	".": {
 		"internal/source", "internal/target/all", "internal/engine", "internal/npy", "internal/report",
-		"internal/bundle", "internal/carray",
+		"internal/bundle", "internal/carray", "internal/shrink/onnx", "internal/shrink/tflite",
 		"internal/tune", "internal/llm", "dump", "graph",
 	},
 	"cmd/memstat": {".", "query"},

@@ -90,11 +90,14 @@ type Node struct {
 	Name    string
 	Op      Op     // empty if the vocabulary has no equivalent
 	Type    string // the operator as the file spells it
+	Domain  string // of an ONNX operator; "" is the default one
 	Attrs   Attrs
 	Inputs  []*Value // nil where an optional input is absent
 	Outputs []*Value // likewise
 	Bodies  []*Body
 
+	// Record numbers, from 1, the nodes of an ONNX file that was opened to be rewritten. It is 0 for a new node.
+	Record int
 	// ReadsValues is set by inference if the outputs' shapes need the contents of an input that is not constant.
 	ReadsValues bool
 	// Parts are the source nodes that a pass fused into this one, in an order that computes it.

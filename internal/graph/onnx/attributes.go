@@ -7,8 +7,8 @@ const leastOpaqueTable = 1024
 
 // countTables counts the weights in a node's attributes. Classical models
 // hold all their trees, coefficients and vocabularies so.
-func (r *reader) countTables(n *graph.Node, domain string) {
-	known := domain == classical || n.Type == "TfIdfVectorizer"
+func (r *reader) countTables(n *graph.Node) {
+	known := n.Domain == classical || n.Type == "TfIdfVectorizer"
 	opaque := n.Op == ""
 	if !known && !opaque {
 		return

@@ -44,7 +44,7 @@ func (r *reader) node(list []*graph.Node, message []byte, s *scope) []*graph.Nod
 		}
 	}
 	r.charge(0, len(n.Name)+8*(len(n.Inputs)+len(n.Outputs)))
-	n.Type = id.name
+	n.Type, n.Domain = id.name, id.domain
 	if dangling != nil {
 		r.failf("%v reads %q, which no input, initializer or node defines; export the model again", n, dangling)
 	}
@@ -63,7 +63,7 @@ func (r *reader) node(list []*graph.Node, message []byte, s *scope) []*graph.Nod
 	if n.Op == "ml.DictVectorizer" {
 		set(n, "dtype", int64(r.mapValues[n.Input(0)]))
 	}
-	r.countTables(n, id.domain)
+	r.countTables(n)
 	r.produce(n)
 	return append(list, n)
 }

@@ -36,7 +36,8 @@ type Inferred struct {
 	Dims      map[string]int64 // each named dimension, those that Shapes settled included
 	Notes     []string
 
-	facts []facts
+	facts     []facts
+	inference *inference // which computes further contents on demand
 }
 
 // Settled returns the elements of v if some shape needed them, and they are the same at all sizes.
@@ -122,7 +123,9 @@ func Infer(m *graph.Model, o Options) (*Inferred, error) {
 		return nil, err
 	}
 	notes := append(inf.notes, inf.markEstimates(g)...)
-	return &Inferred{Graph: g, NumValues: count, Env: inf.env, Dims: inf.dims, Notes: notes, facts: inf.facts}, nil
+	return &Inferred{
+		Graph: g, NumValues: count, Env: inf.env, Dims: inf.dims, Notes: notes, facts: inf.facts, inference: inf,
+	}, nil
 }
 
 // sources shapes the inputs and the state, and reports all that lack a size at once.

@@ -97,3 +97,29 @@ func workOfAttention(c *Context) dim.Expr {
 	}
 	return work
 }
+
+// MultiplyAdds returns the multiply-accumulates of an inferred convolution or product, and 0 for any other node.
+func MultiplyAdds(n *graph.Node) (total dim.Expr) {
+	if n.Output(0) == nil {
+		return dim.Zero
+	}
+	results := n.Outputs[0].Shape.Elements()
+	_ = (&Context{Node: n}).Do(func(c *Context) { // a malformed node does no work
+		switch n.Op {
+		case "Conv", "ConvInteger", "ms.FusedConv":
+			total = results.Mul(workOfFilter(c))
+		case "QLinearConv":
+			total = results.Mul(c.AtLeast(3, 1)[1:].Elements())
+		case "ConvTranspose":
+			total = c.Shape(0).Elements().Mul(workOfFilter(c))
+		case "Dense":
+			total = results.Mul(c.lastSize(1))
+		case "Einsum":
+			total = results.Mul(workOfEinsum(c)).Div(dim.Of(2))
+		case "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul",
+			"ms.FusedGemm", "ms.FusedMatMul", "ms.MatMulIntegerToFloat", "ms.MatMulNBits", "ms.MatMulBnb4":
+			total = results.Mul(workOfProduct(c))
+		}
+	})
+	return total
+}
