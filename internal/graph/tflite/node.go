@@ -1,6 +1,7 @@
 package tflite
 
 import (
+	"iter"
 	"math"
 	"slices"
 
@@ -38,6 +39,19 @@ func (n Node) In(i int) Tensor { return TensorOf(n.Input(i)) }
 
 // Out returns an output.
 func (n Node) Out(i int) Tensor { return TensorOf(n.Output(i)) }
+
+// Tensors yields the inputs that are present, and then the outputs.
+func (n Node) Tensors() iter.Seq[Tensor] {
+	return func(yield func(Tensor) bool) {
+		for _, values := range [][]*graph.Value{n.Inputs, n.Outputs} {
+			for _, v := range values {
+				if v != nil && !yield(Tensor{v}) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Int returns an option, by the name that [builtins] gives it, or 0.
 func (n Node) Int(option string) int64 { return graph.Attr(n.Node, option, int64(0)) }

@@ -1,6 +1,7 @@
 package tflite
 
 import (
+	"math"
 	"slices"
 
 	"github.com/memstat/memstat/internal/flat"
@@ -34,6 +35,10 @@ func flagOr(name string, slot int, def int64) step {
 
 func number(name string, slot int) step {
 	return func(t translation) { t.Attrs[name] = t.options.Int(slot) }
+}
+
+func fraction(name string, slot int) step {
+	return func(t translation) { t.Attrs[name] = float64(math.Float32frombits(uint32(t.options.Int(slot)))) }
 }
 
 // numbers gathers a window's sizes, which default to 1.

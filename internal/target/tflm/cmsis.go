@@ -1,6 +1,7 @@
 package tflm
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -41,8 +42,15 @@ func (c cmsis) library() *library {
 				keeps: cmsisLSTMKeeps},
 		},
 		checks: map[tflite.Op][]check{
-			tflite.BatchMatMul:    {rankUpTo(4)},
-			tflite.FullyConnected: {perChannelOnlyForInt8},
+			tflite.Add:            {symmetric16},
+			tflite.BatchMatMul:    {rank(2, 4)},
+			tflite.FullyConnected: {perChannelOnlyForInt8, givesMatrices},
+			tflite.Maximum:        {rank(0, 4)},
+			tflite.Minimum:        {rank(0, 4)},
+			tflite.SVDF:           {ifType(tI8, storedAt(svdfFeatures))},
+			tflite.Transpose:      {ifType(tI8, rank(0, 4))},
+
+			tflite.UnidirectionalSequenceLSTM: {storedAt(1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 14, 15)},
 		},
 	}
 }
@@ -252,6 +260,13 @@ func cmsisLSTMKeeps(o operands) sizes {
 func perChannelOnlyForInt8(o operands) string {
 	if o.quantized() && o.In(1).Scales > 1 && !isDense8(o) {
 		return "has a scale for each channel, which CMSIS-NN takes only with activations and weights of eight bits"
+	}
+	return ""
+}
+
+func givesMatrices(o operands) string {
+	if rank := o.Out(0).Rank(); rank < 2 || rank > 4 {
+		return fmt.Sprintf("has an output of %d dimensions, but CMSIS-NN takes 2 to 4", rank)
 	}
 	return ""
 }

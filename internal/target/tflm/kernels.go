@@ -137,9 +137,6 @@ func svdfScratch(o operands) sizes {
 	return sizes{filters, units}
 }
 
-// lstmCellState is the input that holds an LSTM's cell state.
-const lstmCellState = 19
-
 // lstmScratch is four buffers like the cell state.
 func lstmScratch(o operands) sizes {
 	cell := microBytes(o.In(lstmCellState).Value)

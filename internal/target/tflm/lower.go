@@ -53,6 +53,9 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 		return nil, err
 	}
 	p.estimateTail()
+	for _, l := range p.open()[1:] {
+		p.others = append(p.others, p.under(l))
+	}
 	p.describeBuild()
 	return p, nil
 }
@@ -64,9 +67,17 @@ func (p *interpreter) describeBuild() {
 		p.Notes = append(p.Notes, "No arena will serve this file. The figures are a guide for one like it that runs.")
 		return
 	}
-	p.Notes = append(p.Notes, lostBatches(p.Model, p.Graph)...)
 	const format = "The arena to declare is for a %d-bit build with %s, and has a margin of %d bytes."
-	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, p.build.library.title, p.margin))
+	kernels := p.build.library.title
+	if !p.isLibraryKnown() {
+		kernels = "any kernel library that can run the model"
+	}
+	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, kernels, p.margin))
+	for _, l := range libraries {
+		if !p.isLibraryKnown() && !slices.Contains(p.open(), l) {
+			p.Notes = append(p.Notes, fmt.Sprintf("The %s kernels cannot run it: %s.", l.name, p.refusal(l)))
+		}
+	}
 	if p.build.library.isEstimate {
 		p.Notes = append(p.Notes, "The scratch is from the library's size functions, not from a run on that chip.")
 		p.Accuracy.Activations = stats.Estimate

@@ -1,10 +1,16 @@
 package tflm
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
 )
 
 // isLibraryKnown reports whether the user named the firmware's kernel library, or the file recorded it.
@@ -18,9 +24,20 @@ func (p *interpreter) open() []*library {
 	if p.isLibraryKnown() || p.Rejected != "" || p.Model.Format != graph.TFLite {
 		return []*library{p.build.library}
 	}
-	return slices.DeleteFunc(slices.Clone(libraries), func(l *library) bool {
-		return build{p.build.pointer, l}.rejection(p.Model) != ""
-	})
+	return slices.DeleteFunc(slices.Clone(libraries), func(l *library) bool { return p.refusal(l) != "" })
+}
+
+// refusal says why a library cannot run a model that the reference kernels can, and is empty if it can too.
+func (p *interpreter) refusal(l *library) string {
+	if len(l.checks) == 0 {
+		return ""
+	}
+	for n := range operators(p.Model, p.Graph) {
+		if fault := firstFault(p.build.operands(n), l.checks[tflite.Op(n.Type)]); fault != "" {
+			return fmt.Sprintf("%v %s", n, fault)
+		}
+	}
+	return ""
 }
 
 // under returns the same model, with the same offline plan, in firmware that has another library.
@@ -32,10 +49,43 @@ func (p *interpreter) under(l *library) *interpreter {
 	other := *p
 	other.Program = new(*p.Program)
 	other.Lowered = &other
-	other.build.library = l
+	other.build.library, other.others = l, nil
 	other.requests = slices.DeleteFunc(slices.Clone(p.requests), func(r target.Region) bool { return r.Members == nil })
 	other.requests = append(other.requests, other.build.scratchRequests(p.Graph)...)
 	other.Regions = other.requests
 	other.estimateTail()
 	return &other
 }
+
+// allowForOthers raises the limit to the largest arena that any open library needs, and lists each one's.
+func (p *interpreter) allowForOthers(usage *target.Usage, b dim.Binding, head int64) error {
+	arena := func(name string, bytes int64) stats.Figure {
+		return stats.Figure{Name: name, Bytes: bytes, Accuracy: stats.Estimate}
+	}
+	own := p.arenaToDeclare(b, head)
+	largest := own
+	each := []stats.Figure{arena(arenaWith+p.build.library.name, own)}
+	for _, other := range p.others {
+		plan, err := pack.TFLiteMicro(other.Packable(other.requests, b))
+		if err != nil {
+			return err
+		}
+		bytes := other.arenaToDeclare(b, plan.Size)
+		largest = max(largest, bytes)
+		each = append(each, arena(arenaWith+other.build.library.name, bytes))
+	}
+	usage.Extras = append(usage.Extras, arena(usage.LimitName, largest))
+	if len(p.others) > 0 {
+		usage.Extras = append(usage.Extras, each...)
+	}
+	if largest > own {
+		usage.Allowances = append(usage.Allowances, process.Allowance{
+			Name: "any kernel library", Bytes: largest - own, Per: process.PerStream,
+			Narrow: "--set " + kernelsSetting + "=NAME",
+		})
+	}
+	return nil
+}
+
+// arenaWith starts the name of the arena to declare for one library.
+const arenaWith = "arena with kernels="

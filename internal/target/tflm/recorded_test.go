@@ -1,9 +1,11 @@
 package tflm
 
 import (
+	"bytes"
 	"encoding/csv"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -47,15 +49,26 @@ func compileFor(t *testing.T, file []byte, kernels, pointer string) *interpreter
 	return p.Lowered.(*interpreter)
 }
 
-func TestRecordedBuilds(t *testing.T) {
-	text, err := os.ReadFile("testdata/recorded.csv")
+func readRows(t *testing.T, path string) [][]string {
+	t.Helper()
+	text, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	rows, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
-	files := samples()
-	if err != nil || len(rows) != 1+len(files) {
-		t.Fatalf("%d rows for %d samples: %v", len(rows)-1, len(files), err)
+	rows, err := csv.NewReader(bytes.NewReader(text)).ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rows
+}
+
+// miscomputed are the samples that start, but whose kernel takes their numbers for another type.
+var miscomputed = regexp.MustCompile(`^GREATER.i16$|^LOGICAL_(AND|OR)\.[fiu]`)
+
+func TestRecordedBuilds(t *testing.T) {
+	rows, files := readRows(t, "testdata/recorded.csv"), samples()
+	if len(rows) != 1+len(files) {
+		t.Fatalf("%d rows for %d samples", len(rows)-1, len(files))
 	}
 	for _, row := range rows[1:] {
 		for i, cell := range row[1:] {
@@ -63,6 +76,9 @@ func TestRecordedBuilds(t *testing.T) {
 			b := recordedBuilds[name]
 			if row[0] == "DEPTHWISE_CONV_2D.19" && name == "cmsis-nn-mve" {
 				continue // its scratch depends on a stride that the kernel leaves unset
+			}
+			if miscomputed.MatchString(row[0]) {
+				cell = ""
 			}
 			p := compileFor(t, files[row[0]], b.kernels, b.pointer)
 			if fault := disagreement(p, cell, b.leastOver); fault != "" {
@@ -112,26 +128,6 @@ func TestRejectionNamesTheNode(t *testing.T) {
 		if !strings.Contains(got, want) || !strings.Contains(got, "--target litert") {
 			t.Errorf("%s is rejected with %q, want %q", name, got, want)
 		}
-	}
-}
-
-// A converter stores 1 for a free dimension, even where SPACE_TO_BATCH_ND makes 4 of it.
-func TestStoredShapesHoldWhereDimensionsAreFree(t *testing.T) {
-	free := func(shape ...int32) tt.Tensor {
-		return tt.Tensor{Shape: shape, Signature: append([]int32{-1}, shape[1:]...)}
-	}
-	tensors := []tt.Tensor{
-		free(1, 8, 8, 4), tt.Ints(2, 2), shaped(tt.Ints(0, 0, 0, 0), 2, 2),
-		free(1, 4, 4, 4), free(1, 4, 4, 4), free(1, 8, 8, 4),
-	}
-	file := tt.File(tt.Graph(tensors, tt.Op(tflite.SpaceToBatchND.Code(), 0, 1, 2, 3),
-		tt.Op(tt.Relu, 3, 4), tt.Op(tflite.BatchToSpaceND.Code(), 4, 1, 2, 5)))
-	p := compileFor(t, file, "reference", "64")
-	if fault := disagreement(p, "1536 784", 0); fault != "" {
-		t.Error(fault)
-	}
-	if notes := strings.Join(p.Notes, " "); !strings.Contains(notes, "wrong results") {
-		t.Errorf("the notes do not say that three batches are lost: %s", notes)
 	}
 }
 

@@ -26,7 +26,13 @@ func TestWriteSamples(t *testing.T) {
 	if *sampleFolder == "" {
 		t.Skip("no folder was given")
 	}
-	for name, file := range samples() {
+	files := samples()
+	for name, s := range probed() {
+		for label, file := range probesOf(name, s) {
+			files[name+"@"+label] = file
+		}
+	}
+	for name, file := range files {
 		if err := os.WriteFile(filepath.Join(*sampleFolder, name+".tflite"), file, 0o644); err != nil {
 			t.Fatal(err)
 		}

@@ -44,11 +44,14 @@ var Runtime = &target.Runtime{
 // infer takes every shape from the file, as the interpreter does, even where a dimension is marked as free.
 // The shapes in a model that it cannot run may be mere placeholders, so those are worked out.
 func infer(m *graph.Model, o ops.Options) (*ops.Inferred, error) {
-	rejection := build{pointer: 64, library: referenceLibrary}.rejection(m)
-	o.NothingFree = m.Format == graph.TFLite && rejection == ""
-	inferred, err := target.TrustStoredShapes(m, o)
-	if err != nil && rejection != "" {
-		err = fmt.Errorf("%s Besides, %w", rejection, err)
+	if m.Format != graph.TFLite {
+		return target.TrustStoredShapes(m, o)
+	}
+	fault, shapes := build{pointer: 64, library: referenceLibrary}.prepare(m)
+	o.NothingFree = fault == ""
+	inferred, err := target.TrustStoredShapes(shapes.store(m), o)
+	if err != nil && fault != "" {
+		err = fmt.Errorf("%s Besides, %w", cannotRun(fault), err)
 	}
 	return inferred, err
 }
@@ -65,6 +68,9 @@ type interpreter struct {
 	tail     dim.Expr // what it keeps at the end of its arena
 	starting dim.Expr // what it borrows from the head while it starts
 	margin   int64
+
+	// others are the same model with each other library that the firmware may have.
+	others []*interpreter
 }
 
 // Serve implements [target.Lowered]. Each stream is an interpreter with an arena of its own.
@@ -72,8 +78,9 @@ func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Usage, 
 	head := r.Held.Activations
 	usage := target.Usage{Bill: p.bill(r.Binding, head.Bytes, head.Accuracy), Extras: []stats.Figure{p.tailAt(r.Binding)}}
 	if p.Rejected == "" {
-		arena := stats.Figure{Name: usage.LimitName, Bytes: p.arenaToDeclare(r.Binding, head.Bytes), Accuracy: stats.Estimate}
-		usage.Extras = append(usage.Extras, arena)
+		if err := p.allowForOthers(&usage, r.Binding, head.Bytes); err != nil {
+			return target.Usage{}, err
+		}
 	}
 	if p.UnsafePlan {
 		const format = "The file's plan overlaps tensors in a way that is not safe with the %s kernels, " +
