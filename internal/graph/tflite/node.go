@@ -100,8 +100,8 @@ func (t Tensor) Dims() dim.Shape {
 		return t.Shape
 	}
 	dims := make(dim.Shape, len(t.Declared))
-	for i, axis := range t.Declared {
-		dims[i] = dim.Of(max(axis.Size, 0))
+	for axis := range dims {
+		dims[axis] = t.Dim(axis)
 	}
 	return dims
 }
@@ -115,10 +115,27 @@ func (t Tensor) Rank() int {
 }
 
 // Elements returns the number of elements.
-func (t Tensor) Elements() dim.Expr { return t.Dims().Elements() }
+func (t Tensor) Elements() dim.Expr {
+	count := dim.One
+	for axis := range t.Rank() {
+		count = count.Mul(t.Dim(axis))
+	}
+	return count
+}
 
 // Dim returns one dimension, or 1 if there is no such axis. A negative axis counts from the end.
-func (t Tensor) Dim(axis int) dim.Expr { return t.Dims().Along(axis) }
+func (t Tensor) Dim(axis int) dim.Expr {
+	if t.Shape != nil {
+		return t.Shape.Along(axis)
+	}
+	if axis < 0 {
+		axis += len(t.Declared)
+	}
+	if axis < 0 || axis >= len(t.Declared) {
+		return dim.One
+	}
+	return dim.Of(max(t.Declared[axis].Size, 0))
+}
 
 // Size is [Tensor.Dim] as a kernel's int holds it. A program that asks serves only the bindings that agree.
 func (t Tensor) Size(axis int) int64 {

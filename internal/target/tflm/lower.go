@@ -74,7 +74,8 @@ func (p *interpreter) describeBuild() {
 	}
 	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, kernels, p.margin))
 	for _, l := range libraries {
-		if !p.isLibraryKnown() && !slices.Contains(p.open(), l) {
+		isOpen := l == p.build.library || slices.ContainsFunc(p.others, func(q *interpreter) bool { return q.build.library == l })
+		if !isOpen && !p.isLibraryKnown() {
 			p.Notes = append(p.Notes, fmt.Sprintf("The %s kernels cannot run it: %s.", l.name, p.refusal(l)))
 		}
 	}
