@@ -29,12 +29,19 @@ var Runtime = &target.Runtime{
 // compiled is a model as the plugin holds it.
 type compiled struct {
 	*target.Program
+	settings target.Settings // the program's, or those that it was retuned to
+
 	storedInPlace int64    // of the weights in place, the bytes that lie in the model's file
 	embeddedBytes int64    // of the stored weights, those that the reader copies to the heap
 	graphBytes    int64    // the objects and generated code of one stream's nodes
 	inputs        dim.Expr // bytes of the model's inputs
 	packedLate    dim.Expr // bytes of the weights cache that wait for the first request's shapes
 	leftovers     dim.Expr // bytes that compiling frees, and the heap does not give back
+	tables        tables
+
+	// What grows with the number of different shapes.
+	shaped shaped
+	blocks []block
 }
 
 func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
@@ -61,9 +68,11 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	makeRegions(p, u)
 	p.Scratch = largestScratch(p.Graph)
 
-	c := &compiled{Program: p}
+	c := &compiled{Program: p, settings: p.Settings}
 	c.cacheWeights()
 	c.measureProcess()
+	c.shaped.kernels = findKernels(c.Graph)
+	c.blocks = findBlocks(p)
 	c.label()
 	return c, nil
 }

@@ -3,7 +3,6 @@ package openvino
 import (
 	"context"
 
-	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
@@ -36,9 +35,6 @@ const (
 	uncertainShare = 3 // one part in this many of the activations and the runtime's own memory
 )
 
-// adviceShare says when a saving gets advice: from one part in this many of the RAM.
-const adviceShare = 20
-
 // The names of the RAM's parts.
 const (
 	partWeights     = "the model's weights"
@@ -50,7 +46,7 @@ const (
 )
 
 // Serve implements [target.Lowered].
-func (c *compiled) Serve(_ context.Context, r target.Request) (target.Usage, error) {
+func (c *compiled) Serve(ctx context.Context, r target.Request) (target.Usage, error) {
 	size := func(e dim.Expr) int64 { return r.Binding.Range(e).Hi }
 
 	// The plugin reads every stored weight, to repack it or to look for subnormal numbers in it.
@@ -61,8 +57,10 @@ func (c *compiled) Serve(_ context.Context, r target.Request) (target.Usage, err
 	late := min(size(c.packedLate), repacked)
 	activations := sat.Sum(r.Held.Activations.Bytes, r.Held.Scratch.Bytes, size(c.inputs))
 
-	// The reader parses a whole ONNX file, and then copies the weights out of it. That may be the peak of loading.
+	// The reader parses a whole ONNX file, and then copies the weights out of it. That may be
+	// the peak of loading, and so may the moment at which the largest table is expanded twice.
 	reading := sat.Sum(c.embeddedBytes, c.embeddedBytes, readingBytes)
+	expanding := sat.Sum(c.fixedBytes(), c.embeddedBytes, c.tables.bytes, c.tables.largest)
 	loaded := sat.Sum(weights, repacked-late, c.fixedBytes(), sat.Mul(c.graphBytes, int64(r.Streams)), size(c.leftovers))
 
 	uncertain := func(charge process.Charge) process.Charge {
@@ -81,14 +79,15 @@ func (c *compiled) Serve(_ context.Context, r target.Request) (target.Usage, err
 			uncertain(process.Charge{Name: partOwn, Bytes: c.fixedBytes() - codeBytes, Per: process.PerProcess, Fitted: "libraryBytes"}),
 			uncertain(process.Charge{Name: partOwn, Bytes: c.graphBytes, Per: process.PerStream, Fitted: "nodeBytes"}),
 			uncertain(process.Charge{Name: partOwn, Bytes: size(c.leftovers)}),
-			{Name: partLoading, Bytes: max(reading-loaded, 0), When: process.Loading},
+			{Name: partLoading, Bytes: max(reading, expanding, loaded) - loaded, When: process.Loading},
 		},
 		Accuracy: stats.Estimate, MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idleBytes,
 	}}
 	if originals > 0 {
 		usage.Extras = []stats.Figure{{Name: "originals of repacked weights", Bytes: originals, Accuracy: stats.Estimate}}
 	}
-	return usage, nil
+	err := c.chargeTraffic(ctx, r, &usage.Bill)
+	return usage, err
 }
 
 func (c *compiled) fixedBytes() int64 {
@@ -138,16 +137,4 @@ func externalBytes(values []*graph.Value) (total int64) {
 		}
 	}
 	return total
-}
-
-// Advise implements [target.Adviser].
-func (c *compiled) Advise(_ context.Context, r target.Request, ram stats.RAM, _ int64) (advice []target.Advice) {
-	for i := range c.Regions {
-		region := &c.Regions[i]
-		if size := r.Binding.Range(region.Size).Hi; region.Name == scoresName && size > ram.Bytes/adviceShare {
-			advice = append(advice, target.Advice{Text: "With a past, attention holds the scores of all the new tokens at once, " +
-				bytesize.Format(size) + ". Feeding them in smaller chunks would save most of that."})
-		}
-	}
-	return advice
 }

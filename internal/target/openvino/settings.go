@@ -9,7 +9,12 @@ import (
 	"github.com/memstat/memstat/internal/target"
 )
 
-const kvPrecision = "kv-precision"
+const (
+	kvPrecision   = "kv-precision"
+	cachesSetting = "caches"
+	warmupSetting = "warmup"
+	mallocSetting = "malloc"
+)
 
 var settings = []target.Setting{{
 	Name:    kvPrecision,
@@ -21,7 +26,52 @@ var settings = []target.Setting{{
 	},
 	FromFile: statedCachePrecision,
 	Matters:  hasStatefulAttention,
+}, {
+	Name:    cachesSetting,
+	Summary: "whether the plugin and oneDNN keep the kernels that they generate for each shape",
+	Choices: []target.Choice{
+		{Value: "on"},
+		{
+			Value: "off",
+			How: []string{
+				`os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"  # before the first model is compiled`,
+				`config["CPU_RUNTIME_CACHE_CAPACITY"] = "0"  # for core.compile_model(model, "CPU", config)`,
+			},
+			Cost: "kernels are generated whenever the shape changes, so small requests take up to 4 times as long",
+		},
+	},
+}, {
+	Name:    warmupSetting,
+	Summary: "whether each infer request first serves the largest size of every dimension, so that no block grows",
+	Choices: []target.Choice{
+		{Value: "none"},
+		{
+			Value: "largest",
+			How:   []string{"request.infer(largest_inputs)  # once on each infer request, with every dimension at its largest"},
+			Cost:  "one slow request at the start",
+		},
+	},
+}, {
+	Name:    mallocSetting,
+	Summary: "whether glibc maps each large block by itself, so that a freed one leaves no hole",
+	Choices: []target.Choice{
+		{Value: "default"},
+		{
+			Value: "mmap",
+			How:   []string{`ctypes.CDLL("libc.so.6").mallopt(-3, 65536)  # before compiling; or MALLOC_MMAP_THRESHOLD_=65536`},
+			Cost:  "page faults whenever a block grows, and for all large blocks of the process",
+		},
+	},
 }}
+
+func (c *compiled) caches() bool { return c.settings[cachesSetting] == "on" }
+
+// Retune implements [target.Retuner]. Only the type of the KV cache changes the program.
+func (c *compiled) Retune(s target.Settings) (target.Lowered, bool) {
+	retuned := *c
+	retuned.settings = s
+	return &retuned, s[kvPrecision] == c.settings[kvPrecision]
+}
 
 func askForCache(precision string) []string {
 	return []string{`core.set_property("CPU", {"KV_CACHE_PRECISION": "` + precision + `"})`}

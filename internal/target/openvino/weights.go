@@ -17,11 +17,13 @@ import (
 // a computed one goes to the weights cache, and so does the repacked copy of a kernel's weights.
 func (c *compiled) cacheWeights() {
 	w := weigher{compiled: c, llm: isLLM(c.Model), counted: map[any]bool{}}
+	c.shaped.relaid = relaidWeights{dense: map[dense]int64{}, convolutions: map[dim.Expr]int64{}}
 	type repacking struct {
 		reader  *graph.Node
 		weights *graph.Value
 	}
 	var repacked []repacking
+	quantized := transform.QuantizesActivations(c.Graph)
 	for n := range c.Graph.AllNodes() {
 		if n.Constant() {
 			continue
@@ -33,6 +35,9 @@ func (c *compiled) cacheWeights() {
 			} else {
 				w.read(v)
 			}
+		}
+		if table := transform.CompressedTable(n); table != nil && quantized {
+			w.expand(table)
 		}
 	}
 	for _, v := range c.Graph.Outputs {
@@ -116,6 +121,26 @@ func (w *weigher) keep(size dim.Expr) {
 	w.widened = w.widened.Add(size)
 }
 
+// tables are the compressed tables that the plugin expands to float32 while it compiles.
+type tables struct {
+	bytes   int64 // all of them, stored and expanded
+	largest int64 // expanded
+}
+
+// expand counts a compressed table in a model whose activations are quantized too. The passes for low
+// precision fold its conversion and then its scaling, so two wide copies exist at once, and one stays.
+func (w *weigher) expand(table *graph.Value) {
+	type expanded struct{ storage any }
+	if !w.first(expanded{storageOf(table)}) {
+		return
+	}
+	wide, _ := graph.Float32.Bytes(table.Shape.Elements()).Const()
+	narrow, _ := table.Bytes().Const()
+	w.InPlace = w.InPlace.Plus(wide)
+	w.tables.bytes += narrow + wide
+	w.tables.largest = max(w.tables.largest, wide)
+}
+
 // pack counts the repacked copy of n's weights v, and what it is made from, unless that stays in the file.
 func (w *weigher) pack(n *graph.Node, v *graph.Value) {
 	source := transform.PackedFrom(v)
@@ -128,11 +153,13 @@ func (w *weigher) pack(n *graph.Node, v *graph.Value) {
 		w.keep(wide)
 		w.cache("converted ", v, wide)
 		w.cache("packed ", v, wide)
+		w.shaped.relaid.add(n, v, wide)
 		w.integer = true
 		return
 	}
 	size := w.packedBytes(n, v)
 	w.cache("packed ", v, size)
+	w.shaped.relaid.add(n, v, size)
 	if pass.Is(n, op.Conv, op.ConvTranspose) && !n.Outputs[0].Shape.Static() {
 		w.packedLate = w.packedLate.Add(size)
 	}

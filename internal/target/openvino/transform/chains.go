@@ -77,6 +77,16 @@ func fusePostOps(u *Unit) error {
 	return nil
 }
 
+// PostOps counts the functions that n's kernel applies to its result, beyond a bias.
+func PostOps(n *graph.Node) int {
+	own := slices.IndexFunc(n.Parts, func(part *graph.Node) bool { return part.Op == n.Op })
+	after := n.Parts[own+1:]
+	if len(after) > 0 && after[0].Op == op.Add && pass.Operand(after[0]) != nil {
+		after = after[1:]
+	}
+	return len(after)
+}
+
 // appendPostOps appends the nodes that follow the last and that its kernel can apply.
 // If one is a sum, it returns the other addend.
 func (u *Unit) appendPostOps(nodes []*graph.Node, can postOps) (_ []*graph.Node, addend *graph.Value) {

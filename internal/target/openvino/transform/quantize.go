@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -77,6 +78,16 @@ func (u *Unit) splitFakeQuantize(n *graph.Node) []*graph.Node {
 	dequantize := pass.Repeat(n, out, level)
 	dequantize.Inputs[1], dequantize.Inputs[2] = first, last // its input range
 	return []*graph.Node{quantize, dequantize}
+}
+
+// QuantizesActivations reports whether g does, so that the plugin runs its passes for low precision.
+func QuantizesActivations(g *graph.Graph) bool {
+	for n := range g.AllNodes() {
+		if !n.Constant() && slices.ContainsFunc(pass.Parts(n), quantizes) {
+			return true
+		}
+	}
+	return false
 }
 
 func narrow(v *graph.Value) bool { return v != nil && v.Type.Bits() <= 8 && v.Type != graph.Bool }

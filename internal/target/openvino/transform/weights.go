@@ -134,6 +134,17 @@ func fuseDecompression(u *Unit) error {
 	return u.DropDeadNodes() // the constant nodes that had no kernel to fold them
 }
 
+// CompressedTable returns the table of 8 bits or fewer that n looks rows up in and widens, or nil.
+func CompressedTable(n *graph.Node) *graph.Value {
+	if n.Op != op.Gather || len(n.Parts) == 0 {
+		return nil
+	}
+	if table := largest(n.Parts[0].Inputs); pass.IsConstant(table) && narrow(table) {
+		return table
+	}
+	return nil
+}
+
 // toFront moves v to the start of values.
 func toFront(values []*graph.Value, v *graph.Value) {
 	if i := slices.Index(values, v); i > 0 {

@@ -1,0 +1,170 @@
+package openvino
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/pass"
+	"github.com/memstat/memstat/internal/target/openvino/transform"
+)
+
+// Some nodes generate machine code for each shape that they meet, and a stream's cache keeps it. A kernel's key is
+// all that the code depends on: the node's operator, attributes, types and fused operators, which make its family,
+// and its shapes. Equal layers have equal keys. So the twelve layers of BERT, at 100 shapes, keep 100 kernels for
+// their feed-forward product, and not 1,200.
+
+// A kind is a class of kernels that has a cache of its own.
+type kind uint8
+
+const (
+	convolutionKind kind = iota
+	denseKind
+	productKind
+	recurrentKind
+	transposedKind
+	attentionKind
+	poolKind
+	smallKind
+	numKinds
+)
+
+// cacheCapacity is how many kernels of one kind a stream keeps: the default of CPU_RUNTIME_CACHE_CAPACITY.
+const cacheCapacity = 5000
+
+// The resident bytes of one kernel, as a process grew over many shapes.
+const (
+	convolutionBytes = 110 << 10
+	tapBytes         = 30 << 10  // for each column of a window that is wider than wideWindow, which is unrolled
+	pointwiseBytes   = 190 << 10 // a dense product that runs as a convolution
+	denseBytes       = 240 << 10
+	activatedBytes   = 400 << 10 // a dense product with a function such as GELU, whose code is long
+	quantizingBytes  = 120 << 10 // more for a dense product that quantizes its result
+	productBytes     = 640 << 10
+	recurrentBytes   = 520 << 10
+	transposedBytes  = 170 << 10
+	attentionBytes   = 90 << 10
+	poolBytes        = 60 << 10
+	smallBytes       = 12 << 10
+
+	wideWindow = 11
+)
+
+// A kernel stands for the nodes that have one key at all sizes.
+type kernel struct {
+	family int // kernels of one family share their code whenever their sizes are equal
+	kind   kind
+	bytes  int64
+	sizes  dim.Shape // the dimensions of its varying inputs and its result
+	nodes  int64
+	dense  *dense // if it is a product with weights
+}
+
+var (
+	convolutions  = []graph.Op{op.Conv, op.ConvInteger, op.QLinearConv, op.MSFusedConv}
+	smallKernels  = []graph.Op{op.Transpose, op.Reorder, op.Softmax, op.Resize, op.DepthToSpace, op.SpaceToDepth}
+	longFunctions = []graph.Op{op.Gelu, op.Erf, op.Tanh, op.Sigmoid, op.Swish, op.Mish, op.Elu, op.Exp, op.Softplus}
+	products      = []graph.Op{op.MatMul, op.Gemm, op.MatMulInteger, op.QLinearMatMul, op.MSFusedMatMul, op.Einsum}
+)
+
+// findKernels returns the kernels of g's nodes.
+func findKernels(g *graph.Graph) (kernels []kernel) {
+	families := map[string]int{}
+	members := map[int][]int{} // of each family, in kernels
+	for n := range g.AllNodes() {
+		k, generates := kernelOf(n)
+		if !generates {
+			continue
+		}
+		name := familyOf(n)
+		if families[name] == 0 {
+			families[name] = len(families) + 1
+		}
+		k.family = families[name]
+
+		sameSizes := func(i int) bool { return slices.Equal(kernels[i].sizes, k.sizes) }
+		if twin := slices.IndexFunc(members[k.family], sameSizes); twin >= 0 {
+			kernels[members[k.family][twin]].nodes++
+			continue
+		}
+		members[k.family] = append(members[k.family], len(kernels))
+		kernels = append(kernels, k)
+	}
+	return kernels
+}
+
+// kernelOf returns n's kernel, or false if its code serves all shapes, as that of norms and elementwise nodes does.
+func kernelOf(n *graph.Node) (kernel, bool) {
+	if n.Constant() || n.Input(0) == nil || n.Output(0) == nil {
+		return kernel{}, false
+	}
+	k := kernel{nodes: 1}
+	if heads, ok := transform.HeadsOf(n); ok { // it loops over the batch and the heads
+		k.kind, k.bytes, k.sizes = attentionKind, attentionBytes, dim.Shape{heads.Queries, heads.Keys, heads.Size}
+		return k, true
+	}
+	switch weights := transform.Packed(n); {
+	case pass.Is(n, convolutions...):
+		k.kind, k.bytes = convolutionKind, convolutionCost(n, weights)
+	case n.Op == op.ConvTranspose:
+		k.kind, k.bytes = transposedKind, transposedBytes
+	case transform.IsRecurrent(n) || pass.Is(n, op.LSTMCell, op.GRUCell, op.RNNCell):
+		k.kind, k.bytes = recurrentKind, recurrentBytes
+	case weights != nil:
+		k.kind, k.bytes, k.dense = denseKind, denseBytes, denseOf(n, weights[0])
+		if slices.ContainsFunc(n.Parts, func(part *graph.Node) bool { return pass.Is(part, longFunctions...) }) {
+			k.bytes = activatedBytes
+		}
+		if isQuantized(n.Outputs[0]) {
+			k.bytes += quantizingBytes
+		}
+	case pass.Is(n, products...):
+		k.kind, k.bytes = productKind, productBytes
+	case pass.Is(n, op.MaxPool, op.AveragePool):
+		k.kind, k.bytes = poolKind, poolBytes
+	case pass.Is(n, smallKernels...):
+		k.kind, k.bytes = smallKind, smallBytes
+	default:
+		return kernel{}, false
+	}
+	for v := range pass.Present(n.Inputs) {
+		if !pass.IsConstant(v) {
+			k.sizes = append(k.sizes, v.Shape...)
+		}
+	}
+	k.sizes = append(k.sizes, n.Outputs[0].Shape...)
+	return k, true
+}
+
+func isQuantized(v *graph.Value) bool { return v.Type.Bits() == 8 }
+
+func convolutionCost(n *graph.Node, weights []*graph.Value) int64 {
+	if weights == nil || len(weights[0].Shape) < 3 {
+		return convolutionBytes
+	}
+	shape := weights[0].Shape
+	width, _ := shape.Along(-1).Const()
+	inputs := shape.Along(1 - len(n.Outputs[0].Shape)) // of each group; the window's axes follow
+	if width > wideWindow && inputs != dim.One {
+		return width * tapBytes
+	}
+	return convolutionBytes
+}
+
+// familyOf describes all of n's key but for its sizes.
+func familyOf(n *graph.Node) string {
+	text := fmt.Append(nil, n.Op, n.Attrs, n.Inputs[0].Type, n.Outputs[0].Type)
+	for _, v := range transform.Packed(n) {
+		text = fmt.Append(text, v.Type, v.Shape)
+	}
+	for _, part := range n.Parts {
+		text = append(text, part.Op...)
+	}
+	// A quantization that follows other functions has its scales compiled in, and no two layers share those.
+	if isQuantized(n.Outputs[0]) && transform.PostOps(n) > 1 {
+		text = fmt.Append(text, n.Outputs[0].ID)
+	}
+	return string(text)
+}
