@@ -97,15 +97,18 @@ def main() -> None:
                 print("lacks", domain or "ai.onnx", name)
 
     known_in = {domain: known[title] for title, (domain, _) in DOMAINS.items()}
+    everywhere = [*DOMAINS.values(), *OTHER_DOMAINS]
     for name in found_in("libopenvino_onnx_frontend", r"\0([A-Z][A-Za-z0-9]{2,}|adaptive_\w+)(?=\0)"):
-        domains = [pair for pair in [*DOMAINS.values(), *OTHER_DOMAINS] if name not in known_in.get(pair[0], [])]
+        domains = [pair for pair in everywhere if name not in known_in.get(pair[0], [])]
         if holds_or_crashes(partial(converts, core, domains, name)):
-            print("adds onnx", name)
+            for pair in domains:
+                if holds_or_crashes(partial(converts, core, [pair], name)):
+                    print("adds", pair[0] or "ai.onnx", name)
 
     layers = {name.lower() for name in known["OpenVINO IR"]}
     unknown = [(version, name) for version, name in layer_classes() if name.lower() not in layers]
     for name in sorted({name for version, name in unknown if holds_or_crashes(partial(is_in_an_opset, core, name, version))}):
-        print("adds openvino", name)
+        print("adds ir", name)
 
 
 if __name__ == "__main__":

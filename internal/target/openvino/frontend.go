@@ -1,6 +1,7 @@
 package openvino
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"strings"
@@ -15,7 +16,7 @@ import (
 //go:embed operators.txt
 var operatorList string
 
-// A difference is a line of the list: OpenVINO "lacks" a known operator of a domain, or "adds" one to a format.
+// A difference is a line of the list: OpenVINO "lacks" a known operator, or "adds" another, in an ONNX domain or the IR.
 type difference struct{ how, where, operator string }
 
 var differences = sync.OnceValue(func() map[difference]bool {
@@ -27,15 +28,6 @@ var differences = sync.OnceValue(func() map[difference]bool {
 	}
 	return set
 })
-
-// domains gives the domain for each prefix in the vocabulary. An operator that is
-// another name for one in the default domain has no prefix, and so counts as that one.
-var domains = map[string]string{
-	"":          "ai.onnx",
-	"ml.":       "ai.onnx.ml",
-	"ms.":       "com.microsoft",
-	"ms.nchwc.": "com.microsoft.nchwc",
-}
 
 // rejection says why OpenVINO would not load a model whose graph is as inferred, or is empty if no reason is known.
 func rejection(p *target.Program) string {
@@ -73,16 +65,17 @@ func unconverted(g *graph.Graph, format graph.Format) *graph.Node {
 }
 
 func hasRule(n *graph.Node, format graph.Format) bool {
+	where := "ir"
+	if format == graph.ONNX {
+		where = cmp.Or(n.Domain, "ai.onnx")
+	}
 	switch {
 	case n.Attrs["extension"] != nil: // a layer from outside OpenVINO's own sets, whatever its name
 		return false
 	case n.Attrs["pdpd"] != nil: // a known layer, whose broadcasting only memstat has no rule for
 		return true
 	case n.Op == "":
-		return differences()[difference{"adds", string(format), n.Type}]
-	case format == graph.ONNX:
-		prefix := n.Op[:strings.LastIndexByte(string(n.Op), '.')+1]
-		return !differences()[difference{"lacks", domains[string(prefix)], n.Type}]
+		return differences()[difference{"adds", where, n.Type}]
 	}
-	return true
+	return !differences()[difference{"lacks", where, n.Type}]
 }

@@ -22,6 +22,7 @@ func TestOperatorsWithNoRuleAreRejected(t *testing.T) {
 		"com.microsoft.FastGelu":        true,
 		"com.microsoft.Inverse":         false,
 		"com.example.Voxelize":          false,
+		"com.example.Normalize":         false,
 		"com.example.Relu":              false,
 		"org.openvinotoolkit.Normalize": true,
 	} {
