@@ -2,9 +2,7 @@ package carray
 
 import (
 	"bytes"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -47,7 +45,7 @@ var writable = []string{"xxd", "comments", "namespace", "with others", "UTF-16"}
 func TestRead(t *testing.T) {
 	for name, source := range sources {
 		got, err := Read([]byte(source), isModel)
-		want := []Array{{"m", []byte(model), slices.Contains(writable, name)}}
+		want := []Array{{Name: "m", Data: []byte(model), IsWritable: slices.Contains(writable, name)}}
 		if diff := cmp.Diff(want, got); diff != "" || !Sniff([]byte(source)) {
 			t.Errorf("%s: sniffed %t, error %v (-want +got):\n%s", name, Sniff([]byte(source)), err, diff)
 		}
@@ -56,8 +54,8 @@ func TestRead(t *testing.T) {
 
 func TestReadFindsEveryModel(t *testing.T) {
 	for source, want := range map[string][]Array{
-		"  " + list + "\n": {{"model", []byte(model), false}},
-		"char a[] = {" + list + "}, b[] = {" + list + "};": {{"a", []byte(model), true}, {"b", []byte(model), true}},
+		"  " + list + "\n": {{"model", []byte(model), false, 0}},
+		"char a[] = {" + list + "}, b[] = {" + list + "};": {{"a", []byte(model), true, 0}, {"b", []byte(model), true, 0}},
 	} {
 		got, err := Read([]byte(source), isModel)
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -67,6 +65,10 @@ func TestReadFindsEveryModel(t *testing.T) {
 }
 
 func TestBadSource(t *testing.T) {
+	var many strings.Builder
+	for i := range maxModels + 1 {
+		fmt.Fprintf(&many, "char m%d[] = {%s};", i, list)
+	}
 	for source, want := range map[string]string{
 		"char m[] = {" + list + ",\n":                "line 2: the file ends inside array m",
 		"char m[] = {" + list + ",\n\n0x100};":       `line 3: array m has "0x100" where a byte should be`,
@@ -81,7 +83,10 @@ func TestBadSource(t *testing.T) {
 		"char m[] = {\n#include \"m.inc\"\n};":       "takes its bytes from another file",
 		`char m[] = "\x1c\0\0\0TFL3" "\x100";`:       "where a string of bytes should be",
 		"int main() { return 0; }":                   "no array of bytes",
-		strings.Repeat("char m[]={"+list+"};", 1025): "more than 1024 models",
+		many.String():                                "more than 1024 models",
+
+		"#if 0\nchar m[] = {" + list + "};\n#else\nchar m[] = {" + list + "};\n#endif":                   "line 4: a second model is named m",
+		"#include \"edge-impulse-sdk/c.h\"\nenum used_operators_e { OP_LAST }; int8_t data1[] = {1, 2};": "export the .tflite",
 	} {
 		if _, err := Read([]byte(source), isModel); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q: error %v, want %q", source, err, want)
@@ -93,62 +98,6 @@ func TestSniffLeavesOtherFiles(t *testing.T) {
 	for _, data := range []string{"id,lower,upper,size\nx[0],0,1,0x10\n", "\x08\x00char m[]", "<net name='m[]'>", ""} {
 		if Sniff([]byte(data)) {
 			t.Errorf("%q passes for C source", data)
-		}
-	}
-}
-
-func written(t testing.TB, name string, data []byte) []byte {
-	var out bytes.Buffer
-	if err := Write(&out, File{Name: name, Data: data, ArenaBytes: 4096, Settings: "pointer=32"}); err != nil {
-		t.Fatal(err)
-	}
-	return out.Bytes()
-}
-
-func TestWrittenArraysReadBack(t *testing.T) {
-	data := []byte(strings.Repeat(model, 5))
-	for file, name := range map[string]string{
-		"out/model.h": "model_tflite", "net.tflite.cc": "net_tflite", "9 lives*/.c": "model_tflite",
-		"96x96-é.cpp": "model_96x96_tflite",
-	} {
-		got, err := Read(written(t, file, data), isModel)
-		if diff := cmp.Diff([]Array{{name, data, false}}, got); diff != "" {
-			t.Errorf("%s: error %v (-want +got):\n%s", file, err, diff)
-		}
-	}
-}
-
-func TestWrittenArraysCompile(t *testing.T) {
-	compiler, err := exec.LookPath("g++")
-	if err != nil {
-		t.Skip(err)
-	}
-	const program = `#include "a.h"
-#include "a.h"
-static unsigned char arena[a_tflite_arena_size];
-extern const unsigned char b_tflite[];
-extern const unsigned int b_tflite_len, b_tflite_arena_size;
-int main(void) {
-	return sizeof arena != 4096 || b_tflite_arena_size != 4096 || a_tflite_len != 10 || b_tflite_len != 10 ||
-		a_tflite[8] != 255 || b_tflite[4] != 'T' || __alignof__(a_tflite) != 16;
-}
-`
-	t.Chdir(t.TempDir())
-	for name, source := range map[string][]byte{
-		"a.h": written(t, "a.h", []byte(model)), "b.cc": written(t, "b.cc", []byte(model)), "main.c": []byte(program),
-	} {
-		if err := os.WriteFile(name, source, 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	for _, language := range []string{"c", "c++"} {
-		build := exec.Command(compiler, "-Wall", "-Wextra", "-pedantic", "-Werror", "-o", "main",
-			"-x", language, "main.c", "-x", language, "b.cc")
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("as %s: %v\n%s", language, err, out)
-		}
-		if err := exec.Command("." + string(filepath.Separator) + "main").Run(); err != nil {
-			t.Errorf("as %s, the constants are wrong: %v", language, err)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -24,6 +25,8 @@ type Array struct {
 	Name       string
 	Data       []byte
 	IsWritable bool // it is not const, so a board keeps it in RAM
+	// ArenaBytes is the size of arena that the source declares for the model, as [Write] does, or 0.
+	ArenaBytes int64
 }
 
 // signs finds the start of a list of bytes, or the declaration of an array of them.
@@ -58,10 +61,11 @@ func Read(source []byte, isModel func(data []byte) bool) ([]Array, error) {
 	if len(r.models) == 0 {
 		return nil, r.whyNone()
 	}
-	for _, model := range r.models {
+	for i, model := range r.models {
 		if err := r.checkLength(model); err != nil {
 			return nil, err
 		}
+		r.models[i].ArenaBytes = max(r.constants[model.Name+"_arena_size"], 0)
 	}
 	return r.models, nil
 }
@@ -243,6 +247,9 @@ func (r *reader) add(d declaration, data []byte, first token) error {
 	case d.size != 0 && d.size != int64(len(data)):
 		const format = "array %s is declared with %d bytes but holds %d; convert the model again"
 		return r.errorAt(first, format, d.name, d.size, len(data))
+	case slices.ContainsFunc(r.models, func(a Array) bool { return a.Name == d.name }):
+		const format = "a second model is named %s, and there is no telling which one a build takes; remove or rename one"
+		return r.errorAt(first, format, d.name)
 	case len(r.models) == maxModels:
 		return fmt.Errorf("the file holds more than %d models; put one in a file of its own", maxModels)
 	default:
@@ -258,8 +265,18 @@ func (r *reader) reject(length int, at token, format string, args ...any) {
 	}
 }
 
+// isEON reports whether Edge Impulse's EON compiler wrote the source, or its header. That has a table of
+// operators in place of the model, and no interpreter.
+func isEON(source []byte) bool {
+	has := func(text string) bool { return bytes.Contains(source, []byte(text)) }
+	return has("edge-impulse-sdk/") && (has("used_operators_e") || has("_GEN_H"))
+}
+
 func (r *reader) whyNone() error {
 	switch {
+	case isEON(r.source):
+		return errors.New("it is code from Edge Impulse's EON compiler, which holds no model; " +
+			"export the .tflite file from the project's dashboard, and give that")
 	case r.rejected.why != "":
 		return r.errorAt(r.rejected.at, "%s", r.rejected.why)
 	case r.declared != "":
