@@ -124,7 +124,7 @@ func TestWrittenArraysCompile(t *testing.T) {
 	// The model's language need not be the program's.
 	for language, other := range map[string]string{"c": "c++", "c++": "c"} {
 		build := exec.Command(compiler, "-Wall", "-Wextra", "-pedantic", "-Werror", "-o", "main",
-			"-x", language, "main.c", "other.c", "c.cc", "-x", other, "b.cc")
+			"-x", language, "main.c", "-x", language, "other.c", "-x", language, "c.cc", "-x", other, "b.cc")
 		if out, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("as %s: %v\n%s", language, err, out)
 		}
