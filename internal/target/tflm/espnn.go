@@ -17,12 +17,23 @@ var espLibrary = &library{
 		tflite.DepthwiseConv2D: {data: structure{80, 60}, scratch: espScratch(espDepthwise), keeps: perChannel(3)},
 		tflite.Softmax:         {data: structure{88, 64}, scratch: espSoftmaxScratch, keeps: softmaxTables},
 	},
-	checks: map[tflite.Op][]check{tflite.Conv2D: {ungrouped}},
+	checks: map[tflite.Op][]check{tflite.Conv2D: {ungrouped}, tflite.DepthwiseConv2D: {ifType(tI8, padsEvenly)}},
 }
 
 func ungrouped(o operands) string {
 	if o.In(0).Type == graph.Int8 && o.In(0).Dim(3) != o.In(1).Dim(3) {
 		return "is a grouped convolution, which ESP-NN lacks"
+	}
+	return ""
+}
+
+// padsEvenly is for esp_nn_depthwise_conv_s8_esp32s3, which has fast routines for a 3×3 filter that is padded before
+// both axes or neither. Otherwise it makes its output in the scratch, where its size function has left no room.
+func padsEvenly(o operands) string {
+	c := convolutionOf(o)
+	isFast := c.isSquare(3) && !c.isDilated() && c.inChannels == c.outChannels && c.inChannels%espVector == 0
+	if isFast && c.height.pad != c.width.pad {
+		return "is padded before only one axis, for which ESP-NN writes past its scratch"
 	}
 	return ""
 }

@@ -3,7 +3,9 @@ package tflm
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/tflite"
@@ -59,31 +61,33 @@ func (p *interpreter) under(l *library) *interpreter {
 
 // allowForOthers raises the limit to the largest arena that any open library needs, and lists each one's.
 func (p *interpreter) allowForOthers(usage *target.Usage, b dim.Binding, head int64) error {
-	arena := func(name string, bytes int64) stats.Figure {
-		return stats.Figure{Name: name, Bytes: bytes, Accuracy: stats.Estimate}
-	}
 	own := p.arenaToDeclare(b, head)
-	largest := own
-	each := []stats.Figure{arena(arenaWith+p.build.library.name, own)}
+	names, arenas := []string{p.build.library.name}, []int64{own}
 	for _, other := range p.others {
 		plan, err := pack.TFLiteMicro(other.Packable(other.requests, b))
 		if err != nil {
 			return err
 		}
-		bytes := other.arenaToDeclare(b, plan.Size)
-		largest = max(largest, bytes)
-		each = append(each, arena(arenaWith+other.build.library.name, bytes))
+		names = append(names, other.build.library.name)
+		arenas = append(arenas, other.arenaToDeclare(b, plan.Size))
 	}
-	usage.Extras = append(usage.Extras, arena(usage.LimitName, largest))
-	if len(p.others) > 0 {
-		usage.Extras = append(usage.Extras, each...)
+	largest := slices.Max(arenas)
+	usage.Extras = append(usage.Extras, stats.Figure{Name: usage.LimitName, Bytes: largest, Accuracy: stats.Estimate})
+	if len(p.others) == 0 {
+		return nil
 	}
+
+	const narrow = "--set " + kernelsSetting + "=NAME"
 	if largest > own {
-		usage.Allowances = append(usage.Allowances, process.Allowance{
-			Name: "any kernel library", Bytes: largest - own, Per: process.PerStream,
-			Narrow: "--set " + kernelsSetting + "=NAME",
-		})
+		allowance := process.Allowance{Name: "any kernel library", Bytes: largest - own, Per: process.PerStream, Narrow: narrow}
+		usage.Allowances = append(usage.Allowances, allowance)
 	}
+	var each []string
+	for i, name := range names {
+		usage.Extras = append(usage.Extras, stats.Figure{Name: arenaWith + name, Bytes: arenas[i], Accuracy: stats.Estimate})
+		each = append(each, name+" "+bytesize.Commas(arenas[i]))
+	}
+	usage.Notes = append(usage.Notes, fmt.Sprintf("With %s, the bytes to declare are: %s.", narrow, strings.Join(each, "; ")))
 	return nil
 }
 

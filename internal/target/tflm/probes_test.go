@@ -9,7 +9,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph/tflite"
 	tt "github.com/memstat/memstat/internal/graph/tflite/tflitetest"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/recorded"
 )
 
 // A probe is a sample with one change, which a kernel may take, refuse or get wrong.
@@ -195,26 +195,25 @@ var (
 // testdata/probes.csv has a row for each sample that runs, and a column for each library, built with assertions.
 // A cell has a letter for each of the sample's probes, in the order of their names.
 func TestProbes(t *testing.T) {
-	rows := readRows(t, "testdata/probes.csv")
 	samples := probed()
-	for _, row := range rows[1:] {
-		probes := probesOf(row[0], samples[row[0]])
-		if len(probes) != len(row[1]) {
-			t.Fatalf("%s has %d probes, and %d were recorded", row[0], len(probes), len(row[1]))
+	for _, row := range recorded.File(t, "testdata/probes.csv") {
+		sample := row["sample"]
+		probes := probesOf(sample, samples[sample])
+		if len(probes) != len(row["reference"]) {
+			t.Fatalf("%s has %d probes, and %d were recorded", sample, len(probes), len(row["reference"]))
 		}
 		for i, label := range slices.Sorted(maps.Keys(probes)) {
 			m, err := tflite.Read(probes[label])
 			if err != nil {
 				t.Fatal(err)
 			}
-			name := row[0] + "@" + label
-			for column := 1; column < len(row); column++ {
-				b := buildOf(target.Settings{kernelsSetting: rows[0][column], pointerSetting: "64"})
-				switch outcome, why := row[column][i], b.rejection(m); {
+			name := sample + "@" + label
+			for _, l := range libraries[:2] {
+				switch outcome, why := row[l.name][i], (build{64, l}).rejection(m); {
 				case outcome == agreed && why != "" && !sharedFlaws.MatchString(name):
-					t.Errorf("%s runs with the %s kernels, but: %s", name, b.library.name, why)
+					t.Errorf("%s runs with the %s kernels, but: %s", name, l.name, why)
 				case (outcome == failed || outcome == differed) && why == "" && !unforeseen.MatchString(name):
-					t.Errorf("%s is said to load, but with the %s kernels it gave %c", name, b.library.name, outcome)
+					t.Errorf("%s is said to load, but with the %s kernels it gave %c", name, l.name, outcome)
 				}
 			}
 		}

@@ -83,12 +83,14 @@ func TestArenaHolds(t *testing.T) {
 
 func TestArenaIsForEveryLibraryThatRunsTheModel(t *testing.T) {
 	grouped := op(i8.of(1, 8, 8, 64), i8.constant(2, 3, 3, 32), absent, i8.of(1, 8, 8, 2)).with(1, same, 1, 1)
+	uneven := op(i8.of(1, 8, 9, 16), i8.constant(1, 3, 3, 16), i8.bias(16), i8.of(1, 4, 5, 16)).with(2, same, 2, 2, 1)
 	for name, c := range map[string]struct {
 		file      []byte
 		libraries string
 	}{
-		"all":           {dominated()["library"], "reference cmsis-nn cmsis-nn-mve esp-nn"},
-		"all but ESP's": {grouped.file("CONV_2D"), "reference cmsis-nn cmsis-nn-mve"},
+		"all":     {dominated()["library"], "reference cmsis-nn cmsis-nn-mve esp-nn"},
+		"grouped": {grouped.file("CONV_2D"), "reference cmsis-nn cmsis-nn-mve"},
+		"uneven":  {uneven.file("DEPTHWISE_CONV_2D"), "reference cmsis-nn cmsis-nn-mve"},
 	} {
 		want := map[string]int64{}
 		var largest int64

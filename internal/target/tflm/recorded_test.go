@@ -1,10 +1,7 @@
 package tflm
 
 import (
-	"bytes"
-	"encoding/csv"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +9,7 @@ import (
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	tt "github.com/memstat/memstat/internal/graph/tflite/tflitetest"
+	"github.com/memstat/memstat/internal/recorded"
 	"github.com/memstat/memstat/internal/target"
 )
 
@@ -49,40 +47,27 @@ func compileFor(t *testing.T, file []byte, kernels, pointer string) *interpreter
 	return p.Lowered.(*interpreter)
 }
 
-func readRows(t *testing.T, path string) [][]string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	rows, err := csv.NewReader(bytes.NewReader(text)).ReadAll()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return rows
-}
-
 // miscomputed are the samples that start, but whose kernel takes their numbers for another type.
 var miscomputed = regexp.MustCompile(`^GREATER.i16$|^LOGICAL_(AND|OR)\.[fiu]`)
 
 func TestRecordedBuilds(t *testing.T) {
-	rows, files := readRows(t, "testdata/recorded.csv"), samples()
-	if len(rows) != 1+len(files) {
-		t.Fatalf("%d rows for %d samples", len(rows)-1, len(files))
+	rows, files := recorded.File(t, "testdata/recorded.csv"), samples()
+	if len(rows) != len(files) {
+		t.Fatalf("%d rows for %d samples", len(rows), len(files))
 	}
-	for _, row := range rows[1:] {
-		for i, cell := range row[1:] {
-			name := rows[0][1+i]
-			b := recordedBuilds[name]
-			if row[0] == "DEPTHWISE_CONV_2D.19" && name == "cmsis-nn-mve" {
+	for _, row := range rows {
+		sample := row["sample"]
+		for name, b := range recordedBuilds {
+			if sample == "DEPTHWISE_CONV_2D.19" && name == "cmsis-nn-mve" {
 				continue // its scratch depends on a stride that the kernel leaves unset
 			}
-			if miscomputed.MatchString(row[0]) {
+			p, cell := compileFor(t, files[sample], b.kernels, b.pointer), row[name]
+			// That build ran portable code in place of ESP-NN's, and so could not overrun.
+			if miscomputed.MatchString(sample) || strings.Contains(p.Rejected, "ESP-NN writes past") {
 				cell = ""
 			}
-			p := compileFor(t, files[row[0]], b.kernels, b.pointer)
 			if fault := disagreement(p, cell, b.leastOver); fault != "" {
-				t.Errorf("%s in the %s build: %s", row[0], name, fault)
+				t.Errorf("%s in the %s build: %s", sample, name, fault)
 			}
 		}
 	}
