@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
 )
 
 // A Permit lets an output share bytes with an input that nothing reads afterwards.
@@ -19,44 +21,54 @@ type Permit struct {
 }
 
 // A rule gives the permit for the input at one position of a node, whose tensor is x. The output is y.
-type rule func(n *graph.Node, position int, x, y tensor) (Permit, bool)
+type rule func(n node, position int, x, y tensor) (Permit, bool)
+
+// A node is an operator, and the loop whose body it is in, or nil.
+type node struct {
+	*graph.Node
+	loop *Loop
+}
 
 // rules has the kernels whose source shows the order of their reads and writes.
-var rules = map[string]rule{
+var rules = map[tflite.Op]rule{
 	// micro/kernels/reshape.cc copies nothing if the addresses are equal. squeeze.cc and expand_dims.cc
 	// then copy each byte onto itself.
-	"RESHAPE": view, "SQUEEZE": view, "EXPAND_DIMS": view,
+	tflite.Reshape: view, tflite.Squeeze: view, tflite.ExpandDims: view,
 
 	// Each is one loop that reads element i and then writes element i, in the file of its name under reference/
 	// or reference/integer_ops/. Those that broadcast do so through RunBinaryOp in reference/broadcast_loop.h.
-	"ADD": twoInputs, "SUB": twoInputs, "MUL": twoInputs, "DIV": twoInputs, "PRELU": twoInputs,
-	"LEAKY_RELU": unary, "HARD_SWISH": unary, "LOGISTIC": unary, "TANH": unary, "ELU": unary, "EXP": unary,
-	"NEG": unary, "FLOOR": unary, "CEIL": unary, "ROUND": unary, "QUANTIZE": unary, "DEQUANTIZE": unary,
+	tflite.Add: twoInputs, tflite.Sub: twoInputs, tflite.Mul: twoInputs, tflite.Div: twoInputs, tflite.PRelu: twoInputs,
+	tflite.LeakyRelu: unary, tflite.HardSwish: unary, tflite.Logistic: unary, tflite.Tanh: unary,
+	tflite.Elu: unary, tflite.Exp: unary, tflite.Neg: unary, tflite.Floor: unary, tflite.Ceil: unary,
+	tflite.Round: unary, tflite.Quantize: unary, tflite.Dequantize: unary,
 	// The same, in reference/maximum_minimum.h and reference/binary_function.h.
-	"MAXIMUM": twoInputs, "MINIMUM": twoInputs,
-	"SQUARED_DIFFERENCE": twoInputs, "FLOOR_DIV": twoInputs, "FLOOR_MOD": twoInputs,
+	tflite.Maximum: twoInputs, tflite.Minimum: twoInputs,
+	tflite.SquaredDifference: twoInputs, tflite.FloorDiv: twoInputs, tflite.FloorMod: twoInputs,
 	// The same, in micro/kernels/activations_common.cc, activations.h and elementwise.cc.
-	"RELU": unary, "RELU6": unary, "ABS": unary, "SIN": unary, "COS": unary,
-	"LOG": unary, "SQRT": unary, "RSQRT": unary, "SQUARE": unary,
+	tflite.Relu: unary, tflite.Relu6: unary, tflite.Abs: unary, tflite.Sin: unary, tflite.Cos: unary,
+	tflite.Log: unary, tflite.Sqrt: unary, tflite.Rsqrt: unary, tflite.Square: unary,
 
 	// The outer loops are over batch, out_y and out_x in reference/conv.h, depthwiseconv_float.h and pooling.h,
 	// and in reference/integer_ops/conv.h, depthwise_conv.h and pooling.h.
-	"CONV_2D": convolution, "DEPTHWISE_CONV_2D": convolution,
-	"AVERAGE_POOL_2D": pool, "MAX_POOL_2D": pool, "L2_POOL_2D": pool,
+	tflite.Conv2D: convolution, tflite.DepthwiseConv2D: convolution,
+	tflite.AveragePool2D: pool, tflite.MaxPool2D: pool, tflite.L2Pool2D: pool,
 	// So they are in reference/resize_bilinear.h and resize_nearest_neighbor.h.
-	"RESIZE_BILINEAR": resize, "RESIZE_NEAREST_NEIGHBOR": resize,
+	tflite.ResizeBilinear: resize, tflite.ResizeNearestNeighbor: resize,
 
-	"FULLY_CONNECTED": fullyConnected,
-	"SOFTMAX":         softmax,
-	"PAD":             pad, "PADV2": pad,
-	"CONCATENATION": concatenation,
-	"SLICE":         slice, "STRIDED_SLICE": slice,
+	tflite.FullyConnected: fullyConnected,
+	tflite.Softmax:        softmax,
+	tflite.Pad:            pad, tflite.PadV2: pad,
+	tflite.Concatenation: concatenation,
+	tflite.Slice:         slice, tflite.StridedSlice: slice,
+	tflite.Gather: gather,
+	// micro/kernels/dynamic_update_slice.cc copies the operand only if the addresses differ.
+	tflite.DynamicUpdateSlice: view,
 }
 
 // Of returns the permit for a node's only output and one of its inputs, at the shapes that the file stores.
-// It reports false if they must lie apart.
-func Of(n *graph.Node, input *graph.Value) (Permit, bool) {
-	rule := rules[n.Type]
+// It reports false if they must lie apart. loop is the one whose body has the node, or nil.
+func Of(n *graph.Node, input *graph.Value, loop *Loop) (Permit, bool) {
+	rule := rules[tflite.View(n).Operator()]
 	if rule == nil || len(n.Outputs) != 1 || !slices.Contains(n.Inputs, input) {
 		return Permit{}, false
 	}
@@ -70,7 +82,7 @@ func Of(n *graph.Node, input *graph.Value) (Permit, bool) {
 		if v != input {
 			continue
 		}
-		permit, ok := rule(n, position, x, y)
+		permit, ok := rule(node{n, loop}, position, x, y)
 		if !ok {
 			return Permit{}, false
 		}
@@ -92,8 +104,9 @@ func stored(v *graph.Value) tensor {
 	}
 	t := tensor{width: v.Type.Bits() / 8}
 	bytes := t.width
-	for _, axis := range v.Declared {
-		if axis.Size < 1 || axis.Size > math.MaxInt32/bytes {
+	for i, axis := range v.Declared {
+		isResized := v.Shape != nil && (len(v.Shape) != len(v.Declared) || v.Shape[i] != dim.Of(axis.Size))
+		if isResized || axis.Size < 1 || axis.Size > math.MaxInt32/bytes {
 			return tensor{}
 		}
 		bytes *= axis.Size

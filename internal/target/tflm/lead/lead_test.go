@@ -166,21 +166,21 @@ func TestWalkPassesEachLeadAndCatchesAShorterOne(t *testing.T) {
 			for i := range 1500 {
 				n := tt.make(maker{random, []graph.DType{graph.Int8, graph.Float32}[i%2]})
 				x := n.Inputs[0]
-				permit, ok := lead.Of(n, x)
+				permit, ok := lead.Of(n, x, nil)
 				if !ok {
 					continue
 				}
 				permits++
 				var w walk.Walker
 				for _, extra := range []int64{0, 1, random.Int64N(200)} {
-					if err := w.Check(n, x, permit.Lead+extra, 0); err != nil {
+					if err := w.Check(n, x, permit.Lead+extra, "reference"); err != nil {
 						t.Fatalf("%s at a lead of %d+%d: %v", describe(n), permit.Lead, extra, err)
 					}
 				}
-				if permit.Lead > 0 && tt.least(n) && w.Check(n, x, permit.Lead-1, 0) == nil {
+				if permit.Lead > 0 && tt.least(n) && w.Check(n, x, permit.Lead-1, "reference") == nil {
 					t.Fatalf("%s: the walk passes a lead one byte short of %d", describe(n), permit.Lead)
 				}
-				if w.Check(n, x, permit.Lead/4, 0) != nil {
+				if w.Check(n, x, permit.Lead/4, "reference") != nil {
 					caught++
 				}
 			}
@@ -205,15 +205,15 @@ func TestKnownLeads(t *testing.T) {
 		"a sum":  {node("ADD", nil, image(8), image(8), tensor(graph.Int8, 8)), lead.Permit{InPlace: true}},
 		"a view": {node("RESHAPE", nil, tensor(graph.Int8, 48, 48), image(1)), lead.Permit{InPlace: true}},
 	} {
-		got, ok := lead.Of(tt.node, tt.node.Inputs[0])
+		got, ok := lead.Of(tt.node, tt.node.Inputs[0], nil)
 		if diff := cmp.Diff(tt.want, got); diff != "" || !ok {
 			t.Errorf("%s: allowed is %v (-want +got):\n%s", name, ok, diff)
 		}
 		var w walk.Walker
-		if err := w.Check(tt.node, tt.node.Inputs[0], got.Lead, 0); err != nil {
+		if err := w.Check(tt.node, tt.node.Inputs[0], got.Lead, "reference"); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
-		if w.Check(tt.node, tt.node.Inputs[0], got.Lead-1, 0) == nil {
+		if w.Check(tt.node, tt.node.Inputs[0], got.Lead-1, "reference") == nil {
 			t.Errorf("%s: the walk passes an output one byte higher", name)
 		}
 	}
@@ -233,10 +233,10 @@ func TestBothRefuse(t *testing.T) {
 		"paddings that are computed":   node("PAD", nil, floats(1, 6, 6, 1), x, tensor(graph.Int32, 4, 2)),
 		"a slice that goes backwards":  node("STRIDED_SLICE", nil, floats(1, 4, 4, 1), backwards...),
 	} {
-		if permit, ok := lead.Of(n, x); ok {
+		if permit, ok := lead.Of(n, x, nil); ok {
 			t.Errorf("%s: got the permit %+v", name, permit)
 		}
-		if new(walk.Walker).Check(n, x, 16, 0) == nil {
+		if new(walk.Walker).Check(n, x, 16, "reference") == nil {
 			t.Errorf("%s: the walk passes", name)
 		}
 	}
@@ -246,7 +246,7 @@ func TestWalkRefusesAHugeKernelAtOnce(t *testing.T) {
 	x := tensor(graph.Int8, 1, 30000, 30000, 1)
 	attrs := graph.Attrs{"auto_pad": "SAME_UPPER", "strides": []int64{1, 1}, "kernel_shape": []int64{99, 99}}
 	n := node("MAX_POOL_2D", attrs, tensor(graph.Int8, 1, 30000, 30000, 1), x)
-	if err := new(walk.Walker).Check(n, x, 1<<24, 0); !errors.Is(err, walk.ErrTooLong) {
+	if err := new(walk.Walker).Check(n, x, 1<<24, "reference"); !errors.Is(err, walk.ErrTooLong) {
 		t.Errorf("got %v, want ErrTooLong", err)
 	}
 }

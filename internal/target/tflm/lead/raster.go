@@ -36,7 +36,7 @@ func areImages(x, y tensor) bool {
 	return len(x.shape) == imageRank && len(y.shape) == imageRank && x.shape[batchAxis] == y.shape[batchAxis]
 }
 
-func convolution(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+func convolution(n node, position int, x, y tensor) (Permit, bool) {
 	filter := n.Input(1)
 	if filter == nil || len(filter.Declared) != imageRank {
 		return Permit{}, false
@@ -44,17 +44,17 @@ func convolution(n *graph.Node, position int, x, y tensor) (Permit, bool) {
 	return window(n, position, x, y, []int64{filter.Declared[heightAxis].Size, filter.Declared[widthAxis].Size})
 }
 
-func pool(n *graph.Node, position int, x, y tensor) (Permit, bool) {
-	return window(n, position, x, y, graph.Attr[[]int64](n, "kernel_shape", nil))
+func pool(n node, position int, x, y tensor) (Permit, bool) {
+	return window(n, position, x, y, graph.Attr[[]int64](n.Node, "kernel_shape", nil))
 }
 
 // widestWindow limits the span of a window on one axis, and with it the work of finding a lead.
 const widestWindow = 4096
 
 // window is the rule of a kernel that slides a window of so many taps, by height and width, over an image.
-func window(n *graph.Node, position int, x, y tensor, taps []int64) (Permit, bool) {
-	strides := graph.Attr[[]int64](n, "strides", nil)
-	dilations := graph.Attr(n, "dilations", []int64{1, 1})
+func window(n node, position int, x, y tensor, taps []int64) (Permit, bool) {
+	strides := graph.Attr[[]int64](n.Node, "strides", nil)
+	dilations := graph.Attr(n.Node, "dilations", []int64{1, 1})
 	if position != 0 || !areImages(x, y) || len(taps) != 2 || len(strides) != 2 || len(dilations) != 2 {
 		return Permit{}, false
 	}
@@ -67,7 +67,7 @@ func window(n *graph.Node, position int, x, y tensor, taps []int64) (Permit, boo
 			return Permit{}, false
 		}
 		starts := in // the positions at which a window may start
-		if graph.Attr(n, "auto_pad", "") == "VALID" {
+		if graph.Attr(n.Node, "auto_pad", "") == "VALID" {
 			starts = in - span + 1
 		}
 		if out != (starts+stride-1)/stride {
@@ -94,7 +94,7 @@ func window(n *graph.Node, position int, x, y tensor, taps []int64) (Permit, boo
 // resize holds for every way of sampling, by taking a line that lies under them all. The scale is at least
 // the lesser of the two that align_corners chooses between, cut to the ten binary places of the integer kernel.
 // Half-pixel centres and rounding down take off less than two more positions.
-func resize(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+func resize(n node, position int, x, y tensor) (Permit, bool) {
 	const one, slack = 1 << 10, 2
 	size := constantInts(n.Input(resizeSizeInput))
 	if position != 0 || !areImages(x, y) || x.bytesFrom(channelAxis) != y.bytesFrom(channelAxis) || len(size) != 2 {

@@ -5,18 +5,19 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/tflite"
 )
 
-func view(_ *graph.Node, position int, x, y tensor) (Permit, bool) {
+func view(_ node, position int, x, y tensor) (Permit, bool) {
 	return Permit{InPlace: true}, position == 0 && x.bytes() == y.bytes()
 }
 
-func unary(_ *graph.Node, position int, x, y tensor) (Permit, bool) {
+func unary(_ node, position int, x, y tensor) (Permit, bool) {
 	permit, ok := elementwise(x, y)
 	return permit, ok && position == 0
 }
 
-func twoInputs(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+func twoInputs(n node, position int, x, y tensor) (Permit, bool) {
 	permit, ok := elementwise(x, y)
 	bothStored := stored(n.Input(0)).bytes() > 0 && stored(n.Input(1)).bytes() > 0
 	return permit, ok && position < 2 && bothStored
@@ -41,7 +42,7 @@ func rowByRow(rows int64, x, y tensor) Permit {
 }
 
 // fullyConnected: the outer loop is over batches, in reference/fully_connected.h and integer_ops/fully_connected.h.
-func fullyConnected(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+func fullyConnected(n node, position int, x, y tensor) (Permit, bool) {
 	weights := n.Input(1)
 	if position != 0 || weights == nil || len(weights.Declared) != 2 {
 		return Permit{}, false
@@ -51,13 +52,13 @@ func fullyConnected(n *graph.Node, position int, x, y tensor) (Permit, bool) {
 }
 
 // softmax: the outer loop is over rows, in reference/softmax.h.
-func softmax(_ *graph.Node, position int, x, y tensor) (Permit, bool) {
+func softmax(_ node, position int, x, y tensor) (Permit, bool) {
 	return rowByRow(y.elements()/y.rowLength(), x, y), position == 0 && slices.Equal(x.shape, y.shape)
 }
 
 // pad: PadImpl in reference/pad.h fills the output in order, with the next element of input or with padding.
 // The last element of input has the most padding before it.
-func pad(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+func pad(n node, position int, x, y tensor) (Permit, bool) {
 	paddings := constantInts(n.Input(1))
 	if position != 0 || len(x.shape) != len(y.shape) || len(paddings) != 2*len(x.shape) {
 		return Permit{}, false
@@ -75,8 +76,8 @@ func pad(n *graph.Node, position int, x, y tensor) (Permit, bool) {
 
 // concatenation: reference/concatenation.h fills the output in order, with one memcpy from each input in turn.
 // The two ends of a memcpy may not overlap, and the input's last block comes closest.
-func concatenation(n *graph.Node, position int, x, y tensor) (Permit, bool) {
-	axis := int(graph.Attr(n, "axis", int64(0)))
+func concatenation(n node, position int, x, y tensor) (Permit, bool) {
+	axis := int(graph.Attr(n.Node, "axis", int64(0)))
 	if axis < 0 {
 		axis += len(y.shape)
 	}
@@ -106,29 +107,69 @@ const mostConcatenated = 10
 
 // slice: reference/slice.h and strided_slice.h fill the output in order. With positive strides, they never read an
 // element that lies earlier in the input than its place in the output. But they may memcpy a whole row.
-func slice(n *graph.Node, position int, x, y tensor) (Permit, bool) {
+func slice(n node, position int, x, y tensor) (Permit, bool) {
+	isStrided := tflite.View(n.Node).Is(tflite.StridedSlice)
 	lists := 2 // begin, and size or end
-	if n.Type == "STRIDED_SLICE" {
+	if isStrided {
 		lists++
 	}
 	if position != 0 || len(n.Inputs) != 1+lists || len(x.shape) == 0 || x.width != y.width {
 		return Permit{}, false
 	}
-	for _, list := range n.Inputs[1:] {
+	for _, list := range n.Inputs[2:] {
 		if len(constantInts(list)) != len(x.shape) {
 			return Permit{}, false
 		}
 	}
-	forward := slices.Min(constantInts(n.Inputs[1])) >= 0
-	if n.Type == "STRIDED_SLICE" {
-		forward = slices.Min(constantInts(n.Inputs[3])) > 0
+	begins := n.loop.vectors(n.Inputs[1])
+	isKnown := len(begins) > 0 && len(begins[0]) == len(x.shape)
+	forward := !slices.ContainsFunc(begins, func(begin []int64) bool { return slices.Min(begin) < 0 })
+	if isStrided {
+		forward = n.Inputs[1].Weight != nil && slices.Min(constantInts(n.Inputs[3])) > 0
 	}
-	return Permit{Lead: min(x.rowLength(), y.elements()) * x.width}, forward
+	return Permit{Lead: min(x.rowLength(), y.elements()) * x.width}, isKnown && forward
 }
 
-// constantInts returns the contents of a short stored list of int32, or nil.
+// gather: micro/kernels/gather.cc fills the output in order, with one memcpy for each index.
+// Each piece must end before its source begins, and the first or the last block of the outer axes comes closest.
+func gather(n node, position int, x, y tensor) (Permit, bool) {
+	axis, vectors := gatherAxis(n.Node), n.loop.vectors(n.Input(1))
+	if position != 0 || axis < 0 || len(vectors) == 0 {
+		return Permit{}, false
+	}
+	piece, count := x.bytesFrom(axis+1), int64(len(vectors[0]))
+	blocks := x.bytes() / x.bytesFrom(axis)
+	var ahead int64 // the most pieces by which a write ends past the start of its read, within a block
+	for i, indices := range vectors {
+		for j, index := range indices {
+			if index < 0 || index >= x.shape[axis] {
+				return Permit{}, false
+			}
+			if gain := int64(j) + 1 - index; gain > ahead || i+j == 0 {
+				ahead = gain
+			}
+		}
+	}
+	ahead += (blocks - 1) * max(count-x.shape[axis], 0)
+	return Permit{Lead: max(ahead, 0) * piece}, y.bytes() == blocks*count*piece
+}
+
+// gatherAxis returns the axis on which a GATHER picks, or -1 if it is batched or malformed.
+func gatherAxis(n *graph.Node) int {
+	view := tflite.View(n)
+	axis, rank := int(view.Int("axis")), view.In(0).Rank()
+	if axis < 0 {
+		axis += rank
+	}
+	if axis < 0 || axis >= rank || view.Flag("batch_dims") {
+		return -1
+	}
+	return axis
+}
+
+// constantInts returns the contents of a stored list of int32, or nil.
 func constantInts(v *graph.Value) []int64 {
-	if v == nil || v.Weight == nil || v.Type != graph.Int32 || v.Weight.Bytes > 4*2*graph.MaxRank {
+	if v == nil || v.Weight == nil || v.Type != graph.Int32 {
 		return nil
 	}
 	data, err := v.Weight.Load()

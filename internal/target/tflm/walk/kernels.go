@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/tflite"
 )
 
 // A kernel is the loops of one operator. Its walk reports false for operands that it cannot follow.
@@ -18,27 +19,32 @@ var (
 	twoInputs = &kernel{2, elementByElement}
 )
 
-var kernels = map[string]*kernel{
-	"RESHAPE": {1, copyWhole}, "SQUEEZE": {1, copyWhole}, "EXPAND_DIMS": {1, copyWhole},
+// referenceKernels are those of tflite-micro's micro/kernels.
+var referenceKernels = map[tflite.Op]*kernel{
+	tflite.Reshape: {1, copyWhole}, tflite.Squeeze: {1, copyWhole}, tflite.ExpandDims: {1, copyWhole},
 
-	"ABS": unary, "CEIL": unary, "COS": unary, "DEQUANTIZE": unary, "ELU": unary, "EXP": unary, "FLOOR": unary,
-	"HARD_SWISH": unary, "LEAKY_RELU": unary, "LOG": unary, "LOGISTIC": unary, "NEG": unary, "QUANTIZE": unary,
-	"RELU": unary, "RELU6": unary, "ROUND": unary, "RSQRT": unary, "SIN": unary, "SQRT": unary, "SQUARE": unary,
-	"TANH": unary,
+	tflite.Abs: unary, tflite.Ceil: unary, tflite.Cos: unary, tflite.Dequantize: unary, tflite.Elu: unary,
+	tflite.Exp: unary, tflite.Floor: unary, tflite.HardSwish: unary, tflite.LeakyRelu: unary, tflite.Log: unary,
+	tflite.Logistic: unary, tflite.Neg: unary, tflite.Quantize: unary, tflite.Relu: unary, tflite.Relu6: unary,
+	tflite.Round: unary, tflite.Rsqrt: unary, tflite.Sin: unary, tflite.Sqrt: unary, tflite.Square: unary,
+	tflite.Tanh: unary,
 
-	"ADD": twoInputs, "DIV": twoInputs, "FLOOR_DIV": twoInputs, "FLOOR_MOD": twoInputs, "MAXIMUM": twoInputs,
-	"MINIMUM": twoInputs, "MUL": twoInputs, "PRELU": twoInputs, "SQUARED_DIFFERENCE": twoInputs, "SUB": twoInputs,
+	tflite.Add: twoInputs, tflite.Div: twoInputs, tflite.FloorDiv: twoInputs, tflite.FloorMod: twoInputs,
+	tflite.Maximum: twoInputs, tflite.Minimum: twoInputs, tflite.Mul: twoInputs, tflite.PRelu: twoInputs,
+	tflite.SquaredDifference: twoInputs, tflite.Sub: twoInputs,
 
-	"CONV_2D": {1, convolve}, "DEPTHWISE_CONV_2D": {1, convolve},
-	"AVERAGE_POOL_2D": {1, pool}, "MAX_POOL_2D": {1, pool}, "L2_POOL_2D": {1, pool},
-	"RESIZE_BILINEAR": {1, resizeBilinear}, "RESIZE_NEAREST_NEIGHBOR": {1, resizeNearest},
+	tflite.Conv2D: {1, slide}, tflite.DepthwiseConv2D: {1, slide},
+	tflite.AveragePool2D: {1, slide}, tflite.MaxPool2D: {1, slide}, tflite.L2Pool2D: {1, slide},
+	tflite.ResizeBilinear: {1, resize}, tflite.ResizeNearestNeighbor: {1, resize},
 
-	"FULLY_CONNECTED": {1, fullyConnected},
-	"SOFTMAX":         {1, softmax},
-	"PAD":             {1, pad}, "PADV2": {1, pad},
-	"CONCATENATION": {math.MaxInt, concatenate},
-	"SLICE":         {1, slice},
-	"STRIDED_SLICE": {1, stridedSlice},
+	tflite.FullyConnected: {1, fullyConnected},
+	tflite.Softmax:        {1, softmax},
+	tflite.Pad:            {1, pad}, tflite.PadV2: {1, pad},
+	tflite.Concatenation:      {math.MaxInt, concatenate},
+	tflite.Slice:              {1, slice},
+	tflite.StridedSlice:       {1, stridedSlice},
+	tflite.Gather:             {1, gather},
+	tflite.DynamicUpdateSlice: {1, copyWhole}, // and then it writes the update, which is another input
 }
 
 // copyWhole is one memcpy, which changes nothing if both its ends are the same.
@@ -104,7 +110,10 @@ func rowAfterRow(r *run, inputRow int64) bool {
 	return true
 }
 
-func pad(r *run) bool {
+func pad(r *run) bool { return padInPieces(r, 1) }
+
+// padInPieces fills the output in order. It copies the input in pieces of so many elements.
+func padInPieces(r *run, piece int64) bool {
 	out := dims(r.output)
 	paddings, ok := r.int32s(1, 2*len(out))
 	if !ok || !r.expect(2, product(out)) {
@@ -116,6 +125,9 @@ func pad(r *run) bool {
 		inside := true
 		for axis, i := range index {
 			inside = inside && i >= int64(paddings[2*axis]) && i < out[axis]-int64(paddings[2*axis+1])
+		}
+		if inside && piece > 1 && next%piece == 0 { // a memcpy
+			r.write(at, piece)
 		}
 		if inside {
 			r.read(r.watched, next, 1)
@@ -129,12 +141,9 @@ func pad(r *run) bool {
 
 func concatenate(r *run) bool {
 	out := dims(r.output)
-	axis := int(graph.Attr(r.Node, "axis", int64(0)))
-	if axis < 0 {
-		axis += len(out)
-	}
+	axis, ok := axisOf(r.Node, len(out))
 	otherRank := func(v *graph.Value) bool { return len(v.Declared) != len(out) }
-	if axis < 0 || axis >= len(out) || slices.ContainsFunc(r.Inputs, otherRank) {
+	if !ok || slices.ContainsFunc(r.Inputs, otherRank) {
 		return false
 	}
 	outer, inner := product(out[:axis]), product(out[axis+1:])
@@ -170,7 +179,7 @@ func slice(r *run) bool {
 			axes[i].count = in[i] - axes[i].start
 		}
 	}
-	return gather(r, axes)
+	return copyStrides(r, axes)
 }
 
 // stridedSlice follows kernels/internal/strided_slice_logic.h. TFLite Micro heeds only these three masks.
@@ -209,11 +218,11 @@ func stridedSlice(r *run) bool {
 		}
 		axes[i] = stride{start, step, int64(math.Ceil(float64(stop-start) / float64(step)))}
 	}
-	return gather(r, axes)
+	return copyStrides(r, axes)
 }
 
-// gather fills the output in order from the given positions, with one memcpy for each row that is contiguous.
-func gather(r *run, axes []stride) bool {
+// copyStrides fills the output in order from the given positions, with one memcpy for each row that is contiguous.
+func copyStrides(r *run, axes []stride) bool {
 	in := dims(r.watched)
 	counts := make([]int64, len(axes))
 	for i, axis := range axes {
@@ -240,4 +249,36 @@ func gather(r *run, axes []stride) bool {
 		advance(index, counts)
 	}
 	return true
+}
+
+// gather makes one memcpy for each index, in the order of the output.
+func gather(r *run) bool {
+	in := dims(r.watched)
+	axis, ok := axisOf(r.Node, len(in))
+	if !ok || !walkable(r.Input(indexInput)) || graph.Attr(r.Node, "batch_dims", int64(0)) != 0 {
+		return false
+	}
+	indices, ok := r.int32s(indexInput, int(product(dims(r.Input(indexInput)))))
+	outer, inner := product(in[:axis]), product(in[axis+1:])
+	if !ok || !r.expect(2, outer, int64(len(indices))) {
+		return ok
+	}
+	var at int64
+	for block := range outer {
+		for _, index := range indices {
+			r.write(at, inner)
+			r.read(r.watched, (block*in[axis]+int64(index))*inner, inner)
+			at += inner
+		}
+	}
+	return true
+}
+
+// axisOf returns the axis in a node's options, counted from the front.
+func axisOf(n *graph.Node, rank int) (int, bool) {
+	axis := int(graph.Attr(n, "axis", int64(0)))
+	if axis < 0 {
+		axis += rank
+	}
+	return axis, axis >= 0 && axis < rank
 }
