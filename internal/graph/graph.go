@@ -67,8 +67,8 @@ type Model struct {
 
 // A PlanRecord is what a file says that its plan relies on. The zero value is a plan that holds for any kernels.
 type PlanRecord struct {
-	Kernels string `json:"kernels"`          // the kernel library that it was made for
-	Sharing string `json:"sharing,omitzero"` // "in-place" or "overlap", if an output may share bytes with an input
+	Kernels string `json:"kernels,omitzero"` // the kernel library that it was made for, if not for any
+	Sharing string `json:"sharing,omitzero"` // "apart", or "in-place" or "overlap" if live tensors may share bytes
 }
 
 // Graph is a list of nodes, each after the nodes whose outputs it reads.

@@ -24,6 +24,10 @@ type PlanOptions struct {
 	InPlace bool   // a result may take the very bytes of an input that dies there
 	Overlap bool   // and also grow into such an input
 	RAM     *int64 // if set, search only until the copy's RAM limit is within it
+	Quick   bool   // do only a fixed amount of work, so that the plan is repeatable
+	// Replaces is the model that the copy is to take the place of, if that is not the one being planned.
+	// No plan is taken that needs more than that model does. It must be compiled for the same runtime.
+	Replaces *Program
 
 	// Original reads the same bytes as the file, without keeping them in memory.
 	Original io.ReaderAt
@@ -32,8 +36,17 @@ type PlanOptions struct {
 // A PlannedFile is a copy of a model's file, ready to be written.
 type PlannedFile struct {
 	Summary *stats.Plan // with the copy's RAM; the caller fills in the header, and keeps the notes
-	Write   func(io.Writer) error
+	// Unchanged says that no plan saved anything, so that the copy has the plan that the file had, if any.
+	Unchanged bool
+	Write     func(io.Writer) error
 }
+
+// A NoCopyError says that a model gets no copy, because the copy would not load or would compute wrong results.
+type NoCopyError struct {
+	Reason string // one or more sentences
+}
+
+func (e *NoCopyError) Error() string { return "no copy is written. " + e.Reason }
 
 // ErrNoPlan is the error for verifying a file that holds no plan.
 var ErrNoPlan = errors.New("the file holds no plan; make one with memstat plan")

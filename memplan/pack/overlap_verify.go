@@ -2,6 +2,7 @@ package pack
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -17,7 +18,15 @@ func (pairs Overlaps) Verify(regions []Region, offsets []int64, capacity int64) 
 	if err := verifyEach(regions, offsets, capacity); err != nil {
 		return err
 	}
+	for collision := range pairs.Collisions(regions, offsets) {
+		return collision
+	}
+	return nil
+}
 
+// Collisions yields each two regions that share bytes while both are alive, unless a pair allows that, in the order
+// of time. The regions must pass [Overlaps.Check], and each must have an offset that is not negative.
+func (pairs Overlaps) Collisions(regions []Region, offsets []int64) iter.Seq[*Violation] {
 	allowed := map[[2]int]bool{}
 	for _, pair := range pairs {
 		distance := offsets[pair.Input] - offsets[pair.Output]
@@ -25,11 +34,11 @@ func (pairs Overlaps) Verify(regions []Region, offsets []int64, capacity int64) 
 			allowed[[2]int{min(pair.Input, pair.Output), max(pair.Input, pair.Output)}] = true
 		}
 	}
-	return findForbiddenOverlap(regions, offsets, allowed)
+	return func(yield func(*Violation) bool) { findForbiddenOverlaps(regions, offsets, allowed, yield) }
 }
 
-// findForbiddenOverlap lets the regions in by start, and holds each against all live ones that have bytes of its own.
-func findForbiddenOverlap(regions []Region, offsets []int64, allowed map[[2]int]bool) error {
+// findForbiddenOverlaps lets the regions in by start, and holds each against all live ones that have bytes of its own.
+func findForbiddenOverlaps(regions []Region, offsets []int64, allowed map[[2]int]bool, yield func(*Violation) bool) {
 	var byOffset []int
 	for i, r := range regions {
 		if r.Size > 0 {
@@ -54,13 +63,12 @@ func findForbiddenOverlap(regions []Region, offsets []int64, allowed map[[2]int]
 		bottom, top := offsets[i], offsets[i]+regions[i].Size
 		for rank := live.next(0, bottom); rank >= 0 && offsets[byOffset[rank]] < top; rank = live.next(rank+1, bottom) {
 			both := [2]int{min(i, byOffset[rank]), max(i, byOffset[rank])}
-			if !allowed[both] {
-				return &Violation{Fault: Collision, Index: both[0], Other: both[1], Step: step}
+			if !allowed[both] && !yield(&Violation{Fault: Collision, Index: both[0], Other: both[1], Step: step}) {
+				return
 			}
 		}
 		live.set(ranks[i], top)
 	}
-	return nil
 }
 
 // A topTree is a heap-shaped tree whose leaves are regions in the order of their offsets, and at least one spare.

@@ -27,7 +27,7 @@ const (
 
 // A Plan is what is added to a file.
 type Plan struct {
-	Offsets map[string]int64 // by tensor key; the runtime places the other tensors
+	Offsets map[string]int64 // by tensor key; the runtime places the other tensors. With nil, the copy has no plan.
 	Orders  map[int][]int    // for some subgraphs, the present indices of their operators in a new order
 	Record  graph.PlanRecord
 }
@@ -83,6 +83,7 @@ func planWords(root flat.Table, offsets map[string]int64) []byte {
 		}
 	}
 	le.PutUint32(words, 1) // the version
+	le.PutUint32(words[4:], uint32(root.Count(modelSubgraphs, 4)))
 	le.PutUint32(words[8:], uint32(len(words)/4-planHeader))
 	return words
 }
@@ -133,7 +134,9 @@ func (w writer) model(root flat.Table, words []byte, p Plan) ref {
 		record, _ := json.Marshal(p.Record) // strings cannot fail
 		add(recordName, record)
 	}
-	add(planName, words)
+	if p.Offsets != nil {
+		add(planName, words)
+	}
 
 	var fields [modelSlots]ref
 	fields[modelBuffers] = w.CreateVectorOfTables(buffers)

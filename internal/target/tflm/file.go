@@ -1,77 +1,79 @@
 package tflm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"sort"
+	"slices"
 
-	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
+	"github.com/memstat/memstat/stats"
 )
 
 var errOtherEntry = errors.New("TFLite Micro runs only a model's first subgraph, so a plan must be for that one; " +
 	"leave out --entry, or export this signature as a model of its own")
 
-var errFailedCheck = errors.New("the plan failed its own check, which is a bug in memstat")
-
-// PlanFile adds an offline plan, and any new order of the operators, to a copy of the model. The copy never
-// needs a larger arena than the original, unless the original's plan is unsafe with the build's kernels.
+// PlanFile adds an offline plan, and any new order of the operators, to a copy of the model. With each library that
+// the firmware may have, the copy is safe, and it needs no larger an arena than an original that is safe too.
 func (p *interpreter) PlanFile(ctx context.Context, file []byte, o target.PlanOptions) (*target.PlannedFile, error) {
 	share, err := p.sharingFor(o)
 	if err != nil {
 		return nil, err
 	}
-	orders, err := p.orders(ctx, share)
+	original, err := p.inFileOrder(ctx)
 	if err != nil {
 		return nil, err
 	}
-	stored := orders[len(orders)-1]
-	options := o.Options
-	if o.RAM != nil {
-		head := stored.headWithin(*o.RAM)
-		if o.Capacity == nil || head < *o.Capacity {
-			options.Capacity = &head
-		}
+	if reason := original.whyNoCopy(); reason != "" {
+		return nil, &target.NoCopyError{Reason: reason}
 	}
-	s, err := newPlanSearch(stored, options)
-	if err == nil {
-		err = s.run(ctx, orders)
-	}
+
+	// Search, unless the file's plan has to stay.
+	search, err := newPlanSearch(original, o)
 	if err != nil {
 		return nil, err
 	}
-	best := s.best
-	if s.changed && len(best.pairs) > 0 {
-		// A wrong plan corrupts results in silence, so none is written that the verifier would not pass.
-		if fault, err := best.findFault(s.plan.Offsets, share, pack.NoCapacity); err != nil || fault != "" {
-			return nil, cmp.Or(err, fmt.Errorf("%w: %s", errFailedCheck, fault))
+	var orders []*candidate
+	if !original.keepPlan {
+		if orders, err = p.orders(ctx, original, share); err != nil {
+			return nil, err
 		}
 	}
-	plan := tflite.Plan{Offsets: s.offsets, Orders: best.OperatorOrders(), Record: best.record(share)}
+	if err := search.run(ctx, orders); err != nil {
+		return nil, err
+	}
+
+	// Write the winner, or else what the file had. A wrong plan corrupts results in silence, so check the very bytes.
+	plan := tflite.Plan{Offsets: original.Model.Offsets, Record: p.record(original.recordedSharing())}
+	if search.winner != nil {
+		plan = tflite.Plan{Offsets: search.offsets, Orders: search.winner.OperatorOrders(), Record: p.record(share)}
+	}
 	planned, err := plan.AddTo(file)
 	if err != nil {
 		return nil, err
 	}
+	copied, verdict, err := p.readBack(ctx, planned)
+	if err != nil {
+		return nil, err
+	}
 
-	summary := target.SummarizePlan(len(best.requests), s.result(orders, cmp.Or(o.Capacity, options.Capacity)), o.Options)
-	summary.RuntimeBytes = s.headBefore
-	summary.Accuracy = p.Accuracy.Activations
-	summary.RAM = new(best.ram(best.Env.Binding(), s.plan.Size, summary.Accuracy))
-	summary.Notes = p.describePlan(s, o)
+	summary, err := search.summarize(orders, copied, verdict)
+	if err != nil {
+		return nil, err
+	}
+	summary.Notes = append(p.describeOrder(search.winner), search.describe(original, share)...)
 	write := func(w io.Writer) error {
 		_, err := w.Write(planned)
 		return err
 	}
-	return &target.PlannedFile{Summary: summary, Write: write}, nil
+	return &target.PlannedFile{Summary: summary, Unchanged: search.winner == nil, Write: write}, nil
 }
 
-// sharingFor returns what a new plan may share: what is asked for, or what the file's own was allowed, if that is more.
+// sharingFor returns what a new plan may share: what is asked for, or what the model's own has, if that is more.
 func (p *interpreter) sharingFor(o target.PlanOptions) (sharing, error) {
 	switch {
 	case p.Model.EntrySubgraph != 0:
@@ -80,77 +82,167 @@ func (p *interpreter) sharingFor(o target.PlanOptions) (sharing, error) {
 		return apart, fmt.Errorf("an overlapped plan is safe only with the kernels that it was made for; "+
 			"name the firmware's with --set %s=NAME, which is %s",
 			kernelsSetting, target.Or(p.Runtime.Setting(kernelsSetting).Values()))
-	case p.keepPlan:
-		return p.recordedSharing(), nil
 	case o.Overlap:
 		return overlapping, nil
 	case o.InPlace:
-		return max(inPlace, p.recordedSharing()), nil
+		return max(inPlace, p.ownSharing()), nil
 	}
-	return p.recordedSharing(), nil
+	return p.ownSharing(), nil
+}
+
+// whyNoCopy returns, as a sentence, a fault of the model that no plan can mend, or "".
+func (p *interpreter) whyNoCopy() string {
+	decodeFault, _ := p.checkDecodes()
+	switch {
+	case p.Rejected != "":
+		return p.Rejected
+	case decodeFault != "":
+		return "The order of the operators is unsafe: " + decodeFault + ". Compress the original model again."
+	case p.UnsafePlan && p.hasWorkspace():
+		return "A custom operator relies on the file's plan, which is unsafe: " + p.planFault + "."
+	}
+	return ""
+}
+
+// compileModel compiles another model, or this one again, with p's options. It goes on even when time has run out.
+func (p *interpreter) compileModel(ctx context.Context, m *graph.Model) (*interpreter, error) {
+	program, err := target.CompileInOrder(context.WithoutCancel(ctx), m, p.Options, nil)
+	if err != nil {
+		return nil, err
+	}
+	return program.Lowered.(*interpreter), nil
+}
+
+// inFileOrder returns the model as its file has it.
+func (p *interpreter) inFileOrder(ctx context.Context) (*interpreter, error) {
+	if !p.Reordered() {
+		return p, nil
+	}
+	return p.compileModel(ctx, p.Model)
 }
 
 // orders returns the orders of the operators that are worth planning. The last is the file's own.
-func (p *interpreter) orders(ctx context.Context, share sharing) ([]*candidate, error) {
-	var programs []*target.Program
-	if p.Reorder && share != p.recordedSharing() {
-		// What a node can share changes which order has the lowest peak.
-		model := *p.Model
-		model.Offsets, model.Record = nil, p.record(share)
-		if shared, err := target.Compile(ctx, &model, p.Options); err == nil && shared.Reordered() {
-			programs = append(programs, shared)
-		} // or else time has run out
+func (p *interpreter) orders(ctx context.Context, original *interpreter, share sharing) ([]*candidate, error) {
+	// A program serves as it is if the new plan will have the same variables in the head: those that are placeholders.
+	draft := original.draft(share)
+	isMoved := func(v *graph.Value) bool {
+		_, was := original.Model.Offsets[v.Key]
+		_, will := draft.Offsets[v.Key]
+		return v.Kind == graph.State && was != will
 	}
-	programs = append(programs, p.Program)
-	if p.Reordered() {
-		stored, err := target.CompileInOrder(context.WithoutCancel(ctx), p.Model, p.Options, nil)
+	movesVariables := slices.ContainsFunc(original.Values, isMoved)
+
+	var programs []*interpreter
+	if p.Reorder && (movesVariables || share != p.recordedSharing() || p.KeepOrder != "") {
+		// What a node can share changes which order has the lowest peak. An error means that time has run out.
+		if shared, err := target.Compile(ctx, draft, p.Options); err == nil && shared.Reordered() {
+			programs = append(programs, shared.Lowered.(*interpreter))
+		}
+	}
+	if movesVariables {
+		drafted, err := p.compileModel(ctx, draft)
 		if err != nil {
 			return nil, err
 		}
-		programs = append(programs, stored)
+		programs = append(programs, drafted)
+	} else {
+		programs = append(programs, slices.Compact([]*interpreter{p, original})...)
 	}
+
 	var orders []*candidate
 	for _, program := range programs {
-		orders = append(orders, program.Lowered.(*interpreter).candidate(share))
+		orders = append(orders, newCandidate(program.layoutFor(share, true), original.open()))
 	}
 	return orders, nil
 }
 
-// headWithin returns the largest head with which the arena to declare is within a limit, or 0 if none is.
-func (p *interpreter) headWithin(limit int64) int64 {
-	const largest = math.MaxInt32 / microAlign // an offline plan ends there
-	units := sort.Search(largest, func(units int) bool {
-		return p.arenaToDeclare(p.Env.Binding(), int64(units+1)*microAlign) > limit
-	})
-	return int64(units) * microAlign
+// readBack opens a copy as a user would, and refuses it unless it passes the whole of Verify.
+func (p *interpreter) readBack(ctx context.Context, file []byte) (*interpreter, *stats.Verdict, error) {
+	model, err := tflite.Read(file)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the copy cannot be read back, which is a bug in memstat: %w", err)
+	}
+	copied, err := p.compileModel(ctx, model)
+	if err != nil {
+		return nil, nil, err
+	}
+	verdict, err := copied.Verify(ctx, pack.NoCapacity)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !verdict.Valid {
+		return nil, nil, &target.NoCopyError{Reason: "The copy failed its own check: " + verdict.Fault + "."}
+	}
+	return copied, verdict, nil
 }
 
-// describePlan returns the notes on a finished search, for which p was compiled.
-func (p *interpreter) describePlan(s *planSearch, o target.PlanOptions) []string {
-	var notes []string
-	kernels := p.build.library.name
-	switch reordered := s.best.Reordered(); {
+// summarize returns the figures of the copy, and what has been proved about the orders that were searched.
+func (s *planSearch) summarize(orders []*candidate, copied *interpreter, verdict *stats.Verdict) (*stats.Plan, error) {
+	before, err := s.original[0].runtimePlan()
+	if err != nil {
+		return nil, err
+	}
+	found := pack.Plan{Size: verdict.ArenaBytes, Bound: verdict.LowerBoundBytes}
+	least, mayFit := found.Size, s.isMet() // a plan that has to stay is the only one
+	if orders != nil {
+		own := s.winner
+		if own == nil {
+			own = orders[len(orders)-1]
+		}
+		found.Bound, least, mayFit = min(own.bounds[0], found.Size), own.least, slices.ContainsFunc(orders, s.mayFit)
+	}
+	switch hasGoal := s.Capacity != nil || s.RAM != nil; {
+	case hasGoal && !mayFit:
+		found.Status = pack.Infeasible
+	case found.Size <= least:
+		found.Status = pack.Optimal
+	}
+
+	summary := target.SummarizePlan(verdict.Regions, found, s.Options)
+	summary.RuntimeBytes = before.Size
+	summary.Accuracy = copied.Accuracy.Activations
+	summary.RAM = new(copied.ram(copied.Env.Binding(), found.Size, summary.Accuracy))
+	return summary, nil
+}
+
+// describeOrder says how the copy's order differs from the one that p was compiled in.
+func (p *interpreter) describeOrder(winner *candidate) []string {
+	switch reordered := winner != nil && winner.Reordered(); {
 	case p.Reordered() && !reordered:
-		notes = append(notes, "No plan for the new order beat the model's own order, so the file keeps that.")
-	case reordered && s.best.interpreter != p:
-		notes = append(notes, "The copy's nodes are in the order that suits its overlaps.")
+		return []string{"No plan for the new order beat the model's own order, so the file keeps that."}
+	case reordered && winner.interpreter != p:
+		return []string{"The copy's nodes are in the order that suits its overlaps."}
+	}
+	return nil
+}
+
+// describe returns the notes on a finished search.
+func (s *planSearch) describe(original *interpreter, share sharing) []string {
+	withKernels := "with the " + original.build.library.name + " kernels"
+	if !original.isLibraryKnown() {
+		withKernels = "with every kernel library"
 	}
 	switch {
-	case s.stored.keepPlan:
-		notes = append(notes, "The copy keeps the file's offline plan, which knows more than the graph shows.")
-	case len(s.best.pairs) > 0:
-		notes = append(notes, fmt.Sprintf("Outputs may overwrite inputs, so run the copy only with the %s kernels: "+
-			"with others it may compute wrong results, and report no error.", kernels))
-	case o.InPlace:
-		notes = append(notes, fmt.Sprintf("All tensors stay apart: with the %s kernels, no node of this model "+
-			"is known to be safe otherwise.", kernels))
+	case original.keepPlan:
+		return []string{"The copy keeps the file's offline plan, which knows more than the graph shows."}
+	case s.winner == nil && original.Model.Offsets != nil:
+		return []string{"Nothing is saved: no plan that holds " + withKernels + " beat the file's own, so the copy keeps that."}
+	case s.winner == nil:
+		return []string{"Nothing is saved: no plan that holds " + withKernels + " beat the runtime's own, so the copy has no plan."}
 	}
-	tooLarge := o.RAM != nil && p.arenaToDeclare(p.Env.Binding(), s.plan.Size) > *o.RAM
-	if tooLarge && !o.Overlap {
-		if head, ok := s.best.quickHead(overlapping, s.plan.Size); ok {
-			notes = append(notes, fmt.Sprintf("With --overlap --set kernels=%s, the arena to declare would be %s.",
-				kernels, bytesize.Full(p.arenaToDeclare(p.Env.Binding(), head))))
-		}
+
+	var notes []string
+	switch shares := len(s.winner.pairs) > 0 || s.winner.isJoined(); {
+	case !original.isLibraryKnown():
+		notes = append(notes, "The plan is safe with any kernel library, and makes the arena larger with none.")
+	case shares:
+		notes = append(notes, "Outputs may overwrite inputs, so run the copy only "+withKernels+
+			": with others it may compute wrong results, and report no error.")
+	case share != apart:
+		notes = append(notes, "All tensors stay apart: "+withKernels+", no node of this model is known to be safe otherwise.")
 	}
-	return notes
+	if original.UnsafePlan {
+		notes = []string{"The file's own plan is unsafe " + withKernels + ", so the copy has a safe one, whatever its size."}
+	}
+	return append(notes, "Plan last: a tool that rewrites the model afterwards, as Vela does, keeps offsets that no longer hold.")
 }

@@ -1,13 +1,15 @@
 package tflm
 
-import "github.com/memstat/memstat/internal/graph"
+import (
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/tflite"
+)
 
 // An order says whether a library's kernel makes its output in the order of the reference kernel, and by how many
-// bytes its writes may run ahead of that one's. Packages lead and walk both start from the reference kernel's loops.
+// bytes its writes may run ahead of that one's. Package lead starts from the reference kernel's loops.
 type order func(operands) (ahead int64, known bool)
 
-// order tells how the build's kernel for a node goes. ESP-NN's kernels are assembly that was not run, so under
-// that library, as under any that is only an estimate, no order counts as known.
+// order tells how the build's kernel for a node goes.
 func (b build) order(n *graph.Node) (ahead int64, known bool) {
 	o := b.operands(n)
 	switch b.library.name {
@@ -17,35 +19,62 @@ func (b build) order(n *graph.Node) (ahead int64, known bool) {
 		return cmsisOrder(o, dspConvolution, anyDepthwise)
 	case cmsisMVE.name:
 		return cmsisOrder(o, mveConvolution, mveDepthwise)
+	case espLibrary.name: // its own kernels are assembly that was not run
+		return 0, isCounting(o) || !o.Is(replacedByESP...)
 	}
 	return 0, false
 }
+
+// anyOrder is for firmware whose library is not known. It allows only the kernels that every one leaves as they are:
+// the libraries that can be named, and the ports to Xtensa, ARC and CEVA in tflite-micro's micro/kernels.
+func anyOrder(o operands) (ahead int64, known bool) {
+	if o.Is(tflite.Quantize) { // the ports keep the reference loop only between int8 and uint8
+		return 0, o.In(0).Type == graph.Uint8 || o.Out(0).Type == graph.Uint8
+	}
+	return 0, isCounting(o) || !o.Is(replacedByESP...) && !o.Is(replacedByOthers...)
+}
+
+// The operators that have a lead, and for which some library has a kernel of its own.
+// Xtensa's RESHAPE is not among them, since it too does nothing in place.
+var (
+	replacedByESP = []tflite.Op{
+		tflite.Add, tflite.Mul, tflite.Conv2D, tflite.DepthwiseConv2D, tflite.FullyConnected,
+		tflite.AveragePool2D, tflite.MaxPool2D, tflite.Softmax,
+	}
+	replacedByOthers = []tflite.Op{
+		tflite.Maximum, tflite.Minimum, tflite.Pad, tflite.PadV2,
+		tflite.Sub, tflite.Dequantize, tflite.LeakyRelu, tflite.Logistic, tflite.StridedSlice,
+	}
+)
+
+// isCounting reports whether a node is a sum of int32, such as a loop's counter. Each library has the reference loop for it.
+func isCounting(o operands) bool { return o.Is(tflite.Add) && o.In(0).Type == graph.Int32 }
 
 // cmsisOrder covers the operators in tflite-micro's micro/kernels/cmsis_nn; the others keep their reference kernels.
 // The functions that it names are in the files of their names, at commit 99f736a6 of CMSIS-NN.
 func cmsisOrder(o operands, convolution, depthwise order) (ahead int64, known bool) {
 	isFloat, isInt8 := o.In(0).Type == graph.Float32, o.In(0).Type == graph.Int8
-	switch o.Type {
-	case "CONV_2D", "DEPTHWISE_CONV_2D":
+	switch o.Operator() {
+	case tflite.Conv2D, tflite.DepthwiseConv2D:
 		if !isInt8 || o.In(1).Type != graph.Int8 {
 			return 0, isFloat
 		}
-		if o.Type == "CONV_2D" {
+		if o.Is(tflite.Conv2D) {
 			return convolution(o)
 		}
 		return depthwise(o)
-	case "ADD", "MUL", "AVERAGE_POOL_2D", "MAX_POOL_2D":
+	case tflite.Add, tflite.Mul, tflite.AveragePool2D, tflite.MaxPool2D:
 		// arm_elementwise_add_s8 and arm_elementwise_mul_s8 load a few elements, and store the same few.
 		// arm_avgpool_s8 and arm_max_pool_s8 go pixel by pixel.
-		return 0, isFloat || isInt8
-	case "PAD", "PADV2":
+		return 0, isFloat || isInt8 || isCounting(o)
+	case tflite.Pad, tflite.PadV2:
 		if isInt8 && len(o.In(0).Declared) == 4 { // arm_pad_s8 goes in order, but copies up to a row at once
 			return o.In(0).Size(2) * o.In(0).Size(3), true
 		}
 		return 0, isFloat
-	case "FULLY_CONNECTED", "SOFTMAX":
+	case tflite.FullyConnected, tflite.Softmax:
 		return 0, isFloat
-	case "MAXIMUM", "MINIMUM":
+	case tflite.Maximum, tflite.Minimum:
 		return 0, false
 	}
 	return 0, true

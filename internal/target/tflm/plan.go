@@ -1,181 +1,231 @@
 package tflm
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
+	"sort"
 
-	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/sat"
+	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
-// runtimePlan returns where TFLite Micro puts each of the requests. A report's managers run the same rule on them.
-func (p *interpreter) runtimePlan() (pack.Plan, error) {
-	return pack.TFLiteMicro(p.Packable(p.requests, p.Env.Binding()))
+// This file searches for the offline plan with the smallest arena. Such a plan can place only tensors. The runtime
+// then puts its kernels' scratch greedily in the gaps, and each library has other scratch. So the solver only proposes
+// plans, with the scratch among their regions, and each is judged by running the runtime's planner for every library.
+//
+// Lists "by library" follow [interpreter.open]. The first library is the one whose figures a report gives.
+
+// An arena is what one firmware needs for a model.
+type arena struct {
+	head     int64
+	used     int64 // the head and the tail
+	declared int64
 }
 
-// pinned returns the requests as the runtime's planner gets them from a file with this offline plan.
-func (p *interpreter) pinned(offsets map[string]int64) []pack.Region {
-	requests := p.Packable(p.requests, p.Env.Binding())
-	for i, r := range p.requests {
-		if r.Members != nil {
-			requests[i].Offset, requests[i].Fixed = offsets[graph.Original(p.tensorOf(i).Key)]
-		}
-	}
-	return requests
+func (p *interpreter) arenaWith(head int64) arena {
+	b := p.Env.Binding()
+	return arena{head, sat.Sum(head, b.Range(p.tail).Hi), p.arenaToDeclare(b, head)}
 }
 
-// tensorOffsets returns the offline plan, by tensor key, that stands for offsets of the requests.
-func (p *interpreter) tensorOffsets(offsets []int64) map[string]int64 {
-	byKey := map[string]int64{}
-	left := p.leftToRuntime()
-	for i, r := range p.requests {
-		if r.Members == nil {
-			continue
-		}
-		if key := graph.Original(p.tensorOf(i).Key); !left[key] {
-			byKey[key] = offsets[i]
-		}
-	}
-	return byKey
+// headWithin returns the largest head with which the arena to declare is within a limit, or 0 if none is.
+func (p *interpreter) headWithin(limit int64) int64 {
+	const largest = math.MaxInt32 / microAlign // an offline plan ends there
+	units := sort.Search(largest, func(units int) bool { return p.arenaWith(int64(units+1)*microAlign).declared > limit })
+	return int64(units) * microAlign
 }
 
-// leftToRuntime returns the keys of the tensors that a new offline plan must not place.
-func (p *interpreter) leftToRuntime() map[string]bool {
-	left := map[string]bool{}
-	var keys []string
-	var variables []int
-	for _, v := range p.Values {
-		if graph.Original(v.Key) != v.Key {
-			continue
-		}
-		keys = append(keys, v.Key)
-		if isDecoded(v) { // it may not be in the arena at all
-			left[v.Key] = true
-		}
-		if v.Kind == graph.State {
-			variables = append(variables, tflite.Index(v.Key))
-		}
+// firmwares returns the model under each of some libraries.
+func (p *interpreter) firmwares(libraries []*library) []*interpreter {
+	var all []*interpreter
+	for _, l := range libraries {
+		all = append(all, p.under(l))
 	}
-	// To decide on a variable of any subgraph, the runtime looks its index up at the start of the plan, where
-	// subgraph 0 is. If it finds an offset, the variable gets no memory at all.
-	if variables != nil {
-		slices.SortFunc(keys, tflite.CompareKeys)
-	}
-	for _, index := range variables {
-		left[keys[index]] = true
-	}
-	return left
+	return all
 }
 
-// A candidate is one order of the operators, as a packing problem.
+// arenasWith returns what each firmware needs with an offline plan.
+func arenasWith(firmwares []*interpreter, offsets map[string]int64) ([]arena, error) {
+	var arenas []arena
+	for _, firmware := range firmwares {
+		plan, err := pack.TFLiteMicro(firmware.pinned(offsets))
+		if err != nil {
+			return nil, err
+		}
+		arenas = append(arenas, firmware.arenaWith(plan.Size))
+	}
+	return arenas, nil
+}
+
+// largest returns the arena to declare that holds for all of these.
+func largest(arenas []arena) int64 {
+	return slices.MaxFunc(arenas, func(a, b arena) int { return cmp.Compare(a.declared, b.declared) }).declared
+}
+
+// A candidate is one order of the operators, as a packing problem for each library.
 type candidate struct {
-	*interpreter
-	free  []pack.Region // the requests, none of them fixed
-	pairs pack.Overlaps
-	bound int64 // the peak
-	least int64 // no plan is smaller: the bound, or more once a search has proved it
+	*layout
+	firmwares []*interpreter  // by library
+	problems  [][]pack.Region // by library: the buffers, and then that library's scratch
+	bounds    []int64         // by library: the peak
+	least     int64           // no plan gives the first library a smaller head: its bound, or more once that is proved
 }
 
-func (p *interpreter) candidate(s sharing) *candidate {
-	c := &candidate{interpreter: p, free: p.pinned(nil), pairs: p.permittedPairs(s)}
-	if p.keepPlan {
-		c.pairs = p.Overlaps
+func newCandidate(l *layout, libraries []*library) *candidate {
+	c := &candidate{layout: l, firmwares: l.firmwares(libraries)}
+	for _, firmware := range c.firmwares {
+		regions := l.Packable(l.regions(firmware), l.Env.Binding())
+		c.problems = append(c.problems, regions)
+		c.bounds = append(c.bounds, l.pairs.LowerBound(regions).Bytes)
 	}
-	c.bound = c.pairs.LowerBound(c.free).Bytes
-	c.least = c.bound
+	c.least = c.bounds[0]
 	return c
 }
 
-// A planSearch looks for the offline plan with the smallest head. Such a plan can place only tensors, and
-// the runtime puts the rest greedily in the gaps, so each one is judged by running the runtime's planner.
+// A planSearch holds the best plan so far.
 type planSearch struct {
-	pack.Options
-	stored *candidate // the model as it is, which no plan may be worse than
-
-	best    *candidate
-	offsets map[string]int64 // the offline plan
-	plan    pack.Plan        // what the runtime makes of it
-	changed bool             // it is not the file's own
-
-	headBefore int64
+	target.PlanOptions
+	original []*interpreter // by library: the model as its file has it
+	ceilings []arena        // by library: no plan may need more; nil if the original's own is unsafe
 	// decompression holds sizes of the memory for decoded tensors, at each of which the head must not grow either.
 	decompression []int64
+
+	winner  *candidate       // nil until some plan saves something
+	offsets map[string]int64 // the winner's offline plan
+	arenas  []arena          // by library: what that needs, or else the ceilings
 }
 
-// newPlanSearch starts from the plan that the file has, if any.
-func newPlanSearch(stored *candidate, o pack.Options) (*planSearch, error) {
-	own, err := stored.runtimePlan()
-	s := &planSearch{Options: o, stored: stored, best: stored, offsets: stored.Model.Offsets, plan: own}
-	s.headBefore = own.Size
-	if stored.UnsafePlan {
-		s.plan.Size = math.MaxInt64
-	} else {
-		s.decompression = stored.decompressionSizes()
+// newPlanSearch starts from the model as it is. The copy is to take the place of that, or of o.Replaces.
+func newPlanSearch(original *interpreter, o target.PlanOptions) (*planSearch, error) {
+	s := &planSearch{PlanOptions: o, original: original.firmwares(original.open())}
+	replaced := s.original
+	if o.Replaces != nil {
+		replaced = o.Replaces.Lowered.(*interpreter).firmwares(original.open())
 	}
+	if replaced[0].UnsafePlan {
+		return s, nil
+	}
+	ceilings, err := arenasWith(replaced, replaced[0].Model.Offsets)
+	s.ceilings, s.arenas, s.decompression = ceilings, ceilings, original.decompressionSizes()
 	return s, err
 }
 
 // run tries each order quickly, and then searches those that could still win, the most promising first.
 func (s *planSearch) run(ctx context.Context, orders []*candidate) error {
-	if err := s.tryQuickly(orders); err != nil || s.stored.keepPlan {
+	for _, c := range orders {
+		if err := s.tryQuickly(c); err != nil {
+			return err
+		}
+	}
+	if s.Quick {
+		return nil
+	}
+	orders = slices.Clone(orders)
+	if at := slices.Index(orders, s.winner); at > 0 {
+		orders[0], orders[at] = orders[at], orders[0]
+	}
+	for _, c := range orders {
+		if err := s.search(ctx, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tryQuickly offers the plans that take a fixed amount of work.
+func (s *planSearch) tryQuickly(c *candidate) error {
+	regions := c.problems[0]
+	if s.decompression != nil { // this plan is the best if the decoded tensors leave the arena, and they go on top
+		compact, err := c.pairs.Best(c.withoutDecoded(regions))
+		if err != nil {
+			return err
+		}
+		s.offer(c, compact.Offsets)
+	}
+	greedy, err := pack.TFLiteMicro(regions)
+	if err != nil {
 		return err
 	}
-	others := slices.DeleteFunc(slices.Clone(orders), func(c *candidate) bool { return c == s.best })
-	for _, c := range slices.Insert(others, 0, s.best) {
-		if s.settled(c) {
-			continue
+	s.offer(c, greedy.Offsets)
+	if s.Align > microAlign { // only a search keeps a wider alignment
+		return nil
+	}
+	best := greedy
+	if greedy.Size > c.least {
+		if best, err = c.pairs.Best(regions); err != nil {
+			return err
 		}
-		pooled := c.poolScratch()
-		found, err := c.pairs.Solve(ctx, pooled, s.Options)
+		s.offer(c, best.Offsets)
+		c.learn(best, nil)
+	}
+	return s.suitOtherLibraries(c, best.Size)
+}
+
+// search solves the first library's problem until the answer is settled, or ctx ends.
+func (s *planSearch) search(ctx context.Context, c *candidate) error {
+	if s.isMet() || !s.mayFit(c) {
+		return nil
+	}
+	options := s.Options
+	if s.RAM != nil && len(c.firmwares) == 1 {
+		options.Capacity = new(min(c.firmwares[0].headWithin(*s.RAM), *cmp.Or(s.Capacity, new(pack.NoCapacity))))
+	}
+	if s.arenas == nil || s.arenas[0].used > c.firmwares[0].arenaWith(c.least).used {
+		pooled := c.poolScratch(c.problems[0])
+		found, err := c.pairs.Solve(ctx, pooled, options)
 		if err != nil {
 			return err
 		}
 		s.offer(c, found.Offsets)
 		// Pooled scratch and a wider alignment each make the problem harder than the runtime's.
-		if len(pooled) == len(c.free) && s.Align <= microAlign {
-			c.learn(found, s.Capacity)
+		if len(pooled) == len(c.problems[0]) && s.Align <= microAlign {
+			c.learn(found, options.Capacity)
 		}
-	}
-	return nil
-}
-
-// tryQuickly offers, for each order, the plans that take a fixed amount of work.
-func (s *planSearch) tryQuickly(orders []*candidate) error {
-	if s.stored.keepPlan {
-		return nil
-	}
-	for _, c := range orders {
-		if s.decompression != nil { // this plan is the best if the decoded tensors leave the arena, and they go on top
-			compact, err := c.pairs.Best(c.withDecompression(c.free, ampleDecompression))
-			if err != nil {
-				return err
-			}
-			s.offer(c, compact.Offsets)
-		}
-		if own, err := c.runtimePlan(); err == nil && !c.UnsafePlan {
-			s.offer(c, own.Offsets)
-		}
-		if s.plan.Size <= c.least || s.Align > microAlign {
-			continue
-		}
-		quick, err := c.pairs.Best(c.free)
-		if err != nil {
+		if err := s.suitOtherLibraries(c, found.Size); err != nil {
 			return err
 		}
-		s.offer(c, quick.Offsets)
-		c.learn(quick, nil)
 	}
-	return nil
+	if s.RAM == nil || s.isMet() || len(c.firmwares) == 1 {
+		return nil
+	}
+
+	// The arena must fit with every library, so look for room for the largest scratch of any.
+	options.Capacity = new(pack.NoCapacity)
+	for _, firmware := range c.firmwares {
+		*options.Capacity = min(*options.Capacity, firmware.headWithin(*s.RAM))
+	}
+	found, err := c.pairs.Solve(ctx, c.withAnyScratch(), options)
+	if err == nil {
+		s.offer(c, found.Offsets)
+	}
+	return err
 }
 
-// settled reports whether a search in this order is needless or hopeless.
-func (s *planSearch) settled(c *candidate) bool {
-	if s.Capacity != nil && (s.plan.Size <= *s.Capacity || c.least > *s.Capacity) {
-		return true
+// isMet reports whether the user set a goal, and the best plan so far meets it.
+func (s *planSearch) isMet() bool {
+	if s.arenas == nil || s.Capacity == nil && s.RAM == nil {
+		return false
 	}
-	return s.plan.Size <= c.least
+	return (s.Capacity == nil || s.arenas[0].head <= *s.Capacity) && (s.RAM == nil || largest(s.arenas) <= *s.RAM)
+}
+
+// mayFit reports whether nothing has been proved that keeps a plan for this order from meeting the user's goal.
+func (s *planSearch) mayFit(c *candidate) bool {
+	if s.Capacity != nil && c.least > *s.Capacity {
+		return false
+	}
+	for i, firmware := range c.firmwares {
+		head := c.bounds[i]
+		if i == 0 {
+			head = c.least
+		}
+		if s.RAM != nil && firmware.arenaWith(head).declared > *s.RAM {
+			return false
+		}
+	}
+	return true
 }
 
 // learn keeps what a search with this capacity has proved.
@@ -188,64 +238,68 @@ func (c *candidate) learn(found pack.Plan, capacity *int64) {
 	}
 }
 
-// offer takes offsets for the tensors of c if they make the head smaller. The first that match the
-// file's own plan are taken too, so that the copy does not depend on the runtime's planner.
+// offer takes offsets for the buffers of c, if no library then needs more than its ceiling and they beat the best so far.
 func (s *planSearch) offer(c *candidate, offsets []int64) {
-	byKey := c.tensorOffsets(offsets)
-	requests := c.pinned(byKey)
-	plan, err := pack.TFLiteMicro(requests)
-	if err != nil || plan.Size > s.plan.Size || plan.Size == s.plan.Size && s.changed {
+	plan := c.offlinePlan(offsets)
+	arenas, err := arenasWith(c.firmwares, plan)
+	if err != nil || s.arenas != nil && slices.Compare(s.rank(arenas), s.rank(s.arenas)) >= 0 {
 		return
 	}
-	if !s.growsWithDecompression(c, requests) {
-		s.best, s.offsets, s.plan, s.changed = c, byKey, plan, true
+	for i, ceiling := range s.ceilings {
+		if arenas[i].used > ceiling.used || arenas[i].declared > ceiling.declared {
+			return
+		}
 	}
+	if !s.growsWithDecompression(c, plan) {
+		s.winner, s.offsets, s.arenas = c, plan, arenas
+	}
+}
+
+// rank orders plans, the best first: by how far they miss the user's limit, by what the first library needs,
+// by the arena that holds for all, and by what all need together.
+func (s *planSearch) rank(arenas []arena) []int64 {
+	var excess, sum int64
+	if s.RAM != nil {
+		excess = max(largest(arenas)-*s.RAM, 0)
+	}
+	for _, a := range arenas {
+		sum = sat.Sum(sum, a.used)
+	}
+	return []int64{excess, arenas[0].used, largest(arenas), sum}
 }
 
 // mostDecompressionWork limits the requests that are placed to judge one plan, to about a second.
 // A model with so many different sizes of decoded tensors that it would take more keeps its plan.
 const mostDecompressionWork = 2_000_000
 
-// growsWithDecompression reports whether some size of decompression memory would make these requests
-// need a larger head than the original's.
-func (s *planSearch) growsWithDecompression(c *candidate, requests []pack.Region) bool {
-	if len(s.decompression)*len(requests) > mostDecompressionWork {
+// growsWithDecompression reports whether some size of decompression memory would make a plan
+// need a larger head than the original, with some library.
+func (s *planSearch) growsWithDecompression(c *candidate, plan map[string]int64) bool {
+	if len(s.decompression)*len(c.requests)*len(c.firmwares) > mostDecompressionWork {
 		return true
 	}
-	original := s.stored.pinned(s.stored.Model.Offsets)
-	return slices.ContainsFunc(s.decompression, func(memory int64) bool {
+	head := func(p *interpreter, offsets map[string]int64, memory int64) int64 {
 		// Fewer bytes cannot fail where all the requests have been planned.
-		before, _ := pack.TFLiteMicro(s.stored.withDecompression(original, memory))
-		after, _ := pack.TFLiteMicro(c.withDecompression(requests, memory))
-		return after.Size > before.Size
-	})
-}
-
-// result returns the best plan, with what has been proved about these orders.
-func (s *planSearch) result(orders []*candidate, capacity *int64) pack.Plan {
-	plan := pack.Plan{Offsets: s.plan.Offsets, Size: s.plan.Size, Bound: s.best.bound}
-	mayFit := func(c *candidate) bool { return c.least <= *capacity }
-	switch {
-	case capacity != nil && !slices.ContainsFunc(orders, mayFit):
-		plan.Status = pack.Infeasible
-	case plan.Size <= s.best.least:
-		plan.Status = pack.Optimal
+		placed, _ := pack.TFLiteMicro(p.withDecompression(p.pinned(offsets), memory))
+		return placed.Size
 	}
-	return plan
-}
-
-// poolScratch makes one region of each operator's scratch buffers, which come last.
-// In a gap of that size, the greedy planner cannot fail to fit them.
-func (c *candidate) poolScratch() []pack.Region {
-	var pooled []pack.Region
-	for i, r := range c.free {
-		last := len(pooled) - 1
-		followsScratch := i > 0 && c.requests[i-1].Members == nil
-		if followsScratch && pooled[last].Start == r.Start && pooled[last].End == r.End {
-			pooled[last].Size += r.Size
-		} else {
-			pooled = append(pooled, r)
+	for _, memory := range s.decompression {
+		for i, original := range s.original {
+			if head(c.firmwares[i], plan, memory) > head(original, original.Model.Offsets, memory) {
+				return true
+			}
 		}
 	}
-	return pooled
+	return false
+}
+
+// withoutDecoded returns a problem in which the decoded tensors have no bytes.
+func (c *candidate) withoutDecoded(regions []pack.Region) []pack.Region {
+	regions = slices.Clone(regions)
+	for i, b := range c.buffers {
+		if isDecoded(c.tensorOf(b.requests[0])) {
+			regions[i].Size = 0
+		}
+	}
+	return regions
 }

@@ -60,10 +60,9 @@ func infer(m *graph.Model, o ops.Options) (*ops.Inferred, error) {
 type interpreter struct {
 	*target.Program
 	build build
-	// requests are what the interpreter gives its planner. They are the program's regions too.
+	// requests are what the interpreter gives its planner. They are the program's regions too, unless a plan joins some.
 	requests []target.Region
-	// keepPlan says that the file's plan knows more than its graph shows, so that it may not be changed.
-	keepPlan bool
+	filePlan
 
 	tail     dim.Expr // what it keeps at the end of its arena
 	starting dim.Expr // what it borrows from the head while it starts

@@ -6,9 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
+	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/tflm/walk"
@@ -17,26 +16,24 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-// Verify checks the offline plan, together with whatever it leaves to the runtime. Two live tensors may share bytes
-// only as far as the file's record allows, or, in a file with none, if the caller names the kernels.
+// Verify checks the offline plan, together with whatever it leaves to the runtime, under each library that
+// the firmware may have. A copy that has a record and no plan is valid: planning it saved nothing.
 func (p *interpreter) Verify(_ context.Context, capacity int64) (*stats.Verdict, error) {
-	if p.Model.Offsets == nil {
+	switch {
+	case p.Model.Offsets == nil && p.Model.Record == graph.PlanRecord{} && p.Rejected == "":
 		return nil, target.ErrNoPlan
-	}
-	if p.Model.EntrySubgraph != 0 {
+	case p.Model.EntrySubgraph != 0:
 		return nil, errOtherEntry
 	}
 	plan, err := p.runtimePlan()
 	if err != nil {
 		return nil, err
 	}
-	share := p.recordedSharing()
-	if share == apart && p.Given[kernelsSetting] != "" {
-		share = overlapping
-	}
-	fault, err := p.findFault(plan.Offsets, share, capacity)
-	if err != nil {
-		return nil, err
+	fault := p.Rejected
+	if fault == "" {
+		if fault, err = p.findFault(); err != nil {
+			return nil, err
+		}
 	}
 	decodeFault, decodeNote := p.checkDecodes()
 	fault = cmp.Or(fault, decodeFault)
@@ -49,61 +46,221 @@ func (p *interpreter) Verify(_ context.Context, capacity int64) (*stats.Verdict,
 	if capacity != pack.NoCapacity {
 		verdict.Budget = stats.NewBudget(capacity, plan.Size)
 	}
-	if verdict.Valid && len(p.Overlaps) > 0 && share != apart {
-		const format = "Wherever an output overlaps an input, the reads and writes of the %s kernels were followed. " +
-			"The verdict does not hold for other kernels."
-		verdict.Notes = append(verdict.Notes, fmt.Sprintf(format, p.build.library.name))
-	}
-	for _, note := range []string{decodeNote, p.workspaceNote()} {
-		if note != "" {
-			verdict.Notes = append(verdict.Notes, note)
-		}
+	if verdict.Valid {
+		notes := []string{p.sharingNote(), p.growthNote(), decodeNote, p.workspaceNote()}
+		verdict.Notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 	}
 	return verdict, nil
 }
 
-// findFault returns what is wrong with offsets for the requests, or "".
-// It takes nothing from package lead: it lets two requests overlap only once it has walked their kernel.
-func (p *interpreter) findFault(offsets []int64, share sharing, capacity int64) (string, error) {
-	list := &lifetimes.List{}
+func (p *interpreter) sharingNote() string {
+	const followed = "Wherever live tensors share bytes, the reads and writes of "
+	switch {
+	case p.Model.Offsets == nil:
+		return "The file holds no plan, because none saved anything. The runtime places every tensor."
+	case len(p.Overlaps) == 0 || p.hasWorkspace():
+		return ""
+	case p.isLibraryKnown():
+		return followed + "the " + p.build.library.name + " kernels were followed. The verdict does not hold for other kernels."
+	}
+	return followed + "each kernel library were followed."
+}
+
+// growthNote names a library, of those left open, with which the file would need a smaller head without its plan.
+func (p *interpreter) growthNote() string {
+	if p.hasWorkspace() || len(p.placeholders) > 0 { // such a model cannot do without one
+		return ""
+	}
+	for _, l := range p.open() {
+		firmware := p.under(l)
+		with, _ := firmware.runtimePlan() // findFault has made both kinds of plan
+		without, _ := pack.TFLiteMicro(firmware.pinned(nil))
+		if with.Size > without.Size {
+			return fmt.Sprintf("With the %s kernels the plan makes the head larger: %s, against %s with no plan. "+
+				"Plan the original model again.", l.name, bytesize.Full(with.Size), bytesize.Full(without.Size))
+		}
+	}
+	return ""
+}
+
+// findFault returns what is wrong with the file's plan under some library that the firmware may have, or "".
+func (p *interpreter) findFault() (string, error) {
+	if fault := p.staleUnderVela(); fault != "" {
+		return fault, nil
+	}
+	for _, l := range p.open() {
+		v, err := newVerifier(p.under(l))
+		if err != nil {
+			return "", err
+		}
+		err = v.check()
+		switch {
+		case errors.Is(err, walk.ErrTooLong):
+			return "", fmt.Errorf("%w; plan the model with its tensors apart", err)
+		case errors.Is(err, errTooEntangled):
+			return "", err
+		case err != nil:
+			return err.Error(), nil
+		}
+	}
+	return "", nil
+}
+
+// A verifier checks where the tensors lie in one firmware. It takes nothing from the planner: it finds each two
+// requests that are live together and share bytes, and passes them only once it has followed what writes them.
+type verifier struct {
+	*interpreter
+	list      lifetimes.List // the requests at their offsets, with their own sizes
+	requestOf map[*graph.Value]int
+	isResult  map[*graph.Value]bool
+	// bornIn has the tensors between which a loop copies, but for its inputs. startOf has a loop's variables.
+	bornIn, startOf map[*graph.Value]*whileLoop
+
+	// What is left to follow:
+	spoilt    map[*graph.Value]bool // the variables of loops whose bytes others use too
+	busy      map[int]bool          // the steps at which some two requests begin to share bytes
+	handovers []handover
+}
+
+// A handover is a node that writes its output over an input.
+type handover struct {
+	node          *graph.Node
+	input, output int // indices of requests
+}
+
+func newVerifier(p *interpreter) (*verifier, error) {
+	plan, err := p.runtimePlan()
+	if err != nil {
+		return nil, err
+	}
+	v := &verifier{
+		interpreter: p, requestOf: map[*graph.Value]int{}, isResult: p.results(),
+		bornIn: map[*graph.Value]*whileLoop{}, startOf: map[*graph.Value]*whileLoop{},
+		spoilt: map[*graph.Value]bool{}, busy: map[int]bool{},
+	}
 	inside := p.insideWorkspace()
 	for i, r := range p.requests {
 		// Only the tensors' own bytes may not collide; the arena is of the rounded sizes.
-		region := pack.Region{Start: r.Start, End: r.End, Fixed: true, Offset: offsets[i]}
+		region := pack.Region{Start: r.Start, End: r.End, Offset: plan.Offsets[i]}
 		if !inside[i] {
 			region.Size = p.Env.Binding().Range(r.Size).Hi
 		}
-		list.IDs = append(list.IDs, p.requestName(i))
-		list.Regions = append(list.Regions, region)
+		for _, m := range r.Members {
+			v.requestOf[m.Value] = i
+			if m.Value.Kind == graph.State { // the next call needs it too, although the runtime does not know that
+				region.Start, region.End = 0, len(p.Steps)
+			}
+		}
+		v.list.IDs = append(v.list.IDs, p.requestName(i))
+		v.list.Regions = append(v.list.Regions, region)
 	}
-	var walked pack.Overlaps
+	for _, w := range p.loops {
+		for _, carrier := range walk.Carriers(w.Node) {
+			if !slices.Contains(w.Inputs, carrier) {
+				v.bornIn[carrier] = w
+			}
+		}
+		for _, variable := range w.variables {
+			v.startOf[variable] = w
+		}
+	}
+	return v, nil
+}
+
+// check returns the first fault, or an error that says why it cannot tell.
+func (v *verifier) check() error {
+	offsets := make([]int64, len(v.list.Regions))
+	for i, r := range v.list.Regions {
+		offsets[i] = r.Offset
+	}
+	collisions := 0
+	for collision := range pack.Overlaps(nil).Collisions(v.list.Regions, offsets) {
+		if !v.explain(collision.Index, collision.Other) && !v.explain(collision.Other, collision.Index) {
+			return v.list.Explain(collision)
+		}
+		v.busy[collision.Step] = true
+		if collisions++; collisions > mostCollisions {
+			return errTooEntangled
+		}
+	}
+
+	// The loops come first, since they give the indices at which the kernels in them read.
 	var walker walk.Walker
-	for _, h := range p.handovers() {
-		in, out := list.Regions[h.input], list.Regions[h.output]
-		distance := in.Offset - out.Offset
-		shareBytes := min(in.Size, out.Size) > 0 && distance < out.Size && -distance < in.Size
-		allowed := share == overlapping || share == inPlace && distance == 0 && in.Size == out.Size
-		if !shareBytes || !allowed {
-			continue
+	for _, w := range v.loops {
+		if loop, needed := v.placeLoop(w); needed {
+			if err := walker.Follow(loop); err != nil {
+				return fmt.Errorf("in %v, %w", w.Node, err)
+			}
 		}
-		err := walk.ErrUnknown
-		if ahead, known := p.build.order(h.node); known {
-			err = walker.Check(h.node, p.tensorOf(h.input), distance, ahead)
-		}
-		if errors.Is(err, walk.ErrTooLong) {
-			return "", fmt.Errorf("%w; plan the model without --overlap or --in-place", err)
-		}
-		if err != nil {
-			return fmt.Sprintf("%s writes buffer %q over buffer %q, and with the %s kernels %v",
-				h.node.Type, list.IDs[h.output], list.IDs[h.input], p.build.library.name, err), nil
-		}
-		walked = append(walked, asTheyLie(list.Regions, h.input, h.output))
 	}
-	err := walked.Verify(list.Regions, offsets, capacity)
-	if _, invalid := errors.AsType[*pack.Violation](err); invalid {
-		return list.Explain(err).Error(), nil
+	for _, h := range v.handovers {
+		distance := offsets[h.input] - offsets[h.output]
+		if err := walker.Check(h.node, v.tensorOf(h.input), distance, v.build.library.name); err != nil {
+			return fmt.Errorf("%s writes buffer %q over buffer %q, and with the %s kernels %w",
+				h.node.Type, v.list.IDs[h.output], v.list.IDs[h.input], v.build.library.name, err)
+		}
 	}
-	return "", list.Explain(err)
+	return nil
+}
+
+// only returns the tensor of a request, or nil for scratch and for a tensor of a subgraph with several callers.
+func (v *verifier) only(request int) *graph.Value {
+	if len(v.requests[request].Members) != 1 {
+		return nil
+	}
+	return v.tensorOf(request)
+}
+
+// explain reports whether it may be safe for request j to take bytes of request i, and notes what will show if it is.
+func (v *verifier) explain(i, j int) bool {
+	x, y := v.only(i), v.only(j)
+	isOtherState := y != nil && y.Kind == graph.State && v.startOf[y] == nil
+	if v.startOf[x] != nil && !isOtherState {
+		// Nothing writes such a variable, so only its own contents are at risk.
+		v.spoilt[x], v.spoilt[y] = true, true
+		return true
+	}
+	if x == nil || y == nil || x.Kind == graph.Unused {
+		return false
+	}
+
+	loop := v.bornIn[y]
+	areCarriers := loop != nil && (v.bornIn[x] == loop || slices.Contains(loop.Inputs, x))
+	n := y.Producer
+	switch {
+	case areCarriers && x.Producer != nil && x.Producer != loop.Node && slices.Contains(x.Producer.Inputs, y):
+		return false // x is made from y, which is for the other order of the two to judge
+	case n == nil || areCarriers && n == loop.Node:
+		return areCarriers
+	case slices.Contains(n.Inputs, x):
+		// Following a loop shows whether a carrier is read again. Any other input must die here.
+		dies := v.list.Regions[i].End == n.Exit+1 && !v.isResult[x] && x.Kind != graph.State
+		if areCarriers || dies {
+			v.handovers = append(v.handovers, handover{n, i, j})
+		}
+		return areCarriers || dies
+	}
+	return areCarriers && x.Producer != n
+}
+
+// placeLoop returns a loop as it lies in the arena, and whether it has any shared bytes to follow.
+func (v *verifier) placeLoop(w *whileLoop) (loop walk.Loop, needed bool) {
+	loop = walk.Loop{Node: w.Node, Spans: map[*graph.Value]walk.Span{}, Needed: w.needed}
+	for _, carrier := range walk.Carriers(w.Node) {
+		if i, inArena := v.requestOf[carrier]; inArena {
+			loop.Spans[carrier] = walk.Span{Offset: v.list.Regions[i].Offset, Size: v.list.Regions[i].Size}
+		}
+	}
+	for _, variable := range w.variables {
+		if v.spoilt[variable] {
+			loop.Spoilt = append(loop.Spoilt, variable)
+		}
+	}
+	needed = loop.Spoilt != nil
+	for step := w.Entry; step <= w.Exit; step++ {
+		needed = needed || v.busy[step]
+	}
+	return loop, needed
 }
 
 // requestName returns a tensor's key and name, or the name of some scratch.
@@ -116,45 +273,4 @@ func (p *interpreter) requestName(i int) string {
 		return key + " " + v.Name
 	}
 	return v.Name
-}
-
-// insideWorkspace marks the requests of the custom operators that are handed a tensor which
-// nothing writes, where they overlap. Only the operator's compiler knows if that is safe.
-func (p *interpreter) insideWorkspace() []bool {
-	entangled := map[*graph.Value]bool{}
-	for _, r := range p.requests {
-		for _, m := range r.Members {
-			entangled[m.Value] = r.Entangled
-		}
-	}
-	isWorkspace := func(v *graph.Value) bool { return entangled[v] && v.Kind == graph.Unused }
-	owned := map[*graph.Value]bool{}
-	for n := range p.Graph.AllNodes() {
-		if n.Op == "" && slices.ContainsFunc(n.Inputs, isWorkspace) {
-			for _, v := range slices.Concat(n.Inputs, n.Outputs) {
-				owned[v] = entangled[v]
-			}
-		}
-	}
-	inside := make([]bool, len(p.requests))
-	for i, r := range p.requests {
-		inside[i] = r.Members != nil && owned[p.tensorOf(i)]
-	}
-	return inside
-}
-
-func (p *interpreter) workspaceNote() string {
-	const mostNamed = 8
-	var names []string
-	for i, inside := range p.insideWorkspace() {
-		if inside {
-			names = append(names, strconv.Quote(p.requestName(i)))
-		}
-	}
-	if names == nil {
-		return ""
-	}
-	const format = "%d tensors overlap in a custom operator's workspace, as Vela plans them; " +
-		"that is taken to be on purpose: %s."
-	return fmt.Sprintf(format, len(names), strings.Join(names[:min(len(names), mostNamed)], ", "))
 }

@@ -182,18 +182,22 @@ func slice(r *run) bool {
 	return copyStrides(r, axes)
 }
 
-// stridedSlice follows kernels/internal/strided_slice_logic.h. TFLite Micro heeds only these three masks.
 func stridedSlice(r *run) bool {
-	in := dims(r.watched)
-	begin, hasBegin := r.int32s(1, len(in))
-	end, hasEnd := r.int32s(2, len(in))
-	steps, hasSteps := r.int32s(3, len(in))
-	if !hasBegin || !hasEnd || !hasSteps || slices.Contains(steps, 0) {
-		return false
+	axes := stridesOf(r.Node)
+	return axes != nil && copyStrides(r, axes)
+}
+
+// stridesOf returns what a STRIDED_SLICE takes on each axis, or nil if that is not known.
+// It follows kernels/internal/strided_slice_logic.h. TFLite Micro heeds only these three masks.
+func stridesOf(n *graph.Node) []stride {
+	in := dims(n.Inputs[0])
+	begin, end, steps := storedInts(n.Input(1)), storedInts(n.Input(2)), storedInts(n.Input(3))
+	if len(begin) != len(in) || len(end) != len(in) || len(steps) != len(in) || slices.Contains(steps, 0) {
+		return nil
 	}
 	axes := make([]stride, len(in))
 	for i, size := range in {
-		masked := func(mask string) bool { return graph.Attr(r.Node, mask, int64(0))>>i&1 != 0 }
+		masked := func(mask string) bool { return graph.Attr(n, mask, int64(0))>>i&1 != 0 }
 		step := int64(steps[i])
 		least, most := int64(0), size
 		start, stop := least, most
@@ -218,7 +222,7 @@ func stridedSlice(r *run) bool {
 		}
 		axes[i] = stride{start, step, int64(math.Ceil(float64(stop-start) / float64(step)))}
 	}
-	return copyStrides(r, axes)
+	return axes
 }
 
 // copyStrides fills the output in order from the given positions, with one memcpy for each row that is contiguous.

@@ -44,6 +44,7 @@ var rowRules = map[tflite.Op]rowRule{
 	tflite.Concatenation:      joinedRows,
 	tflite.Gather:             gatheredRows,
 	tflite.Slice:              slicedRows,
+	tflite.StridedSlice:       stridedRows,
 	tflite.DynamicUpdateSlice: updatedRows,
 
 	tflite.Mean: anyRows, tflite.Sum: anyRows, tflite.ReduceMax: anyRows, tflite.FullyConnected: anyRows,
@@ -227,6 +228,17 @@ func slicedRows(f *follower, n *graph.Node, take taker) bool {
 		take(row, x, first+row)
 	}
 	return first >= 0 && first+rowCount(y) <= rowCount(x)
+}
+
+func stridedRows(_ *follower, n *graph.Node, take taker) bool {
+	x, y, axes := n.Inputs[0], n.Outputs[0], stridesOf(n)
+	if !hasRows(x) || axes == nil || len(x.Declared) != len(y.Declared) || axes[rowAxis].count != int64(rowCount(y)) {
+		return false
+	}
+	for row := range rowCount(y) {
+		take(row, x, int(axes[rowAxis].start)+row*int(axes[rowAxis].step))
+	}
+	return true
 }
 
 // updatedRows follows DYNAMIC_UPDATE_SLICE. A row that the update covers only in part keeps the rest.

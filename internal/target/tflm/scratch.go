@@ -1,0 +1,127 @@
+package tflm
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/memstat/memstat/memplan/pack"
+)
+
+// A plan that suits one library may leave no gap for another's scratch, which then goes on top of the tensors.
+// That does no harm at a step whose tensors all lie low. So a plan for several libraries keeps the first one's head,
+// and has a roof at each step, as high as the others' scratch allows:
+//
+//	 the other's head ┌──────────────────────────┐
+//	 the first's head │ - - - - - │ scratch │ - -│
+//	                  │  tensor   └─────────┘◀──── the roof
+//	                0 └──────────────────────────┘
+
+// suitOtherLibraries offers plans that also leave room for the other libraries' scratch,
+// given the head that the first library can reach.
+func (s *planSearch) suitOtherLibraries(c *candidate, head int64) error {
+	if len(c.firmwares) == 1 || s.Align > microAlign {
+		return nil
+	}
+	// Aim for each library's own bound, then for no more than it needs now, and then give up some of the first's head.
+	problems := []func() []pack.Region{
+		func() []pack.Region { return c.withRoofs(head, c.bounds) },
+		func() []pack.Region { return c.withRoofs(head, s.headsWithinCeilings(c)) },
+		c.withAnyScratch,
+		func() []pack.Region {
+			heads := s.headsWithinCeilings(c)
+			return c.withRoofs(max((head+heads[0])/2/microAlign*microAlign, head), heads)
+		},
+	}
+	for i, problem := range problems {
+		hasHead := s.winner == c && s.arenas[0].head <= head
+		if hasHead && (i > 0 || c.isAtBounds(s.arenas, head)) {
+			break
+		}
+		if s.arenas != nil && s.arenas[0].used < c.firmwares[0].arenaWith(head).used {
+			break // another order does better
+		}
+		plan, err := c.pairs.Best(problem())
+		if err != nil {
+			return err
+		}
+		s.offer(c, plan.Offsets)
+	}
+	return nil
+}
+
+// isAtBounds reports whether no library's head is above both its bound and the first one's head.
+func (c *candidate) isAtBounds(arenas []arena, head int64) bool {
+	for i, a := range arenas {
+		if a.head > max(c.bounds[i], head) {
+			return false
+		}
+	}
+	return true
+}
+
+// headsWithinCeilings returns, by library, the largest head that a plan for c may have.
+func (s *planSearch) headsWithinCeilings(c *candidate) []int64 {
+	heads := slices.Clone(c.bounds)
+	for i, ceiling := range s.ceilings {
+		heads[i] = max(ceiling.used-c.firmwares[i].arenaWith(0).used, 0)
+	}
+	return heads
+}
+
+// withRoofs returns the first library's problem, with fixed regions that reach from each step's roof up to head.
+// A plan no larger than head then lets each library's scratch fit below that library's own limit.
+func (c *candidate) withRoofs(head int64, limits []int64) []pack.Region {
+	roofs := map[int]int64{} // by step
+	for i, problem := range c.problems[1:] {
+		for _, scratch := range c.poolScratch(problem)[len(c.buffers):] {
+			roof := max(max(limits[1+i], head)-scratch.Size, 0) / microAlign * microAlign
+			if lowest, known := roofs[scratch.Start]; roof < head && (!known || roof < lowest) {
+				roofs[scratch.Start] = roof
+			}
+		}
+	}
+	// At a step with a roof, the first library's own scratch may go above it.
+	regions := slices.Clone(c.problems[0][:len(c.buffers)])
+	for _, scratch := range c.poolScratch(c.problems[0])[len(c.buffers):] {
+		if roof, known := roofs[scratch.Start]; known {
+			roofs[scratch.Start] = min(roof, max(head-scratch.Size, 0))
+		} else {
+			regions = append(regions, scratch)
+		}
+	}
+	for _, step := range slices.Sorted(maps.Keys(roofs)) {
+		regions = append(regions, pack.Region{Start: step, End: step + 1, Size: head - roofs[step], Fixed: true, Offset: roofs[step]})
+	}
+	return regions
+}
+
+// withAnyScratch returns the problem in which each operator has the largest scratch that any library gives it.
+func (c *candidate) withAnyScratch() []pack.Region {
+	largest := map[int]pack.Region{} // by step
+	for _, problem := range c.problems {
+		for _, scratch := range c.poolScratch(problem)[len(c.buffers):] {
+			if scratch.Size > largest[scratch.Start].Size {
+				largest[scratch.Start] = scratch
+			}
+		}
+	}
+	regions := slices.Clone(c.problems[0][:len(c.buffers)])
+	for _, step := range slices.Sorted(maps.Keys(largest)) {
+		regions = append(regions, largest[step])
+	}
+	return regions
+}
+
+// poolScratch makes one region of each operator's scratch buffers, which follow the buffers of a problem.
+// In a gap of that size, the greedy planner cannot fail to fit them.
+func (c *candidate) poolScratch(problem []pack.Region) []pack.Region {
+	pooled := slices.Clone(problem[:len(c.buffers)])
+	for i, r := range problem[len(c.buffers):] {
+		if last := len(pooled) - 1; i > 0 && pooled[last].Start == r.Start && pooled[last].End == r.End {
+			pooled[last].Size += r.Size
+		} else {
+			pooled = append(pooled, r)
+		}
+	}
+	return pooled
+}
