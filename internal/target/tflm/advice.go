@@ -22,7 +22,7 @@ func (p *interpreter) Advise(ctx context.Context, r target.Request, ram stats.RA
 	if err != nil {
 		return nil
 	}
-	best, err := arenasWith(original.firmwares(p.open()), p.Model.Offsets)
+	best, err := arenasFor(original.firmwares(p.open()), p.Model.Offsets)
 	if err != nil {
 		return nil
 	}

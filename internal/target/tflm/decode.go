@@ -3,7 +3,6 @@ package tflm
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -41,9 +40,6 @@ func (p *interpreter) decompressionSizes() []int64 {
 func (p *interpreter) alignedBytes(v *graph.Value) int64 {
 	return sat.RoundUp(p.Env.Binding().Range(microBytes(v)).Hi, microAlign)
 }
-
-// ampleDecompression is enough of that memory for every decoded tensor.
-const ampleDecompression = math.MaxInt64
 
 // withDecompression returns a copy of the requests in which those that so much memory would take have no bytes.
 func (p *interpreter) withDecompression(requests []pack.Region, memory int64) []pack.Region {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -61,7 +62,7 @@ func (p *interpreter) PlanFile(ctx context.Context, file []byte, o target.PlanOp
 		return nil, err
 	}
 
-	summary, err := search.summarize(orders, copied, verdict)
+	summary, err := search.summarize(ctx, orders, copied, verdict)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +178,7 @@ func (p *interpreter) readBack(ctx context.Context, file []byte) (*interpreter, 
 }
 
 // summarize returns the figures of the copy, and what has been proved about the orders that were searched.
-func (s *planSearch) summarize(orders []*candidate, copied *interpreter, verdict *stats.Verdict) (*stats.Plan, error) {
+func (s *planSearch) summarize(ctx context.Context, orders []*candidate, copied *interpreter, verdict *stats.Verdict) (*stats.Plan, error) {
 	before, err := s.original[0].runtimePlan()
 	if err != nil {
 		return nil, err
@@ -201,8 +202,10 @@ func (s *planSearch) summarize(orders []*candidate, copied *interpreter, verdict
 	summary := target.SummarizePlan(verdict.Regions, found, s.Options)
 	summary.RuntimeBytes = before.Size
 	summary.Accuracy = copied.Accuracy.Activations
-	summary.RAM = new(copied.ram(copied.Env.Binding(), found.Size, summary.Accuracy))
-	return summary, nil
+	held := target.Held{Activations: stats.Figure{Bytes: found.Size, Accuracy: summary.Accuracy}}
+	usage, err := copied.Serve(ctx, target.Request{Binding: copied.Env.Binding(), Streams: 1, Held: held})
+	summary.RAM = new(process.RAMOf(usage.Bill, 1))
+	return summary, err
 }
 
 // describeOrder says how the copy's order differs from the one that p was compiled in.

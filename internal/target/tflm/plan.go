@@ -25,7 +25,7 @@ type arena struct {
 	declared int64
 }
 
-func (p *interpreter) arenaWith(head int64) arena {
+func (p *interpreter) arenaFor(head int64) arena {
 	b := p.Env.Binding()
 	return arena{head, sat.Sum(head, b.Range(p.tail).Hi), p.arenaToDeclare(b, head)}
 }
@@ -33,7 +33,7 @@ func (p *interpreter) arenaWith(head int64) arena {
 // headWithin returns the largest head with which the arena to declare is within a limit, or 0 if none is.
 func (p *interpreter) headWithin(limit int64) int64 {
 	const largest = math.MaxInt32 / microAlign // an offline plan ends there
-	units := sort.Search(largest, func(units int) bool { return p.arenaWith(int64(units+1)*microAlign).declared > limit })
+	units := sort.Search(largest, func(units int) bool { return p.arenaFor(int64(units+1)*microAlign).declared > limit })
 	return int64(units) * microAlign
 }
 
@@ -46,15 +46,15 @@ func (p *interpreter) firmwares(libraries []*library) []*interpreter {
 	return all
 }
 
-// arenasWith returns what each firmware needs with an offline plan.
-func arenasWith(firmwares []*interpreter, offsets map[string]int64) ([]arena, error) {
+// arenasFor returns what each firmware needs with an offline plan.
+func arenasFor(firmwares []*interpreter, offsets map[string]int64) ([]arena, error) {
 	var arenas []arena
 	for _, firmware := range firmwares {
 		plan, err := pack.TFLiteMicro(firmware.pinned(offsets))
 		if err != nil {
 			return nil, err
 		}
-		arenas = append(arenas, firmware.arenaWith(plan.Size))
+		arenas = append(arenas, firmware.arenaFor(plan.Size))
 	}
 	return arenas, nil
 }
@@ -107,7 +107,7 @@ func newPlanSearch(original *interpreter, o target.PlanOptions) (*planSearch, er
 	if replaced[0].UnsafePlan {
 		return s, nil
 	}
-	ceilings, err := arenasWith(replaced, replaced[0].Model.Offsets)
+	ceilings, err := arenasFor(replaced, replaced[0].Model.Offsets)
 	s.ceilings, s.arenas, s.decompression = ceilings, ceilings, original.decompressionSizes()
 	return s, err
 }
@@ -172,7 +172,7 @@ func (s *planSearch) search(ctx context.Context, c *candidate) error {
 	if s.RAM != nil && len(c.firmwares) == 1 {
 		options.Capacity = new(min(c.firmwares[0].headWithin(*s.RAM), *cmp.Or(s.Capacity, new(pack.NoCapacity))))
 	}
-	if s.arenas == nil || s.arenas[0].used > c.firmwares[0].arenaWith(c.least).used {
+	if s.arenas == nil || s.arenas[0].used > c.firmwares[0].arenaFor(c.least).used {
 		pooled := c.poolScratch(c.problems[0])
 		found, err := c.pairs.Solve(ctx, pooled, options)
 		if err != nil {
@@ -221,7 +221,7 @@ func (s *planSearch) mayFit(c *candidate) bool {
 		if i == 0 {
 			head = c.least
 		}
-		if s.RAM != nil && firmware.arenaWith(head).declared > *s.RAM {
+		if s.RAM != nil && firmware.arenaFor(head).declared > *s.RAM {
 			return false
 		}
 	}
@@ -241,7 +241,7 @@ func (c *candidate) learn(found pack.Plan, capacity *int64) {
 // offer takes offsets for the buffers of c, if no library then needs more than its ceiling and they beat the best so far.
 func (s *planSearch) offer(c *candidate, offsets []int64) {
 	plan := c.offlinePlan(offsets)
-	arenas, err := arenasWith(c.firmwares, plan)
+	arenas, err := arenasFor(c.firmwares, plan)
 	if err != nil || s.arenas != nil && slices.Compare(s.rank(arenas), s.rank(s.arenas)) >= 0 {
 		return
 	}

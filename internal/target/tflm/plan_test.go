@@ -227,7 +227,7 @@ func TestLeadsOfEachLibrary(t *testing.T) {
 		got := map[string]int64{}
 		for kernels := range want {
 			got[kernels] = none
-			for _, pair := range mustCompile(t, file, kernels, false).permittedPairs(overlapping) {
+			for _, pair := range mustCompile(t, file, kernels, false).layoutFor(overlapping, true).pairs {
 				got[kernels] = pair.Lead
 			}
 		}
@@ -243,15 +243,19 @@ const depthwiseCode = 4
 func TestEveryPermittedPairPassesTheWalk(t *testing.T) {
 	operators := map[string]bool{}
 	for name, file := range samples() {
-		p, err := compileWith(file, "", false)
-		if err != nil {
-			continue
-		}
-		for _, pair := range p.permittedPairs(overlapping) {
-			n := p.tensorOf(pair.Output).Producer
-			operators[n.Type] = true
-			if err := new(walk.Walker).Check(n, p.tensorOf(pair.Input), pair.Lead, 0); err != nil {
-				t.Errorf("%s at a lead of %d: %v", name, pair.Lead, err)
+		for _, named := range append(Runtime.Setting(kernelsSetting).Values(), "") {
+			p, err := compileWith(file, named, false)
+			if err != nil {
+				continue
+			}
+			for _, pair := range p.layoutFor(overlapping, false).pairs {
+				n := p.tensorOf(pair.Output).Producer
+				operators[n.Type] = true
+				for _, l := range p.open() {
+					if err := new(walk.Walker).Check(n, p.tensorOf(pair.Input), pair.Lead, l.name); err != nil {
+						t.Errorf("%s at a lead of %d, with the %s kernels: %v", name, pair.Lead, l.name, err)
+					}
+				}
 			}
 		}
 	}
@@ -266,7 +270,7 @@ func TestASubgraphWithTwoCallersStaysApart(t *testing.T) {
 	for otherwise, want := range map[int32]int{1: 0, 2: 4} {
 		top := tt.Graph([]tt.Tensor{wide, filled(typed(tt.Bool)), wide},
 			tt.Op(tt.If, 1, 0, 2).With(tt.Table{0: int32(1), 1: otherwise}))
-		if got := len(mustCompile(t, tt.File(top, body, body), "", false).permittedPairs(inPlace)); got != want {
+		if got := len(mustCompile(t, tt.File(top, body, body), "", false).layoutFor(inPlace, true).pairs); got != want {
 			t.Errorf("with subgraph %d as the other branch, %d pairs may share; want %d", otherwise, got, want)
 		}
 	}

@@ -37,7 +37,7 @@ func (s *planSearch) suitOtherLibraries(c *candidate, head int64) error {
 		if hasHead && (i > 0 || c.isAtBounds(s.arenas, head)) {
 			break
 		}
-		if s.arenas != nil && s.arenas[0].used < c.firmwares[0].arenaWith(head).used {
+		if s.arenas != nil && s.arenas[0].used < c.firmwares[0].arenaFor(head).used {
 			break // another order does better
 		}
 		plan, err := c.pairs.Best(problem())
@@ -63,7 +63,7 @@ func (c *candidate) isAtBounds(arenas []arena, head int64) bool {
 func (s *planSearch) headsWithinCeilings(c *candidate) []int64 {
 	heads := slices.Clone(c.bounds)
 	for i, ceiling := range s.ceilings {
-		heads[i] = max(ceiling.used-c.firmwares[i].arenaWith(0).used, 0)
+		heads[i] = max(ceiling.used-c.firmwares[i].arenaFor(0).used, 0)
 	}
 	return heads
 }

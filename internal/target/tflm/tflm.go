@@ -82,9 +82,8 @@ func (p *interpreter) Serve(_ context.Context, r target.Request) (target.Usage, 
 		}
 	}
 	if p.UnsafePlan {
-		const format = "The file's plan overlaps tensors in a way that is not safe with the %s kernels, " +
-			"so the results may be wrong. Plan the model again with --set kernels=%[1]s."
-		usage.Warnings = []string{fmt.Sprintf(format, p.build.library.name)}
+		const format = "The file's plan is not safe, so the results may be wrong: %s. Plan the model again."
+		usage.Warnings = []string{fmt.Sprintf(format, p.planFault)}
 	}
 	return usage, nil
 }
@@ -106,11 +105,6 @@ func (p *interpreter) bill(b dim.Binding, head int64, accuracy stats.Accuracy) p
 		bill.LimitName = "arena, if it could run"
 	}
 	return bill
-}
-
-// ram returns the figures of one arena, given its head.
-func (p *interpreter) ram(b dim.Binding, head int64, accuracy stats.Accuracy) stats.RAM {
-	return process.RAMOf(p.bill(b, head, accuracy), 1)
 }
 
 // arenaToDeclare returns the size of the array in which the model starts and runs, given its head.

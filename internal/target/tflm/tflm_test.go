@@ -3,9 +3,9 @@ package tflm
 import (
 	"bytes"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -163,7 +163,7 @@ func TestOfflinePlanLeavesRoomForInnerVariables(t *testing.T) {
 	inner := tt.Graph([]tt.Tensor{row, row, {Shape: []int32{4}, Variable: true}, row}, tt.Op(tt.Add, 0, 2, 3))
 	p := compileTFLite(t, tt.File(tt.Graph([]tt.Tensor{row, filled(typed(tt.Bool)), row}, tt.Op(tt.If, 1, 0, 2).With(tt.Table{0: int32(1), 1: int32(1)})), inner), false)
 	plan, _ := p.runtimePlan()
-	offsets := p.tensorOffsets(plan.Offsets)
+	offsets := p.layoutFor(apart, false).offlinePlan(plan.Offsets)
 	if _, planned := offsets["0:2"]; planned || len(offsets) != len(p.requests)-1 {
 		t.Errorf("the plan is %v; it must leave out 0:2, whose entry the runtime takes for that of variable 1:2", offsets)
 	}
@@ -189,7 +189,7 @@ func FuzzMicro(f *testing.F) {
 		if !bytes.Equal(file, before) {
 			t.Errorf("the input was changed (%v)", err)
 		}
-		if errors.Is(err, errFailedCheck) {
+		if err != nil && strings.Contains(err.Error(), "failed its own check") {
 			t.Error(err)
 		}
 	})

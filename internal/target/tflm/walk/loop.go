@@ -114,6 +114,7 @@ type follower struct {
 	held       map[*graph.Value]contents
 	taken      map[*graph.Value][][]int32 // the values of each computed index vector, pass by pass
 	pass       int
+	versions   int
 	blind      bool // the numbers are no longer followed
 	err        error
 }
@@ -122,6 +123,8 @@ type follower struct {
 type contents struct {
 	spoilt  []*cause // for each row, nil if it is sound; or nil if all are
 	numbers []int32
+	// version is the same for a tensor and its copies, until one of them is written. It is 0 if it has no copy.
+	version int
 }
 
 // firstSpoilt returns the cause of the first spoilt row, or nil.
@@ -207,7 +210,7 @@ func (f *follower) steering(n *graph.Node, v *graph.Value) []int32 {
 func (f *follower) forgetNumbers() {
 	f.blind = true
 	for v, c := range f.held {
-		f.held[v] = contents{spoilt: c.spoilt}
+		f.held[v] = contents{spoilt: c.spoilt, version: c.version}
 	}
 }
 
@@ -256,13 +259,18 @@ func (f *follower) checkNeeded() {
 func (f *follower) copyAll(to, from []*graph.Value) {
 	for i, v := range to {
 		c := f.contentsOf(from[i])
+		if c.version == 0 {
+			f.versions++
+			c.version = f.versions
+			f.held[from[i]] = c
+		}
 		if c.spoilt != nil && len(c.spoilt) != rowCount(v) {
 			c.spoilt = allRows(v, c.firstSpoilt())
 		}
 		target, source := f.Spans[v], f.Spans[from[i]]
 		switch {
 		case !target.meets(source):
-			f.overwrite(v, 0, target.Size)
+			f.overwrite(v, 0, target.Size, c.version)
 		case target != source:
 			f.failf("it copies %q to %q, which partly overlap", from[i].Name, v.Name)
 		}
@@ -271,12 +279,14 @@ func (f *follower) copyAll(to, from []*graph.Value) {
 }
 
 // overwrite spoils the rows of other tensors that lie under the bytes [from, to) of v.
-func (f *follower) overwrite(v *graph.Value, from, to int64) {
+// A copy of some version does no harm to a tensor in the very same place that has that version already.
+func (f *follower) overwrite(v *graph.Value, from, to int64, version int) {
 	start := f.Spans[v].Offset
 	written := Span{start + from, to - from}
 	for _, other := range f.neighbours[v] {
 		span, rows := f.Spans[other], rowCount(other)
-		if !written.meets(span) || !f.afford(int64(rows)) {
+		isSame := version != 0 && span == written && f.held[other].version == version
+		if isSame || !written.meets(span) || !f.afford(int64(rows)) {
 			continue
 		}
 		spoilt := make([]*cause, rows)
@@ -305,7 +315,7 @@ func (f *follower) run(g *graph.Graph) {
 				continue
 			}
 			from, to := f.bytesWritten(n, v)
-			f.overwrite(v, from, to)
+			f.overwrite(v, from, to, 0)
 			c := contents{spoilt: spoilt}
 			if i < len(numbers) && spoilt == nil {
 				c.numbers = numbers[i]
