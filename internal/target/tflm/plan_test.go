@@ -2,6 +2,7 @@ package tflm
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -60,6 +61,14 @@ func verdictOn(t testing.TB, file []byte, kernels string) *stats.Verdict {
 	return verdict
 }
 
+func wantNoCopy(t *testing.T, file []byte, reason string) {
+	t.Helper()
+	_, err := mustCompile(t, file, "", false).PlanFile(t.Context(), file, target.PlanOptions{})
+	if refusal, ok := errors.AsType[*target.NoCopyError](err); !ok || !strings.Contains(refusal.Reason, reason) {
+		t.Errorf("got the error %v, want no copy because of %q", err, reason)
+	}
+}
+
 func withPlan(t *testing.T, file []byte, plan tflite.Plan) []byte {
 	t.Helper()
 	out, err := plan.AddTo(file)
@@ -91,7 +100,7 @@ func randomNetwork(r *rand.Rand, layers int) tt.Subgraph {
 			ops = append(ops, tt.Op(tt.Add, x, twin, next))
 		default:
 			taps, made := 1+2*r.Int32N(2), 1+r.Int32N(6)
-			tensors = append(tensors, filled(tt.Floats(made, taps, taps, channels)))
+			tensors = append(tensors, f32.constant(made, taps, taps, channels))
 			ops = append(ops, convolve(x, next, next+1))
 			channels = made
 		}
@@ -101,11 +110,38 @@ func randomNetwork(r *rand.Rand, layers int) tt.Subgraph {
 	return tt.Graph(tensors, ops...)
 }
 
+// randomLists returns lists of many lengths, each made from recent ones. A MEAN among them has scratch.
+func randomLists(r *rand.Rand, operators int) tt.Subgraph {
+	tensors := []tt.Tensor{tt.Floats(1, 16), tt.Ints(0)}
+	lists := []int32{0}
+	var ops []tt.Operator
+	for range operators {
+		earlier := func() int32 { return lists[max(len(lists)-1-r.IntN(4), 0)] }
+		x, other, next := earlier(), earlier(), int32(len(tensors))
+		length := tensors[x].Shape[1]
+		switch r.IntN(4) {
+		case 0:
+			ops = append(ops, tt.Op(tt.Mean, x, 1, next).With(tt.Table{0: true}))
+		case 1:
+			ops = append(ops, tt.Op(tt.Concatenation, x, other, next).With(tt.Table{0: int32(1)}))
+			length += tensors[other].Shape[1]
+		default:
+			made := 1 + r.Int32N(50)
+			tensors = append(tensors, f32.constant(made, length))
+			ops = append(ops, tt.Op(tt.FullyConnected, x, next, -1, next+1))
+			length = made
+		}
+		lists = append(lists, int32(len(tensors)))
+		tensors = append(tensors, tt.Floats(1, length))
+	}
+	return tt.Graph(tensors, ops...)
+}
+
 func TestRuntimeFollowsTheOfflinePlan(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	smaller := 0
 	for i := range 60 {
-		_, plan := planned(t, tt.File(randomModel(r, 14)), "", i%2 == 0, target.PlanOptions{})
+		_, plan := planned(t, tt.File(randomLists(r, 14)), "", i%2 == 0, target.PlanOptions{})
 		if plan.BestBytes > plan.RuntimeBytes {
 			t.Fatalf("model %d: the head grows from %d to %d", i, plan.RuntimeBytes, plan.BestBytes)
 		}
@@ -124,7 +160,7 @@ func TestEachPermissionSavesMore(t *testing.T) {
 	for i := range 80 {
 		file := tt.File(randomNetwork(r, 9))
 		_, plain := planned(t, file, "", false, target.PlanOptions{})
-		_, inPlace := planned(t, file, "", false, withInPlace)
+		_, inPlace := planned(t, file, "reference", false, withInPlace)
 		copied, overlapped := planned(t, file, "reference", false, withOverlap)
 		_, reordered := planned(t, file, "reference", true, withOverlap)
 		plans := []*stats.Plan{plain, inPlace, overlapped, reordered}
@@ -148,7 +184,7 @@ func TestEachPermissionSavesMore(t *testing.T) {
 // twoConvolutions has images of 1,024 bytes, in rows of 128. A 3x3 filter looks back a row and a pixel,
 // and the pixel being written makes a lead of 160.
 var twoConvolutions = func() tt.Subgraph {
-	image, filter := tt.Floats(1, 8, 8, 4), filled(tt.Floats(4, 3, 3, 4))
+	image, filter := tt.Floats(1, 8, 8, 4), f32.constant(4, 3, 3, 4)
 	return tt.Graph([]tt.Tensor{image, filter, image, image}, convolve(0, 1, 2), convolve(2, 1, 3))
 }()
 
@@ -165,14 +201,12 @@ func TestVerifyCatchesShortLeads(t *testing.T) {
 		kernels string
 		fault   string
 	}{
-		"full leads":             {twoConvolutions, [3]int64{320, 160, 0}, overlap, "", ""},
-		"the first is short":     {twoConvolutions, [3]int64{304, 160, 0}, overlap, "", `"0:2" over buffer "0:0"`},
-		"the second is halved":   {twoConvolutions, [3]int64{240, 80, 0}, overlap, "", "before it has read it"},
-		"the output is above":    {twoConvolutions, [3]int64{0, 160, 0}, overlap, "", "before it has read it"},
-		"no record":              {twoConvolutions, [3]int64{320, 160, 0}, graph.PlanRecord{}, "", "collide"},
-		"no record, but kernels": {twoConvolutions, [3]int64{320, 160, 0}, graph.PlanRecord{}, "reference", ""},
-		"only in place": {
-			twoConvolutions, [3]int64{320, 160, 0}, graph.PlanRecord{Kernels: "reference", Sharing: "in-place"}, "", "collide"},
+		"full leads":              {twoConvolutions, [3]int64{320, 160, 0}, overlap, "", ""},
+		"the first is short":      {twoConvolutions, [3]int64{304, 160, 0}, overlap, "", `"0:2" over buffer "0:0"`},
+		"the second is halved":    {twoConvolutions, [3]int64{240, 80, 0}, overlap, "", "before it has read it"},
+		"the output is above":     {twoConvolutions, [3]int64{0, 160, 0}, overlap, "", "before it has read it"},
+		"no record":               {twoConvolutions, [3]int64{320, 160, 0}, graph.PlanRecord{}, "", "with the esp-nn kernels"},
+		"no record, but kernels":  {twoConvolutions, [3]int64{320, 160, 0}, graph.PlanRecord{}, "reference", ""},
 		"other kernels":           {twoConvolutions, [3]int64{320, 160, 0}, overlap, "esp-nn", "is not known"},
 		"the input is a result":   {keepsMiddle, [3]int64{320, 160, 0}, overlap, "", "collide"},
 		"the input is read later": {readsAgain, [3]int64{160, 0, 2048}, overlap, "", "collide"},
@@ -319,10 +353,11 @@ func TestReorderKeepsEachDecodeBeforeItsReader(t *testing.T) {
 }
 
 func TestVerifyCatchesAPartedDecode(t *testing.T) {
-	parted := withPlan(t, tt.File(compressed), tflite.Plan{Orders: map[int][]int{0: {0, 2, 3, 4, 5, 1, 6}}})
+	parted := withPlan(t, tt.File(compressed), tflite.Plan{Offsets: map[string]int64{}, Orders: map[int][]int{0: {0, 2, 3, 4, 5, 1, 6}}})
 	if v := verdictOn(t, parted, ""); v.Valid || !strings.Contains(v.Fault, `overwrites tensor "0:2"`) {
 		t.Errorf("the verdict is %+v", v)
 	}
+	wantNoCopy(t, parted, `overwrites tensor "0:2"`)
 }
 
 func TestTheHeadNeverGrowsWithDecompressionMemory(t *testing.T) {
