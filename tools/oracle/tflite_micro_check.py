@@ -53,14 +53,14 @@ def ask(*command: str | Path) -> Any:
 def check(memstat: str, model: Path) -> list[object]:
     head, tail, outputs = run(model, AMPLE)
     report = ask(memstat, model)
-    estimate, declared = (extra["bytes"] for extra in report["extras"])
+    estimate, declared = report["extras"][0]["bytes"], report["ram"]["limit_bytes"]
     row: list[object] = [head, report["activations"]["runtime_bytes"], tail, estimate, declared]
     same = run(model, declared)[2] == outputs
     for flags in [], ["--reorder"]:
         with tempfile.TemporaryDirectory() as folder:
             planned = Path(folder, "planned.tflite")
             promised = ask(memstat, "plan", model, "-o", planned, *flags)["best_bytes"]
-            new_head, _, new_outputs = run(planned, ask(memstat, planned)["extras"][1]["bytes"])
+            new_head, _, new_outputs = run(planned, ask(memstat, planned)["ram"]["limit_bytes"])
         row += [new_head, promised]
         same = same and new_outputs == outputs
     return [*row, same]

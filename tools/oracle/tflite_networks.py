@@ -1,6 +1,7 @@
 """Build random convolutional networks as TFLite files, for tflite_overlap_check.py.
 
 A network is float32 or int8 throughout, and uses every kernel that memstat lets overlap.
+Some have loops, and some store a free dimension as 1 where a kernel works it out again.
 The same seed gives the same file.
 """
 
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 SCALE = 1 / 32  # of every int8 activation, since pools and concatenations cannot rescale
 MOST_ELEMENTS = 12_000
-TYPES = {"float32": "FLOAT32", "int8": "INT8", "int32": "INT32"}
+TYPES = {"float32": "FLOAT32", "int8": "INT8", "int32": "INT32", "bool": "BOOL"}
 UNARY = ["RELU", "RELU6", "LEAKY_RELU", "HARD_SWISH", "ELU", "ABS"]
 FLOAT_UNARY = ["NEG", "SIN", "COS", "SQUARE", "FLOOR", "CEIL", "ROUND"]
 BINARY = ["ADD", "ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"]
@@ -39,6 +40,7 @@ class Network:
         self.model.buffers = [schema.BufferT()]
         self.model.operatorCodes = []
         self.images: list[int] = []  # those that a later layer may read again
+        self.free: list[tuple[Any, list[int]]] = []  # tensors, and the axes that the file is to store as 1
 
     def between(self, least: int, most: int) -> int:
         return int(self.random.integers(least, most + 1))
@@ -137,7 +139,10 @@ class Network:
         taps, sizes, options = self.window(x, 1)
         names = ["AVERAGE_POOL_2D", "MAX_POOL_2D"] + ["L2_POOL_2D"] * (self.dtype == "float32")
         y = self.tensor([batch, *sizes, depth])
-        return self.add(self.choose(names), [x], y, "Pool2D", filterHeight=taps[0], filterWidth=taps[1], **options)
+        name = self.choose(names)
+        if name == "L2_POOL_2D":
+            self.may_be_free(y, 1, 2)
+        return self.add(name, [x], y, "Pool2D", filterHeight=taps[0], filterWidth=taps[1], **options)
 
     def unary(self, x: int) -> int:
         name = self.choose(UNARY + list(SQUASHING) + FLOAT_UNARY * (self.dtype == "float32"))
@@ -220,11 +225,90 @@ class Network:
             x = self.add(name, [x], self.tensor(self.shape(x), dtype))
         return x
 
+    def may_be_free(self, tensor: int, *axes: int) -> int:
+        if self.between(0, 2):
+            self.free.append((self.graph.tensors[tensor], list(axes)))
+        return tensor
+
+    def gather(self, x: int) -> int:
+        shape = self.shape(x)
+        axis = self.between(0, 3)
+        indices = self.random.integers(0, shape[axis], self.between(1, shape[axis] + 2))
+        if self.between(0, 1):
+            indices.sort()
+        shape[axis] = len(indices)
+        y = self.may_be_free(self.tensor(shape), axis)
+        if axis == 0 and self.between(0, 1):
+            return self.add("GATHER_ND", [x, self.ints(indices.reshape(-1, 1))], y)
+        return self.add("GATHER", [x, self.ints(indices)], y, "Gather", axis=axis)
+
+    def shuffle(self, x: int) -> int:
+        """Move blocks of pixels into channels, or back, where the sizes allow."""
+        batch, height, width, depth = self.shape(x)
+        if depth % 4 == 0:
+            y = self.may_be_free(self.tensor([batch, 2 * height, 2 * width, depth // 4]), 1, 2)
+            return self.add("DEPTH_TO_SPACE", [x], y, "DepthToSpace", blockSize=2)
+        if height % 2 == 0 and width % 2 == 0:
+            y = self.may_be_free(self.tensor([batch, height // 2, width // 2, 4 * depth]), 1, 2)
+            return self.add("SPACE_TO_DEPTH", [x], y, "SpaceToDepth", blockSize=2)
+        return self.gather(x)
+
+    def counter(self, value: int | None = None) -> int:
+        """Return a loop's counter, or a constant for it. Their kernels take no quantization."""
+        index = self.tensor([1], "int32") if value is None else self.ints([value])
+        self.graph.tensors[index].quantization = None
+        return index
+
+    def subgraph(self, shape: Sequence[int], images: int) -> int:
+        """Start a subgraph that takes a counter and some images, and return its index."""
+        self.graph = schema.SubGraphT()
+        self.graph.tensors, self.graph.operators = [], []
+        self.graph.inputs = [self.counter(), *(self.tensor(shape) for _ in range(images))]
+        self.model.subgraphs.append(self.graph)
+        return len(self.model.subgraphs) - 1
+
+    def loop(self, x: int) -> int:
+        """Add a WHILE whose body changes, passes on, repeats or swaps the images that it carries."""
+        top, images, shape = self.graph, self.images, self.shape(x)
+        zeros = self.tensor(shape)
+        top.tensors[zeros].isVariable = True
+        twins = [zeros, *(image for image in images if self.shape(image) == shape)]
+        firsts = [x, *(self.choose(twins) for _ in range(self.between(0, 2)))]
+
+        condition = self.subgraph(shape, len(firsts))
+        passes, goes_on = self.counter(self.between(0, 4)), self.tensor([1], "bool")
+        self.graph.outputs = [self.add(*self.choose([("LESS", [0, passes]), ("GREATER", [passes, 0])]), goes_on)]
+
+        body = self.subgraph(shape, len(firsts))
+        self.images = list(self.graph.inputs[1:])
+        for _ in range(self.between(1, 4)):
+            self.images.append(self.choose([self.unary, self.binary, self.residual])(self.choose(self.images)))
+        lasts = [self.choose([before, self.images[-1], self.choose(self.images)]) for before in self.graph.inputs[1:]]
+        self.graph.outputs = [self.add("ADD", [0, self.counter(1)], self.counter(), "Add"), *lasts]
+
+        self.graph, self.images = top, images
+        self.add(
+            "WHILE", [self.counter(0), *firsts], self.counter(), "While", condSubgraphIndex=condition, bodySubgraphIndex=body
+        )
+        results = [self.tensor(shape) for _ in firsts]
+        top.operators[-1].outputs += results
+        self.images += [result for result in results[1:] if self.between(0, 2)]
+        return results[0]
+
+    def store_free_dimensions(self) -> None:
+        """Store them as 1, but in the model's outputs, whose size the caller reads from the file."""
+        outputs = [self.graph.tensors[index] for index in self.graph.outputs]
+        for tensor, axes in self.free:
+            if not any(tensor is output for output in outputs):
+                tensor.shapeSignature = [-1 if axis in axes else size for axis, size in enumerate(tensor.shape)]
+                tensor.shape = [abs(size) for size in tensor.shapeSignature]
+
     def grow(self) -> bytes:
         """Add the inputs and the layers, and return the file."""
         often: list[Callable[[int], int]] = [self.convolution, self.convolution, self.depthwise, self.binary]
         layers = [*often, *often, self.pool, self.pool, self.unary, self.unary, self.residual, self.concatenation]
         layers += [self.pad, self.resize, self.crop, self.dense, self.other_type_and_back]
+        layers += [self.gather, self.shuffle, self.loop, self.loop]
         shape = [self.choose([1, 1, 2, 3]), self.between(1, 24), self.between(4, 24), self.between(1, 8)]
         self.graph.inputs = [self.tensor(shape) for _ in range(self.choose([1, 1, 2]))]
         self.images = list(self.graph.inputs)
@@ -236,6 +320,20 @@ class Network:
         read = {tensor for operator in self.graph.operators for tensor in operator.inputs}
         results = self.images[len(self.graph.inputs) :]
         self.graph.outputs = [image for image in results if image not in read or self.between(0, 11) == 0]
+        self.store_free_dimensions()
         builder = flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
+
+
+def with_feature_map(file: bytes) -> bytes:
+    """Return a model whose last whole image is an output too, since class scores hide errors."""
+    model = schema.ModelT.InitFromPackedBuf(file, 0)
+    graph = model.subgraphs[0]
+    made = [int(index) for operator in graph.operators for index in operator.outputs]
+    shapes = {index: graph.tensors[index].shape for index in made}
+    images = [index for index, shape in shapes.items() if shape is not None and len(shape) == 4 and shape[1] > 1]
+    graph.outputs = list(dict.fromkeys([*graph.outputs, *images[-1:]]))
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())

@@ -1,74 +1,98 @@
-"""Run plans whose outputs overlap their inputs on the real TFLite Micro interpreter.
+"""Run the copies that `memstat plan` makes on the real TFLite Micro interpreter, with each kernel library.
 
-Usage: tflite_overlap_check.py MEMSTAT COUNT            on the first COUNT random networks
-       tflite_overlap_check.py MEMSTAT MODEL.tflite...  on these models
+A copy for any library runs with every runner, and one for a named library with that library's.
+It must pass `memstat verify`, and give its original's output bits, with the head that memstat reports,
+in the arena that it recommends. It may not need more RAM than its original.
 
-It needs the tflite-micro package. It prints a CSV row of heads for each model, and exits with 1 if any copy
-fails `memstat verify`, gives other output bits than its original, has another head than memstat reported,
-has a larger head than its original, or does not run in the arena that memstat recommends.
+It needs the tflite-micro package, and a runner for each library: see tflite_micro_run.cpp.
+It prints a CSV row for each run of a copy, and exits with 1 if any has a fault.
 """
 
-import os
+import argparse
+import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from tflite_micro_check import AMPLE, ask, run
-from tflite_networks import Network
-
-OVERLAP = ["--overlap", "--set", "kernels=reference"]
-PLANS = {"apart": [], "in_place": ["--in-place"], "overlap": OVERLAP, "overlap_reorder": [*OVERLAP, "--reorder"]}
+from tflite_networks import Network, with_feature_map
+from tflite_runner import run, seeded_inputs
 
 
-def check(memstat: str, model: Path, copy: Path) -> tuple[list[int], list[str]]:
-    """Return the real heads of the original and of each copy, and what went wrong."""
-    original, _, outputs = run(model, AMPLE)
-    heads, faults = [original], []
-    for name, flags in PLANS.items():
-        promised = ask(memstat, "plan", model, "-o", copy, *flags)["best_bytes"]
-        ask(memstat, "verify", copy)  # it raises unless the plan is valid
-        report = ask(memstat, copy)
-        sizes = [report["activations"][key] for key in ("lower_bound_bytes", "best_bytes", "runtime_bytes")]
-        head, _, new_outputs = run(copy, report["ram"]["limit_bytes"])
-        heads.append(head)
-        rules = {
-            "other outputs": new_outputs == outputs,
-            "another head": head == promised == sizes[-1],
-            "a larger head": head <= original,
-            "figures out of order": sizes == sorted(sizes),
-        }
-        faults += [f"{name}: {fault}" for fault, holds in rules.items() if not holds]
-    return heads, faults
+def ask(*command: str | Path) -> Any:
+    """Return memstat's answer, or None if it fails."""
+    done = subprocess.run([*command, "--format", "json"], capture_output=True, check=False)
+    return None if done.returncode else json.loads(done.stdout)
 
 
-def passes(memstat: str, model: Path, copy: Path) -> bool:
-    """Check a model in a process of its own, because the interpreter aborts on some errors."""
-    if os.fork() == 0:
-        status = 1
-        try:
-            heads, faults = check(memstat, model, copy)
-            print(model.stem, *heads, "; ".join(faults), sep=",", flush=True)
-            status = int(bool(faults))
-        except (RuntimeError, subprocess.CalledProcessError) as error:
-            print(model.stem, *[""] * (1 + len(PLANS)), type(error).__name__, sep=",", flush=True)
-        finally:
-            os._exit(status)
-    return os.wait()[1] == 0
+def plans(libraries: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield the flags of each kind of copy, and the libraries that it must run with."""
+    yield [], libraries
+    yield ["--in-place", "--reorder"], libraries
+    for library in libraries:
+        yield ["--overlap", "--set", f"kernels={library}"], [library]
+    yield ["--overlap", "--reorder", "--set", f"kernels={libraries[0]}"], libraries[:1]
 
 
-def main(memstat: str, *arguments: str) -> int:
-    print("model", "original", *PLANS, "faults", sep=",", flush=True)
+def check(memstat: str, runners: dict[str, str], model: Path, copy: Path) -> Iterator[tuple[object, ...]]:
+    """Yield the flags, the library, the heads before and after, and what went wrong."""
+    inputs = seeded_inputs(model)
+    originals = {library: run(runner, model, inputs) for library, runner in runners.items()}
+    for flags, libraries in plans(list(runners)):
+        planned = ask(memstat, "plan", model, "-o", copy, "--time-limit", "1s", *flags)
+        for library in libraries:
+            setting = ["--set", f"kernels={library}"]
+            before = originals[library]
+            report = planned and ask(memstat, copy, *setting)
+            if not before or not report:
+                yield " ".join(flags), library, "", "", "no copy" if before else "the original does not run"
+                continue
+            after = run(runners[library], copy, inputs, report["ram"]["limit_bytes"])
+            sizes = [report["activations"][key] for key in ("lower_bound_bytes", "best_bytes", "runtime_bytes")]
+            faults = {
+                "does not run": not after,
+                "not valid": not ask(memstat, "verify", copy, *setting),
+                "other outputs": after and after.outputs != before.outputs,
+                "another head": after and after.head != sizes[-1],
+                "more RAM": report["ram"]["bytes"] > ask(memstat, model, *setting)["ram"]["bytes"],
+                "figures out of order": sizes != sorted(sizes),
+            }
+            yield " ".join(flags), library, before.head, sizes[-1], "; ".join(name for name, found in faults.items() if found)
+
+
+def models(arguments: list[str]) -> Iterator[tuple[str, bytes]]:
+    if arguments[0].isdigit():
+        for seed in range(int(arguments[0])):
+            yield str(seed), Network(seed).grow()
+        return
+    for path in map(Path, arguments):
+        file = path.read_bytes()
+        yield path.stem, file
+        yield path.stem + " with a feature map", with_feature_map(file)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("memstat")
+    parser.add_argument("models", nargs="+", help="files, or a count of random networks")
+    parser.add_argument("--runner", action="append", required=True, metavar="LIBRARY=PROGRAM")
+    options = parser.parse_args()
+    runners = dict(runner.split("=", 1) for runner in options.runner)
+
+    print("model,flags,library,original,copy,faults")
+    failed = []
     with tempfile.TemporaryDirectory() as folder:
-        models = [Path(argument) for argument in arguments]
-        if arguments[0].isdigit():
-            models = [Path(folder, f"{seed}.tflite") for seed in range(int(arguments[0]))]
-            for seed, model in enumerate(models):
-                model.write_bytes(Network(seed).grow())
-        failed = [model.stem for model in models if not passes(memstat, model, Path(folder, "copy.tflite"))]
-    print(f"{len(failed)} of {len(models)} failed", *failed, file=sys.stderr)
+        model = Path(folder, "model.tflite")
+        for name, file in models(options.models):
+            model.write_bytes(file)
+            for row in check(options.memstat, runners, model, Path(folder, "copy.tflite")):
+                print(name, *row, sep=",", flush=True)
+                failed += [name] if row[-1] else []
+    print(f"{len(set(failed))} failed", *dict.fromkeys(failed), file=sys.stderr)
     return int(bool(failed))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
@@ -29,7 +30,7 @@ func (p *interpreter) Verify(_ context.Context, capacity int64) (*stats.Verdict,
 	if err != nil {
 		return nil, err
 	}
-	fault := p.Rejected
+	fault := strings.TrimSuffix(p.Rejected, ".")
 	if fault == "" {
 		if fault, err = p.findFault(); err != nil {
 			return nil, err
