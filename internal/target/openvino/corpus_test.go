@@ -8,20 +8,21 @@ import (
 
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/internal/corpus"
+	"github.com/memstat/memstat/internal/recorded"
 	"github.com/memstat/memstat/stats"
 )
 
 const mib = 1 << 20
 
 // reportOn returns memstat's figures for a row of the corpus's table.
-func reportOn(t *testing.T, real row) *stats.Report {
+func reportOn(t *testing.T, real recorded.Row) *stats.Report {
 	t.Helper()
 	options := memstat.Options{Static: real["mode"] == "static"}
 	if strings.HasPrefix(real["model"], "onnx/") {
 		options.Dims = map[string]int64{}
 		for item := range strings.FieldsFuncSeq(real["dims"], func(r rune) bool { return r == ';' }) {
 			name, size, _ := strings.Cut(item, "=")
-			options.Dims[name] = number(t, size)
+			options.Dims[name] = recorded.Number(t, size)
 		}
 		return totals(t, open(t, corpus.Path(t, real["model"]+".onnx")), options)
 	}
@@ -31,8 +32,6 @@ func reportOn(t *testing.T, real row) *stats.Report {
 	}
 	return totals(t, open(t, corpus.File(t, name)), options)
 }
-
-func median(numbers []float64) float64 { return slices.Sorted(slices.Values(numbers))[len(numbers)/2] }
 
 func countWithin(errors []float64, most float64) (count int) {
 	for _, e := range errors {
@@ -47,12 +46,12 @@ func TestCorpusGoals(t *testing.T) {
 	managers := map[string][]float64{} // the errors, by mode
 	var ram, limits []float64
 	nearRAM := 0
-	for _, real := range readRows(t, corpus.Read(t, "runtimes/openvino.csv")) {
+	for _, real := range recorded.Rows(t, corpus.Read(t, "runtimes/openvino.csv")) {
 		if real["model"] == "onnx/ssdlite_nms" { // its sizes depend on data
 			continue
 		}
 		r := reportOn(t, real)
-		managed, peak := number(t, real["managed_bytes"]), number(t, real["rss_peak"])
+		managed, peak := real.Int(t, "managed_bytes"), real.Int(t, "rss_peak")
 		t.Logf("%s %s %s: managers %d for %d, RAM %d for %d",
 			real["model"], real["dims"], real["mode"], managedBytes(r), managed, r.RAM.Bytes, peak)
 
@@ -78,12 +77,12 @@ func TestCorpusGoals(t *testing.T) {
 		t.Errorf("%d of %d dynamic rows are within 5%% and the worst is off by %.3f, want 80%% and 0.2",
 			near, len(dynamic), worst)
 	}
-	if median(ram) > 0.05 || nearRAM*100 < 90*len(ram) {
+	if recorded.Median(ram) > 0.05 || nearRAM*100 < 90*len(ram) {
 		t.Errorf("RAM has the median error %.3f and is near on %d of %d rows, want 0.05 and 90%%",
-			median(ram), nearRAM, len(ram))
+			recorded.Median(ram), nearRAM, len(ram))
 	}
-	if median(limits) > 1.25 {
-		t.Errorf("the median limit is %.2f times the peak, want at most 1.25", median(limits))
+	if recorded.Median(limits) > 1.25 {
+		t.Errorf("the median limit is %.2f times the peak, want at most 1.25", recorded.Median(limits))
 	}
 }
 

@@ -3,7 +3,6 @@ package openvino
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/sat"
@@ -50,9 +49,14 @@ func (sh shaped) growths(m mix) (logged, worst growth) {
 
 // inBFloat16 returns the same for a plugin that computes in bfloat16, where each product has one kind of kernel.
 func (sh shaped) inBFloat16() shaped {
-	kernels := slices.Clone(sh.kernels)
-	for i := range kernels {
-		kernels[i].dense = nil
+	var kernels []kernel
+	for _, k := range sh.kernels {
+		k.dense = nil
+		kernels = append(kernels, k)
+		if k.last && k.nodes > 1 { // that one writes float32, which sets it apart from its equals
+			k.family = -k.family
+			kernels = append(kernels, k)
+		}
 	}
 	return shaped{kernels: kernels}
 }

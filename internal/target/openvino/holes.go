@@ -57,6 +57,11 @@ func findBlocks(p *target.Program) (blocks []block) {
 	}
 	homes, _ := control.Solve() // regions of unknown size cannot fail to fit
 	index := map[memplan.Block]int{}
+	type member struct {
+		block int
+		size  dim.Expr
+	}
+	listed := map[member]bool{}
 	for i, home := range homes {
 		at, seen := index[home]
 		if !seen {
@@ -64,7 +69,8 @@ func findBlocks(p *target.Program) (blocks []block) {
 			index[home] = at
 			blocks = append(blocks, nil)
 		}
-		if !slices.Contains(blocks[at], sizes[i]) {
+		if m := (member{at, sizes[i]}); !listed[m] {
+			listed[m] = true
 			blocks[at] = append(blocks[at], sizes[i])
 		}
 	}

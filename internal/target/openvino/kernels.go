@@ -34,22 +34,29 @@ const (
 // cacheCapacity is how many kernels of one kind a stream keeps: the default of CPU_RUNTIME_CACHE_CAPACITY.
 const cacheCapacity = 5000
 
-// The resident bytes of one kernel, as a process grew over many shapes.
+// The resident bytes of one kernel: the growth of a process that runs a graph of one node at many shapes.
 const (
 	convolutionBytes = 110 << 10
-	tapBytes         = 30 << 10  // for each column of a window that is wider than wideWindow, which is unrolled
 	pointwiseBytes   = 190 << 10 // a dense product that runs as a convolution
-	denseBytes       = 240 << 10
-	activatedBytes   = 400 << 10 // a dense product with a function such as GELU, whose code is long
-	quantizingBytes  = 120 << 10 // more for a dense product that quantizes its result
-	productBytes     = 640 << 10
+	denseBytes       = 200 << 10
+	productBytes     = 740 << 10
 	recurrentBytes   = 520 << 10
 	transposedBytes  = 170 << 10
-	attentionBytes   = 90 << 10
+	attentionBytes   = 76 << 10
 	poolBytes        = 60 << 10
 	smallBytes       = 12 << 10
 
+	tapBytes   = 36 << 10 // more for each column of a window that is dilated or wide, which is unrolled
 	wideWindow = 11
+	mostTaps   = 1 << 20 // only so that sums cannot overflow
+)
+
+// What makes a kernel longer, in percent. Sizes that leave a remainder need each routine again for that tail.
+const (
+	longFunctionPercent = 150 // a fused function such as GELU
+	quantizingPercent   = 180
+	outputTailPercent   = 150 // a dense product's outputs are no multiple of columnBlock
+	inputTailPercent    = 270 // its inputs are no multiple of vectorLength
 )
 
 // A kernel stands for the nodes that have one key at all sizes.
@@ -59,6 +66,7 @@ type kernel struct {
 	bytes  int64
 	sizes  dim.Shape // the dimensions of its varying inputs and its result
 	nodes  int64
+	last   bool   // one of them writes an output of the model
 	dense  *dense // if it is a product with weights
 }
 
@@ -71,8 +79,18 @@ var (
 
 // findKernels returns the kernels of g's nodes.
 func findKernels(g *graph.Graph) (kernels []kernel) {
+	outputs := map[*graph.Value]bool{}
+	for _, v := range g.Outputs {
+		outputs[v] = true
+	}
 	families := map[string]int{}
-	members := map[int][]int{} // of each family, in kernels
+	// A key is numbered one size at a time: each prefix and its next size give the number of the longer prefix.
+	type extension struct {
+		prefix int
+		size   dim.Expr
+	}
+	prefixes := map[extension]int{}
+	byKey := map[int]int{} // an index in kernels
 	for n := range g.AllNodes() {
 		k, generates := kernelOf(n)
 		if !generates {
@@ -84,12 +102,20 @@ func findKernels(g *graph.Graph) (kernels []kernel) {
 		}
 		k.family = families[name]
 
-		sameSizes := func(i int) bool { return slices.Equal(kernels[i].sizes, k.sizes) }
-		if twin := slices.IndexFunc(members[k.family], sameSizes); twin >= 0 {
-			kernels[members[k.family][twin]].nodes++
+		k.last = outputs[n.Outputs[0]]
+		key := -k.family
+		for _, size := range k.sizes {
+			if prefixes[extension{key, size}] == 0 {
+				prefixes[extension{key, size}] = len(prefixes) + 1
+			}
+			key = prefixes[extension{key, size}]
+		}
+		if twin, ok := byKey[key]; ok {
+			kernels[twin].nodes++
+			kernels[twin].last = kernels[twin].last || k.last
 			continue
 		}
-		members[k.family] = append(members[k.family], len(kernels))
+		byKey[key] = len(kernels)
 		kernels = append(kernels, k)
 	}
 	return kernels
@@ -113,13 +139,7 @@ func kernelOf(n *graph.Node) (kernel, bool) {
 	case transform.IsRecurrent(n) || pass.Is(n, op.LSTMCell, op.GRUCell, op.RNNCell):
 		k.kind, k.bytes = recurrentKind, recurrentBytes
 	case weights != nil:
-		k.kind, k.bytes, k.dense = denseKind, denseBytes, denseOf(n, weights[0])
-		if slices.ContainsFunc(n.Parts, func(part *graph.Node) bool { return pass.Is(part, longFunctions...) }) {
-			k.bytes = activatedBytes
-		}
-		if isQuantized(n.Outputs[0]) {
-			k.bytes += quantizingBytes
-		}
+		k.kind, k.bytes, k.dense = denseKind, denseCost(n), denseOf(n, weights[0])
 	case pass.Is(n, products...):
 		k.kind, k.bytes = productKind, productBytes
 	case pass.Is(n, op.MaxPool, op.AveragePool):
@@ -140,17 +160,44 @@ func kernelOf(n *graph.Node) (kernel, bool) {
 
 func isQuantized(v *graph.Value) bool { return v.Type.Bits() == 8 }
 
+// withFunctions returns the cost of a kernel once n's fused functions are in it.
+func withFunctions(n *graph.Node, bytes int64) int64 {
+	if slices.ContainsFunc(n.Parts, func(part *graph.Node) bool { return pass.Is(part, longFunctions...) }) {
+		return bytes * longFunctionPercent / 100
+	}
+	return bytes
+}
+
+func denseCost(n *graph.Node) int64 {
+	bytes := withFunctions(n, denseBytes)
+	if isQuantized(n.Outputs[0]) {
+		bytes = bytes * quantizingPercent / 100
+	}
+	if outputs, _ := n.Outputs[0].Shape.Along(-1).Const(); outputs > columnBlock && outputs%columnBlock != 0 {
+		bytes = bytes * outputTailPercent / 100
+	}
+	if inputs, _ := n.Inputs[0].Shape.Along(-1).Const(); inputs > vectorLength && inputs%vectorLength != 0 {
+		bytes = bytes * inputTailPercent / 100
+	}
+	return bytes
+}
+
 func convolutionCost(n *graph.Node, weights []*graph.Value) int64 {
-	if weights == nil || len(weights[0].Shape) < 3 {
-		return convolutionBytes
+	bytes := withFunctions(n, convolutionBytes)
+	if weights == nil {
+		return bytes
 	}
 	shape := weights[0].Shape
-	width, _ := shape.Along(-1).Const()
-	inputs := shape.Along(1 - len(n.Outputs[0].Shape)) // of each group; the window's axes follow
-	if width > wideWindow && inputs != dim.One {
-		return width * tapBytes
+	if shape.Along(1-len(n.Outputs[0].Shape)) == dim.One { // one input for each group: its kernel is a short loop
+		return convolutionBytes
 	}
-	return convolutionBytes
+	width, _ := shape.Along(-1).Const()
+	dilations := graph.Attr[[]int64](n, "dilations", nil)
+	dilated := width > 1 && len(dilations) > 0 && dilations[len(dilations)-1] > 1
+	if dilated || width > wideWindow {
+		bytes += min(width, mostTaps) * tapBytes
+	}
+	return bytes
 }
 
 // familyOf describes all of n's key but for its sizes.

@@ -33,7 +33,9 @@ type compiled struct {
 
 	storedInPlace int64    // of the weights in place, the bytes that lie in the model's file
 	embeddedBytes int64    // of the stored weights, those that the reader copies to the heap
-	graphBytes    int64    // the objects and generated code of one stream's nodes
+	nodes         int64    // that run
+	convolutions  int64    // that differ
+	outputs       dim.Expr // bytes of the model's outputs
 	inputs        dim.Expr // bytes of the model's inputs
 	packedLate    dim.Expr // bytes of the weights cache that wait for the first request's shapes
 	leftovers     dim.Expr // bytes that compiling frees, and the heap does not give back

@@ -55,34 +55,25 @@ func (c *compiled) Serve(ctx context.Context, r target.Request) (target.Usage, e
 	mapped := min(c.mappedBytes(), weights)
 	repacked := sat.Sum(r.Held.Cache.Bytes, r.Held.Cache.Bytes/paddingShare)
 	late := min(size(c.packedLate), repacked)
+
+	// Nothing is freed between requests: the blocks of activations stay at their largest.
 	activations := sat.Sum(r.Held.Activations.Bytes, r.Held.Scratch.Bytes, size(c.inputs))
-
-	// The reader parses a whole ONNX file, and then copies the weights out of it. That may be
-	// the peak of loading, and so may the moment at which the largest table is expanded twice.
-	reading := sat.Sum(c.embeddedBytes, c.embeddedBytes, readingBytes)
-	expanding := sat.Sum(c.fixedBytes(), c.embeddedBytes, c.tables.bytes, c.tables.largest)
-	loaded := sat.Sum(weights, repacked-late, c.fixedBytes(), sat.Mul(c.graphBytes, int64(r.Streams)), size(c.leftovers))
-
-	uncertain := func(charge process.Charge) process.Charge {
-		charge.Margin = charge.Bytes / uncertainShare
-		return charge
+	charges := []process.Charge{
+		{Name: partWeights, Bytes: mapped, Droppable: true},
+		{Name: partWeights, Bytes: weights - mapped},
+		{Name: partRepacked, Bytes: repacked - late},
+		{Name: partRepacked, Bytes: late, When: process.Serving},
+		uncertain(process.Charge{Name: partActivations, Bytes: activations, Per: process.PerStream, When: process.Serving}),
+		{Name: partState, Bytes: r.Held.State.Bytes, Per: process.PerStream, When: process.Serving},
 	}
 	usage := target.Usage{Bill: process.Bill{
-		Charges: []process.Charge{
-			{Name: partWeights, Bytes: mapped, Droppable: true},
-			{Name: partWeights, Bytes: weights - mapped},
-			{Name: partRepacked, Bytes: repacked - late},
-			{Name: partRepacked, Bytes: late, When: process.Serving},
-			uncertain(process.Charge{Name: partActivations, Bytes: activations, Per: process.PerStream, When: process.Serving}),
-			{Name: partState, Bytes: r.Held.State.Bytes, Per: process.PerStream, When: process.Serving},
-			uncertain(process.Charge{Name: partOwn, Bytes: codeBytes, Per: process.PerProcess, Droppable: true, Fitted: "libraryBytes"}),
-			uncertain(process.Charge{Name: partOwn, Bytes: c.fixedBytes() - codeBytes, Per: process.PerProcess, Fitted: "libraryBytes"}),
-			uncertain(process.Charge{Name: partOwn, Bytes: c.graphBytes, Per: process.PerStream, Fitted: "nodeBytes"}),
-			uncertain(process.Charge{Name: partOwn, Bytes: size(c.leftovers)}),
-			{Name: partLoading, Bytes: max(reading, expanding, loaded) - loaded, When: process.Loading},
-		},
+		Charges:  append(charges, c.ownCharges(size(c.leftovers))...),
 		Accuracy: stats.Estimate, MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idleBytes,
 	}}
+	loaded := process.RAMOf(usage.Bill, r.Streams).LoadBytes
+	usage.Charges = append(usage.Charges, process.Charge{
+		Name: partLoading, Bytes: max(c.loadingPeak()-loaded, 0), When: process.Loading,
+	})
 	if originals > 0 {
 		usage.Extras = []stats.Figure{{Name: "originals of repacked weights", Bytes: originals, Accuracy: stats.Estimate}}
 	}
@@ -90,11 +81,37 @@ func (c *compiled) Serve(ctx context.Context, r target.Request) (target.Usage, e
 	return usage, err
 }
 
-func (c *compiled) fixedBytes() int64 {
-	if c.Model.Format == graph.ONNX {
-		return libraryBytes + onnxReaderBytes
+func uncertain(charge process.Charge) process.Charge {
+	charge.Margin = charge.Bytes / uncertainShare
+	return charge
+}
+
+// ownCharges returns what the runtime holds beyond tensors.
+func (c *compiled) ownCharges(leftovers int64) []process.Charge {
+	charges := []process.Charge{
+		{Bytes: codeBytes, Per: process.PerProcess, Fitted: "libraryBytes", Droppable: true},
+		{Bytes: libraryBytes - codeBytes, Per: process.PerProcess, Fitted: "libraryBytes"},
+		{Bytes: c.nodes * nodeBytes, Per: process.PerStream, Fitted: "nodeBytes"},
+		{Bytes: c.convolutions * kernelBytes, Per: process.PerStream, Fitted: "kernelBytes"},
+		{Bytes: leftovers},
 	}
-	return libraryBytes
+	if c.Model.Format == graph.ONNX {
+		charges = append(charges, process.Charge{Bytes: onnxReaderBytes, Per: process.PerProcess, Fitted: "onnxReaderBytes"})
+	}
+	for i, charge := range charges {
+		charge.Name = partOwn
+		charges[i] = uncertain(charge)
+	}
+	return charges
+}
+
+// loadingPeak returns the most that the process holds at two moments before the model is compiled.
+func (c *compiled) loadingPeak() int64 {
+	// The reader parses a whole ONNX file, and then copies the weights out of it.
+	reading := sat.Sum(readingBytes, c.embeddedBytes, c.embeddedBytes)
+	// Later the largest compressed table exists twice as float32.
+	expanding := sat.Sum(libraryBytes, c.embeddedBytes, c.tables.bytes, c.tables.largest)
+	return max(reading, expanding)
 }
 
 // mappedBytes returns the size of the weights that are mapped from their file, whose pages the system can drop.
@@ -109,18 +126,22 @@ func (c *compiled) measureProcess() {
 		c.inputs = c.inputs.Add(v.Bytes())
 	}
 
-	type kernel struct{ weights, result dim.Expr } // their sizes tell nearly all apart
-	kernels := map[kernel]bool{}
+	for _, v := range c.Graph.Outputs {
+		c.outputs = c.outputs.Add(v.Bytes())
+	}
+
+	type convolution struct{ weights, result dim.Expr } // their sizes tell nearly all apart
+	different := map[convolution]bool{}
 	for n := range c.Graph.AllNodes() {
 		if n.Constant() {
 			continue
 		}
-		c.graphBytes += nodeBytes
+		c.nodes++
 		if weights := transform.Packed(n); weights != nil && pass.Is(n, op.Conv, op.ConvTranspose) {
-			kernels[kernel{weights[0].Bytes(), n.Outputs[0].Bytes()}] = true
+			different[convolution{weights[0].Bytes(), n.Outputs[0].Bytes()}] = true
 		}
 	}
-	c.graphBytes += kernelBytes * int64(len(kernels))
+	c.convolutions = int64(len(different))
 
 	if c.Model.Format == graph.ONNX {
 		c.embeddedBytes = c.Model.StoredBytes + c.Model.ConstantBytes - externalBytes(c.Values)

@@ -1,15 +1,12 @@
 package openvino_test
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/csv"
 	"flag"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -17,50 +14,19 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/internal/recorded"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
 
-var modelsFolder = flag.String("models", "", "write the models of testdata/recorded.csv to this folder")
-
-// A row is one line of a table of measurements, by column.
-type row map[string]string
-
-func readRows(t *testing.T, data []byte) (rows []row) {
-	t.Helper()
-	lines, err := csv.NewReader(bytes.NewReader(data)).ReadAll()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, line := range lines[1:] {
-		r := row{}
-		for i, column := range lines[0] {
-			r[column] = line[i]
-		}
-		rows = append(rows, r)
-	}
-	return rows
-}
-
-func number(t *testing.T, text string) int64 {
-	t.Helper()
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return n
-}
+var modelsFolder = flag.String("models", "", "write the models and requests of the tables in testdata to this folder")
 
 // shapes parses "name=1x2;other=3".
 func shapes(t *testing.T, text string) (all []memstat.Shape) {
 	t.Helper()
 	for item := range strings.SplitSeq(text, ";") {
 		name, sizes, _ := strings.Cut(item, "=")
-		shape := memstat.Shape{Tensor: name}
-		for size := range strings.SplitSeq(sizes, "x") {
-			shape.Sizes = append(shape.Sizes, number(t, size))
-		}
-		all = append(all, shape)
+		all = append(all, memstat.Shape{Tensor: name, Sizes: recorded.Numbers(t, sizes, "x")})
 	}
 	return all
 }
@@ -103,7 +69,7 @@ func managedBytes(r *stats.Report) int64 {
 	return int64(managers[0].TotalBytes + managers[1].TotalBytes)
 }
 
-func relativeError(got, want int64) float64 { return math.Abs(float64(got-want)) / float64(want) }
+func relativeError(got, want int64) float64 { return math.Abs(recorded.Error(got, want)) }
 
 // knownMisses holds, in percent, the errors that are allowed where the target does not follow the plugin.
 var knownMisses = map[string]int64{
@@ -124,11 +90,7 @@ func TestOwnModelsMatchTheRuntime(t *testing.T) {
 			}
 		}
 	}
-	table, err := os.ReadFile("testdata/recorded.csv")
-	if err != nil {
-		t.Fatal(err)
-	}
-	rows := readRows(t, table)
+	rows := recorded.File(t, "testdata/recorded.csv")
 	if len(rows) != 2*len(files) {
 		t.Errorf("%d rows are recorded for %d models, want one for each mode", len(rows), len(files))
 	}
@@ -143,7 +105,7 @@ func TestOwnModelsMatchTheRuntime(t *testing.T) {
 
 			// The few numbers that shapes are computed from are not followed to the byte.
 			const shapeBytes = 96
-			managed := number(t, real["managed_bytes"])
+			managed := real.Int(t, "managed_bytes")
 			slack := shapeBytes + managed*knownMisses[real["model"]+" "+real["mode"]]/100
 			if got := managedBytes(r); max(got-managed, managed-got) > slack {
 				t.Errorf("the managers hold %d bytes, want %d in the blocks %s", got, managed, real["blocks"])
@@ -152,15 +114,15 @@ func TestOwnModelsMatchTheRuntime(t *testing.T) {
 			// With fixed shapes the plugin also lists the reorders that move nothing.
 			name := strings.TrimSuffix(real["model"], ".onnx")
 			counted := images[name] != "" && !options.Static && name != "split_bias" // whose shapes take other nodes
-			if want := number(t, real["nodes"]); counted && int64(r.Nodes.Compiled) != want {
+			if want := real.Int(t, "nodes"); counted && int64(r.Nodes.Compiled) != want {
 				t.Errorf("%d nodes run, want %d", r.Nodes.Compiled, want)
 			}
 			const scratchSlack = 8 << 10
-			got, want := r.Part(stats.PartScratch).Bytes, number(t, real["scratchpad"])
+			got, want := r.Part(stats.PartScratch).Bytes, real.Int(t, "scratchpad")
 			if max(got-want, want-got) > max(scratchSlack, want/4) {
 				t.Errorf("the scratchpad has %d bytes, want about %d", got, want)
 			}
-			if peak := number(t, real["rss_peak"]); r.RAM.LimitBytes < peak || r.RAM.Bytes > peak+16*mib {
+			if peak := real.Int(t, "rss_peak"); r.RAM.LimitBytes < peak || r.RAM.Bytes > peak+16*mib {
 				t.Errorf("RAM %d with the limit %d, for a real peak of %d", r.RAM.Bytes, r.RAM.LimitBytes, peak)
 			}
 

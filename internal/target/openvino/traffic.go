@@ -17,6 +17,7 @@ const (
 	partKernels = "kernels for other shapes"
 	partLayouts = "weights in further layouts"
 	partHoles   = "holes that outgrown blocks leave"
+	partArrays  = "the caller's arrays"
 	partHalved  = "more kernels on processors with bfloat16"
 )
 
@@ -60,6 +61,13 @@ func (c *compiled) chargeTraffic(ctx context.Context, r target.Request, bill *pr
 	allow(partKernels, withMargin(worst.kernels-logged.kernels), process.PerStream, narrow)
 	allow(partHoles, blocks.open, process.PerStream, narrow)
 	allow(partLayouts, worst.layouts-logged.layouts+c.shaped.relaidConvolutions(m), process.PerModel, "--traffic fixed")
+
+	// Python's infer() returns a copy of each output. Where sizes vary, the caller's arrays leave holes of their own.
+	arrays := m.whole.of(c.outputs).Hi
+	if inputs := m.whole.of(c.inputs); !inputs.Exact() {
+		arrays = sat.Sum(arrays, mostMergedHoles*min(sat.Sum(inputs.Hi, arrays), highestThreshold))
+	}
+	allow(partArrays, arrays, process.PerStream, "")
 
 	// Where the processor has bfloat16 the plugin computes in that unless it is told not to.
 	// Dense weights then keep one layout, but every product makes kernels.

@@ -36,7 +36,7 @@ func (c *compiled) cacheWeights() {
 				w.read(v)
 			}
 		}
-		if table := transform.CompressedTable(n); table != nil && quantized {
+		if table := transform.TableScaledByRow(n); table != nil && quantized {
 			w.expand(table)
 		}
 	}

@@ -134,15 +134,22 @@ func fuseDecompression(u *Unit) error {
 	return u.DropDeadNodes() // the constant nodes that had no kernel to fold them
 }
 
-// CompressedTable returns the table of 8 bits or fewer that n looks rows up in and widens, or nil.
-func CompressedTable(n *graph.Node) *graph.Value {
+// TableScaledByRow returns the table of 8 bits or fewer, with a scale for each row, that n looks rows up in, or nil.
+// The plugin can apply any other scale after the look-up.
+func TableScaledByRow(n *graph.Node) *graph.Value {
 	if n.Op != op.Gather || len(n.Parts) == 0 {
 		return nil
 	}
-	if table := largest(n.Parts[0].Inputs); pass.IsConstant(table) && narrow(table) {
-		return table
+	table := largest(n.Parts[0].Inputs)
+	if !pass.IsConstant(table) || !narrow(table) {
+		return nil
 	}
-	return nil
+	rows := table.Shape.Along(0)
+	byRow := func(v *graph.Value) bool { return pass.IsConstant(v) && v.Type.IsFloat() && v.Shape.Along(0) == rows }
+	if !slices.ContainsFunc(n.Inputs, byRow) {
+		return nil
+	}
+	return table
 }
 
 // toFront moves v to the start of values.
