@@ -249,7 +249,7 @@ func TestAdviceOnTraffic(t *testing.T) {
 		largest []int64
 		want    []string
 	}{
-		"a range":   {"products", []int64{4, 256}, []string{"--dim b=4 --dim n=32..256:32", "--set warmup=largest"}},
+		"a range":   {"products", []int64{2, 256}, []string{"--dim b=2 --dim n=32..256:32"}},
 		"a list":    {"products", []int64{1, 77}, []string{"--dim b=1 --dim n=16,32,48,64,77"}},
 		"few sizes": {"products", []int64{2, 4}, nil},
 		"large blocks": {"kernels", []int64{2048}, []string{
