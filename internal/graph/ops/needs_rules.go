@@ -61,6 +61,8 @@ func init() {
 	add(concatNeeds, "Concat")
 	add(func(q *query) { q.only(q.axis != SplitAxis(q.Context)); q.slice(0, q.axis) }, "Split")
 	add(sliceNeeds, "Slice")
+	add(sliceBySizeNeeds, "SliceBySize")
+	add(stridedSliceNeeds, "StridedSlice")
 	add(padNeeds, "Pad")
 	add(gatherNeeds, "Gather")
 	add(gatherNDNeeds, "GatherND")
@@ -314,6 +316,24 @@ func sliceNeeds(q *query) {
 			q.only(start == dim.Zero && constant && end >= math.MaxInt32 && item(steps, i, 1) == 1)
 		}
 	}
+	q.slice(0, q.axis)
+}
+
+// sliceBySizeNeeds passes an axis that the node keeps whole.
+func sliceBySizeNeeds(q *query) {
+	q.only(q.Shape(0)[q.axis] == q.out[q.axis])
+	q.slice(0, q.axis)
+	q.restate(2)
+}
+
+// stridedSliceNeeds passes an axis of fixed size that the node keeps whole and in order.
+// Its bounds on that axis then lie at or beyond the ends of any piece too.
+func stridedSliceNeeds(q *query) {
+	for _, option := range []string{"ellipsis_mask", "new_axis_mask", "shrink_axis_mask", "offset"} {
+		q.only(q.Int(option, 0) == 0)
+	}
+	_, isFixed := q.out[q.axis].Const()
+	q.only(isFixed && q.Shape(0)[q.axis] == q.out[q.axis] && item(q.Known("strides", 3), q.axis, 1) == 1)
 	q.slice(0, q.axis)
 }
 
