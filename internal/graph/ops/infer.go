@@ -35,6 +35,8 @@ type Inferred struct {
 	Env       *dim.Env
 	Dims      map[string]int64 // each named dimension, those that Shapes settled included
 	Notes     []string
+	// Fault says why the runtime would not load the model, if the runtime's own inference has found that out.
+	Fault string
 
 	facts     []facts
 	inference *inference // which computes further contents on demand

@@ -10,6 +10,7 @@ const (
 	tF32, tBool      = graph.Float32, graph.Bool
 	tI4, tI8, tU8    = graph.Int4, graph.Int8, graph.Uint8
 	tI16, tI32, tI64 = graph.Int16, graph.Int32, graph.Int64
+	tU32, tU64       = graph.Uint32, graph.Uint64
 )
 
 // all joins checks that go together.
@@ -23,7 +24,7 @@ var (
 	pooling     = all(activated, rank(4, 4), exactShape)
 	convolving  = all(keeps(tF32, tI8, tI16), weighted, symmetric16, accumulates16, activated)
 	blocks      = all(keeps(tF32, tI8), takesAt(1, tI32), takesAt(2, tI32))
-	castable    = []graph.DType{tF32, tI8, tI16, tI32, graph.Uint32, tBool}
+	castable    = []graph.DType{tF32, tI8, tI16, tI32, tU32, tBool}
 )
 
 func comparison(types ...graph.DType) check {
@@ -33,6 +34,9 @@ func comparison(types ...graph.DType) check {
 func reduction(types ...graph.DType) check {
 	return all(keeps(types...), takesAt(1, tI32), holdsResult)
 }
+
+// maps1D is for a kernel that makes one list of another.
+func maps1D(from, to graph.DType) check { return all(takes(from), gives(to), rank(1, 1)) }
 
 // referenceChecks holds the limits of each reference kernel, from its file in tensorflow/lite/micro/kernels.
 // Inputs are numbered as [tflite.Node] has them.
@@ -147,6 +151,23 @@ var referenceChecks = map[tflite.Op][]check{
 	tflite.If:    {takes(tBool), copiesOperands},
 	tflite.While: {copiesOperands},
 
-	tflite.CircularBuffer:       {keeps(tI8)},
-	tflite.DetectionPostProcess: {combines(tF32), holdsDetections},
+	tflite.CircularBuffer:       {keeps(tI8), rank(4, 4), appendsRow},
+	tflite.DetectionPostProcess: {combines(tF32), rankAt(0, 3), rankAt(1, 3), rankAt(2, 2), holdsDetections},
+
+	// These are in signal/micro/kernels.
+	"SignalRfft":                 {keeps(tF32, tI16, tI32), addsAxes(0)},
+	"SignalIrfft":                {keeps(tF32, tI16, tI32), addsAxes(0)},
+	"SignalOverlapAdd":           {keeps(tF32, tI16), addsAxes(-1)},
+	"SignalDelay":                {keeps(tI16), sameCount},
+	"SignalWindow":               {combines(tI16), rankAt(1, 1), addsAxes(0), sameCount},
+	"SignalFramer":               {takes(tI16), gives(tI16), addsAxes(1)},
+	"SignalStacker":              {maps1D(tI16, tI16)},
+	"SignalFftAutoScale":         {maps1D(tI16, tI16)},
+	"SignalEnergy":               {maps1D(tI16, tU32)},
+	"SignalFilterBank":           {maps1D(tU32, tU64)},
+	"SignalFilterBankSquareRoot": {maps1D(tU64, tU32), takesAt(1, tI32), rankAt(1, 0)},
+	"SignalFilterBankLog":        {maps1D(tU32, tI16)},
+	"SignalPCAN":                 {maps1D(tU32, tU32), takesAt(1, tU32), takesAt(2, tI16)},
+
+	"SignalFilterBankSpectralSubtraction": {maps1D(tU32, tU32)},
 }

@@ -41,7 +41,7 @@ func made(n *graph.Node) ([]dim.Shape, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, errors.Unwrap(err) // less the node's name
+		return nil, cmp.Or(errors.Unwrap(err), err) // less the node's name
 	}
 	shapes := make([]dim.Shape, len(n.Outputs))
 	for i, v := range inferred.Graph.Nodes[0].Outputs {
@@ -337,6 +337,22 @@ func copiesOperands(o operands) string {
 		}
 	}
 	return ""
+}
+
+// addsAxes is for a kernel whose output has so many more dimensions than its input.
+func addsAxes(more int) check {
+	return func(o operands) string {
+		if want := o.In(0).Rank() + more; o.Out(0).Rank() != want {
+			return contradiction(fmt.Sprintf("%d dimensions", want), o.Out(0))
+		}
+		return ""
+	}
+}
+
+// appendsRow is for CIRCULAR_BUFFER, whose input is one row of its output.
+func appendsRow(o operands) string {
+	y := o.Out(0)
+	return shapeAt(0, y.Size(0), 1, y.Size(2), y.Size(3))(o)
 }
 
 func holdsDetections(o operands) string {

@@ -24,7 +24,7 @@ const never = -1
 // allocation scopes: one for the inputs of each subgraph, and one for each operator.
 func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 	p := &interpreter{Program: program, build: buildOf(program.Settings)}
-	p.Rejected = p.build.rejection(p.Model)
+	p.Rejected = p.rejection()
 	p.Pools = []target.Pool{{Align: microAlign, Pack: pack.TFLiteMicro}}
 	p.Arrange()
 	m := &micro{

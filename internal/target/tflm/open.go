@@ -8,7 +8,6 @@ import (
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
@@ -27,19 +26,6 @@ func (p *interpreter) open() []*library {
 		return []*library{p.build.library}
 	}
 	return slices.DeleteFunc(slices.Clone(libraries), func(l *library) bool { return p.refusal(l) != "" })
-}
-
-// refusal says why a library cannot run a model that the reference kernels can, and is empty if it can too.
-func (p *interpreter) refusal(l *library) string {
-	if len(l.checks) == 0 {
-		return ""
-	}
-	for n := range operators(p.Model, p.Graph) {
-		if fault := firstFault(p.build.operands(n), l.checks[tflite.Op(n.Type)]); fault != "" {
-			return fmt.Sprintf("%v %s", n, fault)
-		}
-	}
-	return ""
 }
 
 // under returns the same model, with the same offline plan, in firmware that has another library.

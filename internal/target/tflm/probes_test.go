@@ -7,9 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	tt "github.com/memstat/memstat/internal/graph/tflite/tflitetest"
 	"github.com/memstat/memstat/internal/recorded"
+	"github.com/memstat/memstat/internal/target"
 )
 
 // A probe is a sample with one change, which a kernel may take, refuse or get wrong.
@@ -208,8 +210,11 @@ func TestProbes(t *testing.T) {
 				t.Fatal(err)
 			}
 			name := sample + "@" + label
+			fault, _ := prepare(m)
+			p := &interpreter{Program: &target.Program{Model: m, Inferred: ops.Inferred{Graph: m.Graph, Fault: fault}}}
 			for _, l := range libraries[:2] {
-				switch outcome, why := row[l.name][i], (build{64, l}).rejection(m); {
+				p.build.library = l
+				switch outcome, why := row[l.name][i], p.rejection(); {
 				case outcome == agreed && why != "" && !sharedFlaws.MatchString(name):
 					t.Errorf("%s runs with the %s kernels, but: %s", name, l.name, why)
 				case (outcome == failed || outcome == differed) && why == "" && !unforeseen.MatchString(name):

@@ -101,7 +101,14 @@ func TestRejectionNamesTheNode(t *testing.T) {
 	files := samples()
 	outside := tt.Tensor{Shape: []int32{2}, Outside: [2]int64{8, 8}}
 	files["outside"] = tt.File(tt.Graph([]tt.Tensor{tt.Floats(2), outside, tt.Floats(2)}, tt.Op(tt.Add, 0, 1, 2)))
+	files["growing"] = tt.File(tt.Graph([]tt.Tensor{tt.Floats(2), {Type: tt.Resource}, tt.Floats(3)}, tt.Op(tt.VarHandle, 1),
+		tt.Operator{Code: tt.AssignVariable, Inputs: []int32{1, 0}}, tt.Op(tt.ReadVariable, 1, 2)))
+	files["sparse"] = op(f32.of(8), shaped(f32.constant(2), 8), f32.of(8)).file("ADD")
+	files["signal"] = op(f32.of(8), f32.of(8)).file("SignalEnergy")
 	for name, want := range map[string]string{
+		"growing":                "takes 12 bytes for a variable that has 8",
+		"sparse":                 "stored sparse or compressed",
+		"signal":                 "reads float32, but its kernel takes only int16",
 		"FULLY_CONNECTED.hybrid": `node "0:2", operator 0 of subgraph 0, has float32 input with int8 weights`,
 		"DEQUANTIZE.f16":         "reads float16, but its kernel takes only int8, uint8, int16",
 		"CONCATENATION.11":       "has 11 inputs",
@@ -140,4 +147,12 @@ func FuzzKernels(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestEveryCheckHasAKernel(t *testing.T) {
+	for op := range referenceChecks {
+		if _, ok := referenceKernels[op]; !ok {
+			t.Errorf("%s has checks, but no kernel", op)
+		}
+	}
 }

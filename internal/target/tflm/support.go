@@ -25,14 +25,36 @@ func firstFault(o operands, checks []check) string {
 	return ""
 }
 
-// rejection says why the interpreter would not run a model, and is empty if it would.
-// It goes by the shapes in the file, as the interpreter does.
-func (b build) rejection(m *graph.Model) string {
-	if m.Format != graph.TFLite {
+// rejection says why the build would not run the model, and is empty if it would.
+func (p *interpreter) rejection() string {
+	switch {
+	case p.Model.Format != graph.TFLite:
 		return "TFLite Micro cannot load this file: it reads only TFLite models. Convert the model, and check the result."
+	case p.Fault != "":
+		return cannotRun(p.Fault)
 	}
-	why, _ := b.prepare(m)
-	return cannotRun(why)
+	if why := p.refusal(p.build.library); why != "" {
+		return fmt.Sprintf("TFLite Micro cannot run this model with the %s kernels: %s.", p.build.library.name, why)
+	}
+	return ""
+}
+
+// refusal says why a library cannot run a model that the reference kernels can, and is empty if it can too.
+func (p *interpreter) refusal(l *library) string {
+	if len(l.checks) == 0 {
+		return ""
+	}
+	for n := range operators(p.Model, p.Graph) {
+		if fault := firstFault(p.build.operands(n), l.checks[tflite.Op(n.Type)]); fault != "" {
+			return describeFault(n, fault)
+		}
+	}
+	return ""
+}
+
+func describeFault(n *graph.Node, fault string) string {
+	subgraph, index, _ := n.Position()
+	return fmt.Sprintf("%v, operator %d of subgraph %d, %s", n, index, subgraph, fault)
 }
 
 func cannotRun(why string) string {
@@ -43,19 +65,21 @@ func cannotRun(why string) string {
 }
 
 // prepare follows AllocateTensors through every subgraph, since that prepares even one that is never called.
-// It returns the first fault, if there is one, and else the shapes that the kernels have rewritten.
-func (b build) prepare(m *graph.Model) (fault string, shapes rewrittenShapes) {
+// It goes by the shapes in the file, as the interpreter does. It returns the first fault that the reference
+// kernels find, if there is one, and else the shapes that they have rewritten.
+func prepare(m *graph.Model) (fault string, shapes rewrittenShapes) {
 	if m.EntrySubgraph != 0 {
 		return fmt.Sprintf("it runs only subgraph 0, and this entry is subgraph %d", m.EntrySubgraph), nil
 	}
 	shapes = rewrittenShapes{}
+	variables := variableSizes{}
 	others := 0
 	for n := range operators(m, m.Graph) {
-		switch found := b.fault(shapes.prepare(n)); {
+		n = shapes.prepare(n)
+		switch found := cmp.Or(referenceFault(n), variables.use(n)); {
 		case found == "":
 		case fault == "":
-			subgraph, index, _ := n.Position()
-			fault = fmt.Sprintf("%v, operator %d of subgraph %d, %s", n, index, subgraph, found)
+			fault = describeFault(n, found)
 		default:
 			others++
 		}
@@ -67,6 +91,27 @@ func (b build) prepare(m *graph.Model) (fault string, shapes rewrittenShapes) {
 		return fault, nil
 	}
 	return "", shapes
+}
+
+// variableSizes holds the bytes of each resource variable, which has one size for ever.
+type variableSizes map[string]dim.Expr
+
+// use notes the size at which a node reads or assigns a variable, and says so if another node had another.
+func (sizes variableSizes) use(n *graph.Node) string {
+	o := tflite.View(n)
+	if !o.Is(tflite.ReadVariable, tflite.AssignVariable) {
+		return ""
+	}
+	value := o.Out(0)
+	if o.Is(tflite.AssignVariable) {
+		value = o.In(1)
+	}
+	name, size := tflite.Variable(n), microBytes(value.Value)
+	if first, seen := sizes[name]; seen && name != "" && first != size {
+		return fmt.Sprintf("takes %v bytes for a variable that has %v; %s", size, first, exportFixed)
+	}
+	sizes[name] = size
+	return ""
 }
 
 // unusedTensorFault finds a tensor that the interpreter cannot size, which it tries even if no node has it.
@@ -85,12 +130,12 @@ func hasElementSize(t graph.DType) bool {
 	return t == graph.Resource || t == graph.Int4 || t.Bits() >= 8 && !isFloat8
 }
 
-// fault returns what is wrong with one node.
-func (b build) fault(n *graph.Node) string {
-	o := b.operands(n)
-	_, known := b.kernel(o.Operator())
-	switch isBuiltin := o.Operator().Code() >= 0; {
-	case o.IsCustom() && (!known || isBuiltin):
+// referenceFault returns what is wrong with one node.
+func referenceFault(n *graph.Node) string {
+	o := operands{Node: tflite.View(n)}
+	_, known := referenceKernels[o.Operator()]
+	switch {
+	case o.IsCustom() && (!known || o.Operator().Code() >= 0):
 		return "is a custom operator, for which the firmware would have to bring a kernel"
 	case !known:
 		return "has no kernel"
@@ -98,10 +143,7 @@ func (b build) fault(n *graph.Node) string {
 	if fault := wellFormed(o); fault != "" {
 		return fault
 	}
-	if fault := firstFault(o, referenceChecks[o.Operator()]); fault != "" {
-		return fault
-	}
-	return firstFault(o, b.library.checks[o.Operator()])
+	return firstFault(o, referenceChecks[o.Operator()])
 }
 
 // wellFormed holds what the interpreter asks of every node.

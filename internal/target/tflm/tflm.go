@@ -47,10 +47,13 @@ func infer(m *graph.Model, o ops.Options) (*ops.Inferred, error) {
 	if m.Format != graph.TFLite {
 		return target.TrustStoredShapes(m, o)
 	}
-	fault, shapes := build{pointer: 64, library: referenceLibrary}.prepare(m)
+	fault, shapes := prepare(m)
 	o.NothingFree = fault == ""
 	inferred, err := target.TrustStoredShapes(shapes.store(m), o)
-	if err != nil && fault != "" {
+	switch {
+	case err == nil:
+		inferred.Fault = fault
+	case fault != "":
 		err = fmt.Errorf("%s Besides, %w", cannotRun(fault), err)
 	}
 	return inferred, err
