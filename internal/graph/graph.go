@@ -44,7 +44,7 @@ type Model struct {
 	Files       []string // the other files that hold its weights, which may be missing
 	Notes       []string // what a report should say about the file
 
-	IRVersion int64 // of an ONNX file
+	IRVersion int64 // of an ONNX file, or of a TFLite file's schema
 	Opset     int64 // the version of ONNX's default operator set
 
 	// AttributeBytes are the weights that lie in nodes' attributes or options, and so are no value's.
@@ -57,12 +57,21 @@ type Model struct {
 	// RuntimeOptions are the settings that an IR asks its runtime for, such as KV_CACHE_PRECISION.
 	RuntimeOptions map[string]string
 
+	// OtherEntries are the signatures that a caller may run besides Graph. It is empty if an entry was named.
+	OtherEntries []Entry
+
 	Uncalled []*Graph         // subgraphs that Graph never runs; their values are in Graph.Others
 	Offsets  map[string]int64 // the file's own plan, by value key; nil if it has none
 	Record   PlanRecord
 
 	// Native is the reader's own account of a file that says more than a graph can, for its runtime's target.
 	Native any
+}
+
+// An Entry is a name by which a caller runs one of [Model.Uncalled].
+type Entry struct {
+	Name  string
+	Graph *Graph
 }
 
 // A PlanRecord is what a file says that its plan relies on. The zero value is a plan that holds for any kernels.
@@ -191,6 +200,8 @@ type Value struct {
 	Estimated bool
 	// Sequence marks a value that the file declares as a sequence. Its first axis counts the items.
 	Sequence bool
+	// Sparse marks a constant of which the file stores only some elements.
+	Sparse bool
 	// AsInput is what the file declares of an input for which this constant is only the default, or nil.
 	AsInput *Value
 }

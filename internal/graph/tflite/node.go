@@ -34,6 +34,9 @@ func (n Node) Is(ops ...Op) bool { return n.Node != nil && slices.Contains(ops, 
 // IsCustom reports whether the operator is no builtin, whatever its name.
 func (n Node) IsCustom() bool { return n.Flag(CustomAttr) }
 
+// Version returns the version of the operator that the node needs.
+func (n Node) Version() int64 { return graph.Attr(n.Node, versionAttr, int64(1)) }
+
 // In returns an input.
 func (n Node) In(i int) Tensor { return TensorOf(n.Input(i)) }
 

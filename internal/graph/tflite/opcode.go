@@ -10,8 +10,9 @@ import (
 
 // An opcode is one entry of a file's list of operator types.
 type opcode struct {
-	name   string
-	custom bool
+	name    string
+	custom  bool
+	version int64
 	equivalent
 }
 
@@ -26,6 +27,7 @@ func opcodes(tables []flat.Table) []opcode {
 			c.name = builtinNames[number]
 		}
 		c.equivalent = builtins[Op(c.name)]
+		c.version = t.Scalar(codeVersion, 4, 1)
 		c.custom = c.name == "CUSTOM"
 		if c.custom {
 			c.name = cmp.Or(t.Text(codeCustom), c.name)

@@ -64,12 +64,14 @@ func (r *reader) read(root flat.Table, entry string) {
 		r.Failf("the TFLite file has no subgraph; export the model again")
 		return
 	}
-	first := r.chooseSubgraph(readSignatures(root), entry)
+	signatures := readSignatures(root)
+	first := r.chooseSubgraph(signatures, entry)
 	g := r.subgraph(first)
 	m := &r.model
 	m.Format, m.Graph, m.SourceNodes = graph.TFLite, &g, len(g.Nodes)
 	m.EntrySubgraph = int(first)
-	r.listUncalled()
+	m.IRVersion = root.Int(modelVersion)
+	r.listUncalled(signatures, entry != "")
 	g.Others = append(g.Others, r.variables...)
 	r.readPlan(root)
 	r.noteShapes()
@@ -134,18 +136,30 @@ func contents(buffer flat.Table) []byte {
 }
 
 // listUncalled adds the tensors of the subgraphs that the entry never reaches, such as other signatures.
-func (r *reader) listUncalled() {
+func (r *reader) listUncalled(signatures []signature, entryNamed bool) {
 	m := &r.model
-	for i := range r.subgraphs {
-		if r.uses[i] == 0 && r.Err == nil {
-			g := r.subgraph(int64(i))
-			m.Uncalled = append(m.Uncalled, &g)
-			for _, v := range g.Values() {
-				if v.Kind != graph.State && graph.Original(v.Key) == v.Key {
-					m.Graph.Others = append(m.Graph.Others, v)
-				}
+	// list returns nil for a subgraph that has been read, or that the file does not have.
+	list := func(i int64) *graph.Graph {
+		if i < 0 || i >= int64(len(r.uses)) || r.uses[i] > 0 || r.Err != nil {
+			return nil
+		}
+		g := r.subgraph(i)
+		m.Uncalled = append(m.Uncalled, &g)
+		for _, v := range g.Values() {
+			if v.Kind != graph.State && graph.Original(v.Key) == v.Key {
+				m.Graph.Others = append(m.Graph.Others, v)
 			}
 		}
+		return &g
+	}
+	// Signatures go first, so that their bodies are not listed apart from them.
+	for _, s := range signatures {
+		if g := list(s.subgraph); g != nil && !entryNamed {
+			m.OtherEntries = append(m.OtherEntries, graph.Entry{Name: s.name, Graph: g})
+		}
+	}
+	for i := range r.subgraphs {
+		list(int64(i))
 	}
 	if len(m.Uncalled) > 0 {
 		r.notef("The figures are for running subgraph %d. The tensors of %d other subgraphs, which it does not call, "+

@@ -43,7 +43,7 @@ const (
 	tensorName
 	tensorQuantization
 	tensorIsVariable
-	_
+	tensorSparsity
 	tensorSignature
 	tensorHasRank
 	_

@@ -105,6 +105,7 @@ func (s *scope) value(index int64, t flat.Table) *graph.Value {
 		v.Kind = graph.State
 		v.Weight = nil // stored data is only its first contents
 	}
+	v.Sparse = t.Field(tensorSparsity) != 0
 	s.ranked = s.ranked || t.Byte(tensorHasRank) != 0
 	v.Quantization = quantization(t.Table(tensorQuantization))
 	return v
@@ -231,9 +232,15 @@ const (
 	IntermediatesAttr = "sized_intermediates"  // one of its intermediate tensors is not empty
 )
 
+// versionAttr holds the version of an operator, unless that is 1.
+const versionAttr = "operator_version"
+
 func (s *scope) markOddities(n *graph.Node, op flat.Table, code opcode) {
 	if code.custom {
 		n.Attrs[CustomAttr] = int64(1)
+	}
+	if code.version != 1 {
+		n.Attrs[versionAttr] = code.version
 	}
 	if !code.custom && op.Field(operatorCustomOptions) != 0 {
 		n.Attrs[StrayOptionsAttr] = int64(1)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/memstat/memstat/internal/flat/flattest"
 )
@@ -51,6 +52,7 @@ type Tensor struct {
 // Operator has builtin options, or a custom name and options.
 type Operator struct {
 	Code            int32
+	Version         int32 // 0 stands for 1
 	Inputs, Outputs []int32
 	Options         Table
 	OptionsType     int8 // in the schema's union; memstat goes by Code, but a real interpreter needs it
@@ -105,7 +107,7 @@ func (m Model) Bytes() []byte {
 		}
 		for _, o := range s.Operators {
 			operators = append(operators, o.table(len(codes)))
-			codes = append(codes, Table{0: int8(min(o.Code, 127)), 1: o.Name, 3: o.Code})
+			codes = append(codes, Table{0: int8(min(o.Code, 127)), 1: o.Name, 2: max(o.Version, 1), 3: o.Code})
 		}
 		subgraphs = append(subgraphs, Table{0: tensors, 1: s.Inputs, 2: s.Outputs, 3: operators})
 	}
@@ -116,8 +118,19 @@ func (m Model) Bytes() []byte {
 	var signatures []Table
 	for i, name := range m.Signatures {
 		signatures = append(signatures, Table{2: name, 4: int32(i)})
+		if i < len(m.Subgraphs) { // LiteRT needs both lists
+			signatures[i][0], signatures[i][1] = namedTensors(m.Subgraphs[i].Inputs), namedTensors(m.Subgraphs[i].Outputs)
+		}
 	}
 	return flattest.File("TFL3", Table{0: int32(3), 1: codes, 2: subgraphs, 4: buffers, 6: metadata, 7: signatures})
+}
+
+func namedTensors(indices []int32) []Table {
+	named := make([]Table, len(indices))
+	for i, index := range indices {
+		named[i] = Table{0: "tensor" + strconv.Itoa(int(index)), 1: index}
+	}
+	return named
 }
 
 func (t Tensor) table(buffer int) Table {
