@@ -1,6 +1,6 @@
 """Record what the real LiteRT interpreter holds for some models.
 
-Usage: record_litert.py [--threads N]... [--against MEMSTAT] MODEL.tflite...
+Usage: record_litert.py [--threads N]... [--tokens N] MODEL.tflite...
 
 It needs the ai-edge-litert package, a C compiler for litert_probe.c, and Linux with glibc. It prints one CSV row
 for each model, delegate and thread count, each measured in a fresh process. Sizes are bytes.
@@ -13,17 +13,18 @@ for each model, delegate and thread count, each measured in a fresh process. Siz
     xnn_blocks         all of them together
     heap               the growth of the heap after one request
     rss_load           the most resident memory while loading, over a process that has only imported the library
-    rss_peak           the same, after three requests
+    rss_peak           the same, after enough requests for it to settle
+    rss_all            the same, once every signature has run too
 
-With --against, the columns that start with "our_" hold memstat's figures for the same row.
+Inputs are random, since kernels skip the work for zeros. refit.py compares memstat with the rows.
 """
 
 import argparse
 import csv
 import ctypes
-import json
 import multiprocessing
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -37,9 +38,9 @@ Row = dict[str, int | str]
 
 RESOLVERS = {"none": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, "xnnpack": OpResolverType.AUTO}
 KEYS = ["file", "delegate", "threads"]
-FIGURES = ["loads", "partitions", "arena", "other_arenas", "xnn_largest_block", "xnn_blocks", "heap", "rss_load", "rss_peak"]
-OURS = ["our_loads", "our_arena", "our_persistent", "our_workspace", "our_anonymous", "our_ram", "our_limit"]
+FIGURES = "loads partitions arena other_arenas xnn_largest_block xnn_blocks heap rss_load rss_peak rss_all".split()
 REQUESTS = 3
+REQUESTS_WITH_SUBGRAPHS = 16  # whose arenas come and go, so that the heap takes longer to settle
 ARENA, XNNPACK = 0, 1  # the kinds of block in litert_probe.c
 
 
@@ -74,13 +75,26 @@ def live_blocks(libc: ctypes.CDLL, kind: int) -> list[tuple[int, int]]:
     return [(block.address, block.size) for block in blocks if block.kind == kind]
 
 
-def request(interpreter: Interpreter) -> None:
+def request(interpreter: Interpreter, tokens: int) -> None:
     for details in interpreter.get_input_details():
         if len(details["shape"]) > 0:
-            interpreter.tensor(details["index"])()[...] = 0  # in place, so that no copy counts
+            bound = tokens if details["dtype"].__name__ in ("int32", "int64") else 4
+            # A short pattern is repeated in place, so that no copy counts.
+            interpreter.tensor(details["index"])().flat[:] = [random.randrange(bound) for _ in range(509)]
         else:
             interpreter.set_tensor(details["index"], details["dtype"](0))
     interpreter.invoke()
+
+
+def run_signatures(interpreter: Interpreter) -> None:
+    """Run the other signatures. A signature's own runner would copy each input and output."""
+    wrapper = interpreter._interpreter
+    for name in interpreter.get_signature_list():
+        if subgraph := wrapper.GetSubgraphIndexFromSignature(name):
+            wrapper.AllocateTensors(subgraph)
+            for details in interpreter.get_signature_runner(name).get_input_details().values():
+                wrapper.tensor(wrapper, details["index"], subgraph)[...] = 0
+            wrapper.Invoke(subgraph)
 
 
 def main_arena(interpreter: Interpreter, arenas: dict[int, int]) -> int:
@@ -92,8 +106,9 @@ def main_arena(interpreter: Interpreter, arenas: dict[int, int]) -> int:
     return 0
 
 
-def measure(model: Path, delegate: str, threads: int) -> Row:
+def measure(model: Path, delegate: str, threads: int, tokens: int) -> Row:
     """Load and run a model. The process must be fresh, and have the probe preloaded."""
+    random.seed(0)
     libc = ctypes.CDLL(None)
     libc.malloc_trim(0)  # or the pages that the imports freed would hold a small model for nothing
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
@@ -104,7 +119,7 @@ def measure(model: Path, delegate: str, threads: int) -> Row:
     interpreter = Interpreter(str(model), num_threads=threads, experimental_op_resolver_type=RESOLVERS[delegate])
     interpreter.allocate_tensors()
     row: Row = {"loads": 1, "rss_load": resident_bytes("VmHWM") - idle}
-    request(interpreter)
+    request(interpreter, tokens)
     row["heap"] = heap_bytes(libc) - idle_heap
 
     arenas = dict(live_blocks(libc, ARENA))
@@ -114,45 +129,32 @@ def measure(model: Path, delegate: str, threads: int) -> Row:
     row["xnn_largest_block"] = max(blocks, default=0)
     row["xnn_blocks"] = sum(blocks)
 
-    for _ in range(REQUESTS - 1):
-        request(interpreter)
+    for _ in range(1, REQUESTS if interpreter.num_subgraphs() == 1 else REQUESTS_WITH_SUBGRAPHS):
+        request(interpreter, tokens)
     row["rss_peak"] = resident_bytes("VmHWM") - idle
+    run_signatures(interpreter)
+    row["rss_all"] = resident_bytes("VmHWM") - idle
     row["partitions"] = sum(operator["op_name"] == "DELEGATE" for operator in interpreter._get_ops_details())
     return row
 
 
-def measure_apart(model: Path, delegate: str, threads: int) -> Row:
+def measure_apart(model: Path, delegate: str, threads: int, tokens: int) -> Row:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
-            return process.submit(measure, model, delegate, threads).result()
+            return process.submit(measure, model, delegate, threads, tokens).result()
         except (RuntimeError, ValueError, BrokenProcessPool) as error:
             print(f"{model.name}, delegate {delegate}: {error}", file=sys.stderr)
             return {"loads": 0}
 
 
-def predict(memstat: str, model: Path, delegate: str, threads: int) -> Row:
-    flags = ["--target=litert", f"--set=delegate={delegate}", f"--set=threads={threads}", "--format=json"]
-    report = json.loads(subprocess.run([memstat, model, *flags], check=True, stdout=subprocess.PIPE).stdout)
-    records = {record["name"]: record["total_bytes"] for record in report["streams"][0]["controls"][0]["managers"]}
-    return {
-        "our_loads": int(report["loads"]),
-        "our_arena": records.get("Arena", 0),
-        "our_persistent": records.get("PersistentArena", 0),
-        "our_workspace": records.get("XNNPACKWorkspace", 0),
-        "our_anonymous": report["ram"]["anonymous_bytes"],
-        "our_ram": report["ram"]["bytes"],
-        "our_limit": report["ram"]["limit_bytes"],
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--threads", type=int, action="append", help="a thread count to measure; the default is 1")
-    parser.add_argument("--against", metavar="MEMSTAT", help="a memstat binary, whose figures are added to each row")
+    parser.add_argument("--tokens", type=int, default=1, help="inputs of int32 and int64 are below this; the default is 1")
     parser.add_argument("models", type=Path, nargs="+")
     arguments = parser.parse_args()
 
-    table = csv.DictWriter(sys.stdout, KEYS + FIGURES + (OURS if arguments.against else []), lineterminator="\n")
+    table = csv.DictWriter(sys.stdout, KEYS + FIGURES, lineterminator="\n")
     table.writeheader()
     with tempfile.TemporaryDirectory() as folder:
         probe = Path(folder, "litert_probe.so")
@@ -162,9 +164,7 @@ def main() -> None:
             for delegate in RESOLVERS:
                 for threads in arguments.threads or [1]:
                     row: Row = {"file": model.name, "delegate": delegate, "threads": threads}
-                    row |= measure_apart(model, delegate, threads)
-                    if arguments.against:
-                        row |= predict(arguments.against, model, delegate, threads)
+                    row |= measure_apart(model, delegate, threads, arguments.tokens)
                     table.writerow(row)
                     sys.stdout.flush()
 

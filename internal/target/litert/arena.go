@@ -2,35 +2,40 @@ package litert
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/target"
 )
 
 // runKernel adds the step of a builtin kernel, those of its bodies, and its results and temporaries.
-func (s *subgraph) runKernel(n *graph.Node) {
+func (s *subgraph) runKernel(n tflite.Node) {
 	var k kernel
 	if s.native {
-		k = kernels[n.Type]
+		k = kernelOf(n)
+		s.held.kinds[kind{n.Operator(), n.In(0).Type}] = true
 	}
-	s.addStep(n)
+	s.Enter(n.Node)
 	for _, b := range n.Bodies {
 		if !b.Skipped {
 			s.doubt("%s runs a subgraph, whose arena comes and goes", n.Type)
-			s.lowerGraph(&b.Graph, n)
+			if s.lowerGraph(&b.Graph, n.Node) {
+				k.dynamic = true
+			}
 		}
 	}
-	n.Exit = len(s.Steps) - 1
+	s.Leave(n.Node)
 	s.use(n.Reads())
 	for i, v := range n.Outputs {
-		if v != nil && !s.isPassedThrough(n, i) {
+		if v != nil && !s.isPassedThrough(n.Node, i) {
 			s.addResult(n, k, v)
 		}
 	}
-	s.addTemporaries(n, k)
-	s.held.noteKernel(n)
+	if k.temporaries != nil {
+		s.addTemporaries(n, k)
+	}
 }
 
 // isPassedThrough reports whether a loop hands back one of its inputs that nothing
@@ -43,59 +48,76 @@ func (s *subgraph) isPassedThrough(n *graph.Node, i int) bool {
 	return i < len(body.Inputs) && i < len(body.Outputs) && body.Inputs[i] == body.Outputs[i]
 }
 
-func (s *subgraph) addResult(n *graph.Node, k kernel, v *graph.Value) {
+func (s *subgraph) addResult(n tflite.Node, k kernel, v *graph.Value) {
 	if s.places[v.ID] == nowhere {
 		s.places[v.ID] = s.placeOfResult(n, k, v)
 	} else if s.places[v.ID] != inArena {
 		return
 	}
+	lateShape := s.native && n.Is(tflite.Reshape) && !s.knownEarly(n, 1)
 	switch s.places[v.ID] {
 	case folded:
 		s.held.temporaries = s.held.temporaries.Add(bytesOf(v))
 	case persistent:
 		s.keep(bytesOf(v))
 	case onHeap:
-		s.doubt("%s sizes its result while it runs, and the rest is planned only then", n.Type)
-		s.addRegion(v, arenaPool, n.Entry, "on the heap, as its size is known only at run time")
-		s.regionOf(v).Unmanaged = true
+		s.pause("%s sizes its result while it runs", n)
+		r := s.regionFor(v, arenaPool, n.Entry, "on the heap, as its size is known only at run time")
+		r.Unmanaged = true
+		s.Add(r)
 	case inArena:
-		if source, why := s.sharedInput(n, k, v); source != nil {
-			s.join(v, source, why)
-			markOverwritten(n, source)
+		source, why := s.sharedInput(n, k, v)
+		if region, shares := s.Index(source); shares {
+			s.Join(region, target.Member{Value: v, Why: why})
+			markOverwritten(n.Node, source)
 		} else {
 			s.allocate(v, n.Entry, why)
+			if lateShape { // it has its room in the arena, and yet moves to the heap when it runs
+				s.held.untouched[labelOf(s.RegionOf(v))] = true
+				s.held.temporaries = s.held.temporaries.Add(bytesOf(v))
+			}
 		}
 	}
-	if n.Type == "RESHAPE" && s.native && !s.knownEarly(n, 1) {
-		s.doubt("RESHAPE gets its shape while it runs, and the rest is planned only then")
+	if lateShape {
+		s.pause("%s gets its shape while it runs", n)
 	}
-	if n.Type == "READ_VARIABLE" {
+	if n.Is(tflite.ReadVariable) {
 		s.doubt("it has resource variables")
 	}
 }
 
-func (s *subgraph) placeOfResult(n *graph.Node, k kernel, v *graph.Value) place {
+// pause notes that the planner stops after the latest step, and places what is born later only once that has run.
+func (s *subgraph) pause(reason string, n tflite.Node) {
+	s.doubt(reason+", and the rest is planned only then", n.Type)
+	s.dynamic = true
+	s.held.pauses[s.pool] = append(s.held.pauses[s.pool], s.Now())
+}
+
+func (s *subgraph) placeOfResult(n tflite.Node, k kernel, v *graph.Value) place {
 	const largestFoldedProduct = 8
-	allKnown := !slices.ContainsFunc(n.Inputs, s.isLate)
+	folds := k.folds && !slices.ContainsFunc(n.Inputs, s.isLate)
+	if folds && n.Is(tflite.ReduceProd) {
+		folds = !dim.Less(dim.Of(largestFoldedProduct), v.Shape.Elements())
+	}
 	switch {
 	case !s.native:
 		return inArena
-	case n.Type == "SHAPE" || n.Type == "RANK":
-		return folded
-	case k.folds && allKnown && (n.Type != "REDUCE_PROD" || !dim.Less(dim.Of(largestFoldedProduct), elements(v))):
+	case folds || n.Is(tflite.Shape, tflite.Rank):
 		return folded
 	case k.persists != nil && k.persists(n):
 		return persistent
 	case k.dynamic || v.Type == graph.String || !s.knownEarly(n, k.sizedBy...):
 		return onHeap
-	case n.Type == "READ_VARIABLE" && len(v.Shape) == 0: // which it cannot tell from an unknown shape
+	case n.Is(tflite.TransposeConv) && !n.In(3).Stored(): // unlike the others, it takes no folded shape
+		return onHeap
+	case n.Is(tflite.ReadVariable) && len(v.Shape) == 0: // which it cannot tell from an unknown shape
 		return onHeap
 	}
 	return inArena
 }
 
 // knownEarly reports whether n can read these inputs, where it has them, while it prepares.
-func (s *subgraph) knownEarly(n *graph.Node, inputs ...int) bool {
+func (s *subgraph) knownEarly(n tflite.Node, inputs ...int) bool {
 	return !slices.ContainsFunc(inputs, func(i int) bool { return s.isLate(n.Input(i)) })
 }
 
@@ -112,7 +134,7 @@ func markOverwritten(n *graph.Node, input *graph.Value) {
 const scalarBytes = 4
 
 // sharedInput returns the input whose bytes a result takes, if any, and says why it does or does not.
-func (s *subgraph) sharedInput(n *graph.Node, k kernel, result *graph.Value) (*graph.Value, string) {
+func (s *subgraph) sharedInput(n tflite.Node, k kernel, result *graph.Value) (*graph.Value, string) {
 	candidates := k.overwrites
 	if k.view {
 		candidates = []int{0}
@@ -121,7 +143,7 @@ func (s *subgraph) sharedInput(n *graph.Node, k kernel, result *graph.Value) (*g
 	for _, i := range candidates {
 		in := n.Input(i)
 		switch {
-		case in == nil || s.places[in.ID] != inArena || !dim.Equal(bytesOf(in), bytesOf(result)):
+		case s.RegionOf(in) == nil || s.places[in.ID] != inArena || !dim.Equal(bytesOf(in), bytesOf(result)):
 		case s.outputs[result]:
 			why = "a graph output gets its own bytes"
 		case s.inputs[in]:
@@ -131,7 +153,7 @@ func (s *subgraph) sharedInput(n *graph.Node, k kernel, result *graph.Value) (*g
 		case !dim.Less(dim.Of(scalarBytes), bytesOf(in)):
 		case s.countUses(in) > 1:
 			why = "its input is read elsewhere too"
-		case s.countUses(s.regionOf(in).Members[0].Value) > 1:
+		case s.countUses(s.RegionOf(in).Members[0].Value) > 1:
 			// The planner has settled on this input, and does not go on to the next.
 			return nil, "its input is a view of a tensor that is read elsewhere too"
 		default:
@@ -159,92 +181,23 @@ func (s *subgraph) countUses(v *graph.Value) (count int) {
 	return count
 }
 
-func (s *subgraph) addTemporaries(n *graph.Node, k kernel) {
-	if s.native && isCustom(n) && k.temporaries == nil {
-		s.doubt("the custom operator %s may take memory of its own", n.Type)
-	}
-	if k.temporaries == nil {
-		return
-	}
-	t := temporaries{node: n, threads: s.threads, places: s.places}
+func (s *subgraph) addTemporaries(n tflite.Node, k kernel) {
+	t := temporaries{Node: n, held: s.held, threads: s.threads, places: s.places}
 	k.temporaries(&t)
 	if t.guessed {
 		s.doubt("the temporaries of %s are not all modelled", n.Type)
 	}
 	for _, r := range t.requests {
-		switch r.place {
-		case persistent:
+		if r.place == persistent {
 			s.keep(r.size)
-		case onHeap:
-			s.held.temporaries = s.held.temporaries.Add(r.size)
-		default:
-			s.addTemporary(n, r.what, s.pool, r.size)
-		}
-	}
-}
-
-// tieOrders is how many other orders of tied tensors are tried. Ties are most often pairs, which the first reverses.
-const tieOrders = 8
-
-// checkTies finds out whether the arena depends on the order of tensors that have one size and are born
-// together. LiteRT leaves that to a hash table and an unstable sort, so it differs between its builds.
-func (l *lowering) checkTies() {
-	if l.delegate || l.doubts != nil {
-		return
-	}
-	type birth struct {
-		step int
-		size int64
-	}
-	regions := l.Packable(l.Regions, l.Env.Binding())
-	born := map[birth][]int{}
-	var ties []birth
-	for i, r := range regions {
-		if b := (birth{r.Start, r.Size}); r.Start > 0 || r.End < len(l.Steps) {
-			born[b] = append(born[b], i)
-			if len(born[b]) == 2 {
-				ties = append(ties, b)
-			}
-		}
-	}
-	if ties == nil {
-		return
-	}
-	first, err := placeInArena(regions)
-	random := rand.New(rand.NewPCG(1, 1))
-	for round := 0; round < tieOrders && err == nil; round++ {
-		for _, b := range ties {
-			tied := born[b]
-			swap := func(i, j int) { regions[tied[i]], regions[tied[j]] = regions[tied[j]], regions[tied[i]] }
-			if round == 0 {
-				swap(0, len(tied)-1)
-			} else {
-				random.Shuffle(len(tied), swap)
-			}
-		}
-		if other, _ := placeInArena(regions); arenaRequest(other.Size) != arenaRequest(first.Size) {
-			l.doubt("their size depends on the order of equal tensors, which differs between builds of LiteRT")
-			return
-		}
-	}
-}
-
-// persistentRequest returns what the persistent arena asks of the heap. Nothing in it is
-// released, so the tensors lie one above the other, and the smallest is on top.
-func persistentRequest(sizes []dim.Expr) dim.Expr {
-	var sum, smallest dim.Expr
-	for _, size := range sizes {
-		if dim.Equal(size, dim.Zero) {
 			continue
 		}
-		sum = sum.Add(padTo(size, alignment))
-		if smallest == dim.Zero || dim.Less(size, smallest) {
-			smallest = size
+		region := target.Region{
+			Name: temporaryName(r.what, n.Node), Start: n.Entry, End: n.Exit + 1, Size: r.size, Pool: s.pool, Align: alignment,
+		}
+		s.Add(region)
+		if r.untouched {
+			s.held.untouched[labelOf(&region)] = true
 		}
 	}
-	if smallest == dim.Zero {
-		return dim.Zero
-	}
-	top := sum.Sub(padTo(smallest, alignment)).Add(smallest)
-	return padTo(top.Plus(alignment-1), alignment)
 }

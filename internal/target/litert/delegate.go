@@ -1,147 +1,203 @@
 package litert
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
+	"github.com/memstat/memstat/internal/target/xnnpack"
 )
 
 // A delegated operator is one that XNNPACK takes. Inputs are numbered as package tflite orders them.
 type delegated struct {
-	quantised bool  // it takes 8-bit tensors as well as floats
+	kind      xnnpack.Kind
+	quantized bool  // it takes 8-bit tensors as well as floats
 	constants []int // the inputs that must be constant, if they are present
-	inPlace   bool  // its result may overwrite an input
-	also      func(*graph.Node) bool
+	also      func(tflite.Node) bool
+}
+
+// when returns the operator with a further condition.
+func (d delegated) when(also func(tflite.Node) bool) delegated {
+	d.also = also
+	return d
+}
+
+// weighted is an operator whose inputs but the first must be constant.
+func weighted(kind xnnpack.Kind) delegated {
+	return delegated{kind: kind, quantized: true, constants: []int{1, 2, 3}}
 }
 
 var (
-	floatMap     = delegated{inPlace: true}
-	quantisedMap = delegated{inPlace: true, quantised: true}
-	weighted     = delegated{quantised: true, constants: []int{1, 2}}
-	moving       = delegated{quantised: true, constants: []int{1, 2, 3}}
+	floatUnary      = delegated{kind: xnnpack.Unary}
+	floatClamp      = delegated{kind: xnnpack.Clamp}
+	floatBinary     = delegated{kind: xnnpack.Binary}
+	quantizedUnary  = delegated{kind: xnnpack.Unary, quantized: true}
+	quantizedBinary = delegated{kind: xnnpack.Binary, quantized: true, also: hasUsableScales}
+	converting      = delegated{kind: xnnpack.Convert, quantized: true}
+	moving          = weighted(xnnpack.Other)
 )
 
-// delegates holds the operators that the delegate of LiteRT 2.4 takes, by the file's name for them.
-var delegates = map[string]delegated{
-	"ABS": floatMap, "CEIL": floatMap, "COS": floatMap, "EXP": floatMap, "FLOOR": floatMap, "GELU": floatMap,
-	"HARD_SWISH": floatMap, "LOG": floatMap, "NEG": floatMap, "RELU": floatMap, "RELU6": floatMap,
-	"RELU_N1_TO_1": floatMap, "ROUND": floatMap, "RSQRT": floatMap, "SIN": floatMap,
-	"SQRT": floatMap, "SQUARE": floatMap,
-	"DIV": floatMap, "MAXIMUM": floatMap, "MINIMUM": floatMap, "SQUARED_DIFFERENCE": floatMap, "SOFTMAX": floatMap,
-	"ADD": quantisedMap, "SUB": quantisedMap, "MUL": quantisedMap,
-	"ELU": quantisedMap, "LEAKY_RELU": quantisedMap, "LOGISTIC": quantisedMap, "TANH": quantisedMap,
+// The custom operators that LiteRT runs only through the delegate. The first three are MediaPipe's.
+const (
+	transposeConvBias tflite.Op = "Convolution2DTransposeBias"
+	maxPoolWithArgmax tflite.Op = "MaxPoolingWithArgmax2D"
+	maxUnpool         tflite.Op = "MaxUnpooling2D"
+	attention         tflite.Op = "odml.scaled_dot_product_attention"
+)
 
-	"PRELU":       {inPlace: true, constants: []int{1}},
-	"QUANTIZE":    {inPlace: true, quantised: true, also: keepsSignedness},
-	"DEQUANTIZE":  {quantised: true, also: func(n *graph.Node) bool { return isQuantised(n.Input(0)) }},
-	"RESHAPE":     {inPlace: true, quantised: true, constants: []int{1}},
-	"EXPAND_DIMS": {quantised: true, constants: []int{1}},
+// delegates holds the operators that the delegate of LiteRT 2.4 takes.
+var delegates = map[tflite.Op]delegated{
+	tflite.Abs: floatUnary, tflite.Ceil: floatUnary, tflite.Cos: floatUnary, tflite.Exp: floatUnary,
+	tflite.Floor: floatUnary, tflite.Gelu: floatUnary, tflite.HardSwish: floatUnary, tflite.Log: floatUnary,
+	tflite.Neg: floatUnary, tflite.Round: floatUnary, tflite.Rsqrt: floatUnary, tflite.Sin: floatUnary,
+	tflite.Sqrt: floatUnary, tflite.Relu: floatClamp, tflite.Relu6: floatClamp, tflite.ReluN1To1: floatClamp,
+	tflite.LeakyRelu: quantizedUnary, tflite.Logistic: quantizedUnary, tflite.Tanh: quantizedUnary,
+	tflite.Div: floatBinary, tflite.Maximum: floatBinary, tflite.Minimum: floatBinary, tflite.SquaredDifference: floatBinary,
+	tflite.Add: quantizedBinary, tflite.Sub: quantizedBinary, tflite.Mul: quantizedBinary,
 
-	"CONV_2D":           weighted,
-	"DEPTHWISE_CONV_2D": {quantised: true, constants: []int{1, 2}, also: isNotHybrid},
-	"TRANSPOSE_CONV":    {quantised: true, constants: []int{1, 2, 3}},
-	"FULLY_CONNECTED":   {quantised: true, also: hasUsableWeights},
-	"BATCH_MATMUL":      {quantised: true},
-	"AVERAGE_POOL_2D":   {},
-	"MAX_POOL_2D":       {quantised: true},
-	"CONCATENATION":     {quantised: true},
+	tflite.Elu:        quantizedUnary.when(func(n tflite.Node) bool { return n.In(0).Type != graph.Uint8 }),
+	tflite.Square:     {kind: xnnpack.Square},
+	tflite.Softmax:    {kind: xnnpack.Softmax, also: func(n tflite.Node) bool { return graph.Attr(n.Node, "beta", 1.0) == 1 }},
+	tflite.PRelu:      {kind: xnnpack.Binary, constants: []int{1}},
+	tflite.Quantize:   converting.when(canRequantize),
+	tflite.Dequantize: converting.when(func(n tflite.Node) bool { return isQuantized(n.In(0)) }),
 
-	"MEAN": moving, "SUM": moving, "REDUCE_MAX": moving, "REDUCE_MIN": moving,
-	"PAD": moving, "SLICE": moving, "SPLIT": moving, "TRANSPOSE": moving,
-	"DEPTH_TO_SPACE": moving, "SPACE_TO_DEPTH": moving, "RESIZE_BILINEAR": moving,
+	tflite.Conv2D:          weighted(xnnpack.Convolution).when(canConvolve),
+	tflite.DepthwiseConv2D: weighted(xnnpack.Depthwise).when(canConvolve),
+	tflite.TransposeConv:   weighted(xnnpack.Deconvolution).when(hasWholeBytes),
+	tflite.FullyConnected:  {kind: xnnpack.FullyConnected, quantized: true, also: hasUsableWeights},
+	tflite.BatchMatMul:     {kind: xnnpack.BatchMatMul, quantized: true, also: canMultiply},
+	tflite.AveragePool2D:   {kind: xnnpack.AveragePool, also: skipsNoPixel},
+	tflite.MaxPool2D:       {kind: xnnpack.MaxPool, quantized: true, also: skipsNoPixel},
+	tflite.ResizeBilinear:  weighted(xnnpack.Resize),
 
-	"STRIDED_SLICE": {quantised: true, constants: []int{1, 2, 3}, also: isPlainSlice},
+	tflite.Mean:      weighted(xnnpack.Reduce).when(hasInt32List),
+	tflite.Sum:       weighted(xnnpack.Reduce).when(hasInt32List),
+	tflite.ReduceMax: moving.when(hasInt32List),
+	tflite.ReduceMin: moving.when(hasInt32List),
 
-	// MediaPipe's own operators, which LiteRT runs only through the delegate.
-	"Convolution2DTransposeBias": {constants: []int{1, 2}},
-	"MaxPoolingWithArgmax2D":     {},
-	"MaxUnpooling2D":             {},
+	tflite.Reshape:       weighted(xnnpack.Reshape).when(canReshape),
+	tflite.Pad:           weighted(xnnpack.Pad).when(hasInt32List),
+	tflite.Concatenation: {quantized: true, also: func(n tflite.Node) bool { return between(2, len(n.Inputs), 5) }},
+	tflite.Split:         moving.when(func(n tflite.Node) bool { return between(2, len(n.Outputs), 4) }),
+	tflite.Slice:         moving,
+	tflite.StridedSlice:  moving.when(isPlainSlice),
+	tflite.Transpose:     moving,
+	tflite.DepthToSpace:  moving,
+	tflite.SpaceToDepth:  moving,
 
-	"odml.scaled_dot_product_attention": {},
+	transposeConvBias: {kind: xnnpack.Deconvolution, constants: []int{1, 2}},
+	maxPoolWithArgmax: {kind: xnnpack.MaxPool},
+	maxUnpool:         {kind: xnnpack.Unpool},
+	attention:         {},
 }
 
 // maxDelegatedRank is the most dimensions that a tensor has in XNNPACK.
 const maxDelegatedRank = 6
 
-func isFloat(v *graph.Value) bool { return typeOf(v) == graph.Float32 || typeOf(v) == graph.Float16 }
+func between[T cmp.Ordered](low, x, high T) bool { return low <= x && x <= high }
 
-func isQuantised(v *graph.Value) bool {
-	return (typeOf(v) == graph.Int8 || typeOf(v) == graph.Uint8) && v.Scales > 0
+// isQuantized reports whether t has 8 bits and one scale. The delegate takes no other integers as data, and so no int16.
+func isQuantized(t tflite.Tensor) bool {
+	return (t.Type == graph.Int8 || t.Type == graph.Uint8) && t.Scales == 1
 }
 
-func isNotHybrid(n *graph.Node) bool { return !isHybrid(n, 1) }
+// isStatic reports whether the delegate knows a tensor's contents while the model loads.
+func isStatic(t tflite.Tensor) bool { return t.Stored() || isUnpacked(t) }
 
-func keepsSignedness(n *graph.Node) bool {
-	return isFloat(n.Input(0)) || typeOf(n.Input(0)) == typeOf(output(n))
+// hasUsableScales reports whether the scales of a quantized sum or product are close enough for the kernel's multipliers.
+func hasUsableScales(n tflite.Node) bool {
+	a, b, y := n.In(0), n.In(1), n.Out(0)
+	switch {
+	case isFloat(y):
+		return true
+	case n.Is(tflite.Mul):
+		return between(1.0/65536, a.Scale*b.Scale/y.Scale, 256)
+	}
+	return between(1.0/1024, a.Scale/y.Scale, 256) && between(1.0/1024, b.Scale/y.Scale, 256)
 }
 
-// hasUsableWeights reports whether a dense layer's weights are floats, which may change, or else constant.
-func hasUsableWeights(n *graph.Node) bool { return isFloat(n.Input(1)) || isStored(n.Input(1)) }
-
-// isPlainSlice reports whether a strided slice keeps its rank and skips no element.
-func isPlainSlice(n *graph.Node) bool {
-	for _, mask := range []string{"ellipsis_mask", "new_axis_mask", "shrink_axis_mask"} {
-		if graph.Attr(n, mask, int64(0)) != 0 {
-			return false
-		}
-	}
-	strides, known := storedInts(n.Input(3))
-	return known && allOnes(strides)
+func canRequantize(n tflite.Node) bool {
+	x, y := n.In(0), n.Out(0)
+	return isFloat(x) || x.Type == y.Type && between(1.0/256, x.Scale/y.Scale, 128)
 }
 
-// storedInts returns the contents of a short list of integers that the file stores.
-func storedInts(v *graph.Value) ([]int64, bool) {
-	const longest = 2 * graph.MaxRank * 8
-	if !isStored(v) || v.Weight.Bytes > longest || !v.Type.Numeric() {
-		return nil, false
-	}
-	x, err := v.Load()
-	if err != nil {
-		return nil, false
-	}
-	numbers := make([]int64, x.Len())
-	for i := range numbers {
-		numbers[i] = x.Int(i)
-	}
-	return numbers, true
+func hasWholeBytes(n tflite.Node) bool { return n.In(1).Type.Bits() >= 8 }
+
+func canConvolve(n tflite.Node) bool {
+	return n.In(2).Present() && hasWholeBytes(n) && !(n.Is(tflite.DepthwiseConv2D) && isHybrid(n, 1))
 }
 
-// isUnpacked reports whether v is a stored weight that was densified or widened,
-// which the delegate does once, while loading.
-func isUnpacked(v *graph.Value) bool {
-	if v == nil || v.Producer == nil {
+// hasUsableWeights reports whether a dense layer's weights are floats, which may change, or else constant. None may be sparse.
+func hasUsableWeights(n tflite.Node) bool {
+	w := n.In(1)
+	isSymmetric := n.In(0).Type != graph.Int8 || w.ZeroPoint == 0
+	return !w.Sparse && (isFloat(w) || isStatic(w) && isSymmetric)
+}
+
+// canMultiply reports whether a product's right operand is symmetric, as the 8-bit kernels need.
+// That of attention's scores seldom is.
+func canMultiply(n tflite.Node) bool {
+	return hasWholeBytes(n) && (n.In(0).Type != graph.Int8 || n.In(1).ZeroPoint == 0)
+}
+
+func skipsNoPixel(n tflite.Node) bool {
+	return !slices.ContainsFunc(n.Windows(), func(w tflite.Window) bool { return w.Stride > w.Taps })
+}
+
+func hasInt32List(n tflite.Node) bool { return n.In(1).Type == graph.Int32 }
+
+// canReshape reports whether a reshape keeps its scale, and asks for another shape than [-1].
+func canReshape(n tflite.Node) bool {
+	shape, _ := n.In(1).Ints()
+	return !slices.Equal(shape, []int64{-1}) && (isFloat(n.Out(0)) || n.In(0).QuantizedLike(n.Out(0)))
+}
+
+// isPlainSlice reports whether a strided slice keeps its rank, names each axis and skips no element.
+func isPlainSlice(n tflite.Node) bool {
+	if n.Flag("ellipsis_mask") || n.Flag("new_axis_mask") || n.Flag("shrink_axis_mask") {
 		return false
 	}
-	source := v.Producer.Input(0)
-	switch v.Producer.Type {
-	case "DENSIFY":
-		return isStored(source)
-	case "DEQUANTIZE":
-		constant := isStored(source) || source != nil && source.Producer != nil && source.Producer.Type == "DENSIFY"
-		return constant && v.Type == graph.Float32 && (source.Type == graph.Float16 || source.Type == graph.Int8)
+	strides, _ := n.In(3).Ints()
+	return len(strides) == n.In(0).Rank() && !slices.ContainsFunc(strides, func(stride int64) bool { return stride != 1 })
+}
+
+// isUnpacked reports whether t is a stored weight that was densified or widened,
+// which the delegate does once, while loading.
+func isUnpacked(t tflite.Tensor) bool {
+	switch n := tflite.View(t.Producer); {
+	case n.Is(tflite.Densify):
+		return n.In(0).Stored()
+	case n.Is(tflite.Dequantize):
+		source := n.In(0)
+		constant := source.Stored() || tflite.View(source.Producer).Is(tflite.Densify)
+		return constant && t.Type == graph.Float32 && (source.Type == graph.Float16 || source.Type == graph.Int8)
 	}
 	return false
 }
 
 // takes reports whether the delegate takes a node that does more than unpack a weight.
-func takes(n *graph.Node) bool {
-	switch n.Type {
-	case "READ_VARIABLE":
-		return isFloat(output(n)) || isQuantised(output(n))
-	case "ASSIGN_VARIABLE":
-		return isFloat(n.Input(1)) || isQuantised(n.Input(1))
+func takes(n tflite.Node) bool {
+	switch n.Operator() {
+	case tflite.ReadVariable:
+		return isFloat(n.Out(0)) || isQuantized(n.Out(0))
+	case tflite.AssignVariable:
+		return isFloat(n.In(1)) || isQuantized(n.In(1))
 	}
-	d, listed := delegates[n.Type]
+	d, listed := delegates[n.Operator()]
 	if !listed {
 		return false
 	}
-	for _, v := range []*graph.Value{n.Input(0), output(n)} {
-		if !isFloat(v) && !(d.quantised && isQuantised(v)) || len(v.Shape) > maxDelegatedRank {
+	for _, t := range []tflite.Tensor{n.In(0), n.Out(0)} {
+		hasType := isFloat(t) || d.quantized && isQuantized(t)
+		if !hasType || t.Rank() > maxDelegatedRank || dim.Equal(t.Elements(), dim.Zero) {
 			return false
 		}
 	}
 	for _, i := range d.constants {
-		if v := n.Input(i); v != nil && !isStored(v) && !isUnpacked(v) {
+		if t := n.In(i); t.Present() && !isStatic(t) {
 			return false
 		}
 	}
@@ -151,69 +207,19 @@ func takes(n *graph.Node) bool {
 // takenNodes returns the nodes of g that the delegate takes. One that
 // unpacks a weight or makes a variable's handle stays behind if any of its readers does.
 func takenNodes(g *graph.Graph) map[*graph.Node]bool {
-	taken := map[*graph.Node]bool{}
+	taken := make(map[*graph.Node]bool, len(g.Nodes))
 	leftBehind := map[*graph.Value]bool{}
-	for _, n := range slices.Backward(g.Nodes) {
-		if isUnpacked(output(n)) || n.Type == "VAR_HANDLE" {
-			taken[n] = !leftBehind[output(n)]
+	for _, node := range slices.Backward(g.Nodes) {
+		if n := tflite.View(node); isUnpacked(n.Out(0)) || n.Is(tflite.VarHandle) {
+			taken[node] = !leftBehind[n.Output(0)]
 		} else {
-			taken[n] = takes(n)
+			taken[node] = takes(n)
 		}
-		for _, v := range n.Inputs {
-			leftBehind[v] = leftBehind[v] || !taken[n]
+		if !taken[node] {
+			for _, v := range node.Inputs {
+				leftBehind[v] = true
+			}
 		}
 	}
 	return taken
-}
-
-// A task is one entry of the interpreter's execution plan: a builtin kernel, or a partition that the delegate runs.
-type task struct {
-	nodes     []*graph.Node
-	partition bool
-}
-
-// partition orders a graph as the interpreter does. It runs every node that it can of the first node's kind, taken or
-// not, then every node that it can of the other kind, and so on. Nodes with side effects keep their order.
-func partition(g *graph.Graph, taken map[*graph.Node]bool) []task {
-	var rounds [][]*graph.Node
-	roundOf := map[*graph.Node]int{}
-	lastEffect := 0
-	for _, n := range g.Nodes {
-		round := 0
-		for _, v := range n.Inputs {
-			if v != nil && v.Producer != nil {
-				round = max(round, roundOf[v.Producer])
-			}
-		}
-		if hasSideEffect(n) {
-			round = max(round, lastEffect)
-		}
-		if likeFirst := taken[n] == taken[g.Nodes[0]]; likeFirst != (round%2 == 0) {
-			round++
-		}
-		if hasSideEffect(n) {
-			lastEffect = round
-		}
-		if round == len(rounds) {
-			rounds = append(rounds, nil)
-		}
-		roundOf[n] = round
-		rounds[round] = append(rounds[round], n)
-	}
-	var tasks []task
-	for _, nodes := range rounds {
-		if taken[nodes[0]] {
-			tasks = append(tasks, task{nodes: nodes, partition: true})
-			continue
-		}
-		for i := range nodes {
-			tasks = append(tasks, task{nodes: nodes[i : i+1]})
-		}
-	}
-	return tasks
-}
-
-func hasSideEffect(n *graph.Node) bool {
-	isHandle := func(v *graph.Value) bool { return typeOf(v) == graph.Resource }
-	return len(n.Bodies) > 0 || slices.ContainsFunc(n.Inputs, isHandle) || slices.ContainsFunc(n.Outputs, isHandle)
 }

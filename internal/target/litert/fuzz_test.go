@@ -8,8 +8,8 @@ import (
 
 // FuzzLower starts from models that reach every kernel's rule, whose operands a file may leave out or misshape.
 func FuzzLower(f *testing.F) {
-	for _, data := range models() {
-		if len(data) < 16<<10 {
+	for _, build := range models() {
+		if data := fileOf(build); len(data) < 16<<10 {
 			f.Add(data)
 		}
 	}

@@ -36,24 +36,11 @@ var Runtime = &target.Runtime{
 		{Name: "threads", Summary: "the interpreter's num_threads", Most: 1024},
 	},
 	DryOnly: true,
-	Infer:   target.TrustStoredShapes,
+	Infer:   infer,
 	Lower:   lower,
 }
 
-// The pools. A program has those from the first up to the last that it uses.
-const (
-	arenaPool = iota
-	workspacePool
-	subgraphPool
-)
-
-var pools = []target.Pool{
-	arenaPool:     {Record: "Arena", Align: 1, Padding: alignment, Pack: arenaRule},
-	workspacePool: {Record: "XNNPACKWorkspace", Align: alignment, Padding: overread, Pack: workspaceRule},
-	subgraphPool:  {Record: "SubgraphArenas", Align: 1, Padding: alignment, Pack: arenaRule},
-}
-
-func lower(_ context.Context, p *target.Program) (target.Lowered, error) {
+func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	l := newLowering(p)
 	p.Arrange()
 	p.CountWeights()
@@ -61,9 +48,13 @@ func lower(_ context.Context, p *target.Program) (target.Lowered, error) {
 		p.Cached = nil // nothing is folded but what a kernel keeps
 		p.Rejected = l.rejection()
 	} else {
+		p.Rejected = "LiteRT loads only TFLite files, so these figures are a guide. Convert the model, and give memstat the result."
 		l.doubt("the graph is planned as written, and converting it to TFLite will fuse some nodes away")
 	}
 	l.lowerGraph(p.Graph, nil)
+	if err := l.lowerUncalled(ctx); err != nil {
+		return nil, err
+	}
 	l.finish()
 	l.checkTies()
 
@@ -76,5 +67,5 @@ func lower(_ context.Context, p *target.Program) (target.Lowered, error) {
 		p.Accuracy.Cache = stats.Exact
 	}
 	p.Notes = append(p.Notes, l.notes()...)
-	return &l.held, nil
+	return l.held, nil
 }

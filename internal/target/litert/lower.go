@@ -11,6 +11,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/xnnpack"
 )
 
 // A place is where LiteRT keeps a tensor.
@@ -29,32 +30,38 @@ const (
 // knownEarly reports whether a kernel can read the tensor while it prepares.
 func (p place) knownEarly() bool { return p == mapped || p == folded }
 
+// The pools. A program has those from the first up to the last that it uses.
+const (
+	arenaPool = iota
+	workspacePool
+	subgraphPool
+	numPools
+)
+
 // lowering holds a program while its steps and regions are made.
 type lowering struct {
-	*target.Program
+	*target.Builder
 	native   bool // the model is a TFLite file
 	delegate bool
 	threads  int64
 
 	places []place         // by value ID
-	region []int           // by value ID: an index in Regions, counted from 1
 	uses   [][]*graph.Node // by value ID: its reader for each time that it is read
 
-	held   held
+	held   *held
 	doubts []string // why the arenas are not exact, as phrases
 }
 
 func newLowering(p *target.Program) *lowering {
 	l := &lowering{
-		Program:  p,
+		Builder:  target.NewBuilder(p, p.NumValues),
 		native:   p.Model.Format == graph.TFLite,
 		delegate: p.Settings["delegate"] == "xnnpack",
 		threads:  p.Settings.Int("threads"),
 		places:   make([]place, p.NumValues),
-		region:   make([]int, p.NumValues),
 		uses:     make([][]*graph.Node, p.NumValues),
 	}
-	l.held = held{program: p, threads: l.threads}
+	l.held = &held{program: p, untouched: map[label]bool{}, kinds: map[kind]bool{}, variables: map[string]dim.Expr{}}
 	for _, v := range p.Values {
 		switch {
 		case v.Weight != nil || !l.native && v.Kind == graph.Constant:
@@ -98,15 +105,17 @@ func (l *lowering) notes() []string {
 // A subgraph is one graph while it is lowered.
 type subgraph struct {
 	*lowering
-	graph   *graph.Graph
 	pool    int
 	inputs  map[*graph.Value]bool
 	outputs map[*graph.Value]bool
 	taskOf  map[*graph.Node]*task
+	widened map[*graph.Value]bool // the float16 weights of which the delegate keeps no float32 copy
 
 	first int          // step
 	owned []int        // the regions in its arena
 	read  map[int]bool // by region: some task reads it, and so releases it
+
+	dynamic bool // planning has paused in it
 }
 
 // keep adds a tensor to the subgraph's persistent arena. That of a body counts among the kernels' buffers.
@@ -119,13 +128,14 @@ func (s *subgraph) keep(size dim.Expr) {
 }
 
 // lowerGraph adds the steps and regions of the main graph, or of a body that a node owns.
-func (l *lowering) lowerGraph(g *graph.Graph, owner *graph.Node) {
+// It reports whether some size in it is known only while it runs.
+func (l *lowering) lowerGraph(g *graph.Graph, owner *graph.Node) (dynamic bool) {
 	s := &subgraph{
 		lowering: l,
-		graph:    g,
 		inputs:   setOf(g.Inputs),
 		outputs:  setOf(g.Outputs),
 		taskOf:   map[*graph.Node]*task{},
+		widened:  map[*graph.Value]bool{},
 		first:    len(l.Steps),
 		read:     map[int]bool{},
 	}
@@ -145,9 +155,11 @@ func (l *lowering) lowerGraph(g *graph.Graph, owner *graph.Node) {
 		}
 	}
 
-	// A body works on its caller's tensors, but a loop's condition gets copies.
-	borrows := owner != nil && l.native && (owner.Op != graph.While || g != &owner.Bodies[0].Graph)
+	// A body works on its caller's tensors, but a loop's condition gets copies of those that it reads.
+	isBody := owner != nil && l.native
+	isCondition := isBody && owner.Op == graph.While && g == &owner.Bodies[0].Graph
 	for _, v := range g.Inputs {
+		borrows := isBody && !(isCondition && len(l.uses[v.ID]) > 0)
 		if !borrows && l.places[v.ID] == nowhere {
 			l.places[v.ID] = inArena
 			s.allocate(v, s.first, "")
@@ -157,10 +169,11 @@ func (l *lowering) lowerGraph(g *graph.Graph, owner *graph.Node) {
 		if t.partition {
 			s.runPartition(t.nodes)
 		} else {
-			s.runKernel(t.nodes[0])
+			s.runKernel(tflite.View(t.nodes[0]))
 		}
 	}
 	s.end(owner)
+	return s.dynamic
 }
 
 func setOf(values []*graph.Value) map[*graph.Value]bool {
@@ -173,7 +186,7 @@ func setOf(values []*graph.Value) map[*graph.Value]bool {
 
 // end adds a last step, through which all that is never released lives: inputs, outputs and results that nothing reads.
 func (s *subgraph) end(owner *graph.Node) {
-	s.Steps = append(s.Steps, cmp.Or(owner, &graph.Node{Name: "(outputs)", Type: "Output"}))
+	s.Step(cmp.Or(owner, &graph.Node{Name: "(outputs)", Type: "Output"}))
 	for _, i := range s.owned {
 		r := &s.Regions[i]
 		isEdge := func(m target.Member) bool { return s.inputs[m.Value] || s.outputs[m.Value] }
@@ -183,60 +196,32 @@ func (s *subgraph) end(owner *graph.Node) {
 	}
 }
 
-func (l *lowering) addStep(n *graph.Node) {
-	n.Entry = len(l.Steps)
-	n.Exit = n.Entry
-	l.Steps = append(l.Steps, n)
-}
-
-// addRegion gives v a region of its own, from one step on.
-func (l *lowering) addRegion(v *graph.Value, pool, start int, why string) {
-	l.Regions = append(l.Regions, target.Region{
+// regionFor returns a region for v alone, from one step through the latest.
+func (l *lowering) regionFor(v *graph.Value, pool, start int, why string) target.Region {
+	return target.Region{
 		Start: start, End: len(l.Steps), Size: bytesOf(v), Pool: pool, Align: alignment,
 		Members: []target.Member{{Value: v, Why: why}},
-	})
-	l.region[v.ID] = len(l.Regions)
+	}
 }
 
 // allocate gives v a region in the subgraph's arena.
 func (s *subgraph) allocate(v *graph.Value, start int, why string) {
-	s.owned = append(s.owned, len(s.Regions))
-	s.addRegion(v, s.pool, start, why)
-}
-
-// regionOf returns nil for a value that has no region. The result lasts until a region is added.
-func (l *lowering) regionOf(v *graph.Value) *target.Region {
-	if v == nil || l.region[v.ID] == 0 {
-		return nil
-	}
-	return &l.Regions[l.region[v.ID]-1]
-}
-
-// join puts v in the region of another value.
-func (l *lowering) join(v, source *graph.Value, why string) {
-	r := l.regionOf(source)
-	r.Members = append(r.Members, target.Member{Value: v, Why: why})
-	r.End = max(r.End, len(l.Steps))
-	l.region[v.ID] = l.region[source.ID]
+	s.owned = append(s.owned, s.Add(s.regionFor(v, s.pool, start, why)))
 }
 
 // use keeps values alive through the latest step.
 func (s *subgraph) use(values []*graph.Value) {
 	for _, v := range values {
-		if r := s.regionOf(v); r != nil {
-			r.End = max(r.End, len(s.Steps))
-			s.read[s.region[v.ID]-1] = true
+		if region, ok := s.Index(v); ok {
+			s.Touch(v, s.Now())
+			s.read[region] = true
 		}
 	}
 }
 
-// addTemporary adds a region that lives only through n's steps.
-func (l *lowering) addTemporary(n *graph.Node, what string, pool int, size dim.Expr) {
+func temporaryName(what string, n *graph.Node) string {
 	subgraph, index, _ := n.Position()
-	name := fmt.Sprintf("%s of operator %d:%d", what, subgraph, index)
-	l.Regions = append(l.Regions, target.Region{
-		Name: name, Start: n.Entry, End: n.Exit + 1, Size: size, Pool: pool, Align: alignment,
-	})
+	return fmt.Sprintf("%s of operator %d:%d", what, subgraph, index)
 }
 
 // addCached counts a weight that the delegate makes while loading.
@@ -259,7 +244,11 @@ func (l *lowering) finish() {
 			r.Start, r.End = 0, len(l.Steps)
 		}
 	}
-	l.Pools = pools[:used+1]
+	l.Pools = []target.Pool{
+		arenaPool:     arena("Arena", l.held.pauses[arenaPool]),
+		workspacePool: xnnpack.Pool,
+		subgraphPool:  arena("SubgraphArenas", l.held.pauses[subgraphPool]),
+	}[:used+1]
 	if l.native {
 		index := func(r target.Region) int {
 			if len(r.Members) == 0 { // kernels add their temporaries after the file's tensors
@@ -269,7 +258,6 @@ func (l *lowering) finish() {
 		}
 		slices.SortStableFunc(l.Regions, func(a, b target.Region) int { return cmp.Compare(index(a), index(b)) })
 	}
-	l.held.countObjects()
 	l.State = persistentRequest(l.held.persistent)
 	l.Scratch = l.held.temporaries.Add(l.held.pointerTables)
 }

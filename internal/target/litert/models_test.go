@@ -3,72 +3,65 @@ package litert_test
 import (
 	"flag"
 	"fmt"
+	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/memstat/memstat/internal/graph/tflite"
 	tt "github.com/memstat/memstat/internal/graph/tflite/tflitetest"
 )
 
-// builders holds the models whose real figures are in testdata/built.csv. In each, one rule sets the peak.
-var builders = map[string]func(b *builder){
+// The real figures of the models in this file are in testdata/built.csv.
+
+// In each of these, one rule sets the size of an arena.
+var rules = map[string]func(b *builder){
 	"in_place": func(b *builder) {
-		x := b.each(opTanh, b.input(8, 100))
-		y := b.each(opMul, b.each(opAdd, x, b.weights(tt.Float32, 100)), b.weights(tt.Float32, 100))
-		b.output(b.dense(b.each(opSoftmax, y), tt.Float32, 3))
+		x := b.each(tflite.Tanh, b.input(8, 100))
+		y := b.each(tflite.Mul, b.each(tflite.Add, x, b.weights(tt.Float32, 100)), b.weights(tt.Float32, 100))
+		b.output(b.dense(b.each(tflite.Softmax, y), tt.Float32, 3))
 	},
 	"view_read_twice": func(b *builder) {
-		x := b.each(opTanh, b.input(8, 100))
-		sum := b.each(opAdd, b.reshape(x, 800), b.weights(tt.Float32, 800))
-		b.output(b.each(opSub, b.reshape(sum, 8, 100), x))
+		x := b.each(tflite.Tanh, b.input(8, 100))
+		sum := b.each(tflite.Add, b.reshape(x, 800), b.weights(tt.Float32, 800))
+		b.output(b.each(tflite.Sub, b.reshape(sum, 8, 100), x))
 	},
 	"unread_result": func(b *builder) {
 		x := b.input(1, 500)
-		b.each(opTanh, x)
-		b.output(b.dense(b.each(opRelu, b.each(opTanh, x)), tt.Float32, 7))
+		b.each(tflite.Tanh, x)
+		b.output(b.dense(b.each(tflite.Relu, b.each(tflite.Tanh, x)), tt.Float32, 7))
 	},
 	"update_slice": func(b *builder) {
-		cache := b.each(opTanh, b.input(40, 16))
-		b.output(b.reduce(opSum, b.each(opUpdateSlice, cache, b.input(1, 16), b.ints(3, 0)), 0))
+		cache := b.each(tflite.Tanh, b.input(40, 16))
+		b.output(b.reduce(tflite.Sum, b.each(tflite.DynamicUpdateSlice, cache, b.input(1, 16), b.ints(3, 0)), 0))
 	},
 	"conv": func(b *builder) {
 		b.output(b.conv(b.conv(b.input(2, 30, 20, 3), tt.Float32, 3, 1, 10), tt.Float32, 1, 2, 20))
 	},
 	"conv_float16": func(b *builder) {
-		b.output(b.conv(b.depthwise(b.input(1, 16, 16, 24), float16Type, 5, 2), float16Type, 3, 1, 40))
+		b.output(b.conv(b.depthwise(b.input(1, 16, 16, 24), tt.Float16, 5, 2), tt.Float16, 3, 1, 40))
 	},
 	"conv_hybrid": func(b *builder) { b.output(b.conv(b.input(2, 12, 12, 6), tt.Int8, 3, 1, 10)) },
 	"conv_hybrid_per_channel": func(b *builder) {
 		b.output(b.convWith(b.input(2, 12, 12, 6), b.perChannel(b.weights(tt.Int8, 10, 3, 3, 6), 0), 1, same))
 	},
 	"depthwise_hybrid": func(b *builder) { b.output(b.depthwise(b.input(3, 12, 12, 6), tt.Int8, 3, 1)) },
-	"conv_3d": func(b *builder) {
-		strides := tt.Table{1: int32(1), 2: int32(1), 3: int32(1)}
-		b.output(
-			b.op(
-				opConv3D,
-				strides,
-				[]int32{1, 4, 6, 6, 5},
-				b.input(1, 4, 6, 6, 3),
-				b.weights(tt.Float32, 2, 3, 3, 3, 5),
-			),
-		)
+	"conv_3d":          func(b *builder) { b.output(b.conv3D(b.input(1, 4, 6, 6, 3), 5)) },
+	"conv_transposed":  func(b *builder) { b.output(b.transposedConv(b.input(1, 12, 12, 8), tt.Float32, 5, b.ints)) },
+	"rnn_hybrid": func(b *builder) {
+		weights, recurrent := b.weights(tt.Int8, 30, 12), b.weights(tt.Int8, 30, 30)
+		b.output(b.op(tflite.RNN, tt.Table{}, []int32{2, 30}, b.input(2, 12), weights, recurrent, b.weights(tt.Float32, 30), b.state(2, 30)))
 	},
-	"conv_transposed": func(b *builder) {
-		shape := []int32{1, 24, 24, 5}
-		filter := b.weights(tt.Float32, 5, 3, 3, 8)
-		b.output(
-			b.op(
-				opTransposeConv,
-				tt.Table{1: int32(2), 2: int32(2)},
-				shape,
-				b.ints(shape...),
-				filter,
-				b.input(1, 12, 12, 8),
-			),
-		)
+	"slice_to_end": func(b *builder) {
+		x := b.each(tflite.Tanh, b.input(10, 50))
+		b.output(b.each(tflite.Tanh, b.op(tflite.Slice, nil, []int32{8, 50}, x, b.ints(2, 0), b.ints(-1, 50))))
+	},
+	"fft": func(b *builder) {
+		const complex64Type = 8
+		b.output(b.as(complex64Type, b.op(tflite.RFFT2D, nil, []int32{3, 16, 33}, b.input(3, 16, 64), b.ints(16, 64))))
 	},
 	"dense_hybrid": func(b *builder) { b.output(b.dense(b.input(5, 9, 70), tt.Int8, 33)) },
 	"matmul": func(b *builder) {
@@ -78,10 +71,10 @@ var builders = map[string]func(b *builder){
 	"matmul_hybrid": func(b *builder) { b.output(b.matMul(b.input(3, 30, 16), b.weights(tt.Int8, 16, 20))) },
 	"add_n": func(b *builder) {
 		x := b.input(300)
-		b.output(b.each(opAddN, x, x, b.each(opTanh, x), x, x))
+		b.output(b.each(tflite.AddN, x, x, b.each(tflite.Tanh, x), x, x))
 	},
-	"mean":         func(b *builder) { b.output(b.reduce(opMean, b.input(3, 2, 200), 1)) },
-	"reduce_max":   func(b *builder) { b.output(b.reduce(opReduceMax, b.input(3, 2, 200), 1)) },
+	"mean":         func(b *builder) { b.output(b.reduce(tflite.Mean, b.input(3, 2, 200), 1)) },
+	"reduce_max":   func(b *builder) { b.output(b.reduce(tflite.ReduceMax, b.input(3, 2, 200), 1)) },
 	"svdf":         func(b *builder) { b.output(b.svdf(b.input(2, 40), tt.Float32, 50, 8)) },
 	"svdf_hybrid":  func(b *builder) { b.output(b.svdf(b.input(2, 40), tt.Int8, 50, 8)) },
 	"lstm":         func(b *builder) { b.output(b.lstm(b.input(2, 5, 12), tt.Float32, 30, false)) },
@@ -89,33 +82,153 @@ var builders = map[string]func(b *builder){
 	"lstm_hybrid":  func(b *builder) { b.output(b.lstm(b.input(2, 5, 12), tt.Int8, 30, false)) },
 	"folded": func(b *builder) {
 		x := b.input(6, 50)
-		shape := b.op(opShape, tt.Table{0: int8(tt.Int32)}, []int32{2}, x)
+		shape := b.op(tflite.Shape, tt.Table{0: int8(tt.Int32)}, []int32{2}, x)
 		b.Tensors[shape].Type = tt.Int32
-		tiled := b.op(opTile, nil, []int32{300}, b.weights(tt.Float32, 100), b.ints(3))
-		b.output(b.each(opAdd, x, b.op(opReshape, nil, []int32{6, 50}, tiled, shape)))
+		tiled := b.op(tflite.Tile, nil, []int32{300}, b.weights(tt.Float32, 100), b.ints(3))
+		b.output(b.each(tflite.Add, x, b.op(tflite.Reshape, nil, []int32{6, 50}, tiled, shape)))
 	},
 	"fused_padding": func(b *builder) {
 		x := b.conv(b.input(1, 40, 40, 3), tt.Float32, 1, 1, 32)
-		y := b.convWith(b.pad(b.each(opRelu, x)), b.weights(tt.Float32, 8, 3, 3, 32), 2, valid)
-		b.output(b.each(opRelu, y))
+		y := b.convWith(b.pad(b.each(tflite.Relu, x)), b.weights(tt.Float32, 8, 3, 3, 32), 2, valid)
+		b.output(b.each(tflite.Relu, y))
 	},
 	"three_partitions": func(b *builder) {
 		x := b.input(1, 32, 32, 4)
 		for _, channels := range []int32{16, 48, 8} {
-			x = b.each(opL2Norm, b.conv(b.conv(x, tt.Float32, 3, 1, channels), tt.Float32, 1, 1, 12))
+			x = b.each(tflite.L2Normalization, b.conv(b.conv(x, tt.Float32, 3, 1, channels), tt.Float32, 1, 1, 12))
 		}
 		b.output(x)
 	},
 	"float16_partitions": func(b *builder) {
-		early, late := b.weights(float16Type, 32, 3, 3, 4), b.weights(float16Type, 64, 3, 3, 32)
-		x := b.each(opL2Norm, b.convWith(b.input(1, 16, 16, 4), early, 1, same))
+		early, late := b.weights(tt.Float16, 32, 3, 3, 4), b.weights(tt.Float16, 64, 3, 3, 32)
+		x := b.each(tflite.L2Normalization, b.convWith(b.input(1, 16, 16, 4), early, 1, same))
 		b.output(b.convWith(x, late, 1, same))
 	},
 	"resize": func(b *builder) {
 		pool := tt.Table{1: int32(2), 2: int32(2), 3: int32(2), 4: int32(2)}
-		x := b.op(opMaxPool, pool, []int32{1, 32, 32, 4}, b.input(1, 64, 64, 4))
-		b.output(b.op(opResize, tt.Table{}, []int32{1, 96, 96, 4}, x, b.ints(96, 96)))
+		x := b.op(tflite.MaxPool2D, pool, []int32{1, 32, 32, 4}, b.input(1, 64, 64, 4))
+		b.output(b.op(tflite.ResizeBilinear, tt.Table{}, []int32{1, 96, 96, 4}, x, b.ints(96, 96)))
 	},
+}
+
+// Each of these is an operator that the delegate leaves to LiteRT, for a reason other than its name.
+// It stands between two that the delegate takes, so the arena shows whose it is.
+var declined = map[string]func(b *builder, x int32) int32{
+	"expand_dims": func(b *builder, x int32) int32 {
+		return b.op(tflite.ExpandDims, nil, []int32{1, 1, 10, 10, 5}, x, b.ints(0))
+	},
+	"flatten": func(b *builder, x int32) int32 { return b.op(tflite.Reshape, nil, []int32{500}, x, b.ints(-1)) },
+	"concat_of_6": func(b *builder, x int32) int32 {
+		return b.op(tflite.Concatenation, tt.Table{0: int32(3)}, []int32{1, 10, 10, 30}, x, x, x, x, x, x)
+	},
+	"split_in_5": func(b *builder, x int32) int32 {
+		first := b.op(tflite.Split, tt.Table{0: int32(5)}, []int32{1, 10, 10, 1}, b.ints(3), x)
+		for range 4 {
+			b.output(b.more(tt.Floats(1, 10, 10, 1)))
+		}
+		return first
+	},
+	"pool_that_skips": func(b *builder, x int32) int32 {
+		return b.op(tflite.AveragePool2D, tt.Table{1: int32(5), 2: int32(5), 3: int32(2), 4: int32(2)}, []int32{1, 2, 2, 5}, x)
+	},
+	"softmax_with_beta": func(b *builder, x int32) int32 {
+		return b.op(tflite.Softmax, tt.Table{0: int32(math.Float32bits(2))}, b.shape(x), x)
+	},
+}
+
+// In each of these, one charge is much of the RAM, with the delegate or without.
+var charges = map[string]func(b *builder){
+	"packed_float":   denseStack(tt.Floats(4, 768), tt.Float32),
+	"packed_float16": denseStack(tt.Floats(4, 768), tt.Float16),
+	"packed_hybrid":  denseStack(tt.Floats(4, 1536), tt.Int8),
+	"packed_int4":    denseStack(tt.Floats(4, 2048), tt.Int4),
+	"packed_int8":    denseStack(quantized(tt.Int8, 4, 1536), tt.Int8),
+	"workspace": func(b *builder) {
+		b.output(b.reduce(tflite.Mean, b.conv(b.input(1, 256, 256, 2), tt.Float32, 1, 1, 96), 1))
+	},
+	"workspace_outgrown": func(b *builder) {
+		x := b.input(1, 256, 256, 2)
+		for _, channels := range []int32{150, 160} {
+			x = b.each(tflite.L2Normalization, b.conv(b.conv(x, tt.Float32, 1, 1, channels), tt.Float32, 1, 1, 2))
+		}
+		b.output(x)
+	},
+	"pointers": func(b *builder) { b.output(b.conv(b.input(1, 256, 256, 1), tt.Float32, 7, 1, 2)) },
+	"pointers_resize": func(b *builder) {
+		b.output(b.op(tflite.ResizeBilinear, tt.Table{}, []int32{1, 700, 700, 1}, b.input(1, 8, 8, 1), b.ints(700, 700)))
+	},
+	"objects": func(b *builder) {
+		x := b.input(1, 8)
+		for range 3000 {
+			x = b.dense(x, tt.Float32, 8)
+		}
+		b.output(x)
+	},
+	"product_int8": func(b *builder) { b.output(b.conv(b.inputOf(quantized(tt.Int8, 1, 200, 200, 32)), tt.Int8, 3, 1, 8)) },
+	"product_3d":   func(b *builder) { b.output(b.conv3D(b.input(1, 8, 48, 48, 12), 4)) },
+	"im2col_int16": func(b *builder) { b.output(b.conv(b.inputOf(quantized(tt.Int16, 1, 96, 96, 32)), tt.Int8, 5, 1, 2)) },
+	"im2col_groups": func(b *builder) {
+		b.output(b.convWith(b.input(1, 96, 96, 32), b.weights(tt.Float32, 2, 5, 5, 16), 1, same))
+	},
+	"col2im": func(b *builder) { b.output(b.transposedConv(b.input(1, 128, 128, 2), tt.Float32, 24, b.ints)) },
+	"col2im_int8": func(b *builder) {
+		b.output(b.transposedConv(b.inputOf(quantized(tt.Int8, 1, 128, 128, 2)), tt.Int8, 24, b.ints))
+	},
+	"col2im_int16": func(b *builder) {
+		b.output(b.transposedConv(b.inputOf(quantized(tt.Int16, 1, 128, 128, 2)), tt.Int8, 24, b.ints))
+	},
+	"col2im_3d": func(b *builder) {
+		shape, strides := []int32{1, 16, 64, 64, 16}, tt.Table{1: int32(2), 2: int32(2), 3: int32(2)}
+		filter := b.weights(tt.Float32, 3, 3, 3, 16, 2)
+		b.output(b.op(tflite.Conv3DTranspose, strides, shape, b.ints(shape...), filter, b.input(1, 8, 32, 32, 2)))
+	},
+	"attention":        func(b *builder) { b.output(b.attend(b.input(768, 64), tt.Float32, 4)) },
+	"attention_hybrid": func(b *builder) { b.output(b.attend(b.attend(b.input(512, 256), tt.Int8, 4), tt.Int8, 4)) },
+	"attention_custom": func(b *builder) {
+		operand := func() int32 { return b.input(1, 768, 4, 16) }
+		b.output(b.each(tflite.Op("CUSTOM"), operand(), operand(), operand(), b.input(1, 1, 768, 768)))
+		b.Operators[0].Name, b.Operators[0].CustomOptions = "odml.scaled_dot_product_attention", []byte{0, 0, 1, 0, 0, 0x24, 1}
+	},
+	"signatures": func(b *builder) {
+		b.signatures = []string{"decode", "prefill"}
+		denseStack(tt.Floats(1, 64), tt.Float32)(b)
+		b.subgraph(denseStack(tt.Floats(2048, 512), tt.Float32))
+	},
+}
+
+// In these too, but a size in each is known only while it runs, or memory comes and goes. No arena is exact.
+var dynamicCharges = map[string]func(b *builder){
+	"arena_outgrown": func(b *builder) {
+		x := b.each(tflite.L2Normalization, b.each(tflite.L2Normalization, b.input(1024, 1024)))
+		x = b.op(tflite.Reshape, nil, []int32{2048, 512}, x, b.late(2048, 512))
+		b.output(b.op(tflite.Tile, nil, []int32{2560, 512}, b.op(tflite.Slice, nil, []int32{1280, 512}, x, b.ints(0, 0), b.ints(1280, 512)), b.ints(2, 1)))
+	},
+	"late_results": func(b *builder) {
+		x := b.input(1, 64, 64, 32)
+		b.output(b.transposedConv(b.transposedConv(x, tt.Float32, 32, b.late), tt.Float32, 16, b.late))
+	},
+	"late_output": func(b *builder) {
+		b.output(b.op(tflite.Reshape, nil, []int32{2048, 1024}, b.each(tflite.Tanh, b.input(1024, 2048)), b.late(2048, 1024)))
+	},
+	"variable": func(b *builder) { b.output(b.reduce(tflite.Sum, b.variable(b.input(2048, 1024)), 0)) },
+	"loop": func(b *builder) {
+		b.output(b.loop(b.input(1024, 1024), func(b *builder, x int32) int32 { return b.each(tflite.L2Normalization, b.each(tflite.Tanh, x)) }))
+	},
+	"loop_late": func(b *builder) {
+		b.output(b.loop(b.input(1024, 1024), func(b *builder, x int32) int32 {
+			return b.each(tflite.Tanh, b.op(tflite.Tile, nil, b.shape(x), x, b.late(1, 1)))
+		}))
+	},
+}
+
+func denseStack(input tt.Tensor, weights int8) func(*builder) {
+	return func(b *builder) {
+		x := b.inputOf(input)
+		for range 4 {
+			x = b.dense(x, weights, input.Shape[1])
+		}
+		b.output(x)
+	}
 }
 
 var randomGraphs = flag.Int("random", 24, "how many random graphs to build")
@@ -143,15 +256,15 @@ func randomGraph(b *builder, seed uint64) {
 		case 2:
 			y = b.depthwise(x, tt.Float32, 3, 1)
 		case 3, 4:
-			y = b.each([]operator{opAdd, opSub, opMul, opDiv}[r.IntN(4)], x, partner(x))
+			y = b.each([]tflite.Op{tflite.Add, tflite.Sub, tflite.Mul, tflite.Div}[r.IntN(4)], x, partner(x))
 		case 5:
-			y = b.each([]operator{opRelu, opTanh, opSoftmax, opL2Norm}[r.IntN(4)], x)
+			y = b.each([]tflite.Op{tflite.Relu, tflite.Tanh, tflite.Softmax, tflite.L2Normalization}[r.IntN(4)], x)
 		case 6:
 			y = b.reshape(b.reshape(x, count(shape)), shape...)
 		case 7:
 			y = b.concat(x, pick())
 		case 8:
-			y = b.each(opMul, x, b.reduce(opMean, x, 1))
+			y = b.each(tflite.Mul, x, b.reduce(tflite.Mean, x, 1))
 		default:
 			if y = x; shape[3]%2 == 0 {
 				x, y = b.split(x)
@@ -175,20 +288,24 @@ func randomGraph(b *builder, seed uint64) {
 	}
 }
 
-// models returns the files by name.
-func models() map[string][]byte {
-	files := map[string][]byte{}
-	for name, build := range builders {
-		var b builder
-		build(&b)
-		files[name+".tflite"] = tt.File(b.Subgraph)
+// models returns the builder of each file, by the file's name without its extension.
+func models() map[string]func(*builder) {
+	all := maps.Clone(rules)
+	maps.Copy(all, charges)
+	maps.Copy(all, dynamicCharges)
+	for name, middle := range declined {
+		all[name] = func(b *builder) { b.output(b.each(tflite.Tanh, middle(b, b.each(tflite.Tanh, b.input(1, 10, 10, 5))))) }
 	}
 	for seed := range *randomGraphs {
-		var b builder
-		randomGraph(&b, uint64(seed))
-		files[fmt.Sprintf("random_%02d.tflite", seed)] = tt.File(b.Subgraph)
+		all[fmt.Sprintf("random_%02d", seed)] = func(b *builder) { randomGraph(b, uint64(seed)) }
 	}
-	return files
+	return all
+}
+
+func fileOf(build func(*builder)) []byte {
+	var b builder
+	build(&b)
+	return b.file()
 }
 
 var modelFolder = flag.String("models", "", "write the models to this folder, for tools/oracle/record_litert.py")
@@ -198,8 +315,8 @@ func TestMain(m *testing.M) {
 	if *modelFolder == "" {
 		os.Exit(m.Run())
 	}
-	for name, data := range models() {
-		if err := os.WriteFile(filepath.Join(*modelFolder, name), data, 0o644); err != nil {
+	for name, build := range models() {
+		if err := os.WriteFile(filepath.Join(*modelFolder, name+".tflite"), fileOf(build), 0o644); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}

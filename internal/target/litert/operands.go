@@ -5,40 +5,17 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
 )
 
-// A file's stored shapes are not checked against its operators, so every function
-// here takes an absent or misshapen operand.
+// wordBytes is the size of an int32 or a float32, which most temporaries hold.
+const wordBytes = 4
 
-func output(n *graph.Node) *graph.Value {
-	if len(n.Outputs) == 0 {
-		return nil
-	}
-	return n.Outputs[0]
-}
-
-func typeOf(v *graph.Value) graph.DType {
-	if v == nil {
-		return graph.Undefined
-	}
-	return v.Type
-}
-
-func shapeOf(v *graph.Value) dim.Shape {
-	if v == nil {
-		return dim.Shape{dim.Zero}
-	}
-	return v.Shape
-}
-
-func elements(v *graph.Value) dim.Expr { return shapeOf(v).Elements() }
-
-// axis returns one size of a tensor, or 1 if it lacks that axis. A negative axis counts from the end.
-func axis(v *graph.Value, i int) dim.Expr { return shapeOf(v).Along(i) }
+func padTo(e dim.Expr, unit int64) dim.Expr { return e.CeilDiv(dim.Of(unit)).Times(unit) }
 
 // bytesOf returns a tensor's size in LiteRT, where a handle to a variable is an int32.
 func bytesOf(v *graph.Value) dim.Expr {
-	switch typeOf(v) {
+	switch v.Type {
 	case graph.Undefined:
 		return dim.Zero
 	case graph.Resource:
@@ -55,27 +32,40 @@ func packedBytes(t graph.DType, count dim.Expr) dim.Expr {
 	return t.Bytes(count)
 }
 
-func isStored(v *graph.Value) bool { return v != nil && v.Weight != nil }
+// rows returns how many vectors a tensor has along its last axis.
+func rows(t tflite.Tensor) dim.Expr { return t.Dims()[:max(t.Rank()-1, 0)].Elements() }
 
-// isSparse reports whether the file stores fewer elements of a constant than its shape has.
-func isSparse(v *graph.Value) bool {
-	return isStored(v) && dim.Less(dim.Of(v.Weight.Bytes), bytesOf(v))
-}
+// matrices returns how many matrices a tensor has along its last two axes.
+func matrices(t tflite.Tensor) dim.Expr { return t.Dims()[:max(t.Rank()-2, 0)].Elements() }
 
-func allOnes(numbers []int64) bool {
-	return !slices.ContainsFunc(numbers, func(n int64) bool { return n != 1 })
-}
-
-// window returns how many pixels the filter of a convolution covers.
-func window(n *graph.Node) dim.Expr {
-	filter := n.Input(1)
-	if n.Type == "CONV_3D" {
-		return axis(filter, 0).Mul(axis(filter, 1)).Mul(axis(filter, 2))
+// pixels returns the size of one image or volume of a batch, without its channels.
+func pixels(t tflite.Tensor) dim.Expr {
+	if t.Rank() < 2 {
+		return dim.One
 	}
-	return axis(filter, 1).Mul(axis(filter, 2))
+	return t.Dims()[1 : t.Rank()-1].Elements()
 }
 
-// isPointwise reports whether a convolution is a plain product of matrices.
-func isPointwise(n *graph.Node) bool {
-	return dim.Equal(window(n), dim.One) && allOnes(graph.Attr[[]int64](n, "strides", nil))
+func isFloat(t tflite.Tensor) bool { return t.Type == graph.Float32 || t.Type == graph.Float16 }
+
+// isHybrid reports whether the kernel quantizes its float input on the fly, to suit its quantized weights.
+func isHybrid(n tflite.Node, weights int) bool {
+	w := n.In(weights)
+	return n.In(0).Type == graph.Float32 && w.Present() && w.Type.Bits() <= 8
+}
+
+func isDilated(n tflite.Node) bool {
+	return slices.ContainsFunc(n.Windows(), func(w tflite.Window) bool { return w.Dilation != 1 })
+}
+
+// groups returns how many groups of channels a CONV_2D convolves apart.
+func groups(n tflite.Node) int64 { return max(n.In(0).Size(-1)/max(n.In(1).Size(-1), 1), 1) }
+
+// patch returns how many weights a convolution has for each output channel.
+func patch(n tflite.Node) dim.Expr {
+	filter := n.In(1)
+	if n.Is(tflite.Conv3D) {
+		return rows(filter)
+	}
+	return pixels(filter).Mul(filter.Dim(-1))
 }

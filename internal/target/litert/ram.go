@@ -2,27 +2,39 @@ package litert
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
+	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/xnnpack"
 	"github.com/memstat/memstat/stats"
 )
 
-// These are fitted to the files of the corpus, with LiteRT 2.4.1 on x86-64 Linux.
+// These are fitted by tools/oracle/refit.py, to LiteRT 2.4.1 on x86-64 Linux.
 const (
-	libraryBytes         = 2_750_000 // of code that the builtin kernels touch
-	delegateLibraryBytes = 3_300_000
-	interpreterBytes     = 102_000 // the interpreter and its table of operators
-	subgraphBytes        = 40_000  // each further subgraph
-	tensorBytes          = 450
-	scaleBytes           = 20 // each scale and zero point of a tensor, and the multiplier made of them
-	delegatedBytes       = 3_000
+	libraryBytes         = 2_800_000 // of code that any model touches
+	delegateLibraryBytes = 600_000   // more, once the delegate takes an operator
+	threadedLibraryBytes = 600_000   // more, once a builtin convolution runs on several threads
+	kernelBytes          = 20_000    // more, for each builtin kernel and type
+	threadBytes          = 20_000    // each further thread
+	interpreterBytes     = 102_000   // the interpreter and its table of operators
+	subgraphBytes        = 30_000    // each further subgraph
+	tensorBytes          = 1_200
+	scaleBytes           = 50 // each scale and zero point of a tensor, and the multiplier made of them
+)
+
+// These are read off single measurements.
+const (
 	// maxBlockingBytes is the most that a float product takes to lay out blocks of its operands.
 	maxBlockingBytes    = 2_200_000
-	threadBlockingBytes = 700_000
+	threadBlockingBytes = 700_000 // more, for each thread of a convolution
+	// A subgraph's arena left from 1 to 5 holes before the heap settled. glibc's cache of the scraps between them takes 7.
+	usualHoles, mostHoles = 3, 8
 
 	idlePythonBytes = 35 << 20
 )
@@ -31,95 +43,219 @@ const (
 const (
 	marginPercent = 10
 	marginBytes   = 1 << 20
+	// borrowedHoles is for the blocks that kernels free. As with float16 weights, the heap may hold three where one is in use.
+	borrowedHoles = 2
 )
 
-// held is what an interpreter holds besides its program's regions.
+// holes names the memory that was freed, and that the heap has neither used again nor returned.
+const holes = "holes in the heap"
+
+// A kind is a builtin kernel for one type, whose code is read in when it first runs.
+type kind struct {
+	op    tflite.Op
+	input graph.DType
+}
+
+// held is what an interpreter holds besides its program's regions, and how it holds those.
 type held struct {
 	program *target.Program
-	threads int64
 
-	persistent    []dim.Expr // the tensors in the persistent arena
-	temporaries   dim.Expr   // those that kernels keep on the heap
+	pauses     [numPools][]int // the steps after which each arena's planner stops, until they have run
+	partitions []int           // the last step of each
+	untouched  map[label]bool  // the regions that nothing reads or writes
+
+	persistent    []dim.Expr          // the tensors in the persistent arena
+	variables     map[string]dim.Expr // the resource variables, by name
+	temporaries   dim.Expr            // those that kernels keep on the heap
+	borrowed      dim.Expr            // the most that one kernel takes from the heap and gives back
+	products      []dim.Expr          // what each quantized product packs its operands into
+	widened       []dim.Expr          // the float32 copy of each float16 weight, which lasts while XNNPACK packs it
 	pointerTables dim.Expr
-	delegated     int64    // operators
-	packing       dim.Expr // the buffer in which builtin kernels lay out the operands of an 8-bit product; it is kept
-	blocking      dim.Expr // the same for floats; it is freed after each product
-	objects       dim.Expr
+	delegated     int64 // nodes of XNNPACK
+	threaded      int64 // builtin convolutions that run on several threads
+	kinds         map[kind]bool
+
+	guessed    dim.Expr // a bound on the temporaries that are not modelled
+	notCounted []string
+	signatures []*held // the others that the caller may run
 }
 
-// noteKernel counts the buffers in which a builtin kernel multiplies matrices.
-func (h *held) noteKernel(n *graph.Node) {
-	switch n.Type {
-	case "CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL":
-	default:
-		return
-	}
-	weights := n.Input(1)
-	if isFloat(weights) {
-		blocks := dim.Min(bytesOf(weights).Times(2), dim.Of(maxBlockingBytes))
-		if h.threads > 1 && n.Type == "CONV_2D" { // each thread then unfolds patches of the image too
-			patches := rows(output(n)).Mul(window(n)).Mul(axis(weights, -1)).Times(wordBytes)
-			blocks = blocks.Add(dim.Min(patches, dim.Of(threadBlockingBytes*h.threads)))
-		}
-		h.blocking = dim.Max(h.blocking, blocks)
-		return
-	}
-	depth := axis(weights, -1)
-	if n.Type == "CONV_2D" {
-		depth = depth.Mul(window(n))
-	}
-	if vectors := rows(output(n)); dim.Less(dim.One, vectors) { // one vector is multiplied where it lies
-		h.packing = dim.Max(h.packing, bytesOf(weights).Add(vectors.Mul(depth.Plus(wordBytes))))
+// maxNotCounted is how many things a report names as not counted.
+const maxNotCounted = 8
+
+func (h *held) uncounted(what string) {
+	if len(h.notCounted) < maxNotCounted && !slices.Contains(h.notCounted, what) {
+		h.notCounted = append(h.notCounted, what)
 	}
 }
 
-// countObjects estimates the interpreter's own records of the model.
-func (h *held) countObjects() {
-	p := h.program
-	subgraphs := int64(len(p.Model.Uncalled))
-	for n := range p.Graph.AllNodes() {
-		subgraphs += int64(len(n.Bodies))
+// assign counts the resource variable that a node writes.
+func (h *held) assign(n tflite.Node) {
+	name := tflite.Variable(n.Node)
+	if name == "" { // its handle comes from the caller, and may be any
+		name = n.In(0).Key
 	}
-	h.objects = dim.Of(interpreterBytes + subgraphs*subgraphBytes + h.delegated*delegatedBytes)
-	for _, v := range p.Values {
-		h.objects = h.objects.Plus(tensorBytes + int64(v.Scales)*scaleBytes)
-		if v.Type.Bits() >= 8 && isSparse(v) { // an int32 index for each element that is stored
-			h.objects = h.objects.Plus(v.Weight.Bytes / (v.Type.Bits() / 8) * wordBytes)
-		}
-	}
+	h.variables[name] = dim.Max(h.variables[name], bytesOf(n.In(1).Value))
 }
 
 // Serve implements [target.Lowered]. Each stream is an interpreter of its own, and they share the mapped file.
 func (h *held) Serve(_ context.Context, r target.Request) (target.Usage, error) {
-	size := func(e dim.Expr) int64 { return r.Binding.Range(e).Hi }
-	p := h.program
-	var packed int64
-	for _, c := range p.Cached {
-		packed = sat.Sum(packed, size(c.Size))
+	tensors, regrowth, err := h.running(r.Binding)
+	if err != nil {
+		return target.Usage{}, err
 	}
-	// Arenas are first touched by a request, but the delegate packs its weights and clears its workspace while loading.
-	touched, tensorsName := process.Serving, "tensors in the arena"
-	library := process.Charge{Name: "library code", Bytes: libraryBytes, Fitted: "libraryBytes"}
-	if h.delegated > 0 {
-		touched, tensorsName = process.Always, "tensors in the arena and workspace"
-		library.Bytes, library.Fitted = delegateLibraryBytes, "delegateLibraryBytes"
+	tensors[0].Accuracy = r.Held.Activations.Accuracy
+	bill := process.Bill{
+		Charges:       slices.Concat(tensors, h.loaded(r.Binding)),
+		MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idlePythonBytes,
+		NotCounted: h.notCounted,
 	}
-	library.Per, library.Droppable, library.Accuracy = process.PerProcess, true, stats.Estimate
-
-	const each, estimate = process.PerStream, stats.Estimate
-	buffers := sat.Sum(size(h.pointerTables), size(h.temporaries), size(h.packing))
-	charges := []process.Charge{
-		{Name: tensorsName, Bytes: r.Held.Activations.Bytes, Per: each, When: touched, Accuracy: r.Held.Activations.Accuracy},
-		{Name: "unpacked weights and state", Bytes: size(p.State), Per: each, When: touched, Accuracy: p.Accuracy.State},
-		{Name: "XNNPACK's copy of the weights", Bytes: packed, Per: each, When: touched, Accuracy: estimate},
-		{Name: "interpreter's objects", Bytes: size(h.objects), Per: each, Accuracy: estimate},
-		{Name: "kernels' buffers", Bytes: buffers, Per: each, When: touched, Accuracy: estimate},
-		{Name: "kernels' buffers", Bytes: size(h.blocking), Per: each, When: process.Running, Accuracy: estimate},
-		{Name: "weights in the mapped file", Bytes: size(p.InPlace), When: touched, Droppable: true, Accuracy: estimate},
-		library,
+	allow := func(name string, bytes int64, narrow string) {
+		bill.Allowances = append(bill.Allowances, process.Allowance{Name: name, Bytes: bytes, Per: process.PerStream, Narrow: narrow})
 	}
-	bill := process.Bill{Charges: charges, MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idlePythonBytes}
+	allow("temporaries that are not modelled", r.Binding.Range(h.guessed).Hi, "")
+	if len(r.Traffic.Dims) > 0 {
+		allow("any mix of sizes", regrowth, "--traffic fixed")
+	}
+	for _, other := range h.signatures {
+		b := other.program.Env.Binding()
+		charges, _, err := other.running(b)
+		if err != nil {
+			return target.Usage{}, err
+		}
+		bytes := b.Range(other.guessed).Hi
+		for _, c := range charges {
+			bytes = sat.Sum(bytes, c.Bytes, c.Margin)
+		}
+		allow("other signatures", sat.Sum(bytes, sat.Percent(bytes, marginPercent)), "--entry NAME")
+	}
 	return target.Usage{Bill: bill, Records: []stats.Manager{h.persistentRecord(r.Binding)}}, nil
+}
+
+// running returns the charges for running the program, the arenas' first. It also returns the most that
+// is held twice if a slightly smaller request came before, as each block then moves to grow.
+func (h *held) running(b dim.Binding) (charges []process.Charge, regrowth int64, err error) {
+	blocks, loose, err := h.blocks(b)
+	if err != nil {
+		return nil, 0, err
+	}
+	size := func(e dim.Expr) int64 { return b.Range(e).Hi }
+	add := func(name string, bytes int64, when process.Phase) *process.Charge {
+		charges = append(charges, process.Charge{Name: name, Bytes: bytes, Per: process.PerStream, When: when, Accuracy: stats.Estimate})
+		return &charges[len(charges)-1]
+	}
+	main, workspace, bodies := blocks[arenaPool], blocks[workspacePool], blocks[subgraphPool]
+
+	// Arenas are first touched by a request, but the delegate clears its workspace while loading.
+	tensors := "tensors in the arena"
+	if len(h.partitions) > 0 {
+		tensors = "tensors in the arena and workspace"
+	}
+	add(tensors, sat.Sum(main.touched, bodies.touched, loose), process.Serving)
+	add(tensors, workspace.touched, process.Always)
+
+	// One block moves at a time. A new arena then holds only the copy, but a new workspace is cleared whole.
+	const growing = "a block while it grows"
+	twice := max(main.whileMoving(), bodies.whileMoving())
+	if len(h.pauses[arenaPool]) > 0 { // the later partitions are then prepared in the first request
+		twice = max(twice, workspace.outgrown)
+	} else {
+		add(growing, workspace.outgrown, process.Loading)
+	}
+	// The limit also holds if the heap keeps all that was outgrown.
+	kept := sat.Sum(leftInHeap(main.outgrown), leftInHeap(bodies.outgrown), leftInHeap(workspace.outgrown))
+	add(growing, twice, process.Running).Margin = max(kept-twice, 0)
+
+	// A subgraph's arena is freed after each run. Its hole is then just too small for the next, as that is aligned anew.
+	hole := leftInHeap(bodies.touched)
+	add(holes, sat.Mul(hole, usualHoles), process.Serving).Margin = sat.Mul(hole, mostHoles-usualHoles)
+
+	const state = "unpacked weights and state"
+	add(state, size(h.program.State), process.Serving).Accuracy = h.program.Accuracy.State
+	for variable := range maps.Values(h.variables) {
+		add(state, size(variable), process.Serving)
+	}
+
+	const buffers = "kernels' buffers"
+	packing := packingBytes(h.products, b)
+	add(buffers, size(h.pointerTables), process.Always)
+	add(buffers, sat.Sum(size(h.temporaries), packing), process.Serving)
+	borrowed := size(h.borrowed)
+	add(buffers, borrowed, process.Running).Margin = borrowedHoles * leftInHeap(borrowed)
+	return charges, sat.Sum(main.touched, workspace.touched, packing), nil
+}
+
+// loaded returns the charges for the model as a whole, whichever of its signatures run.
+func (h *held) loaded(b dim.Binding) (charges []process.Charge) {
+	p := h.program
+	var packed, scales, indices int64
+	for _, c := range p.Cached {
+		packed = sat.Sum(packed, b.Range(c.Size).Hi)
+	}
+	for _, v := range p.Values {
+		scales += int64(v.Scales)
+		if v.Type.Bits() >= 8 && v.Sparse && v.Weight != nil { // each element that is stored has one
+			indices += v.Weight.Bytes / (v.Type.Bits() / 8)
+		}
+	}
+	subgraphs := int64(len(p.Model.Uncalled))
+	for n := range p.Graph.AllNodes() {
+		subgraphs += int64(len(n.Bodies))
+	}
+
+	own := func(name string, bytes int64, fitted string) process.Charge {
+		return process.Charge{Name: name, Bytes: bytes, Per: process.PerStream, Accuracy: stats.Estimate, Fitted: fitted}
+	}
+	code := func(bytes int64, fitted string) process.Charge {
+		return process.Charge{
+			Name: "library code", Bytes: bytes, Per: process.PerProcess, Droppable: true, Accuracy: stats.Estimate, Fitted: fitted,
+		}
+	}
+	// The builtin kernels first read the weights in a request, but the delegate packs them while loading.
+	weights := process.Charge{Name: "weights in the mapped file", Bytes: b.Range(p.InPlace).Hi, Droppable: true, Accuracy: stats.Estimate}
+	if h.delegated == 0 {
+		weights.When = process.Serving
+	}
+	widening, widened := h.widening(b)
+	const objects = "interpreter's objects"
+	return []process.Charge{
+		own("XNNPACK's copy of the weights", packed, ""),
+		widening,
+		widened,
+		own(objects, interpreterBytes, "interpreterBytes"),
+		own(objects, (p.Settings.Int("threads")-1)*threadBytes, "threadBytes"),
+		own(objects, subgraphs*subgraphBytes, "subgraphBytes"),
+		own(objects, int64(len(p.Values))*tensorBytes, "tensorBytes"),
+		own(objects, scales*scaleBytes, "scaleBytes"),
+		own(objects, h.delegated*xnnpack.OperatorBytes, "OperatorBytes"),
+		own(objects, indices*wordBytes, ""),
+		weights,
+		code(libraryBytes, "libraryBytes"),
+		code(min(h.delegated, 1)*delegateLibraryBytes, "delegateLibraryBytes"),
+		code(min(h.threaded, 1)*threadedLibraryBytes, "threadedLibraryBytes"),
+		code(int64(len(h.kinds))*kernelBytes, "kernelBytes"),
+	}
+}
+
+// widening returns the charges for the float32 copies from which float16 weights are packed, one at a time.
+// glibc maps a block that is larger than any freed before, and returns it to the system. The others leave holes,
+// which came to between one and three times the largest.
+func (h *held) widening(b dim.Binding) (moment, lasting process.Charge) {
+	var threshold, mapped, largest, second int64
+	for _, e := range h.widened {
+		if size := b.Range(e).Hi; size > threshold {
+			threshold = max(threshold, leftInHeap(size))
+			mapped = max(mapped, size)
+		} else {
+			second = max(second, min(size, largest))
+			largest = max(largest, size)
+		}
+	}
+	lasting = process.Charge{Name: holes, Bytes: largest + second, Margin: largest, Per: process.PerStream, Accuracy: stats.Estimate}
+	moment = process.Charge{
+		Name: "a float16 weight while it is packed", Bytes: max(mapped-lasting.Bytes, 0), When: process.Loading, Accuracy: stats.Estimate,
+	}
+	return moment, lasting
 }
 
 func (h *held) persistentRecord(b dim.Binding) stats.Manager {

@@ -94,7 +94,7 @@ func (g *subgraph) fuse() {
 			from.Outputs[slices.Index(from.Outputs, x)] = n.Outputs[0]
 			g.producer[n.Outputs[0]] = from
 			g.remove(n)
-		case n.Kind == Reshape && from.Kind == Reshape, from.Kind == Pad && from.Foldable && n.takesPadding():
+		case n.Kind == Reshape && from.Kind == Reshape, from.Kind == Copy, from.Kind == Pad && from.Foldable && n.takesPadding():
 			g.bypass(n, 0)
 		}
 	}

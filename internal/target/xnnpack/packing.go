@@ -87,7 +87,8 @@ func (n *node) packedSize() dim.Expr {
 			return padTo(n.result().axis(-1), channels).Mul(n.packedChannel(dim.Of(taps)))
 		}
 		groups, inputs, outputs := n.groups()
-		return n.packedMatrix(outputs, n.taps(), inputs).Mul(groups)
+		biases := n.packedMatrix(outputs, dim.Zero, inputs).Mul(n.subconvolutions().Plus(-1))
+		return n.packedMatrix(outputs, n.taps(), inputs).Add(biases).Mul(groups)
 	case FullyConnected, BatchMatMul:
 		inputs, outputs := w.axis(-1), w.axis(-2)
 		if n.Transposed != (n.Kind == BatchMatMul) {
@@ -107,6 +108,17 @@ func (n *node) groups() (groups, inputs, outputs dim.Expr) {
 	}
 	groups = dim.Of(max(n.Groups, 1))
 	return groups, w.axis(-1), w.axis(0).Div(groups)
+}
+
+// subconvolutions returns into how many parts a strided deconvolution is split, or 1. Each part makes the output pixels
+// of one phase of the stride, from only the taps that reach them, and has a bias of its own.
+func (n *node) subconvolutions() dim.Expr {
+	down, across := dim.Of(max(n.Stride[0], 1)), dim.Of(max(n.Stride[1], 1))
+	covers := !dim.Less(n.weights().axis(1), down) && !dim.Less(n.weights().axis(2), across)
+	if n.Kind != Deconvolution || !covers || max(n.Dilation[0], n.Dilation[1]) > 1 {
+		return dim.One
+	}
+	return down.Mul(across)
 }
 
 // depthwiseKernel returns the tile of the kernel that runs a convolution of each channel by itself.
@@ -168,7 +180,7 @@ func (n *node) indirection() dim.Expr {
 		if _, _, direct := n.depthwiseKernel(); direct {
 			return n.slidingRow(n.weights().axis(1), n.weights().axis(2)).Mul(y.axis(1))
 		}
-		return padTo(pixels, n.tile(y.axis(-1)).rows).Mul(n.taps()).Times(pointerBytes)
+		return padTo(pixels, n.tile(y.axis(-1)).rows).Mul(n.taps()).CeilDiv(n.subconvolutions()).Times(pointerBytes)
 	case MaxPool:
 		return n.slidingRow(height, width).Mul(y.axis(1))
 	case AveragePool: // the rows that reach no padding share one

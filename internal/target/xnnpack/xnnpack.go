@@ -73,8 +73,8 @@ type Node struct {
 	SamePadding      bool     // a convolution works out its own padding, as TensorFlow's do, and so takes no Pad's
 }
 
-// OperatorBytes is the size of the library's records of one node and its result. It is fitted to LiteRT's heap.
-const OperatorBytes = 3_000
+// OperatorBytes is the size of the library's records of one node and its result. It is fitted to LiteRT's resident memory.
+const OperatorBytes = 2_500
 
 // A Runtime is what the library holds to run one graph.
 type Runtime struct {

@@ -43,6 +43,8 @@ func TestOperators(t *testing.T) {
 	const f32, f16, i8 = graph.Float32, graph.Float16, graph.Int8
 	grouped := op(Convolution, image(f32, 8), static(floats(8, 3, 3, 4)), image(f32, 8))
 	grouped.Groups = 2
+	strided := op(Deconvolution, image(f32, 8), static(floats(8, 2, 2, 8)), external(floats(1, 20, 20, 8)))
+	strided.Stride = [2]int64{2, 2}
 	blocks := static(tensor(graph.Int4, 16, 64))
 	blocks.Block = 32
 
@@ -52,6 +54,7 @@ func TestOperators(t *testing.T) {
 	}{
 		"convolution":        {op(Convolution, image(f32, 3), static(floats(10, 3, 3, 3)), image(f32, 10)), 32 * 28 * 4, 105 * 9 * 8},
 		"grouped":            {grouped, 2 * 32 * 37 * 4, 105 * 9 * 8},
+		"strided":            {strided, 32 * (32 + 4) * 4, 406 * 8},
 		"pointwise":          {op(Convolution, image(f32, 5), static(floats(10, 1, 1, 5)), image(f32, 10)), 16 * 7 * 4, 0},
 		"depthwise":          {op(Depthwise, image(f32, 20), static(floats(1, 3, 3, 20)), image(f32, 20)), 32 * 10 * 4, 10 * 12 * 3 * 8},
 		"depthwise, too big": {op(Depthwise, image(f32, 2), static(floats(1, 7, 7, 2)), image(f32, 2)), 2 * 32 * 50 * 4, 105 * 49 * 8},
