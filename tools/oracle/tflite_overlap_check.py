@@ -55,7 +55,8 @@ def check(memstat: str, runners: dict[str, str], model: Path, copy: Path) -> Ite
                 "does not run": not after,
                 "not valid": not ask(memstat, "verify", copy, *setting),
                 "other outputs": after and after.outputs != before.outputs,
-                "another head": after and after.head != sizes[-1],
+                # A portable build of CMSIS-NN leaves out some of the scratch that its builds for Arm take.
+                "another head": after and (after.head > sizes[-1] or after.head < sizes[-1] and library == "reference"),
                 "more RAM": report["ram"]["bytes"] > ask(memstat, model, *setting)["ram"]["bytes"],
                 "figures out of order": sizes != sorted(sizes),
             }

@@ -33,24 +33,38 @@ def offline_plan(model: Any) -> Any:
     return None
 
 
-def shorter_leads(model: Any, plan: Any) -> Iterator[dict[int, int]]:
-    """Yield new offsets that move a loop's second and third values, its input and its result, to a place of their own."""
+def carried_values(model: Any) -> Iterator[list[list[int]]]:
+    """Yield for each loop, and each value that it carries, the places in the plan of that value's five tensors."""
     graphs = [model.Subgraphs(i) for i in range(model.SubgraphsLength())]
     starts = np.cumsum([0, *(graph.TensorsLength() for graph in graphs)])
-    for operator in map(graphs[0].Operators, range(graphs[0].OperatorsLength())):
-        if operator.BuiltinOptionsType() != schema.BuiltinOptions.WhileOptions or operator.InputsLength() < 3:
+    for loop in map(graphs[0].Operators, range(graphs[0].OperatorsLength())):
+        if loop.BuiltinOptionsType() == schema.BuiltinOptions.WhileOptions:
+            options = schema.WhileOptions()
+            options.Init(loop.BuiltinOptions().Bytes, loop.BuiltinOptions().Pos)
+            condition, body = options.CondSubgraphIndex(), options.BodySubgraphIndex()
+            inner = [(condition, graphs[condition].Inputs), (body, graphs[body].Inputs), (body, graphs[body].Outputs)]
+            yield [
+                [loop.Inputs(k), loop.Outputs(k), *(starts[graph] + tensor(k) for graph, tensor in inner)]
+                for k in range(loop.InputsLength())
+            ]
+
+
+def shorter_leads(model: Any, plan: Any) -> Iterator[dict[int, int]]:
+    """Yield new offsets that move a loop's input and its result to a place of their own, ever closer together."""
+    loops = list(carried_values(model))
+    values = [value for loop in loops for value in loop]
+    for loop in loops:
+        inputs = [value for value in loop if value[3] == value[4]]
+        results = [value for value in loop if model.Subgraphs(0).Tensors(value[0]).IsVariable()]
+        if not inputs or not results or plan[results[0][0]] > plan[inputs[0][0]]:
             continue
-        options = schema.WhileOptions()
-        options.Init(operator.BuiltinOptions().Bytes, operator.BuiltinOptions().Pos)
-        condition, body = options.CondSubgraphIndex(), options.BodySubgraphIndex()
+        # An image that one loop hands to the next moves in both.
         x, y = (
-            [operator.Inputs(k), operator.Outputs(k), starts[condition] + graphs[condition].Inputs(k)]
-            + [starts[body] + graphs[body].Inputs(k), starts[body] + graphs[body].Outputs(k)]
-            for k in (1, 2)
+            [place for value in values if set(value) & set(image) for place in value] for image in (inputs[0], results[0])
         )
-        if graphs[0].Tensors(y[0]).IsVariable():
-            for shortfall in [0, *(ALIGNMENT << shift for shift in range(10))]:
-                yield dict.fromkeys(x, FAR + plan[x[0]] - plan[y[0]] - shortfall) | dict.fromkeys(y, FAR)
+        lead = plan[inputs[0][0]] - plan[results[0][0]]
+        for shortfall in [0, *(ALIGNMENT << shift for shift in range(0, 10, 2))]:
+            yield dict.fromkeys(x, FAR + lead - shortfall) | dict.fromkeys(y, FAR)
 
 
 def nudges(plan: Any, count: int) -> Iterator[dict[int, int]]:

@@ -84,3 +84,15 @@ func TestTheRecordGoesWithItsPlan(t *testing.T) {
 		t.Errorf("a damaged record gave the error %v", err)
 	}
 }
+
+func TestThePlansHeaderCountsSubgraphsAndTensors(t *testing.T) {
+	file := tt.File(relu, relu)
+	var header [planHeader]uint32
+	words := planWords(newFile(file).Root(), nil)
+	for i := range header {
+		header[i] = le.Uint32(words[4*i:])
+	}
+	if want := [...]uint32{1, 2, uint32(2 * len(relu.Tensors))}; header != want {
+		t.Errorf("the header is %v, want %v", header, want)
+	}
+}

@@ -1,8 +1,10 @@
 package tflm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
@@ -15,72 +17,108 @@ import (
 // What holds with any kernels comes first, and no advice names a library that the user has not.
 func (p *interpreter) Advise(ctx context.Context, r target.Request, ram stats.RAM, _ int64) []target.Advice {
 	asStored := p.Model.EntrySubgraph == 0 && len(p.Sizes.Shapes) == 0 && !p.SharedKV
-	if p.Model.Format != graph.TFLite || !asStored || p.keepPlan || p.UnsafePlan || p.whyNoCopy() != "" {
+	if p.Model.Format != graph.TFLite || !asStored {
 		return nil
 	}
 	original, err := p.inFileOrder(ctx)
+	if err != nil || original.keepPlan || original.UnsafePlan || original.whyNoCopy() != "" {
+		return nil
+	}
+	now, err := arenasFor(original.firmwares(p.open()), p.Model.Offsets)
 	if err != nil {
 		return nil
 	}
-	best, err := arenasFor(original.firmwares(p.open()), p.Model.Offsets)
-	if err != nil {
-		return nil
-	}
-	now := best[0]
-	plan := func(text string, arenas []arena, flags ...string) target.Advice {
-		saved := max(ram.LimitBytes-sat.Mul(largest(arenas), int64(r.Streams)), 0)
-		return target.Advice{Text: text, SavedBytes: saved, Verb: "plan", Output: ".tflite", Flags: flags}
-	}
-
-	// Without a library, a plan in place is as safe as one with the tensors apart, so only the better is worth a word.
 	var advice []target.Advice
-	for share := p.ownSharing(); share == p.ownSharing() || share == inPlace && !p.isLibraryKnown(); share++ {
-		arenas := p.quickArenas(ctx, original, share)
-		if !improves(arenas, best) {
-			continue
-		}
-		text := fmt.Sprintf("A plan inside the file would cut the RAM by %s", bytesize.Format(now.used-arenas[0].used))
-		if largest(arenas) < largest(best) {
-			text = "A plan inside the file would cut the arena to declare to " + bytesize.Format(largest(arenas))
-		}
-		if !p.isLibraryKnown() {
-			text += ", with any kernel library"
-		}
-		advice, best = []target.Advice{plan(text, arenas)}, arenas
-		if share != p.ownSharing() {
-			advice[0].Flags = []string{"--in-place"}
-		}
-	}
-	if p.ownSharing() == overlapping {
-		return advice
+	offer := func(text string, declared int64, flags ...string) {
+		saved := max(ram.LimitBytes-sat.Mul(declared, int64(r.Streams)), 0)
+		advice = append(advice, target.Advice{Text: text, SavedBytes: saved, Verb: "plan", Output: ".tflite", Flags: flags})
 	}
 
-	// The reference kernels allow the most overlaps, so they give the most that naming a library could save.
-	arenas := p.withOwnLibrary().quickArenas(ctx, original.withOwnLibrary(), overlapping)
-	if !improves(arenas, best[:1]) {
+	// With no library named, a plan in place is as safe as a plain one, so only the better of the two is offered.
+	best, flags := now, []string(nil)
+	if plain := p.quickArenas(ctx, original, p.ownSharing()); improves(plain, best) {
+		best = plain
+	}
+	if !p.isLibraryKnown() && p.ownSharing() == apart {
+		if shared := p.quickArenas(ctx, original, inPlace); improves(shared, best) {
+			best, flags = shared, []string{"--in-place"}
+		}
+	}
+	if improves(best, now) {
+		offer(p.describeSaving(now, best), largest(best), flags...)
+	}
+
+	overlapped := p.overlappedArena(ctx, original, p.ownSharing())
+	if !improves(overlapped, best[:1]) {
 		return advice
 	}
-	saved := now.used - arenas[0].used
-	saving := fmt.Sprintf("%s (%s of the head)", bytesize.Format(saved), bytesize.Percent(saved, now.head))
-	if !p.isLibraryKnown() {
-		text := "If you name the firmware's kernel library, its kernels may overwrite input that they have read, " +
-			"which saves up to " + saving
-		flags := []string{"--overlap", "--set", kernelsSetting + "=LIBRARY"}
-		return append(advice, target.Advice{Text: text, Verb: "plan", Output: ".tflite", Flags: flags})
+	saved := now[0].used - overlapped[0].used
+	saving := fmt.Sprintf("%s (%s of the head)", bytesize.Format(saved), bytesize.Percent(saved, now[0].head))
+	if p.isLibraryKnown() {
+		const format = "Letting the %s kernels overwrite input that they have read would save %s, and cut the arena to declare to %s"
+		declared := overlapped[0].declared
+		offer(fmt.Sprintf(format, p.build.library.name, saving, bytesize.Format(declared)), declared, p.overlapFlags()...)
+	} else { // what it saves of the limit depends on the library
+		const text = "If you name the firmware's kernel library, its kernels may overwrite input that they have read"
+		offer(text+", which saves up to "+saving, ram.LimitBytes, p.overlapFlags()...)
 	}
-	text := fmt.Sprintf("Letting the %s kernels overwrite input that they have read would save %s, "+
-		"and cut the arena to declare to %s", p.build.library.name, saving, bytesize.Format(arenas[0].declared))
-	flags := []string{"--overlap"}
-	if p.Given[kernelsSetting] == "" { // the file records it
-		flags = append(flags, "--set", kernelsSetting+"="+p.build.library.name)
-	}
-	return append(advice, plan(text, arenas, flags...))
+	return advice
 }
 
 // improves reports whether some arenas, which may be nil, are smaller to declare than others: the first or the largest.
 // A smaller head may not be, since what the interpreter borrows while it starts can set the arena's size.
 func improves(arenas, others []arena) bool {
 	return arenas != nil && (arenas[0].declared < others[0].declared || largest(arenas) < largest(others))
+}
+
+func (p *interpreter) describeSaving(before, after []arena) string {
+	var cuts []string
+	if !p.isLibraryKnown() && after[0].used < before[0].used {
+		cuts = append(cuts, "the RAM to "+bytesize.Format(after[0].used))
+	}
+	if largest(after) < largest(before) {
+		cuts = append(cuts, "the arena to declare to "+bytesize.Format(largest(after)))
+	}
+	text := "A plan inside the file would cut " + strings.Join(cuts, " and ")
+	if !p.isLibraryKnown() {
+		text += ", and is safe with any kernel library"
+	}
+	return text
+}
+
+// overlapFlags returns the flags that ask for an overlapped plan, beside those that the user gave.
+func (p *interpreter) overlapFlags() []string {
+	if p.Given[kernelsSetting] != "" {
+		return []string{"--overlap"}
+	}
+	return []string{"--overlap", "--set", kernelsSetting + "=" + cmp.Or(recordedKernels(p.Model), "LIBRARY")}
+}
+
+// offerOverlaps returns the note for a plan that missed the user's limit, if overlaps would bring it closer.
+func (p *interpreter) offerOverlaps(ctx context.Context, original *interpreter, share sharing) []string {
+	overlapped := p.overlappedArena(ctx, original, share)
+	if overlapped == nil {
+		return nil
+	}
+	verb := "would be"
+	if !p.isLibraryKnown() {
+		verb = "could be as small as"
+	}
+	return []string{fmt.Sprintf("With %s, the arena to declare %s %s.",
+		strings.Join(p.overlapFlags(), " "), verb, bytesize.Full(overlapped[0].declared))}
+}
+
+// overlappedArena is quickArenas with overlaps, for p's own library alone, unless a sharing has them already.
+// If no library is named, that is the reference kernels, which allow the most.
+func (p *interpreter) overlappedArena(ctx context.Context, original *interpreter, has sharing) []arena {
+	if has == overlapping || original.keepPlan {
+		return nil
+	}
+	named := original.withOwnLibrary()
+	if p == original {
+		return named.quickArenas(ctx, named, overlapping)
+	}
+	return p.withOwnLibrary().quickArenas(ctx, named, overlapping)
 }
 
 // withOwnLibrary returns p as if the user had named its library.
@@ -97,14 +135,7 @@ func (p *interpreter) quickArenas(ctx context.Context, original *interpreter, sh
 	if err != nil {
 		return nil
 	}
-	// The order that a report was compiled in is tried too, but no other is searched for.
-	inOwnOrder := *p
-	inOwnOrder.Program = new(*p.Program)
-	inOwnOrder.Reorder = false
-	if !p.Reordered() {
-		original = &inOwnOrder
-	}
-	orders, err := inOwnOrder.orders(ctx, original, share)
+	orders, err := p.orders(ctx, original, share, false)
 	if err != nil || search.run(ctx, orders) != nil || search.winner == nil {
 		return nil
 	}

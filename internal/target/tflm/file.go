@@ -40,7 +40,7 @@ func (p *interpreter) PlanFile(ctx context.Context, file []byte, o target.PlanOp
 	}
 	var orders []*candidate
 	if !original.keepPlan {
-		if orders, err = p.orders(ctx, original, share); err != nil {
+		if orders, err = p.orders(ctx, original, share, p.Reorder); err != nil {
 			return nil, err
 		}
 	}
@@ -67,6 +67,9 @@ func (p *interpreter) PlanFile(ctx context.Context, file []byte, o target.PlanOp
 		return nil, err
 	}
 	summary.Notes = append(p.describeOrder(search.winner), search.describe(original, share)...)
+	if o.RAM != nil && !search.isMet() {
+		summary.Notes = append(summary.Notes, p.offerOverlaps(ctx, original, share)...)
+	}
 	write := func(w io.Writer) error {
 		_, err := w.Write(planned)
 		return err
@@ -123,7 +126,8 @@ func (p *interpreter) inFileOrder(ctx context.Context) (*interpreter, error) {
 }
 
 // orders returns the orders of the operators that are worth planning. The last is the file's own.
-func (p *interpreter) orders(ctx context.Context, original *interpreter, share sharing) ([]*candidate, error) {
+// Without reorder, it searches for none, and the only other is the one that p was compiled in.
+func (p *interpreter) orders(ctx context.Context, original *interpreter, share sharing, reorder bool) ([]*candidate, error) {
 	// A program serves as it is if the new plan will have the same variables in the head: those that are placeholders.
 	draft := original.draft(share)
 	isMoved := func(v *graph.Value) bool {
@@ -134,7 +138,7 @@ func (p *interpreter) orders(ctx context.Context, original *interpreter, share s
 	movesVariables := slices.ContainsFunc(original.Values, isMoved)
 
 	var programs []*interpreter
-	if p.Reorder && (movesVariables || share != p.recordedSharing() || p.KeepOrder != "") {
+	if reorder && (movesVariables || share != p.recordedSharing() || p.KeepOrder != "") {
 		// What a node can share changes which order has the lowest peak. An error means that time has run out.
 		if shared, err := target.Compile(ctx, draft, p.Options); err == nil && shared.Reordered() {
 			programs = append(programs, shared.Lowered.(*interpreter))
@@ -245,7 +249,7 @@ func (s *planSearch) describe(original *interpreter, share sharing) []string {
 		notes = append(notes, "All tensors stay apart: "+withKernels+", no node of this model is known to be safe otherwise.")
 	}
 	if original.UnsafePlan {
-		notes = []string{"The file's own plan is unsafe " + withKernels + ", so the copy has a safe one, whatever its size."}
+		notes = []string{"The file's own plan is not safe, so the copy has one that is safe " + withKernels + ", whatever its size."}
 	}
 	return append(notes, "Plan last: a tool that rewrites the model afterwards, as Vela does, keeps offsets that no longer hold.")
 }

@@ -14,7 +14,7 @@ import (
 type filePlan struct {
 	loops        []*whileLoop
 	placeholders map[*graph.Value]*whileLoop
-	// keepPlan says that the plan is safe for reasons that the planner does not know, so that it may not be changed.
+	// keepPlan says that the plan is safe, and that someone may rely on its very offsets, so that it may not be changed.
 	keepPlan bool
 	// planFault says why the plan is not safe, as a phrase. It is "" if it is.
 	planFault string
@@ -141,7 +141,6 @@ func (p *interpreter) showBuffers(l *layout) error {
 		}
 		p.Regions[i].Fixed, p.Regions[i].Offset = true, plan.Offsets[request]
 	}
-	p.KeepOrder = "The nodes keep their order, on which the file's offline plan relies."
 	return nil
 }
 
@@ -153,19 +152,20 @@ func (p *interpreter) judgePlan(l *layout) error {
 	}
 	// The planner never places a variable that has contents, nor makes a workspace.
 	placesState := func(r target.Region) bool {
-		isState := r.Fixed && r.Members[0].Value.Kind == graph.State
-		return isState && (!l.isJoined() || p.placeholders[r.Members[0].Value] == nil)
+		return r.Fixed && r.Members[0].Value.Kind == graph.State && p.placeholders[r.Members[0].Value] == nil
 	}
-	isForeign := unexplained != nil || slices.ContainsFunc(p.requests, placesState) || p.hasWorkspace()
+	knowsMore := slices.ContainsFunc(p.requests, placesState) || p.hasWorkspace()
+	// Nor does it leave a placeholder out of its loop's buffers. Any plan that it could not have made is verified.
+	isForeign := knowsMore || unexplained != nil || len(p.placeholders) > 0 && !l.isJoined()
 	if isForeign {
 		p.planFault, err = p.findFault()
 		if err != nil {
 			p.planFault = err.Error()
 		}
 		p.UnsafePlan = p.planFault != ""
-		p.keepPlan = !p.UnsafePlan && (p.recordedSharing() == apart || p.hasWorkspace())
+		p.keepPlan = knowsMore && !p.UnsafePlan
 	}
-	if p.keepPlan {
+	if p.keepPlan || l.isJoined() {
 		p.KeepOrder = "The nodes keep their order, on which the file's offline plan relies."
 	}
 
@@ -192,7 +192,7 @@ func (p *interpreter) describeOfflinePlan(tensors int, l *layout) string {
 	switch {
 	case p.keepPlan && len(p.Overlaps) > len(l.pairs):
 		return "The file's offline plan overlaps tensors that are live together, so its offsets stay as they are."
-	case p.UnsafePlan || len(l.pairs) == 0:
+	case p.UnsafePlan || len(p.Overlaps) == 0:
 		return taken
 	case p.isLibraryKnown():
 		return fmt.Sprintf("%s It lets outputs overwrite inputs that the %s kernels have finished reading; "+

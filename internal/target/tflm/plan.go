@@ -136,6 +136,9 @@ func (s *planSearch) run(ctx context.Context, orders []*candidate) error {
 
 // tryQuickly offers the plans that take a fixed amount of work.
 func (s *planSearch) tryQuickly(c *candidate) error {
+	if s.RAM == nil && s.needsNoMore(c, c.least, c.bounds) {
+		return nil
+	}
 	regions := c.problems[0]
 	if s.decompression != nil { // this plan is the best if the decoded tensors leave the arena, and they go on top
 		compact, err := c.pairs.Best(c.withoutDecoded(regions))
@@ -172,7 +175,7 @@ func (s *planSearch) search(ctx context.Context, c *candidate) error {
 	if s.RAM != nil && len(c.firmwares) == 1 {
 		options.Capacity = new(min(c.firmwares[0].headWithin(*s.RAM), *cmp.Or(s.Capacity, new(pack.NoCapacity))))
 	}
-	if s.arenas == nil || s.arenas[0].used > c.firmwares[0].arenaFor(c.least).used {
+	if !s.needsNoMore(c, c.least, nil) {
 		pooled := c.poolScratch(c.problems[0])
 		found, err := c.pairs.Solve(ctx, pooled, options)
 		if err != nil {

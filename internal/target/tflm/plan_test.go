@@ -396,3 +396,145 @@ func BenchmarkPlanOverlapped(b *testing.B) {
 		planned(b, file, "reference", false, withOverlap)
 	}
 }
+
+// upsampling has a transposed convolution, whose scratch is far larger under the reference kernels than under CMSIS-NN.
+// A plan that leaves room for the first makes the second's head as large.
+func upsampling(r *rand.Rand) []byte {
+	size, channels := 4+r.Int32N(8), 1+r.Int32N(8)
+	small, large := i8.of(1, size, size, 4), i8.of(1, 2*size, 2*size, channels)
+	transposed := tt.Op(tt.TransposeConv, 3, 4, 2, 5).With(tt.Table{1: int32(2), 2: int32(2)})
+	return tt.File(tt.Graph([]tt.Tensor{
+		small, i8.constant(4, 3, 3, 4), small, tt.Ints(large.Shape...), i8.constant(channels, 2, 2, 4), large,
+		i8.constant(2, 3, 3, channels), i8.of(1, 2*size, 2*size, 2),
+	}, convolve(0, 1, 2), transposed, convolve(5, 6, 7)))
+}
+
+// quantized returns a network of float32 with int8 in its place.
+func quantized(network tt.Subgraph) tt.Subgraph {
+	for i, t := range network.Tensors {
+		network.Tensors[i] = i8.of(t.Shape...)
+		if t.Data != nil {
+			network.Tensors[i] = i8.constant(t.Shape...)
+		}
+	}
+	return network
+}
+
+func TestAPlanForAnyLibraryIsSafeInEachAndLargerInNone(t *testing.T) {
+	r := rand.New(rand.NewPCG(13, 14))
+	saved := 0
+	for i := range 60 {
+		file := upsampling(r)
+		if i%3 > 0 {
+			file = tt.File(quantized(randomNetwork(r, 9)))
+		}
+		copied, plan := planned(t, file, "", i%2 == 0, withInPlace)
+		if plan.BestBytes < plan.RuntimeBytes {
+			saved++
+		}
+		for _, l := range libraries {
+			before, _ := mustCompile(t, file, l.name, false).runtimePlan()
+			if v := verdictOn(t, copied, l.name); !v.Valid || v.ArenaBytes > before.Size {
+				t.Errorf("network %d with the %s kernels: a head of %d bytes has the verdict %+v", i, l.name, before.Size, v)
+			}
+		}
+		if kernels := mustCompile(t, copied, "", false).Model.Record.Kernels; kernels != "" {
+			t.Errorf("network %d: the copy names the %s kernels", i, kernels)
+		}
+	}
+	if saved < 15 {
+		t.Errorf("only %d plans were smaller", saved)
+	}
+}
+
+func TestACopyThatSavesNothingHasNoPlan(t *testing.T) {
+	copied, plan := planned(t, tt.File(twoConvolutions), "", false, target.PlanOptions{})
+	if mustCompile(t, copied, "", false).Model.Offsets != nil || !strings.HasPrefix(plan.Notes[0], "Nothing is saved") {
+		t.Errorf("the copy has a plan, or does not say that it has none: %q", plan.Notes)
+	}
+}
+
+func TestVerifyNamesALibraryThatAPlanCosts(t *testing.T) {
+	wasteful := tflite.Plan{Offsets: map[string]int64{"0:0": 0, "0:2": 4096, "0:3": 0}}
+	v := verdictOn(t, withPlan(t, tt.File(twoConvolutions), wasteful), "")
+	if !v.Valid || len(v.Notes) != 1 || !strings.Contains(v.Notes[0], "makes the head larger") {
+		t.Errorf("the verdict is %+v", v)
+	}
+}
+
+func TestAModelThatDoesNotLoadGetsNoCopy(t *testing.T) {
+	file := tt.File(tt.Graph([]tt.Tensor{tt.Floats(4), tt.Ints(2), tt.Floats(8)}, tt.Op(tt.Tile, 0, 1, 2)))
+	wantNoCopy(t, file, "cannot run this model")
+	if v := verdictOn(t, file, ""); v.Valid {
+		t.Errorf("the verdict is %+v", v)
+	}
+}
+
+// GATHER works its output's shape out again, so a plan for the stored one is too tight.
+func TestAPlanIsForTheShapesThatKernelsRewrite(t *testing.T) {
+	stored := tt.Tensor{Shape: []int32{1, 8}, Signature: []int32{-1, 8}}
+	file := tt.File(tt.Graph([]tt.Tensor{tt.Floats(4, 8), tt.Ints(3, 2, 1, 0, 0), stored, tt.Floats(5, 8)},
+		tt.Op(tflite.Gather.Code(), 0, 1, 2), tt.Op(tt.Relu, 2, 3)))
+	tight := withPlan(t, file, tflite.Plan{Offsets: map[string]int64{"0:0": 32, "0:2": 0, "0:3": 32}})
+	if p := mustCompile(t, tight, "", false); !p.UnsafePlan || verdictOn(t, tight, "").Valid {
+		t.Error("a plan with 32 bytes for the gathered rows counts as safe")
+	}
+	if _, plan := planned(t, tight, "", false, target.PlanOptions{}); plan.BestBytes != 2*160 {
+		t.Errorf("the mended plan has a head of %d bytes, want two tensors of five rows", plan.BestBytes)
+	}
+}
+
+func TestAPlacedVariableMustLastBetweenCalls(t *testing.T) {
+	list := tt.Floats(4)
+	file := tt.File(tt.Graph([]tt.Tensor{list, f32.variable(4), list, list}, tt.Op(tt.Add, 0, 1, 2), tt.Op(tt.Relu, 2, 3)))
+	for last, safe := range map[int64]bool{0: true, 16: false} {
+		plan := tflite.Plan{Offsets: map[string]int64{"0:0": 0, "0:1": 16, "0:2": 32, "0:3": last}}
+		p := mustCompile(t, withPlan(t, file, plan), "", false)
+		if p.keepPlan != safe || p.UnsafePlan == safe {
+			t.Errorf("with the output at %d, the plan is kept: %v; its fault is %q", last, p.keepPlan, p.planFault)
+		}
+	}
+}
+
+func TestAPlanFromBeforeVelaIsNamed(t *testing.T) {
+	stream, image := u8.constant(16), i8.of(64)
+	compiled := tt.Subgraph{
+		Tensors: []tt.Tensor{stream, stream, u8.of(256), image, image}, Inputs: []int32{3}, Outputs: []int32{4},
+		Operators: []tt.Operator{{Code: tt.Custom, Name: string(ethosU), Inputs: []int32{0, 1, 2, 2, 3}, Outputs: []int32{4}}},
+	}
+	withOffsets := func(plan ...int32) []byte { return tt.Model{Subgraphs: []tt.Subgraph{compiled}, Plan: plan}.Bytes() }
+
+	own := withOffsets(-1, -1, 0, 192, 0)
+	copied, _ := planned(t, own, "", true, withInPlace)
+	want, got := mustCompile(t, own, "", false).Model.Offsets, mustCompile(t, copied, "", false).Model.Offsets
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("Vela's own plan is changed (-want +got):\n%s", diff)
+	}
+	for _, stale := range [][]byte{withOffsets(0, -1, 64, 320, 0), withOffsets(0, -1, -1, 64, 0)} {
+		if v := verdictOn(t, stale, ""); v.Valid || !strings.Contains(v.Fault, "plan last") {
+			t.Errorf("the verdict is %+v", v)
+		}
+		wantNoCopy(t, stale, "Vela kept the stale offsets")
+	}
+}
+
+func TestAdviceNamesNoLibraryForTheUser(t *testing.T) {
+	narrow, image := tt.Floats(1, 8, 8, 1), tt.Floats(1, 8, 8, 4)
+	file := tt.File(tt.Graph([]tt.Tensor{narrow, f32.constant(4, 3, 3, 1), image, image, f32.constant(1, 3, 3, 4), narrow},
+		convolve(0, 1, 2), tt.Op(tt.Relu, 2, 3), convolve(3, 4, 5)))
+	for kernels, want := range map[string][]string{
+		"":         {"--in-place", "--overlap --set kernels=LIBRARY"},
+		"cmsis-nn": {"--overlap"},
+	} {
+		var got []string
+		for _, advice := range mustCompile(t, file, kernels, false).Advise(t.Context(), target.Request{Streams: 1}, stats.RAM{}, 0) {
+			got = append(got, strings.Join(advice.Flags, " "))
+			if strings.Contains(advice.Text, referenceLibrary.name) {
+				t.Errorf("%q: the advice is %q", kernels, advice.Text)
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%q (-want +got):\n%s", kernels, diff)
+		}
+	}
+}

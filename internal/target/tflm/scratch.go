@@ -1,6 +1,7 @@
 package tflm
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -33,12 +34,8 @@ func (s *planSearch) suitOtherLibraries(c *candidate, head int64) error {
 		},
 	}
 	for i, problem := range problems {
-		hasHead := s.winner == c && s.arenas[0].head <= head
-		if hasHead && (i > 0 || c.isAtBounds(s.arenas, head)) {
+		if s.needsNoMore(c, head, c.bounds) || i > 0 && s.needsNoMore(c, head, nil) {
 			break
-		}
-		if s.arenas != nil && s.arenas[0].used < c.firmwares[0].arenaFor(head).used {
-			break // another order does better
 		}
 		plan, err := c.pairs.Best(problem())
 		if err != nil {
@@ -49,10 +46,17 @@ func (s *planSearch) suitOtherLibraries(c *candidate, head int64) error {
 	return nil
 }
 
-// isAtBounds reports whether no library's head is above both its bound and the first one's head.
-func (c *candidate) isAtBounds(arenas []arena, head int64) bool {
-	for i, a := range arenas {
-		if a.head > max(c.bounds[i], head) {
+// needsNoMore reports whether the best plan so far is as good as one for c that gave the first library this head,
+// and each other library its own from a list. With no list, the others do not count.
+func (s *planSearch) needsNoMore(c *candidate, head int64, others []int64) bool {
+	if s.arenas == nil {
+		return false
+	}
+	if order := cmp.Compare(s.arenas[0].used, c.firmwares[0].arenaFor(head).used); order != 0 {
+		return order < 0
+	}
+	for i := 1; i < len(others); i++ {
+		if s.arenas[i].used > c.firmwares[i].arenaFor(others[i]).used {
 			return false
 		}
 	}
