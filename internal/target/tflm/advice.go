@@ -24,10 +24,12 @@ func (p *interpreter) Advise(ctx context.Context, r target.Request, ram stats.RA
 	if err != nil || original.keepPlan || original.UnsafePlan || original.whyNoCopy() != "" {
 		return nil
 	}
-	now, err := arenasFor(original.firmwares(p.open()), p.Model.Offsets)
+	search, err := newPlanSearch(original, target.PlanOptions{Quick: true})
 	if err != nil {
 		return nil
 	}
+	search.forAdvice = true
+	now := search.ceilings
 	var advice []target.Advice
 	offer := func(text string, declared int64, flags ...string) {
 		saved := max(ram.LimitBytes-sat.Mul(declared, int64(r.Streams)), 0)
@@ -36,11 +38,11 @@ func (p *interpreter) Advise(ctx context.Context, r target.Request, ram stats.RA
 
 	// With no library named, a plan in place is as safe as a plain one, so only the better of the two is offered.
 	best, flags := now, []string(nil)
-	if plain := p.quickArenas(ctx, original, p.ownSharing()); improves(plain, best) {
+	if plain := search.with(ctx, p, p.ownSharing()); improves(plain, best) {
 		best = plain
 	}
 	if !p.isLibraryKnown() && p.ownSharing() == apart {
-		if shared := p.quickArenas(ctx, original, inPlace); improves(shared, best) {
+		if shared := search.with(ctx, p, inPlace); improves(shared, best) {
 			best, flags = shared, []string{"--in-place"}
 		}
 	}
@@ -108,17 +110,20 @@ func (p *interpreter) offerOverlaps(ctx context.Context, original *interpreter, 
 		strings.Join(p.overlapFlags(), " "), verb, bytesize.Full(overlapped[0].declared))}
 }
 
-// overlappedArena is quickArenas with overlaps, for p's own library alone, unless a sharing has them already.
+// overlappedArena returns the arena of a quick plan with overlaps, for p's own library alone, unless a sharing has them already.
 // If no library is named, that is the reference kernels, which allow the most.
 func (p *interpreter) overlappedArena(ctx context.Context, original *interpreter, has sharing) []arena {
 	if has == overlapping || original.keepPlan {
 		return nil
 	}
-	named := original.withOwnLibrary()
-	if p == original {
-		return named.quickArenas(ctx, named, overlapping)
+	search, err := newPlanSearch(original.withOwnLibrary(), target.PlanOptions{Quick: true})
+	if err != nil {
+		return nil
 	}
-	return p.withOwnLibrary().quickArenas(ctx, named, overlapping)
+	if p == original {
+		return search.with(ctx, search.original[0], overlapping)
+	}
+	return search.with(ctx, p.withOwnLibrary(), overlapping)
 }
 
 // withOwnLibrary returns p as if the user had named its library.
@@ -129,15 +134,11 @@ func (p *interpreter) withOwnLibrary() *interpreter {
 	return &named
 }
 
-// quickArenas returns, by library, the arenas that a plan with this sharing is sure to reach, or nil if it saves nothing.
-func (p *interpreter) quickArenas(ctx context.Context, original *interpreter, share sharing) []arena {
-	search, err := newPlanSearch(original, target.PlanOptions{Quick: true})
-	if err != nil {
+// with goes on with a search under some sharing, and returns the arenas of its best plan, or nil if none saves anything.
+func (s *planSearch) with(ctx context.Context, p *interpreter, share sharing) []arena {
+	orders, err := s.orders(ctx, p, share, false)
+	if err != nil || s.run(ctx, orders) != nil || s.winner == nil {
 		return nil
 	}
-	orders, err := p.orders(ctx, original, share, false)
-	if err != nil || search.run(ctx, orders) != nil || search.winner == nil {
-		return nil
-	}
-	return search.arenas
+	return s.arenas
 }

@@ -40,7 +40,7 @@ func (p *interpreter) PlanFile(ctx context.Context, file []byte, o target.PlanOp
 	}
 	var orders []*candidate
 	if !original.keepPlan {
-		if orders, err = p.orders(ctx, original, share, p.Reorder); err != nil {
+		if orders, err = search.orders(ctx, p, share, p.Reorder); err != nil {
 			return nil, err
 		}
 	}
@@ -127,7 +127,8 @@ func (p *interpreter) inFileOrder(ctx context.Context) (*interpreter, error) {
 
 // orders returns the orders of the operators that are worth planning. The last is the file's own.
 // Without reorder, it searches for none, and the only other is the one that p was compiled in.
-func (p *interpreter) orders(ctx context.Context, original *interpreter, share sharing, reorder bool) ([]*candidate, error) {
+func (s *planSearch) orders(ctx context.Context, p *interpreter, share sharing, reorder bool) ([]*candidate, error) {
+	original := s.original[0]
 	// A program serves as it is if the new plan will have the same variables in the head: those that are placeholders.
 	draft := original.draft(share)
 	isMoved := func(v *graph.Value) bool {
@@ -156,7 +157,7 @@ func (p *interpreter) orders(ctx context.Context, original *interpreter, share s
 
 	var orders []*candidate
 	for _, program := range programs {
-		orders = append(orders, newCandidate(program.layoutFor(share, true), original.open()))
+		orders = append(orders, newCandidate(program.layoutFor(share, true), s.libraries))
 	}
 	return orders, nil
 }

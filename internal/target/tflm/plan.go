@@ -41,7 +41,11 @@ func (p *interpreter) headWithin(limit int64) int64 {
 func (p *interpreter) firmwares(libraries []*library) []*interpreter {
 	var all []*interpreter
 	for _, l := range libraries {
-		all = append(all, p.under(l))
+		if at := slices.IndexFunc(p.others, func(other *interpreter) bool { return other.build.library == l }); at >= 0 {
+			all = append(all, p.others[at])
+		} else {
+			all = append(all, p.under(l))
+		}
 	}
 	return all
 }
@@ -87,8 +91,10 @@ func newCandidate(l *layout, libraries []*library) *candidate {
 // A planSearch holds the best plan so far.
 type planSearch struct {
 	target.PlanOptions
-	original []*interpreter // by library: the model as its file has it
-	ceilings []arena        // by library: no plan may need more; nil if the original's own is unsafe
+	forAdvice bool // a report is waiting, so the search does the least
+	libraries []*library
+	original  []*interpreter // by library: the model as its file has it
+	ceilings  []arena        // by library: no plan may need more; nil if the original's own is unsafe
 	// decompression holds sizes of the memory for decoded tensors, at each of which the head must not grow either.
 	decompression []int64
 
@@ -99,10 +105,11 @@ type planSearch struct {
 
 // newPlanSearch starts from the model as it is. The copy is to take the place of that, or of o.Replaces.
 func newPlanSearch(original *interpreter, o target.PlanOptions) (*planSearch, error) {
-	s := &planSearch{PlanOptions: o, original: original.firmwares(original.open())}
+	s := &planSearch{PlanOptions: o, libraries: original.open()}
+	s.original = original.firmwares(s.libraries)
 	replaced := s.original
 	if o.Replaces != nil {
-		replaced = o.Replaces.Lowered.(*interpreter).firmwares(original.open())
+		replaced = o.Replaces.Lowered.(*interpreter).firmwares(s.libraries)
 	}
 	if replaced[0].UnsafePlan {
 		return s, nil

@@ -23,27 +23,31 @@ func (s *planSearch) suitOtherLibraries(c *candidate, head int64) error {
 	if len(c.firmwares) == 1 || s.Align > microAlign {
 		return nil
 	}
-	// Aim for each library's own bound, then for no more than it needs now, and then give up some of the first's head.
-	problems := []func() []pack.Region{
-		func() []pack.Region { return c.withRoofs(head, c.bounds) },
-		func() []pack.Region { return c.withRoofs(head, s.headsWithinCeilings(c)) },
-		c.withAnyScratch,
-		func() []pack.Region {
-			heads := s.headsWithinCeilings(c)
-			return c.withRoofs(max((head+heads[0])/2/microAlign*microAlign, head), heads)
-		},
-	}
-	for i, problem := range problems {
-		if s.needsNoMore(c, head, c.bounds) || i > 0 && s.needsNoMore(c, head, nil) {
-			break
+	try := func(problem []pack.Region) error {
+		plan, err := c.pairs.Best(problem)
+		if err == nil {
+			s.offer(c, plan.Offsets)
 		}
-		plan, err := c.pairs.Best(problem())
-		if err != nil {
+		return err
+	}
+
+	// Aim for each library's own bound. That is often out of reach, which takes longer to find than a report may.
+	if !s.forAdvice && !s.needsNoMore(c, head, c.bounds) {
+		if err := try(c.withRoofs(head, c.bounds)); err != nil {
 			return err
 		}
-		s.offer(c, plan.Offsets)
 	}
-	return nil
+	// Keep the first library's head, and let each other need as much as it does now.
+	if s.needsNoMore(c, head, nil) {
+		return nil
+	}
+	limits := s.headsWithinCeilings(c)
+	if err := try(c.withRoofs(head, limits)); err != nil || s.forAdvice || s.needsNoMore(c, head, nil) {
+		return err
+	}
+	// Give up some of that head: as much as room for any scratch takes, or half of what there was to save.
+	halfway := max((head+limits[0])/2/microAlign*microAlign, head)
+	return cmp.Or(try(c.withAnyScratch()), try(c.withRoofs(halfway, limits)))
 }
 
 // needsNoMore reports whether the best plan so far is as good as one for c that gave the first library this head,
