@@ -4,7 +4,7 @@ Each model is shrunk with no kernel library named, and again for each library th
 must give its original's output bits, with the head that memstat reports, in the arena that it recommends.
 On LiteRT it must give them with the reference kernels, and come within rounding with the default ones.
 
-It needs the packages tflite-micro and ai-edge-litert, and a runner for each library: see tflite_micro_run.cc.
+It needs the packages tflite-micro and ai-edge-litert, and a runner for each library: see tflite_micro_run.cpp.
 It prints a CSV row for each copy, and exits with 1 if any has a fault.
 """
 
@@ -19,7 +19,9 @@ from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from shrink_tflite_networks import TallNetwork, with_feature_map
+from shrink_tflite_networks import TallNetwork
+from tflite_networks import with_feature_map
+from tflite_runner import Run, run
 
 CALLS = 2  # the second finds the arena as the first left it
 
@@ -43,14 +45,10 @@ def random_inputs(model: Path) -> list[Arrays]:
     ]
 
 
-def on_micro(runner: str, model: Path, arena: int, inputs: list[Arrays], folder: Path) -> tuple[int, bytes]:
-    """Return the head and the outputs."""
-    given, got = folder / "in.bin", folder / "out.bin"
-    given.write_bytes(b"".join(array.tobytes() for call in inputs for array in call))
-    done = subprocess.run([runner, model, str(arena), given, got], capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{model.name} fails on {Path(runner).name}: {done.stdout.strip()} {done.stderr.strip()}")
-    return json.loads(done.stdout)["head"], got.read_bytes()
+def on_micro(runner: str, model: Path, arena: int, inputs: list[Arrays]) -> Run:
+    if done := run(runner, model, b"".join(array.tobytes() for call in inputs for array in call), arena):
+        return done
+    raise RuntimeError(f"{model.name} fails on {Path(runner).name}")
 
 
 def on_litert(model: Path, kernels: OpResolverType, inputs: list[Arrays]) -> Arrays:
@@ -86,7 +84,7 @@ def check(options: argparse.Namespace, model: Path, folder: Path) -> Iterator[tu
     runners = dict(pair.split("=", 1) for pair in options.runner)
     inputs = random_inputs(model)
     ample = 2 * ask(options.memstat, model)["ram"]["limit_bytes"]
-    originals = {library: on_micro(runner, model, ample, inputs, folder) for library, runner in runners.items()}
+    originals = {library: on_micro(runner, model, ample, inputs) for library, runner in runners.items()}
     copy = folder / "copy.tflite"
     for named in ["", *runners]:
         flags = ["--max-extra-work", options.max_extra_work] + ["--set", f"kernels={named}"] * bool(named)
@@ -98,11 +96,11 @@ def check(options: argparse.Namespace, model: Path, folder: Path) -> Iterator[tu
         for library in [named] if named else runners:
             reported = ask(options.memstat, copy, "--set", f"kernels={library}")
             arena = min(reported["ram"]["limit_bytes"], shrunk["after"]["limit_bytes"])
-            head, outputs = on_micro(runners[library], copy, arena, inputs, folder)
+            before, after = originals[library], on_micro(runners[library], copy, arena, inputs)
             rules = {
-                "other outputs": outputs == originals[library][1],
-                "another head": head == reported["activations"]["runtime_bytes"],
-                "a larger head": head <= originals[library][0],
+                "other outputs": after.outputs == before.outputs,
+                "another head": after.head == reported["activations"]["runtime_bytes"],
+                "a larger head": after.head <= before.head,
             }
             faults += [f"{fault} with {library}" for fault, holds in rules.items() if not holds]
         loops = sum("as a loop" in change for change in shrunk["changes"])

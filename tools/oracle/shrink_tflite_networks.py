@@ -6,12 +6,10 @@ its layers, so that loops over rows pay. Each int8 layer that can has a zero poi
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import flatbuffers
 import numpy as np
 import tflite_networks
-from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 from tflite_networks import SCALE, Network
 
 tflite_networks.TYPES.update(int16="INT16", int64="INT64")
@@ -172,21 +170,6 @@ class TallNetwork(Network):
         read = {tensor for operator in self.graph.operators for tensor in operator.inputs}
         results = [image for image in self.images if image not in read or self.between(0, 11) == 0]
         self.graph.outputs = [x if self.shape(x)[3] <= 4 else self.same_size(x, 4) for x in results]
-        return pack(self.model)
-
-
-def pack(model: Any) -> bytes:
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
-
-
-def with_feature_map(file: bytes) -> bytes:
-    """Return a model whose last whole image is an output too, since class scores hide errors."""
-    model = schema.ModelT.InitFromPackedBuf(file, 0)
-    graph = model.subgraphs[0]
-    made = [int(operator.outputs[0]) for operator in graph.operators]
-    images = [i for i in made if graph.tensors[i].shape is not None and len(graph.tensors[i].shape) == 4]
-    last = [i for i in images if graph.tensors[i].shape[1] > 1][-1:]
-    graph.outputs = list(dict.fromkeys([*graph.outputs, *last]))
-    return pack(model)
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())

@@ -42,7 +42,7 @@ func Advise(ctx context.Context, p *target.Program) []target.Advice {
 	stages := e.stages(ctx, adviceLayers, mostWork, func(start, end int) bool {
 		return slices.ContainsFunc(e.plain[start:end], isPeak) && e.entering[start] <= goal && e.entering[end] <= goal
 	})
-	if search(e.edges(ctx, stages), mostWork)[0].arena() > goal {
+	if search(e.edges(ctx, stages, e.roughly), mostWork)[0].arena() > goal {
 		return nil
 	}
 	const text = "The widest layers can run a few rows at a time, with the same results, in a smaller arena"

@@ -131,8 +131,25 @@ const (
 	tensorTail   = 16
 )
 
-// ofLoop returns the head while a loop runs, and what the loop adds to the tail.
-func (e *estimator) ofLoop(b *loop) (peak head, tail int64) {
+// roughly is a quicker [estimator.closely], which does not write the body. It takes each layer's band to be there twice,
+// and each window to need a few more operators.
+func (e *estimator) roughly(s *stage) (peak head, tail int64) {
+	const perLoop, perWindow = 8, 4
+	var widest int64
+	operators := int64(perLoop)
+	for i, f := range s.flows {
+		l := s.layers[s.start+i]
+		widest = max(widest, 2*f.source.rows*rowBytes(l.Inputs[l.rows.byRows[0]])+f.fresh.rows*rowBytes(l.Outputs[0]))
+		if l.rows.span > 1 {
+			operators += perWindow
+		}
+	}
+	return head{}.plus(e.held(s) + widest), operators * (operatorTail + 2*tensorTail)
+}
+
+// closely returns the head while a stage's loop runs, and what the loop adds to the tail.
+func (e *estimator) closely(s *stage) (peak head, tail int64) {
+	b := newLoop(s)
 	lastUse := make(map[*lite.Operand]int, 2*len(b.body))
 	for i, op := range b.body {
 		for _, o := range op.Inputs {
@@ -151,7 +168,7 @@ func (e *estimator) ofLoop(b *loop) (peak head, tail int64) {
 		delete(lastUse, c.in)
 		delete(lastUse, c.out)
 	}
-	live, layer := e.held(b.stage), b.start
+	live, layer := e.held(s), b.start
 	for i, op := range b.body {
 		var made, freed, largest int64
 		for _, o := range op.Outputs {

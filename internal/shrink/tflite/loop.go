@@ -28,6 +28,7 @@ type loop struct {
 	clones    []*lite.Operator // of the layers, as they are in the body
 	carried   []carried
 	columns   []column
+	paddings  []padding
 	stripes   map[use]*lite.Operand // what each layer reads of each tensor
 	counter   *lite.Operand
 	table     *lite.Operand
@@ -55,7 +56,7 @@ type use struct {
 	reader int
 }
 
-// newLoop writes the body of a stage. The table is left empty until the loop goes into a patch.
+// newLoop writes the body of a stage. The table and the paddings stay empty until the loop goes into a patch.
 func newLoop(s *stage) *loop {
 	b := &loop{stage: s, stripes: map[use]*lite.Operand{}, counter: newInts(1)}
 	for _, t := range s.wholes {
@@ -324,7 +325,7 @@ func (b *loop) addCounter() {
 	b.carried = slices.Insert(b.carried, 0, carried{before: lite.Int32s(0), after: next, in: b.counter, out: next})
 }
 
-// operator fills in the table, and returns the WHILE.
+// operator fills in the constants, and returns the WHILE.
 func (b *loop) operator() *lite.Operator {
 	var indices []int64
 	for pass := -b.warmUp; pass < b.passes; pass++ {
@@ -335,6 +336,9 @@ func (b *loop) operator() *lite.Operator {
 		}
 	}
 	*b.table = *lite.Int32s(indices...)
+	for _, p := range b.paddings {
+		p.Data = bytes.Repeat(p.fill, int(p.Elements()))
+	}
 
 	name := fmt.Sprintf("rows_%d_%d", b.start, b.end-1)
 	again := &lite.Operand{Type: graph.Bool, Shape: []int64{1}}
@@ -352,19 +356,20 @@ func (b *loop) operator() *lite.Operator {
 	return while
 }
 
-// A paddingKey tells constants of padding apart.
-type paddingKey struct {
-	like  *graph.Value
-	shape [imageRank]int64
-	fill  string
+// A padding is a constant that is all one element.
+type padding struct {
+	*lite.Operand
+	fill []byte
 }
 
 // padding returns a constant like o, all of one element.
-func (n *network) padding(o *lite.Operand, fill []byte) *lite.Operand {
-	key := paddingKey{o.Source, [imageRank]int64(o.Shape), string(fill)}
-	if n.paddings[key] == nil {
-		o.Data = bytes.Repeat(fill, int(o.Elements()))
-		n.paddings[key] = o
+func (b *loop) padding(o *lite.Operand, fill []byte) *lite.Operand {
+	for _, p := range b.paddings {
+		if p.Source == o.Source && slices.Equal(p.Shape, o.Shape) && bytes.Equal(p.fill, fill) {
+			return p.Operand
+		}
 	}
-	return n.paddings[key]
+	o.Data = []byte{}
+	b.paddings = append(b.paddings, padding{o, fill})
+	return o
 }

@@ -23,7 +23,6 @@ type network struct {
 	layers          []*layer
 	tensors         []*tensor
 	inputs, outputs []*lite.Operand
-	paddings        map[paddingKey]*lite.Operand // the constants that loops have asked for
 }
 
 // A tensor is one of the network's, with its lifetime.
@@ -47,7 +46,7 @@ type layer struct {
 
 func newNetwork(in *ops.Inferred) *network {
 	g := in.Graph
-	n := &network{paddings: map[paddingKey]*lite.Operand{}}
+	n := &network{}
 	known := map[*graph.Value]*tensor{}
 	tensorOf := func(v *graph.Value) *tensor {
 		if v != nil && known[v] == nil {

@@ -76,8 +76,8 @@ func ruleOf(in *ops.Inferred, l *layer) *rule {
 
 // Limits on an image in a loop, far above what a microcontroller holds. They keep the arithmetic of rows in range.
 const (
-	mostRows     = 1 << 13
-	mostRowBytes = 1 << 24
+	mostRows        = 1 << 12
+	mostRowElements = 1 << 20
 )
 
 // isImage reports whether a tensor is a single image of fixed size, whose rows the kernels can move about.
@@ -87,8 +87,9 @@ func isImage(t *tensor) bool {
 	}
 	v := t.Source
 	isFree := slices.ContainsFunc(v.Declared[rowAxis:], func(a graph.Axis) bool { return a.Free })
-	isHuge := height(t.Operand) > mostRows || t.Shape[columnAxis] > mostRowBytes/t.Shape[channelAxis]
-	if isFree || isHuge || v.Kind == graph.State || v.Scales > 1 {
+	isHuge := height(t.Operand) > mostRows || t.Shape[columnAxis] > mostRowElements/t.Shape[channelAxis]
+	isResized := !slices.Equal(lite.TensorOf(v).Sizes(), t.Shape) // by its kernel, as the interpreter starts
+	if isFree || isResized || isHuge || v.Kind == graph.State || v.Scales > 1 {
 		return false
 	}
 	switch t.Type {
@@ -131,6 +132,9 @@ func sliding(l *layer, r *rule, fill []byte) bool {
 		if !w.Valid() || w.Span() > mostRows || w.Outputs(l.Inputs[0].Shape[rowAxis+i]) != l.Outputs[0].Shape[rowAxis+i] {
 			return false
 		}
+	}
+	if left, right := sidesOf(l); (left+right)*l.Inputs[0].Shape[channelAxis] > mostRowElements {
+		return false
 	}
 	if above, below := windows[0].Padding(height(l.Inputs[0])); above+below > 0 {
 		r.fill = fill

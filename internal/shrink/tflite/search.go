@@ -16,8 +16,16 @@ import (
 //
 // No one number orders paths before the end, so each position keeps all that no other beats in every way.
 
-// mostLayers is the longest stage. Longer ones take too many passes to fill their histories.
-const mostLayers = 40
+// Limits on the length of a stage. A longer one than mostLayers takes too many passes to fill its histories.
+// In a deep network the limit falls, down to leastLayers, to keep the stages to about mostStages.
+const (
+	leastLayers, mostLayers = 6, 40
+	mostStages              = 10_000
+)
+
+func (n *network) longestStage() int {
+	return min(max(mostStages/max(len(n.layers), 1), leastLayers), mostLayers)
+}
 
 // stages returns those that add at most so much work, by their first layer.
 func (n *network) stages(ctx context.Context, longest int, mostWork int64, isWorthIt func(start, end int) bool) []*stage {
@@ -62,7 +70,7 @@ type edge struct {
 }
 
 // edges returns those that leave each position. A stage that lowers no head has none.
-func (e *estimator) edges(ctx context.Context, stages []*stage) [][]edge {
+func (e *estimator) edges(ctx context.Context, stages []*stage, estimate func(*stage) (peak head, tail int64)) [][]edge {
 	edges := make([][]edge, len(e.layers))
 	for i, h := range e.plain {
 		edges[i] = []edge{{cost: cost{head: h}, end: i + 1}}
@@ -72,7 +80,7 @@ func (e *estimator) edges(ctx context.Context, stages []*stage) [][]edge {
 		if ctx.Err() != nil || before.within(e.floor.atLeast(head{}.plus(e.held(s)))) {
 			continue
 		}
-		if peak, tail := e.ofLoop(newLoop(s)); !before.within(peak) {
+		if peak, tail := estimate(s); !before.within(peak) {
 			edges[s.start] = append(edges[s.start], edge{cost{peak, tail, s.extraWork}, s.end, s})
 		}
 	}

@@ -34,6 +34,8 @@ const kernelsSetting = "kernels"
 const (
 	finalists     = 5
 	mostFinalists = 10
+	// mostJudged is the operators of all finalists together, after which any one that saves will do. It is about a second.
+	mostJudged = 2500
 )
 
 // A shrinker makes and judges the copies of one job.
@@ -187,7 +189,7 @@ const beyondCap = 2
 func (s *shrinker) tryLoops(ctx context.Context, src source) error {
 	total := src.work()
 	mostWork := int64(min(float64(total)*s.MaxExtraWork/100, sat.Max/(2*beyondCap)))
-	stages := src.stages(ctx, mostLayers, beyondCap*mostWork, func(int, int) bool { return true })
+	stages := src.stages(ctx, src.longestStage(), beyondCap*mostWork, func(int, int) bool { return true })
 	if len(stages) == 0 {
 		return context.Cause(ctx)
 	}
@@ -195,7 +197,8 @@ func (s *shrinker) tryLoops(ctx context.Context, src source) error {
 	if err != nil {
 		return err
 	}
-	edges := newEstimator(src.network, footprints).edges(ctx, stages)
+	e := newEstimator(src.network, footprints)
+	edges := e.edges(ctx, stages, e.closely)
 	paths := search(edges, mostWork)
 	const muchSmaller = 0.95
 	if bolder := search(edges, beyondCap*mostWork)[0]; float64(bolder.arena()) < muchSmaller*float64(paths[0].arena()) {
@@ -214,12 +217,15 @@ func (s *shrinker) tryPaths(ctx context.Context, src source, paths []*path) (err
 		}
 		return tried[p]
 	}
-	saving := 0
+	saving, judged := 0, 0
 	for _, p := range varied(paths) {
-		if c := try(p); c != nil && c.saves {
-			saving++
+		if c := try(p); c != nil && err == nil {
+			judged += len(c.program.Steps)
+			if c.saves {
+				saving++
+			}
 		}
-		if saving == finalists || len(tried) == mostFinalists {
+		if saving == finalists || len(tried) == mostFinalists || saving > 0 && judged > mostJudged {
 			break
 		}
 	}

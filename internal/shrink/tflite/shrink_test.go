@@ -284,3 +284,20 @@ func FuzzShrink(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkDeepNetwork(b *testing.B) {
+	for _, blocks := range []int{25, 250} {
+		n := newBuilder(0, tflitetest.Int8)
+		x := n.input(1, 96, 96, 4)
+		for range blocks {
+			x = n.sum(x, n.conv(n.depthwise(n.conv(x, square(same, 1, 1), 32), square(same, 3, 1)), square(same, 1, 1), 4))
+		}
+		n.Outputs = []int32{x}
+		file := tflitetest.File(n.Subgraph)
+		b.Run(fmt.Sprint(4*blocks, " layers"), func(b *testing.B) {
+			for b.Loop() {
+				shrunk(b, file, usual)
+			}
+		})
+	}
+}
