@@ -97,9 +97,11 @@ def check(options: argparse.Namespace, model: Path, folder: Path) -> Iterator[tu
             reported = ask(options.memstat, copy, "--set", f"kernels={library}")
             arena = min(reported["ram"]["limit_bytes"], shrunk["after"]["limit_bytes"])
             before, after = originals[library], on_micro(runners[library], copy, arena, inputs)
+            # A build for this machine lacks the buffers that a library takes only for a board's instructions.
+            head = reported["activations"]["runtime_bytes"]
             rules = {
                 "other outputs": after.outputs == before.outputs,
-                "another head": after.head == reported["activations"]["runtime_bytes"],
+                "another head": after.head == head if library == "reference" else after.head <= head,
                 "a larger head": after.head <= before.head,
             }
             faults += [f"{fault} with {library}" for fault, holds in rules.items() if not holds]

@@ -35,13 +35,12 @@ func (n *network) stages(ctx context.Context, longest int, mostWork int64, isWor
 			if !isWorthIt(start, end) {
 				continue
 			}
-			switch s := n.newStage(start, end); {
-			case s == nil:
-			case s.extraWork <= mostWork:
-				all = append(all, s)
-			case s.extraWork/2 > mostWork: // a further layer seldom lowers it, and never by so much
-				end = len(n.layers)
+			found := n.stagesOver(start, end)
+			// A further layer seldom lowers the extra work, and never by half.
+			if len(found) > 0 && !slices.ContainsFunc(found, func(s *stage) bool { return s.extraWork/2 <= mostWork }) {
+				break
 			}
+			all = append(all, slices.DeleteFunc(found, func(s *stage) bool { return s.extraWork > mostWork })...)
 		}
 	}
 	return all

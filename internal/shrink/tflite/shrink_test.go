@@ -173,6 +173,23 @@ func TestTheCapAndTheRAMChooseTheCopy(t *testing.T) {
 	}
 }
 
+// A transposed convolution keeps a sum of four bytes for each of its results, which is most of this network's arena.
+func TestADecoderRunsOnBandsThatSuitTheCap(t *testing.T) {
+	b := newBuilder(0, tflitetest.Int8)
+	x := b.conv(b.input(1, 64, 64, 4), square(same, 5, 1), 8)
+	out := []int32{1, 128, 128, 2}
+	options := tflitetest.Table{0: same, 1: int32(2), 2: int32(2)}
+	b.Outputs = []int32{b.add(lite.TransposeConv, options, b.ints(out...), b.filter(2, 4, 4, 8), x, b.image(out...))}
+	file := tflitetest.File(b.Subgraph)
+	r := shrunk(t, file, usual, "kernels=reference")
+	if before := ramOf(t, file, "kernels=reference"); r.RAM.Bytes > before.Bytes/2 {
+		t.Errorf("the copy takes %d bytes of %d: %q", r.RAM.Bytes, before.Bytes, r.Changes)
+	}
+	if !cmp.Equal(compute(t, file), compute(t, r.file), sameNumbers) {
+		t.Error("the copy gives other outputs")
+	}
+}
+
 func TestShrinkingAgainDoesNoHarm(t *testing.T) {
 	file := bottlenecks(tflitetest.Int8)
 	want := compute(t, file)

@@ -53,21 +53,30 @@ const mostBand = 64
 // mostStep is the most rows of the last result that a pass makes: as many as five doublings make of one.
 const mostStep = 32
 
-// newStage returns the stage of the layers [start, end) with the thinnest bands, or nil if they make none.
-func (n *network) newStage(start, end int) *stage {
-	s := &stage{network: n, start: start, end: end, flows: make([]flow, end-start)}
-	if !s.findWholes() {
+// stagesOver returns the stages of the layers [start, end), the thinnest bands first. Usually there is one, or none.
+func (n *network) stagesOver(start, end int) []*stage {
+	wholes, ok := n.wholesOf(start, end)
+	if !ok {
 		return nil
 	}
-	// One row is best, but a layer that enlarges the image makes several at once.
-	enlarges := slices.ContainsFunc(n.layers[start:end], func(l *layer) bool { return l.rows.enlarges })
+	// One row is best, but a layer that enlarges the image makes several at once. A transposed convolution
+	// may also read some rows in two passes, and then wastes less of its work on a thicker band.
+	layers := n.layers[start:end]
+	enlarges := slices.ContainsFunc(layers, func(l *layer) bool { return l.rows.enlarges })
+	rereads := slices.ContainsFunc(layers, func(l *layer) bool { return l.rows.enlarges && l.rows.fill != nil })
+	var all []*stage
 	for step := int64(1); step == 1 || enlarges && step <= mostStep; step++ {
-		if s.layOut(step) {
-			s.count()
-			return s
+		s := &stage{network: n, start: start, end: end, wholes: wholes, flows: make([]flow, end-start)}
+		if !s.layOut(step) {
+			continue
 		}
+		s.count()
+		if all = append(all, s); !rereads {
+			break
+		}
+		step = 2*step - 1
 	}
-	return nil
+	return all
 }
 
 func (s *stage) holds(layer int) bool { return s.start <= layer && layer < s.end }
@@ -75,23 +84,20 @@ func (s *stage) holds(layer int) bool { return s.start <= layer && layer < s.end
 // flowOf returns the flow of a layer's output.
 func (s *stage) flowOf(layer int) *flow { return &s.flows[layer-s.start] }
 
-// findWholes lists the wholes. It fails if a layer needs all of a tensor that the stage is still making.
-func (s *stage) findWholes() bool {
-	for _, l := range s.layers[s.start:s.end] {
-		if l.rows == nil {
-			return false
-		}
+// wholesOf lists the wholes of a stage. It fails if a layer needs all of a tensor that the stage is still making.
+func (n *network) wholesOf(start, end int) (wholes []*tensor, ok bool) {
+	for _, l := range n.layers[start:end] {
 		for i, t := range l.inputs {
 			switch {
 			case t == nil || t.Stored():
-			case s.holds(t.made) && !slices.Contains(l.rows.byRows, i):
-				return false
-			case !s.holds(t.made) && !slices.Contains(s.wholes, t):
-				s.wholes = append(s.wholes, t)
+			case t.made >= start && !slices.Contains(l.rows.byRows, i):
+				return nil, false
+			case t.made < start && !slices.Contains(wholes, t):
+				wholes = append(wholes, t)
 			}
 		}
 	}
-	return true
+	return wholes, true
 }
 
 // layOut finds the flows when each pass makes so many rows of the last layer. It fails if they cannot keep in step.
