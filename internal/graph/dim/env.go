@@ -17,6 +17,7 @@ const (
 	greatest
 	mapped
 	upper
+	stretched
 )
 
 type term struct {
@@ -179,6 +180,8 @@ var combine = [...]func(a, b Range) Range{
 	quotient: divideRanges,
 	least:    func(a, b Range) Range { return Range{min(a.Lo, b.Lo), min(a.Hi, b.Hi)} },
 	greatest: func(a, b Range) Range { return Range{max(a.Lo, b.Lo), max(a.Hi, b.Hi)} },
+
+	stretched: func(a, b Range) Range { return Range{min(a.Lo, b.Lo), max(a.Hi, b.Hi)} },
 }
 
 func (b Binding) eval(t *term) Range {

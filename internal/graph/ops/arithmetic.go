@@ -68,6 +68,9 @@ func each(f scalarFold) func(*Context) []dim.Expr {
 			if out[at], ok = f(c, x); !ok {
 				return nil
 			}
+			if c.anySize() {
+				out[at].Narrowed()
+			}
 		}
 		return out
 	}

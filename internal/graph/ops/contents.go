@@ -70,6 +70,7 @@ func (c *Context) contents(v *graph.Value) contents {
 	inf.depth++
 	defer func() { inf.depth-- }()
 	switch from := inf.facts[v.ID].copyOf; {
+	case inf.anySize && (v.AsInput != nil || inf.facts[v.ID].opaque):
 	case v.Weight != nil:
 		stored, err := v.Load()
 		if err != nil {

@@ -132,6 +132,9 @@ func (c *Context) Between(lo, hi dim.Expr) dim.Expr { return c.inf.env.Between(l
 // UpTo returns a size that depends on data and may be 0.
 func (c *Context) UpTo(hi dim.Expr) dim.Expr { return c.Between(dim.Zero, hi) }
 
+// anySize reports whether the rule works for [InferAnySize], which needs sizes that are equal, not bounds that are tight.
+func (c *Context) anySize() bool { return c.inf != nil && c.inf.anySize }
+
 // Same returns the size of two dimensions that must agree.
 func (c *Context) Same(a, b dim.Expr) dim.Expr {
 	switch {
@@ -143,6 +146,8 @@ func (c *Context) Same(a, b dim.Expr) dim.Expr {
 		return a
 	case b.Exact():
 		return b
+	case c.anySize():
+		return dim.Simpler(a, b)
 	}
 	return dim.Min(a, b)
 }
@@ -178,6 +183,8 @@ func (c *Context) broadcastSize(a, b dim.Expr) dim.Expr {
 		return b
 	case a.Exact() || b.Exact():
 		return c.Same(a, b)
+	case c.anySize():
+		return dim.Broadcast(a, b)
 	}
 	return c.either(a, b)
 }

@@ -69,6 +69,8 @@ func (c *Context) piece(whole dim.Shape, s *graph.Slicing) dim.Shape {
 }
 
 func (c *Context) infer(b *graph.Body) {
+	c.inf.bodies++
+	defer func() { c.inf.bodies-- }()
 	if err := c.inf.graph(&b.Graph); err != nil {
 		panic(failure{err})
 	}
@@ -124,7 +126,7 @@ func branch(c *Context) {
 		// A branch whose shapes clash at these sizes cannot be the one that runs.
 		err := c.Do(func(*Context) { c.takeBody(b) })
 		_, unknown := errors.AsType[*UnknownShapeError](err)
-		if _, limit := errors.AsType[unsupported](err); unknown || limit {
+		if _, limit := errors.AsType[unsupported](err); unknown || limit || c.inf.anySize {
 			panic(failure{err})
 		} else if err != nil {
 			failed = cmp.Or(failed, err)

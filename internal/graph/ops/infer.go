@@ -71,12 +71,14 @@ type inference struct {
 
 	storedShapes bool
 	nothingFree  bool
+	anySize      bool // see InferAnySize
 	done         <-chan struct{}
 
 	growing map[*graph.Body]bool // the loops whose carried sizes were found to grow in each iteration
 
 	depth, elements int   // of computed contents
 	work            int64 // the operations that computed them
+	bodies          int   // around the node that is being inferred
 	visits          int   // of nodes, which loops repeat
 }
 
@@ -100,6 +102,8 @@ type facts struct {
 	shaped   bool
 	fromData bool // its contents depend on the contents of an input
 	resized  bool // it follows from an input that was given another shape than the file's
+	lost     bool // InferAnySize knows nothing of it
+	opaque   bool // InferAnySize knows only its rank, since its producer's rule failed
 	doubts   doubts
 	copyOf   *graph.Value // it has this value's contents
 	contents *contents
@@ -199,6 +203,7 @@ func (inf *inference) leaves(values []*graph.Value) error {
 
 var nodePhases = trace.NewDomain("Graph_LT")
 
+// node infers the outputs of n, whose inputs have been inferred.
 func (inf *inference) node(n *graph.Node) error {
 	inf.visits++
 	if inf.visits > visitsPerValue*len(inf.facts)+spareVisits {
@@ -210,21 +215,9 @@ func (inf *inference) node(n *graph.Node) error {
 	if err := inf.leaves(reads); err != nil {
 		return err
 	}
-	rule := rules[n.Op]
-	kind := graph.Constant
-	from := facts{fromData: rule.Varies}
-	if rule.Varies || rule.Infer == nil && len(reads) == 0 {
-		kind = graph.Activation
-	}
-	for i, v := range reads {
-		if v.Kind != graph.Constant {
-			kind = graph.Activation
-		}
-		f := inf.facts[v.ID]
-		from.resized = from.resized || f.resized
-		from.doubts |= f.doubts
-		from.fromData = from.fromData || f.fromData && usesContents(n.Op, i)
-	}
+
+	// The outputs start with what they inherit, which the rule may refine.
+	kind, from := inf.inherited(n, reads)
 	for _, v := range n.Outputs {
 		if v != nil && v.Kind != graph.State {
 			inf.facts[v.ID] = from
@@ -233,14 +226,16 @@ func (inf *inference) node(n *graph.Node) error {
 			}
 		}
 	}
+
+	// Apply the rule. If there is none, or the runtime would not use it, settle looks elsewhere for the shapes.
 	err := errNoRule
-	if rule.Infer != nil && !inf.keepsStoredShapes(n, from) {
+	if rule := rules[n.Op]; rule.Infer != nil && !inf.keepsStoredShapes(n, from) {
 		err = (&Context{Node: n, inf: inf}).Do(rule.Infer)
 	}
 	if _, named := errors.AsType[*nodeError](err); named {
 		return err // from a node in a body
 	}
-	if err != nil && !errors.Is(err, errNoSize) && (from.resized || n.Bodies != nil || !inf.trustsFile(n, err)) {
+	if err != nil && !inf.recovers(n, from, err) {
 		return &nodeError{n, err}
 	}
 	for _, v := range n.Outputs {
@@ -252,6 +247,39 @@ func (inf *inference) node(n *graph.Node) error {
 		}
 	}
 	return nil
+}
+
+// inherited returns the kind of n's outputs, and the facts that pass to them from what it reads.
+func (inf *inference) inherited(n *graph.Node, reads []*graph.Value) (graph.Kind, facts) {
+	rule := rules[n.Op]
+	kind := graph.Constant
+	from := facts{fromData: rule.Varies}
+	if unknownSource := rule.Infer == nil && len(reads) == 0; rule.Varies || unknownSource {
+		kind = graph.Activation
+	}
+	for i, v := range reads {
+		if v.Kind != graph.Constant {
+			kind = graph.Activation
+		}
+		f := inf.facts[v.ID]
+		from.resized = from.resized || f.resized
+		from.doubts |= f.doubts
+		from.fromData = from.fromData || f.fromData && usesContents(n.Op, i)
+	}
+	return kind, from
+}
+
+// recovers reports whether shapes from the user or the file may stand in for a rule that failed.
+func (inf *inference) recovers(n *graph.Node, from facts, failure error) bool {
+	switch {
+	case inf.anySize: // neither holds at all sizes
+		return false
+	case errors.Is(failure, errNoSize): // nothing clashed: the size is only not known
+		return true
+	case from.resized, n.Bodies != nil: // the file's shapes are for other sizes, or leave out those of the bodies
+		return false
+	}
+	return inf.trustsFile(n, failure)
 }
 
 // trustsFile reports whether the shapes in the file may stand in for a rule that failed.
@@ -313,6 +341,9 @@ func (inf *inference) settle(n *graph.Node, v *graph.Value, why error) error {
 	}
 	if why == nil && !f.shaped {
 		why = errNoRule
+	}
+	if inf.anySize { // where sizes need no bounds
+		return why
 	}
 	given, overridden := inf.overrides[v]
 	switch {

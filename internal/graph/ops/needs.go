@@ -55,8 +55,11 @@ func (in *Inferred) Needs(n *graph.Node, axis int) ([]Need, error) {
 	if rule == nil && rules[n.Op].Storage == MayOverwrite {
 		rule = elementwiseNeeds
 	}
-	unseen := slices.ContainsFunc(n.Reads(), func(v *graph.Value) bool { return v.ID >= len(in.facts) })
-	if rule == nil || unseen || n.Output(0) == nil || axis < 0 || axis >= len(n.Outputs[0].Shape) {
+	unseen := func(v *graph.Value) bool { return v != nil && v.ID >= len(in.facts) }
+	if rule == nil || n.Output(0) == nil || slices.ContainsFunc(slices.Concat(n.Inputs, n.Outputs), unseen) {
+		return nil, errNoNeeds
+	}
+	if in.Opaque(n) || axis < 0 || axis >= len(n.Outputs[0].Shape) {
 		return nil, errNoNeeds
 	}
 	q := &query{Context: &Context{Node: n, inf: in.inference}, axis: axis, out: n.Outputs[0].Shape}

@@ -337,16 +337,16 @@ func stridedSliceNeeds(q *query) {
 	q.slice(0, q.axis)
 }
 
-// padNeeds sees padding with a constant as a window of one element.
+// padNeeds sees padding with a constant as a window of one element. Its amount may vary a little with the sizes.
 func padNeeds(q *query) {
 	before, after := Pads(q.Context)
 	if before[q.axis] == dim.Zero && after[q.axis] == dim.Zero {
 		q.slice(0, q.axis)
 		return
 	}
-	first, firstFixed := before[q.axis].Const()
-	last, lastFixed := after[q.axis].Const()
-	q.only(firstFixed && lastFixed && min(first, last) >= 0 && q.Text("mode", "constant") == "constant")
+	first, last := before[q.axis].Peek(), after[q.axis].Peek()
+	known := first.Exact() && last.Exact() || q.anySize() && max(first.Hi, last.Hi) <= math.MaxInt16
+	q.only(known && min(first.Lo, last.Lo) >= 0 && q.Text("mode", "constant") == "constant")
 	q.needs[0] = Need{Access: Windowed, Axis: q.axis, Window: Window{
 		Kernel: 1, Stride: 1, Dilation: 1, In: q.Shape(0)[q.axis], Out: q.out[q.axis], Before: before[q.axis],
 	}}

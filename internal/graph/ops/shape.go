@@ -158,6 +158,8 @@ func reshape(c *Context) {
 	free := graph.None
 	for i, e := range out {
 		switch {
+		case !e.Exact() && c.anySize() && !atLeast(e, dim.Zero): // it may be -1
+			out[i] = c.UpTo(dim.Of(dim.Inf))
 		case !e.Exact():
 			out[i] = dim.Max(e, dim.Zero)
 		case dim.Less(e, dim.Zero):
@@ -185,7 +187,10 @@ func reshape(c *Context) {
 	if !dim.MayEqual(total, out.Elements()) {
 		c.Failf("%v elements cannot take the shape %v", total, c.Sizes("shape", 1))
 	}
-	c.Like(out.Holding(total)...)
+	if !c.anySize() {
+		out = out.Holding(total)
+	}
+	c.Like(out...)
 }
 
 // freeSizeOfEmpty settles -1 for a tensor with no elements as runtimes do, by leaving out the zeros.

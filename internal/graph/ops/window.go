@@ -109,6 +109,10 @@ func slide(c *Context, axis int, w *Window, after dim.Expr) {
 		return
 	}
 	room := w.In.Add(w.Before).Add(after).Sub(w.extent())
+	if c.anySize() && c.inf.bodies == 0 && !c.Flag("ceil_mode", false) {
+		// ONNX has no result for a window that does not fit. onnxruntime rounds towards zero, and so will a formula.
+		room.AssumeNatural()
+	}
 	w.Out = room.Div(stride).Plus(1)
 	if c.Flag("ceil_mode", false) {
 		w.Out = room.CeilDiv(stride).Plus(1)
