@@ -141,14 +141,19 @@ func encodeNode(n built.Node) (message, error) {
 			return nil, fmt.Errorf("attribute %q cannot be a %T; give an int, float64 or string, or a slice of them",
 				name, n.Attrs[name])
 		}
-		for number, holder := range fieldOfType {
-			if holder == field {
-				value = value.ints(attrType, int64(number))
-			}
-		}
-		m = m.bytes(nodeAttribute, value.texts(attrName, name))
+		m = m.bytes(nodeAttribute, value.ints(attrType, typeOfField(field)).texts(attrName, name))
 	}
 	return m, nil
+}
+
+// typeOfField returns the AttributeType whose value a field holds.
+func typeOfField(field protowire.Number) int64 {
+	for number, holder := range fieldOfType {
+		if holder == field {
+			return int64(number)
+		}
+	}
+	return 0
 }
 
 // encodeAttribute returns the field that holds a value, and the value in it. The field is 0 for an unknown type.

@@ -18,7 +18,7 @@ func loadExternal(modelPath, location, offset string, size int64) ([]byte, error
 	if err != nil || start < 0 {
 		return nil, fmt.Errorf("its offset in %q is %q; export the model again", location, offset)
 	}
-	data, err := readPart(modelPath, filepath.FromSlash(location), start, size)
+	data, err := readPart(modelPath, location, start, size)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("its data file %q is missing; put it beside the model", location)
 	} else if err != nil {
@@ -68,7 +68,24 @@ func realPath(path string) (string, error) {
 }
 
 func readPart(modelPath, location string, start, size int64) ([]byte, error) {
-	folder, name, err := resolve(modelPath, location)
+	f, err := OpenData(modelPath, location)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil {
+		return nil, err
+	} else if info.Size()-start < size {
+		return nil, errors.New("it is truncated")
+	}
+	data := make([]byte, size)
+	_, err = f.ReadAt(data, start)
+	return data, err
+}
+
+// OpenData opens the data file at a location that a model states, if a runtime would.
+func OpenData(modelPath, location string) (*os.File, error) {
+	folder, name, err := resolve(modelPath, filepath.FromSlash(location))
 	if err != nil {
 		return nil, err
 	}
@@ -77,20 +94,10 @@ func readPart(modelPath, location string, start, size int64) ([]byte, error) {
 		return nil, err
 	}
 	defer root.Close()
-	switch info, err := root.Stat(name); {
-	case err != nil:
+	if info, err := root.Stat(name); err != nil {
 		return nil, err
-	case !info.Mode().IsRegular():
+	} else if !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
-	case info.Size()-start < size:
-		return nil, errors.New("it is truncated")
 	}
-	f, err := root.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data := make([]byte, size)
-	_, err = f.ReadAt(data, start)
-	return data, err
+	return root.Open(name)
 }

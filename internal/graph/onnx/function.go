@@ -13,6 +13,8 @@ type function struct {
 	name                   string
 	inputs, outputs        []string
 	nodes, infos, defaults [][]byte
+	imports                [][]byte
+	writable               *bool // see expands
 	opset                  int64
 	size                   int  // see expandedSize
 	open                   bool // it is being expanded or measured
@@ -41,6 +43,7 @@ func (r *reader) function(message []byte) {
 			fn.defaults = append(fn.defaults, f.data)
 		case functionOpset:
 			r.opset(f.data, &fn.opset)
+			fn.imports = append(fn.imports, f.data)
 		}
 	}
 	fn.name = id.name

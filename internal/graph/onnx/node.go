@@ -50,9 +50,10 @@ func (r *reader) node(list []*graph.Node, message []byte, s *scope) []*graph.Nod
 	}
 	// Exporters ship a function for an operator that older runtimes lack. The operator is what runs.
 	n.Op = operatorOf(id.domain, id.name)
-	if n.Op == "" && r.functions[id] != nil {
+	if n.Op == "" && r.functions[id] != nil && r.expands(r.functions[id], attrs) {
 		return r.call(list, n, r.functions[id], attrs)
 	}
+	r.record(n, message, attrs, s)
 	r.setAttributes(n, attrs)
 	if id.domain == "" && r.err == nil {
 		r.upgrade(n, s.opset)

@@ -51,6 +51,7 @@ func Sniff(data []byte) bool {
 type reader struct {
 	decoder
 	path      string
+	source    *Source // nil unless the model will be rewritten
 	functions map[functionID]*function
 	top       *scope
 	innerKeys map[string]int // how often each key was wanted outside the top scope
@@ -70,10 +71,10 @@ type reader struct {
 // Read translates the model at a path. External data is looked for beside that, and only when a weight is loaded.
 // Weights refer to data, which must stay valid as long as they are used; nothing else does.
 func Read(data []byte, path string) (*graph.Model, error) {
-	chain := stages.Chain("ONNX")
-	defer chain.Skip()
+	return newReader(data, path).model(data)
+}
 
-	chain.Next("Header")
+func newReader(data []byte, path string) *reader {
 	r := &reader{
 		path:      path,
 		functions: map[functionID]*function{},
@@ -87,6 +88,14 @@ func Read(data []byte, path string) (*graph.Model, error) {
 	// The limits are on what comes on top of the work that the file's own length explains.
 	r.visited = -passes * len(data)
 	r.copied = -copies * len(data)
+	return r
+}
+
+func (r *reader) model(data []byte) (*graph.Model, error) {
+	chain := stages.Chain("ONNX")
+	defer chain.Skip()
+
+	chain.Next("Header")
 	message := r.header(data)
 
 	chain.Next("Translate")
@@ -134,6 +143,10 @@ func (r *reader) header(data []byte) (message []byte) {
 		case modelOpset:
 			versioned = true
 			r.opset(f.data, &r.top.opset)
+			if r.source != nil {
+				domain, version := r.imported(f.data)
+				r.source.opsets[domain] = version
+			}
 		case modelFunction:
 			r.function(f.data)
 		}
@@ -147,9 +160,14 @@ func (r *reader) header(data []byte) (message []byte) {
 
 // opset sets version if the import is of the default domain.
 func (r *reader) opset(message []byte, version *int64) {
-	if r.domain(r.get(message, opsetDomain).data) == "" {
-		*version = int64(r.get(message, opsetVersion).scalar)
+	if domain, imported := r.imported(message); domain == "" {
+		*version = imported
 	}
+}
+
+// imported translates an OperatorSetIdProto.
+func (r *reader) imported(message []byte) (domain string, version int64) {
+	return r.domain(r.get(message, opsetDomain).data), int64(r.get(message, opsetVersion).scalar)
 }
 
 func (r *reader) domain(name []byte) string {

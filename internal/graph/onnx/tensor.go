@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -22,6 +23,9 @@ func (r *reader) initializer(f field, s *scope) *graph.Value {
 	var stored int64
 	if f.num == graphSparseInitializer {
 		v, stored = r.sparse(f.data)
+		if r.source != nil {
+			r.source.sparse[v.Weight] = true
+		}
 	} else {
 		v = r.tensor(f.data)
 		stored = v.Weight.Bytes
@@ -64,6 +68,9 @@ func (r *reader) tensor(message []byte) *graph.Value {
 			if string(r.get(f.data, entryKey).data) == "location" {
 				location := string(r.get(f.data, entryValue).data)
 				r.files[filepath.Join(filepath.Dir(r.path), location)] = true
+				if r.source != nil {
+					r.source.locations[location] = true
+				}
 			}
 		}
 	}
@@ -79,6 +86,9 @@ func (r *reader) tensor(message []byte) *graph.Value {
 		Load:  func() ([]byte, error) { return load(message, t, size, path) },
 	}
 	v.Weight.External = external
+	if r.source != nil {
+		r.source.tensors[v.Weight] = message
+	}
 	return v
 }
 
@@ -106,7 +116,8 @@ func (r *reader) setDims(v *graph.Value, dims []int64) int64 {
 // load returns the packed elements of a TensorProto, from wherever it keeps them.
 func load(message []byte, t graph.DType, size int64, modelPath string) ([]byte, error) {
 	var d decoder
-	var raw, reals []byte
+	var raw []byte
+	var reals [][]byte
 	var ints []int64
 	external := false
 	entries := map[string]string{}
@@ -115,11 +126,7 @@ func load(message []byte, t graph.DType, size int64, modelPath string) ([]byte, 
 		case tensorRaw:
 			raw = f.data
 		case tensorFloats, tensorDoubles:
-			if reals == nil {
-				reals = f.data[:len(f.data):len(f.data)]
-			} else {
-				reals = append(reals, f.data...)
-			}
+			reals = append(reals, f.data)
 		case tensorInt32s, tensorInt64s, tensorUint64s:
 			ints = d.appendInts(ints, f)
 		case tensorWhere:
@@ -135,8 +142,10 @@ func load(message []byte, t graph.DType, size int64, modelPath string) ([]byte, 
 		return loadExternal(modelPath, entries["location"], entries["offset"], size)
 	case len(raw) > 0:
 		return raw, nil
-	case len(reals) > 0:
-		return reals, nil
+	case len(reals) == 1:
+		return reals[0], nil
+	case len(reals) > 1:
+		return bytes.Join(reals, nil), nil
 	}
 	return packInts(ints, t), nil
 }

@@ -42,6 +42,7 @@ const (
 	attrFloats                                                      = 7
 	attrInts                                                        = 8
 	attrStrings                                                     = 9
+	attrGraphs                                                      = 11
 	attrType                                                        = 20
 	attrRef                                                         = 21
 	attrSparse                                                      = 22
@@ -122,6 +123,23 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 			if !yield(f) {
 				return
 			}
+		}
+	}
+}
+
+// encodedFields is fields for a writer, which also gets each field as it is encoded.
+func (d *decoder) encodedFields(message []byte) iter.Seq2[field, []byte] {
+	return func(yield func(field, []byte) bool) {
+		for len(message) > 0 && d.err == nil {
+			f, n := firstField(message)
+			if n < 0 {
+				d.damaged(n)
+				return
+			}
+			if !yield(f, message[:n]) {
+				return
+			}
+			message = message[n:]
 		}
 	}
 }
