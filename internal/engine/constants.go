@@ -50,7 +50,10 @@ func (s *stream) load(ctx context.Context, x *executable) error {
 		l.objects[object.Value] = append(l.objects[object.Value], object)
 		wanted = append(wanted, object.Value)
 	}
-	for _, step := range x.steps {
+	for _, step := range x.allSteps {
+		if stacks(step.node) {
+			wanted = append(wanted, step.node.Bodies[0].Outputs...)
+		}
 		for _, c := range step.calls {
 			wanted = append(wanted, c.node.Inputs...)
 		}

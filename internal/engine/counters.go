@@ -41,7 +41,7 @@ type timing struct {
 var timers atomic.Int64
 
 func insertCounters(x *executable, _ dim.Binding) error {
-	for _, s := range x.steps {
+	for _, s := range x.allSteps {
 		for i, c := range s.calls {
 			if c.node.Op == op.MatMul || c.node.Op == op.Gemm {
 				_, tiled := x.backends[c.backend].(library)

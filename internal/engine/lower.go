@@ -64,7 +64,8 @@ type executable struct {
 	debug    *debugcaps.Config
 
 	nodes    []*graph.Node
-	steps    []*step
+	steps    []*step // of the top graph
+	allSteps []*step // those in loops too
 	islands  []island
 	counters []*counter
 
@@ -76,7 +77,8 @@ type executable struct {
 type step struct {
 	node    *graph.Node
 	calls   []call
-	backend int // the most preferred among its calls
+	backend int     // the most preferred among its calls
+	body    []*step // if it is a loop, which has no calls
 }
 
 type call struct {
@@ -172,7 +174,17 @@ func (x *executable) choose(n *graph.Node) call {
 }
 
 func chooseKernels(x *executable, _ dim.Binding) error {
-	for _, n := range x.nodes {
+	x.steps = x.stepsOf(x.nodes)
+	return nil
+}
+
+func (x *executable) stepsOf(nodes []*graph.Node) (steps []*step) {
+	for _, n := range nodes {
+		if stacks(n) {
+			loop := &step{node: n, backend: len(x.backends) - 1, body: x.stepsOf(bodyOf(n))}
+			steps, x.allSteps = append(steps, loop), append(x.allSteps, loop)
+			continue
+		}
 		s := &step{node: n, backend: len(x.backends)}
 		for _, part := range partsOf(n) {
 			if varies(part) {
@@ -181,10 +193,10 @@ func chooseKernels(x *executable, _ dim.Binding) error {
 			}
 		}
 		if len(s.calls) > 0 {
-			x.steps = append(x.steps, s)
+			steps, x.allSteps = append(steps, s), append(x.allSteps, s)
 		}
 	}
-	return nil
+	return steps
 }
 
 func cutIslands(x *executable, _ dim.Binding) error {

@@ -137,11 +137,18 @@ func (s *stream) runIsland(ctx context.Context, number int, island island) error
 	if trace.Enabled() {
 		defer inference.On(s.lane).BeginNamed("island", strconv.Itoa(number), "_", nameOf(island.backend)).End()
 	}
-	for _, step := range island.steps {
-		if err := context.Cause(ctx); err != nil {
-			return err
+	return s.runSteps(ctx, island.steps)
+}
+
+func (s *stream) runSteps(ctx context.Context, steps []*step) error {
+	for _, step := range steps {
+		err := context.Cause(ctx)
+		if err == nil && stacks(step.node) {
+			err = s.runLoop(ctx, step)
+		} else if err == nil {
+			err = s.runStep(step)
 		}
-		if err := s.runStep(step); err != nil {
+		if err != nil {
 			return err
 		}
 	}

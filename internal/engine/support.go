@@ -54,6 +54,11 @@ func checkSupport(x *executable, b dim.Binding) error {
 	for i := 0; i < len(todo); i++ {
 		if n := todo[i]; !seen[n] {
 			seen[n] = true
+			if stacks(n) {
+				need(slices.Concat(n.Outputs, n.Bodies[0].Outputs))
+				todo = append(todo, bodyOf(n)...)
+				continue
+			}
 			for _, part := range partsOf(n) {
 				if need(slices.Concat(part.Inputs, part.Outputs)); x.choose(part).kernel == nil {
 					missing[strconv.Quote(cmp.Or(part.Type, string(part.Op)))] = true
