@@ -253,6 +253,8 @@ type Weight struct {
 	External bool
 	// Overridable says that an ONNX model also lists the weight as an input, so that a caller may replace it.
 	Overridable bool
+	// Depth is how many bodies lie around the graph that lists an ONNX initializer.
+	Depth int
 	// Load returns the packed little-endian elements, which must not be changed.
 	// Analysis calls it only for the few constants that give a shape.
 	Load func() ([]byte, error)

@@ -17,11 +17,12 @@ type scope struct {
 	prefix  string                  // of the names of its nodes and values
 	opset   int64                   // the version of the default domain
 	args    map[string]attribute    // of the call
+	depth   int                     // how many bodies lie around it
 }
 
 // inner returns the scope of a body.
 func (s *scope) inner() *scope {
-	return &scope{outer: s, prefix: s.prefix, opset: s.opset, args: s.args}
+	return &scope{outer: s, prefix: s.prefix, opset: s.opset, args: s.args, depth: s.depth + 1}
 }
 
 // lookup finds a name here or further out, and notes that it was read.
@@ -95,6 +96,9 @@ func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
 		g.Outputs = append(g.Outputs, v)
 	}
 	for _, v := range weights {
+		if v != nil && v.Weight != nil {
+			v.Weight.Depth = s.depth
+		}
 		if s.unread[v] {
 			g.Others = append(g.Others, v)
 		}
