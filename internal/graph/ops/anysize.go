@@ -33,6 +33,7 @@ func InferAnySize(ctx context.Context, m *graph.Model, o Options) (*Inferred, er
 	g, count := m.Graph.Clone()
 	inf := &inference{model: m, kernels: o.Kernels, facts: make([]facts, count), anySize: true, done: ctx.Done()}
 	inf.growing = map[*graph.Body]bool{}
+	inf.truncated = map[dim.Expr]bool{}
 	inf.sizing = &sizing{env: dim.NewEnv()}
 	named := map[string]dim.Expr{}
 	for _, v := range slices.Concat(g.Inputs, defaultsOf(g)) {
@@ -75,6 +76,10 @@ func (in *Inferred) Proved(v *graph.Value) bool {
 
 // Opaque reports whether n's rule failed in InferAnySize, so that its outputs' sizes say nothing of its inputs'.
 func (in *Inferred) Opaque(n *graph.Node) bool { return in.facts[n.Outputs[0].ID].opaque }
+
+// Truncates reports whether a quotient counts the places of a window. If the window does not fit, ONNX has no result,
+// but onnxruntime goes on, and rounds the negative quotient towards zero.
+func (in *Inferred) Truncates(quotient dim.Expr) bool { return in.inference.truncated[quotient] }
 
 func (inf *inference) proved(v *graph.Value) bool {
 	f := inf.facts[v.ID]

@@ -69,8 +69,6 @@ func (c *Context) piece(whole dim.Shape, s *graph.Slicing) dim.Shape {
 }
 
 func (c *Context) infer(b *graph.Body) {
-	c.inf.bodies++
-	defer func() { c.inf.bodies-- }()
 	if err := c.inf.graph(&b.Graph); err != nil {
 		panic(failure{err})
 	}

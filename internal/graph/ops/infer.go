@@ -74,11 +74,11 @@ type inference struct {
 	anySize      bool // see InferAnySize
 	done         <-chan struct{}
 
-	growing map[*graph.Body]bool // the loops whose carried sizes were found to grow in each iteration
+	growing   map[*graph.Body]bool // the loops whose carried sizes were found to grow in each iteration
+	truncated map[dim.Expr]bool    // see Inferred.Truncates
 
 	depth, elements int   // of computed contents
 	work            int64 // the operations that computed them
-	bodies          int   // around the node that is being inferred
 	visits          int   // of nodes, which loops repeat
 }
 

@@ -109,9 +109,9 @@ func slide(c *Context, axis int, w *Window, after dim.Expr) {
 		return
 	}
 	room := w.In.Add(w.Before).Add(after).Sub(w.extent())
-	if c.anySize() && c.inf.bodies == 0 && !c.Flag("ceil_mode", false) {
-		// ONNX has no result for a window that does not fit. onnxruntime rounds towards zero, and so will a formula.
-		room.AssumeNatural()
+	if c.anySize() {
+		_, quotient := room.Div(stride).Factor()
+		c.inf.truncated[quotient] = true
 	}
 	w.Out = room.Div(stride).Plus(1)
 	if c.Flag("ceil_mode", false) {

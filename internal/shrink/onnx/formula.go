@@ -136,7 +136,7 @@ func (b *builder) term(e dim.Expr) *graph.Value {
 		case dim.Product:
 			v = b.apply(op.Mul, v, b.number(next))
 		case dim.Quotient:
-			v = b.quotient(operands[0], next)
+			v = b.quotient(operands[0], next, b.Truncates(e))
 		case dim.Least:
 			v = b.least(v, b.number(next))
 		case dim.Greatest:
@@ -148,13 +148,13 @@ func (b *builder) term(e dim.Expr) *graph.Value {
 	return v
 }
 
-// quotient rounds down, where ONNX's Div rounds towards zero. The size of an empty tensor may divide by 0, and is 0.
-func (b *builder) quotient(above, below dim.Expr) *graph.Value {
+// quotient rounds down, or else towards zero as ONNX's Div does. The size of an empty tensor may divide by 0, and is 0.
+func (b *builder) quotient(above, below dim.Expr, truncates bool) *graph.Value {
 	dividend, divisor := b.number(above), b.number(below)
 	if r := below.Peek(); r.Lo <= 0 && r.Hi >= 0 {
 		divisor = b.where(op.Equal, divisor, b.number(dim.Zero), b.number(dim.One), divisor)
 	}
-	if above.Peek().Lo < 0 || below.Peek().Lo < 0 {
+	if !truncates && min(above.Peek().Lo, below.Peek().Lo) < 0 {
 		dividend = b.apply(op.Sub, dividend, b.apply(op.Mod, dividend, divisor))
 	}
 	return b.apply(op.Div, dividend, divisor)

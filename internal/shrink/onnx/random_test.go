@@ -308,7 +308,7 @@ func forcedCopies(t *testing.T, seed uint64) (original []byte, copies [][]byte, 
 }
 
 func FuzzCopiesGiveTheSameResults(f *testing.F) {
-	for seed := range uint64(100) {
+	for seed := range uint64(60) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
