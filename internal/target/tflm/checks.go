@@ -28,7 +28,7 @@ var (
 )
 
 func comparison(types ...graph.DType) check {
-	return all(takes(types...), oneInputType, gives(tBool), comparable, broadcastsExactly)
+	return all(takes(types...), oneInputType, gives(tBool), comparesScaled, broadcastsExactly)
 }
 
 func reduction(types ...graph.DType) check {
@@ -97,7 +97,7 @@ var referenceChecks = map[tflite.Op][]check{
 	tflite.Logistic:        {keeps(tF32, tI8, tI16), saturates, writesAs(tI8, 1./256, -128), sameCount, ifType(tF32, sameShape)},
 	tflite.Tanh:            {keeps(tF32, tI8, tI16), saturates, writesAs(tI8, 1./128, 0), sameShape},
 	tflite.Softmax:         {takes(tF32, tI8, tI16), softmaxScales, rank(1, 6), sameShape},
-	tflite.LogSoftmax:      {keeps(tF32, tI8), rescales, ifType(tI8, exponentScale), writesAs(tI8, 16./256, 127), sameShape},
+	tflite.LogSoftmax:      {keeps(tF32, tI8), rescales, logSoftmaxScales, sameShape},
 	tflite.L2Normalization: {keeps(tF32, tI8), writesAs(tI8, 1./128, 0), notActivated, rank(1, 4), sameShape},
 	tflite.CumSum:          {keeps(tF32, tI8), takesAt(1, tI32), sums, exactShape},
 

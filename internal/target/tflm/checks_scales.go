@@ -145,8 +145,8 @@ func sums(o operands) string {
 	return unlessBelow(2*max(scaleOf(o.In(0)), scaleOf(o.In(1)))/scaleOf(o.Out(0)), headroom)
 }
 
-// comparable is for the comparisons, which multiply each int8 by its scale as a fraction.
-var comparable = ifType(tI8, all(rescales, func(o operands) string {
+// comparesScaled is for the comparisons, which multiply each int8 by its scale as a fraction.
+var comparesScaled = ifType(tI8, all(rescales, func(o operands) string {
 	return unlessBelow(max(scaleOf(o.In(0)), scaleOf(o.In(1))), 1)
 }))
 
@@ -177,9 +177,12 @@ func exponentScale(o operands) string {
 	return ""
 }
 
+var logSoftmaxScales = ifType(tI8, all(exponentScale, writesAs(tI8, 16./256, 127)))
+
 // unpadded is for a quantized SPACE_TO_BATCH_ND, whose kernel never sets the value that it pads with.
 func unpadded(o operands) string {
-	if paddings, known := o.In(2).Ints(); !known || slices.ContainsFunc(paddings, func(n int64) bool { return n != 0 }) {
+	paddings, known := o.In(2).Ints()
+	if !known || slices.ContainsFunc(paddings, func(n int64) bool { return n != 0 }) {
 		return "pads int8 with a byte that its kernel leaves unset, and so computes wrong results; " +
 			"if it stands for a dilated convolution, " + exportFixed
 	}

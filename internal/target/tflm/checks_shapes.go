@@ -248,6 +248,7 @@ func gathersWithin(o operands) string {
 	return ""
 }
 
+// multipliesDepth is for DEPTHWISE_CONV_2D, which goes by its option and not by its shapes.
 func multipliesDepth(o operands) string {
 	in, out, multiplier := o.In(0).Size(3), o.Out(0).Size(3), o.Int("depth_multiplier")
 	if in*multiplier != out {

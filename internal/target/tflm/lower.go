@@ -40,7 +40,8 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 	}
 	m.sortRequests()
 	m.renumber()
-	p.requests = append(p.Regions, p.build.scratchRequests(p.Graph)...)
+	p.Regions = append(p.Regions, p.build.scratchRequests(p.Graph)...)
+	p.requests = p.Regions
 	p.CountWeights()
 	if m.native {
 		p.Cached = nil // nothing is folded: constants are computed in the arena, on every call
@@ -48,20 +49,20 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 		p.Notes = append(p.Notes, "The graph is planned as written, with no kernel scratch. "+
 			"Converting it to TFLite will fuse some nodes away.")
 	}
-	p.Regions = p.requests
 	if err := p.applyOfflinePlan(); err != nil {
 		return nil, err
 	}
 	p.estimateTail()
-	for _, l := range p.open()[1:] {
+	open := p.open()
+	for _, l := range open[1:] {
 		p.others = append(p.others, p.under(l))
 	}
-	p.describeBuild()
+	p.describeBuild(open)
 	return p, nil
 }
 
 // describeBuild says what the figures take the firmware to be.
-func (p *interpreter) describeBuild() {
+func (p *interpreter) describeBuild(open []*library) {
 	if p.Rejected != "" {
 		p.Accuracy.Activations = stats.Estimate
 		p.Notes = append(p.Notes, "No arena will serve this file. The figures are a guide for one like it that runs.")
@@ -74,8 +75,7 @@ func (p *interpreter) describeBuild() {
 	}
 	p.Notes = append(p.Notes, fmt.Sprintf(format, p.build.pointer, kernels, p.margin))
 	for _, l := range libraries {
-		isOpen := l == p.build.library || slices.ContainsFunc(p.others, func(q *interpreter) bool { return q.build.library == l })
-		if !isOpen && !p.isLibraryKnown() {
+		if !p.isLibraryKnown() && !slices.Contains(open, l) {
 			p.Notes = append(p.Notes, fmt.Sprintf("The %s kernels cannot run it: %s.", l.name, p.refusal(l)))
 		}
 	}

@@ -65,8 +65,9 @@ func (p *interpreter) allowForOthers(usage *target.Usage, b dim.Binding, head in
 
 	const narrow = "--set " + kernelsSetting + "=NAME"
 	if largest > own {
-		allowance := process.Allowance{Name: "any kernel library", Bytes: largest - own, Per: process.PerStream, Narrow: narrow}
-		usage.Allowances = append(usage.Allowances, allowance)
+		usage.Allowances = append(usage.Allowances, process.Allowance{
+			Name: "any kernel library", Bytes: largest - own, Per: process.PerStream, Narrow: narrow,
+		})
 	}
 	var each []string
 	for i, name := range names {
