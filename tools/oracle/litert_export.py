@@ -81,7 +81,9 @@ def recurrent(*cells: Any) -> Any:
 
 def keywords() -> Any:
     steps = [layers.SeparableConv2D(96, 3, padding="same", activation="relu") for _ in range(5)]
-    return chain((98, 40, 1), layers.Conv2D(96, (10, 4), strides=2), *steps, layers.AveragePooling2D(4), layers.Flatten(), layers.Dense(12))
+    return chain(
+        (98, 40, 1), layers.Conv2D(96, (10, 4), strides=2), *steps, layers.AveragePooling2D(4), layers.Flatten(), layers.Dense(12)
+    )
 
 
 # Each network with its quantization. "hybrid" is the converter's default optimization: int8 weights, float activations.

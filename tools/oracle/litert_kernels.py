@@ -29,25 +29,20 @@ SHAPE = [1, 2, 2, 2]
 
 # The inputs of each operator that is tried: "x" has the type in question, and a list is a constant of int32.
 Operand = str | list[Any]
-FORMS: dict[str, list[Operand]] = {
-    **dict.fromkeys(
-        """ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX NEG
-        RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX SQRT SQUARE TANH ZEROS_LIKE""".split(),
-        ["x"],
-    ),
-    **dict.fromkeys(
-        """ADD ADD_N ATAN2 BATCH_MATMUL CONCATENATION DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL
-        LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL POW PRELU SQUARED_DIFFERENCE SUB""".split(),
-        ["x", "x"],
-    ),
-    **dict.fromkeys("CUMSUM GATHER MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REVERSE_V2 SUM".split(), ["x", [0]]),
-    **dict.fromkeys(["BROADCAST_TO", "RESHAPE", "TILE"], ["x", SHAPE]),
-    **dict.fromkeys(["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"], ["x", [2, 2]]),
-    **dict.fromkeys(["MIRROR_PAD", "PAD"], ["x", [[0, 0]] * 4]),
+FAMILIES: dict[str, list[Operand]] = {
+    "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX": ["x"],
+    "NEG RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX SQRT SQUARE TANH ZEROS_LIKE": ["x"],
+    "ADD ADD_N ATAN2 BATCH_MATMUL CONCATENATION DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS": ["x", "x"],
+    "LESS_EQUAL LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL POW PRELU SQUARED_DIFFERENCE SUB": ["x", "x"],
+    "CUMSUM GATHER MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REVERSE_V2 SUM": ["x", [0]],
+    "BROADCAST_TO RESHAPE TILE": ["x", SHAPE],
+    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": ["x", [2, 2]],
+    "MIRROR_PAD PAD": ["x", [[0, 0]] * 4],
     "SLICE": ["x", [0] * 4, SHAPE],
     "STRIDED_SLICE": ["x", [0] * 4, SHAPE, [1] * 4],
     "TRANSPOSE": ["x", [0, 2, 1, 3]],
 }
+FORMS = {name: operands for names, operands in FAMILIES.items() for name in names.split()}
 COMPARISONS = ["EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"]
 
 
@@ -87,7 +82,9 @@ def refuses(name: str, version: int, dtype: str) -> bool:
             values = np.array(operand, np.int32)
             constants.append(values.tobytes())
             tensors.append(schema.TensorT(shape=values.shape, type=schema.TensorType.INT32, buffer=len(constants)))
-    subgraph = schema.SubGraphT(tensors=tensors, inputs=[0], outputs=[1], operators=[schema.OperatorT(inputs=inputs, outputs=[1])])
+    subgraph = schema.SubGraphT(
+        tensors=tensors, inputs=[0], outputs=[1], operators=[schema.OperatorT(inputs=inputs, outputs=[1])]
+    )
     try:
         interpreter = load(model_file(getattr(schema.BuiltinOperator, name), version, subgraph, constants))
         interpreter.allocate_tensors()

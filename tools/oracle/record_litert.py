@@ -38,7 +38,8 @@ Row = dict[str, int | str]
 
 RESOLVERS = {"none": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, "xnnpack": OpResolverType.AUTO}
 KEYS = ["file", "delegate", "threads"]
-FIGURES = "loads partitions arena other_arenas xnn_largest_block xnn_blocks heap rss_load rss_peak rss_all".split()
+BLOCKS = ["arena", "other_arenas", "xnn_largest_block", "xnn_blocks"]
+FIGURES = ["loads", "partitions", *BLOCKS, "heap", "rss_load", "rss_peak", "rss_all"]
 REQUESTS = 3
 REQUESTS_WITH_SUBGRAPHS = 16  # whose arenas come and go, so that the heap takes longer to settle
 ARENA, XNNPACK = 0, 1  # the kinds of block in litert_probe.c

@@ -1,6 +1,7 @@
 package litert
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -53,6 +54,9 @@ func (s *subgraph) addResult(n tflite.Node, k kernel, v *graph.Value) {
 		s.places[v.ID] = s.placeOfResult(n, k, v)
 	} else if s.places[v.ID] != inArena {
 		return
+	}
+	if s.native && s.keepsPlaceholder(v) {
+		s.held.uncounted(fmt.Sprintf("the result %q of %s, as a size is free (give it with --shape)", v.Name, n.Type))
 	}
 	lateShape := s.native && n.Is(tflite.Reshape) && !s.knownEarly(n, 1)
 	switch s.places[v.ID] {

@@ -198,6 +198,18 @@ func TestWhatIsNotModelledWidensTheLimitOrIsNotCounted(t *testing.T) {
 	}
 }
 
+func TestAFreeSizeThatNoRuleSettlesIsNotCounted(t *testing.T) {
+	file := fileOf(func(b *builder) {
+		b.output(b.op(tflite.SegmentSum, nil, []int32{1, 4}, b.input(8, 4), b.inputOf(tt.Tensor{Shape: []int32{8}, Type: tt.Int32})))
+		b.Tensors[2].Signature = []int32{-1, 4}
+	})
+	_, open := question{}.answer(t, file)
+	_, given := question{shapes: []ops.ShapeOverride{{Tensor: "0:2", Shape: []int64{8, 4}}}}.answer(t, file)
+	if len(open.NotCounted) != 1 || len(given.NotCounted) != 0 {
+		t.Errorf("not counted are %q, and with a shape %q", open.NotCounted, given.NotCounted)
+	}
+}
+
 func TestAPlaceholderAsksForAShape(t *testing.T) {
 	for _, c := range []struct {
 		stored, signature []int32
@@ -235,7 +247,8 @@ func TestOtherSignatures(t *testing.T) {
 	file := fileOf(charges["signatures"])
 	_, open := question{}.answer(t, file)
 	_, named := question{entry: "decode"}.answer(t, file)
-	if extra := allowance(open, "other signatures"); extra == 0 || named.LimitBytes != open.LimitBytes-extra || named.Bytes != open.Bytes {
+	extra := allowance(open, "other signatures")
+	if extra == 0 || named.LimitBytes != open.LimitBytes-extra || named.Bytes != open.Bytes {
 		t.Errorf("with no entry the RAM is %+v, and with one %+v", open, named)
 	}
 
@@ -280,7 +293,8 @@ func TestRejections(t *testing.T) {
 		{scaled(0, 1, 1), "none", "2 scales for an axis of 3"},
 		{scaled(0, 1), "none", ""},
 	} {
-		if p, _ := (question{delegate: c.delegate}).answer(t, c.file); (p.Rejected == "") != (c.want == "") || !strings.Contains(p.Rejected, c.want) {
+		p, _ := question{delegate: c.delegate}.answer(t, c.file)
+		if (p.Rejected == "") != (c.want == "") || !strings.Contains(p.Rejected, c.want) {
 			t.Errorf("the rejection is %q, want %q", p.Rejected, c.want)
 		}
 	}

@@ -48,7 +48,8 @@ var registrations = sync.OnceValue(func() map[tflite.Op]registration {
 // rejection says why the interpreter would not load or run the model, or returns "".
 func (l *lowering) rejection() string {
 	if version := l.Model.IRVersion; version != schemaVersion {
-		return fmt.Sprintf("LiteRT reads version %d of the schema, and the file has %d. Convert the model again.", schemaVersion, version)
+		const text = "LiteRT reads version %d of the schema, and the file has %d. Convert the model again."
+		return fmt.Sprintf(text, schemaVersion, version)
 	}
 	for _, v := range l.Values {
 		if fault := tensorFault(v); fault != "" {

@@ -201,7 +201,8 @@ var dynamicCharges = map[string]func(b *builder){
 	"arena_outgrown": func(b *builder) {
 		x := b.each(tflite.L2Normalization, b.each(tflite.L2Normalization, b.input(1024, 1024)))
 		x = b.op(tflite.Reshape, nil, []int32{2048, 512}, x, b.late(2048, 512))
-		b.output(b.op(tflite.Tile, nil, []int32{2560, 512}, b.op(tflite.Slice, nil, []int32{1280, 512}, x, b.ints(0, 0), b.ints(1280, 512)), b.ints(2, 1)))
+		x = b.op(tflite.Slice, nil, []int32{1280, 512}, x, b.ints(0, 0), b.ints(1280, 512))
+		b.output(b.op(tflite.Tile, nil, []int32{2560, 512}, x, b.ints(2, 1)))
 	},
 	"late_results": func(b *builder) {
 		x := b.input(1, 64, 64, 32)
@@ -212,7 +213,9 @@ var dynamicCharges = map[string]func(b *builder){
 	},
 	"variable": func(b *builder) { b.output(b.reduce(tflite.Sum, b.variable(b.input(2048, 1024)), 0)) },
 	"loop": func(b *builder) {
-		b.output(b.loop(b.input(1024, 1024), func(b *builder, x int32) int32 { return b.each(tflite.L2Normalization, b.each(tflite.Tanh, x)) }))
+		b.output(b.loop(b.input(1024, 1024), func(b *builder, x int32) int32 {
+			return b.each(tflite.L2Normalization, b.each(tflite.Tanh, x))
+		}))
 	},
 	"loop_late": func(b *builder) {
 		b.output(b.loop(b.input(1024, 1024), func(b *builder, x int32) int32 {

@@ -14,7 +14,8 @@ import (
 // alignment is that of every offset in LiteRT's arenas.
 const alignment = 64
 
-// arena returns the pool of LiteRT's ArenaPlanner, which pauses after some steps. Its plans have the size that is asked of the heap.
+// arena returns the pool of LiteRT's ArenaPlanner, which pauses after some steps.
+// Its plans have the size that is asked of the heap.
 //
 // The regions come in order of their tensors' indices, and are placed a stage at a time: those that are born between two
 // pauses. Those that are never released and live from step 0 go first. The rest go largest first, and then the one born earlier.

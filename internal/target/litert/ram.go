@@ -2,12 +2,9 @@ package litert
 
 import (
 	"context"
-	"maps"
 	"slices"
 
-	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/target"
@@ -50,52 +47,9 @@ const (
 // holes names the memory that was freed, and that the heap has neither used again nor returned.
 const holes = "holes in the heap"
 
-// A kind is a builtin kernel for one type, whose code is read in when it first runs.
-type kind struct {
-	op    tflite.Op
-	input graph.DType
-}
-
-// held is what an interpreter holds besides its program's regions, and how it holds those.
-type held struct {
-	program *target.Program
-
-	pauses     [numPools][]int // the steps after which each arena's planner stops, until they have run
-	partitions []int           // the last step of each
-	untouched  map[label]bool  // the regions that nothing reads or writes
-
-	persistent    []dim.Expr          // the tensors in the persistent arena
-	variables     map[string]dim.Expr // the resource variables, by name
-	temporaries   dim.Expr            // those that kernels keep on the heap
-	borrowed      dim.Expr            // the most that one kernel takes from the heap and gives back
-	products      []dim.Expr          // what each quantized product packs its operands into
-	widened       []dim.Expr          // the float32 copy of each float16 weight, which lasts while XNNPACK packs it
-	pointerTables dim.Expr
-	delegated     int64 // nodes of XNNPACK
-	threaded      int64 // builtin convolutions that run on several threads
-	kinds         map[kind]bool
-
-	guessed    dim.Expr // a bound on the temporaries that are not modelled
-	notCounted []string
-	signatures []*held // the others that the caller may run
-}
-
-// maxNotCounted is how many things a report names as not counted.
-const maxNotCounted = 8
-
-func (h *held) uncounted(what string) {
-	if len(h.notCounted) < maxNotCounted && !slices.Contains(h.notCounted, what) {
-		h.notCounted = append(h.notCounted, what)
-	}
-}
-
-// assign counts the resource variable that a node writes.
-func (h *held) assign(n tflite.Node) {
-	name := tflite.Variable(n.Node)
-	if name == "" { // its handle comes from the caller, and may be any
-		name = n.In(0).Key
-	}
-	h.variables[name] = dim.Max(h.variables[name], bytesOf(n.In(1).Value))
+// estimate returns a charge that each interpreter makes.
+func estimate(name string, bytes int64, when process.Phase) process.Charge {
+	return process.Charge{Name: name, Bytes: bytes, Per: process.PerStream, When: when, Accuracy: stats.Estimate}
 }
 
 // Serve implements [target.Lowered]. Each stream is an interpreter of its own, and they share the mapped file.
@@ -111,12 +65,14 @@ func (h *held) Serve(_ context.Context, r target.Request) (target.Usage, error) 
 		NotCounted: h.notCounted,
 	}
 	allow := func(name string, bytes int64, narrow string) {
-		bill.Allowances = append(bill.Allowances, process.Allowance{Name: name, Bytes: bytes, Per: process.PerStream, Narrow: narrow})
+		a := process.Allowance{Name: name, Bytes: bytes, Per: process.PerStream, Narrow: narrow}
+		bill.Allowances = append(bill.Allowances, a)
 	}
 	allow("temporaries that are not modelled", r.Binding.Range(h.guessed).Hi, "")
 	if len(r.Traffic.Dims) > 0 {
 		allow("any mix of sizes", regrowth, "--traffic fixed")
 	}
+	// The interpreter keeps the tensors of each signature that it has run.
 	for _, other := range h.signatures {
 		b := other.program.Env.Binding()
 		charges, _, err := other.running(b)
@@ -141,7 +97,7 @@ func (h *held) running(b dim.Binding) (charges []process.Charge, regrowth int64,
 	}
 	size := func(e dim.Expr) int64 { return b.Range(e).Hi }
 	add := func(name string, bytes int64, when process.Phase) *process.Charge {
-		charges = append(charges, process.Charge{Name: name, Bytes: bytes, Per: process.PerStream, When: when, Accuracy: stats.Estimate})
+		charges = append(charges, estimate(name, bytes, when))
 		return &charges[len(charges)-1]
 	}
 	main, workspace, bodies := blocks[arenaPool], blocks[workspacePool], blocks[subgraphPool]
@@ -172,7 +128,7 @@ func (h *held) running(b dim.Binding) (charges []process.Charge, regrowth int64,
 
 	const state = "unpacked weights and state"
 	add(state, size(h.program.State), process.Serving).Accuracy = h.program.Accuracy.State
-	for variable := range maps.Values(h.variables) {
+	for _, variable := range h.variables {
 		add(state, size(variable), process.Serving)
 	}
 
@@ -212,7 +168,8 @@ func (h *held) loaded(b dim.Binding) (charges []process.Charge) {
 		}
 	}
 	// The builtin kernels first read the weights in a request, but the delegate packs them while loading.
-	weights := process.Charge{Name: "weights in the mapped file", Bytes: b.Range(p.InPlace).Hi, Droppable: true, Accuracy: stats.Estimate}
+	weights := estimate("weights in the mapped file", b.Range(p.InPlace).Hi, process.Always)
+	weights.Per, weights.Droppable = process.PerModel, true
 	if h.delegated == 0 {
 		weights.When = process.Serving
 	}
@@ -251,11 +208,9 @@ func (h *held) widening(b dim.Binding) (moment, lasting process.Charge) {
 			largest = max(largest, size)
 		}
 	}
-	lasting = process.Charge{Name: holes, Bytes: largest + second, Margin: largest, Per: process.PerStream, Accuracy: stats.Estimate}
-	moment = process.Charge{
-		Name: "a float16 weight while it is packed", Bytes: max(mapped-lasting.Bytes, 0), When: process.Loading, Accuracy: stats.Estimate,
-	}
-	return moment, lasting
+	lasting = estimate(holes, sat.Sum(largest, second), process.Always)
+	lasting.Margin = largest
+	return estimate("a float16 weight while it is packed", max(mapped-lasting.Bytes, 0), process.Loading), lasting
 }
 
 func (h *held) persistentRecord(b dim.Binding) stats.Manager {
