@@ -72,7 +72,7 @@ func regionSizes(a *arena) (sizes []int64) {
 }
 
 func TestArenaRegionsDouble(t *testing.T) {
-	a := newArena()
+	a := newArena(highestThreshold)
 	for _, size := range []int64{1, mib, 7 * mib, 2 * mib, 1500 * mib, 1500 * mib} {
 		a.allocate(size)
 	}
@@ -83,7 +83,7 @@ func TestArenaRegionsDouble(t *testing.T) {
 }
 
 func TestArenaSplitsAndJoinsChunks(t *testing.T) {
-	a := newArena()
+	a := newArena(highestThreshold)
 	if whole := a.allocate(mib/2 + 1); whole.size != mib {
 		t.Errorf("a request of over half a chunk got %d bytes, want the whole chunk", whole.size)
 	} else {
@@ -98,7 +98,7 @@ func TestArenaSplitsAndJoinsChunks(t *testing.T) {
 }
 
 func TestArenaHoldsOnlyWhatWasTouched(t *testing.T) {
-	a := newArena()
+	a := newArena(highestThreshold)
 	a.allocate(1)
 	large := a.allocate(40 * mib)
 	if got, want := a.footprint().total(), int64(alignment+40*mib+65*mib/32); got != want {

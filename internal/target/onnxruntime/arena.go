@@ -18,6 +18,7 @@ const (
 	maxWastedBytes      = 128 * mib  // a chunk that would waste this much is split, even if the request is most of it
 	bytesPerTableByte   = 32         // each region has a table of 8 bytes for every 256, which is written at once
 	gapBetweenAddresses = alignment  // keeps the chunks of different regions from being joined
+	topAddress = 1 << 62
 )
 
 // An allocator is where a session's runs get their memory: its arena, or else the C library.
@@ -37,25 +38,25 @@ type footprint struct {
 
 func (f footprint) total() int64 { return f.mapped + f.heaped }
 
-// maxHeapRequest is the highest that glibc raises its threshold for mapping a request on its own.
-const maxHeapRequest = 32 * mib
-
-// add counts bytes that became resident, or ceased to be, within a request of the given size.
-func (f *footprint) add(bytes, request int64) {
-	if request >= maxHeapRequest {
-		f.mapped += bytes
-	} else {
-		f.heaped += bytes
-	}
-}
+// glibc maps a request by itself from a threshold up, and unmaps it when it is freed. Each time it does that it raises
+// the threshold to that size, unless the program has set one.
+const (
+	highestThreshold = 32 * mib
+	firstThreshold   = 128 << 10
+)
 
 // An arena follows onnxruntime's BFCArena: best fit with coalescing, in regions that double in size.
 type arena struct {
 	regions  []arenaRegion // by address
 	chunks   *freeList
 	nextSize int64
-	nextAt   int64
 	resident footprint
+	first    span // the region that shrinking leaves
+
+	// Of two free chunks of one size, the arena takes the one at the lower address. The heap grows upwards, but
+	// Linux maps each block below the last. So a new large region is preferred to an old one that is already resident.
+	heapTop, lowestMapped int64
+	mapFrom               int64 // glibc's threshold
 }
 
 // An arenaRegion is what the arena asks of the C library at one time.
@@ -65,7 +66,9 @@ type arenaRegion struct {
 	touched int64
 }
 
-func newArena() *arena { return &arena{chunks: newFreeList(), nextSize: firstRegionBytes} }
+func newArena(mapFrom int64) *arena {
+	return &arena{chunks: newFreeList(), nextSize: firstRegionBytes, lowestMapped: topAddress, mapFrom: mapFrom}
+}
 
 func (a *arena) allocate(size int64) span {
 	if size == 0 {
@@ -81,9 +84,9 @@ func (a *arena) allocate(size int64) span {
 		a.chunks.add(span{chunk.end(), spare})
 	}
 
-	region := a.regionOf(chunk)
+	region := &a.regions[a.indexOf(chunk)]
 	if reach := chunk.start + size - region.start; reach > region.touched {
-		a.resident.add(reach-region.touched, region.size)
+		a.count(reach-region.touched, region.size)
 		region.touched = reach
 	}
 	return chunk
@@ -95,21 +98,41 @@ func (a *arena) extend(size int64) span {
 	for a.nextSize < size {
 		a.nextSize *= 2
 	}
-	region := span{a.nextAt, a.nextSize}
+	region := span{size: a.nextSize}
 	if sufficed {
 		a.nextSize = min(2*a.nextSize, maxDoubledBytes)
 	}
-	a.nextAt = region.end() + gapBetweenAddresses
-	a.regions = append(a.regions, arenaRegion{span: region})
-	a.resident.add(region.size/bytesPerTableByte, region.size/bytesPerTableByte)
+
+	if region.size >= a.mapFrom {
+		a.lowestMapped -= region.size + gapBetweenAddresses
+		region.start = a.lowestMapped
+	} else {
+		region.start = a.heapTop
+		a.heapTop += region.size + gapBetweenAddresses
+	}
+	if len(a.regions) == 0 {
+		a.first = region
+	}
+	a.regions = slices.Insert(a.regions, a.indexOf(region), arenaRegion{span: region})
+	a.count(region.size/bytesPerTableByte, region.size/bytesPerTableByte)
 	return region
 }
 
-func (a *arena) regionOf(chunk span) *arenaRegion {
+// count notes bytes that became resident, or ceased to be, within a request of the given size to the C library.
+func (a *arena) count(bytes, request int64) {
+	if request >= a.mapFrom {
+		a.resident.mapped += bytes
+	} else {
+		a.resident.heaped += bytes
+	}
+}
+
+// indexOf returns the index of the region that holds a chunk, or else of the first above it.
+func (a *arena) indexOf(chunk span) int {
 	i, _ := slices.BinarySearchFunc(a.regions, chunk.end(), func(r arenaRegion, end int64) int {
 		return cmp.Compare(r.end(), end)
 	})
-	return &a.regions[i]
+	return i
 }
 
 func (a *arena) free(chunk span) { a.chunks.add(chunk) }
@@ -126,12 +149,12 @@ func (a *arena) clone() allocator {
 // shrink gives back each region that holds nothing, except the first that the arena ever took.
 func (a *arena) shrink() {
 	a.regions = slices.DeleteFunc(a.regions, func(r arenaRegion) bool {
-		if r.start == 0 || a.chunks.startingAt[r.start] != r.span {
+		if r.span == a.first || a.chunks.startingAt[r.start] != r.span {
 			return false
 		}
 		a.chunks.remove(r.span)
-		a.resident.add(-r.touched, r.size)
-		a.resident.add(-r.size/bytesPerTableByte, r.size/bytesPerTableByte)
+		a.count(-r.touched, r.size)
+		a.count(-r.size/bytesPerTableByte, r.size/bytesPerTableByte)
 		return true
 	})
 	a.nextSize = regrownRegionBytes

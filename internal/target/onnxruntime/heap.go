@@ -12,6 +12,7 @@ const (
 // A heap stands for glibc's allocator, which serves every request when the arena is off.
 // It maps a large request by itself, and unmaps it when it is freed. The others take the hole that fits best.
 type heap struct {
+	mapFrom int64 // its threshold
 	mapped int64
 	holes  *freeList
 	top    int64
@@ -20,10 +21,10 @@ type heap struct {
 	largestFreed int64 // glibc gives the top of the heap back once twice this much is free there
 }
 
-func newHeap() *heap { return &heap{holes: newFreeList()} }
+func newHeap(mapFrom int64) *heap { return &heap{mapFrom: mapFrom, holes: newFreeList()} }
 
 func (h *heap) allocate(size int64) span {
-	if size >= maxHeapRequest {
+	if size >= h.mapFrom {
 		h.mapped += size
 		return span{size: size}
 	}
@@ -46,7 +47,7 @@ func (h *heap) allocate(size int64) span {
 }
 
 func (h *heap) free(s span) {
-	if s.size >= maxHeapRequest {
+	if s.size >= h.mapFrom {
 		h.mapped -= s.size
 		return
 	}

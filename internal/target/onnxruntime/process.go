@@ -52,9 +52,9 @@ func (s *session) resume(before any) *process {
 		next.patterns = maps.Clone(kept.patterns)
 		return &next
 	}
-	fresh := &process{allocator: newHeap(), patterns: map[int64]*pattern{}}
+	fresh := &process{allocator: newHeap(highestThreshold), patterns: map[int64]*pattern{}}
 	if s.arena {
-		fresh.allocator = newArena()
+		fresh.allocator = newArena(highestThreshold)
 	}
 	return fresh
 }
@@ -141,7 +141,7 @@ const heapCopies = 3
 
 // bypass notes that each caller takes so many bytes from the C library for the length of one node.
 func (p *process) bypass(size, callers int64) {
-	if size >= maxHeapRequest {
+	if size >= highestThreshold {
 		p.notePeak(size * callers)
 		return
 	}

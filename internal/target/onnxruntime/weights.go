@@ -199,7 +199,7 @@ func (s *session) hold(w *weights, v *graph.Value, u *use) {
 	if u == nil {
 		if v.Weight != nil && v.Type == graph.Float16 {
 			add(&w.widened)
-		} else if !isMapped && size < maxHeapRequest {
+		} else if !isMapped && size < highestThreshold {
 			add(&w.discarded)
 		}
 		return
@@ -210,7 +210,7 @@ func (s *session) hold(w *weights, v *graph.Value, u *use) {
 		cache(" "+string(operator), u.packs[operator])
 	}
 	if !u.inPlace && u.rows == dim.Zero {
-		if !isMapped && size < maxHeapRequest {
+		if !isMapped && size < highestThreshold {
 			add(&w.unpacked)
 		}
 		return // the original is freed, or unmapped
@@ -218,7 +218,7 @@ func (s *session) hold(w *weights, v *graph.Value, u *use) {
 	switch {
 	case v.Weight == nil:
 		add(&w.rewritten)
-		if size < maxHeapRequest {
+		if size < highestThreshold {
 			add(&w.rewrittenOnHeap)
 		}
 		cache("", size)

@@ -79,6 +79,12 @@ func (o *Optimizer) widen(g *graph.Graph, widened map[*graph.Node]bool) {
 			nodes = append(nodes, n)
 			continue
 		}
+		// The twin of an output knows only what follows from the node's inputs. What the file declares of the output
+		// stays with the float16 original, and so reaches the twins of later nodes only.
+		inferred := make([]weakShape, len(n.Outputs))
+		for i := range n.Outputs {
+			inferred[i] = o.inferred(n, i)
+		}
 		for i, v := range n.Inputs {
 			if isHalf(v) {
 				n.Inputs[i] = twinOf(v)
@@ -87,7 +93,8 @@ func (o *Optimizer) widen(g *graph.Graph, widened map[*graph.Node]bool) {
 		nodes = append(nodes, n)
 		for i, v := range n.Outputs {
 			if isHalf(v) {
-				wide[v] = o.like(v, "float32", graph.Float32)
+				wide[v] = o.Like(v, "float32", graph.Float32)
+				o.learn(wide[v], inferred[i])
 				wide[v].Producer = n
 				n.Outputs[i] = wide[v]
 				nodes = append(nodes, pass.Cast(v, wide[v])) // which is dropped if nothing reads it

@@ -145,15 +145,23 @@ func (o *Optimizer) inferShapes(g *graph.Graph) {
 
 // infer learns the shapes of n's outputs from those of its inputs.
 func (o *Optimizer) infer(n *graph.Node) {
+	for i, v := range n.Outputs {
+		if v != nil && !o.shape(v).numbers() {
+			o.learn(v, o.inferred(n, i))
+		}
+	}
+}
+
+// inferred returns what the shapes of n's inputs say of one of its outputs.
+func (o *Optimizer) inferred(n *graph.Node, output int) weakShape {
+	if n.Op == "" || n.Outputs[output] == nil {
+		return nil
+	}
 	rule := shapeRules[n.Op]
 	if rule == nil {
 		rule = guessFromRealShapes
 	}
-	for i, v := range n.Outputs {
-		if v != nil && n.Op != "" && !o.shape(v).numbers() {
-			o.learn(v, rule(site{o, n, v, i}))
-		}
-	}
+	return rule(site{o, n, n.Outputs[output], output})
 }
 
 // A site is one output of a node, as a shape rule sees it.
