@@ -36,7 +36,7 @@ OPENVINO_STATEMENTS = {
     "caches=on": [],
     "caches=off": ['os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"', 'config["CPU_RUNTIME_CACHE_CAPACITY"] = "0"'],
 }
-# Of the lines that `memstat tune` prints, these set a process up. The others convert a file, or pad a request.
+# Of the lines that `memstat tune` prints, these set a process up. The others load or convert a file, or pad a request.
 SETUP = ("options.", "run_options.", "core.set_property", "config[", "os.environ", "ctypes.", "import ")
 
 

@@ -18,7 +18,7 @@ const (
 	maxWastedBytes      = 128 * mib  // a chunk that would waste this much is split, even if the request is most of it
 	bytesPerTableByte   = 32         // each region has a table of 8 bytes for every 256, which is written at once
 	gapBetweenAddresses = alignment  // keeps the chunks of different regions from being joined
-	topAddress = 1 << 62
+	topAddress          = 1 << 62
 )
 
 // An allocator is where a session's runs get their memory: its arena, or else the C library.
@@ -27,6 +27,8 @@ type allocator interface {
 	free(span)
 	// footprint returns what the allocator keeps resident now.
 	footprint() footprint
+	// extent changes whenever the same requests might be placed in another way than before.
+	extent() int64
 	clone() allocator
 }
 
@@ -138,6 +140,13 @@ func (a *arena) indexOf(chunk span) int {
 func (a *arena) free(chunk span) { a.chunks.add(chunk) }
 
 func (a *arena) footprint() footprint { return a.resident }
+
+func (a *arena) extent() (size int64) {
+	for _, r := range a.regions {
+		size += r.size
+	}
+	return size
+}
 
 func (a *arena) clone() allocator {
 	clone := *a

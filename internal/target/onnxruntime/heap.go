@@ -13,9 +13,9 @@ const (
 // It maps a large request by itself, and unmaps it when it is freed. The others take the hole that fits best.
 type heap struct {
 	mapFrom int64 // its threshold
-	mapped int64
-	holes  *freeList
-	top    int64
+	mapped  int64
+	holes   *freeList
+	top     int64
 
 	counted      int   // requests that may have left a scrap
 	largestFreed int64 // glibc gives the top of the heap back once twice this much is free there
@@ -60,6 +60,8 @@ func (h *heap) free(s span) {
 }
 
 func (h *heap) footprint() footprint { return footprint{mapped: h.mapped, heaped: h.top} }
+
+func (h *heap) extent() int64 { return h.top }
 
 func (h *heap) clone() allocator {
 	clone := *h

@@ -37,6 +37,7 @@ const (
 type session struct {
 	options
 	program *target.Program
+	depths  optimize.Depths
 	weights weights
 	run     *runPlan
 }
@@ -74,6 +75,7 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	p.Values = append(p.Values, o.Made...)
 
 	planBuffers(p, o).markGraph()
+	s.depths = o.Depths
 	s.run = s.planRun()
 	s.weights = s.holdWeights()
 

@@ -1,30 +1,30 @@
 package onnxruntime
 
 import (
-	"context"
+	"slices"
 
-	"github.com/memstat/memstat/internal/graph/dim"
-	ledger "github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/sat"
-	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/stats"
 )
 
 // These are fitted to the recorded processes; docs/targets/onnxruntime.md has the errors.
 const (
 	sessionBytes = 11 * mib // mostly the library's code, as loading and running touch it
+	libraryBytes = 9 * mib  // the part of that which is the library's own pages
 	nodeBytes    = 2500     // for each node of the file
 	threadBytes  = 128 << 10
 
 	// freedPercent is how much of the size of the rewritten weights stays in glibc's heap as freed temporaries.
 	freedPercent = 55
-	// holePercent and maxHoleBytes say the same of the originals of packed weights.
+	// holePercent and maxHoleBytes say the same of the originals of packed weights. Most processes stay under the cap.
 	holePercent  = 60
 	maxHoleBytes = 24 * mib
 	// widenedPercent is how much of the float16 originals is resident when the last is widened.
 	widenedPercent = 85
 	// reusedPercent is how much of the freed heap the runs' small requests come to use.
 	reusedPercent = 25
+	// sharedPercent is how much of it the next session to load uses again.
+	sharedPercent = 75
 
 	// The limit's margin is a share of the estimate and a fixed amount. It adds shares of the parts that depend
 	// on glibc's heap, which differ between processes.
@@ -32,6 +32,7 @@ const (
 	marginBytes        = 8 * mib
 	freedMarginPercent = 50
 	heapMarginPercent  = 125 // of the heap that serves the runs' requests, where the arena does not
+	cacheMarginPercent = 25  // of a KV cache that each conversation allocates again
 
 	idlePythonBytes = 43 * mib
 )
@@ -44,101 +45,141 @@ const (
 	partRepacked = "weights repacked for the kernels"
 	partFreed    = "freed, but kept by malloc"
 	partLoading  = "extra copy while loading"
+	partFile     = "the file's bytes"
+	partReplaced = "the session being replaced"
 	partInputs   = "inputs"
+	partCache    = "KV cache for max-length"
 	partArena    = "arena for activations"
 	partRuns     = "activations"
 )
 
-// Serve implements [target.Lowered]. Each stream is a caller of the one session.
-func (s *session) Serve(ctx context.Context, r target.Request) (target.Usage, error) {
-	callers := int64(max(r.Streams, 1))
-	replayed := min(callers, maxReplayedCallers)
-	p := s.resume(r.Before)
-	if err := s.serve(ctx, p, r.Binding, int(replayed)); err != nil {
-		return target.Usage{}, err
+// charges returns all that the session holds.
+func (v *service) charges() []process.Charge {
+	charges := append(v.loadedCharges(), v.runCharges()...)
+	if v.fromBytes {
+		charges = append(charges, v.fileCharges(charges)...)
 	}
-	ofAllCallers := func(bytes int64) int64 {
-		if callers == replayed {
-			return bytes
-		}
-		return sat.Mul(bytes/replayed, callers)
+	if v.reloads {
+		charges = append(charges, v.reloadCharges(charges)...)
 	}
-
-	runs := footprint{mapped: ofAllCallers(p.peak.mapped), heaped: ofAllCallers(p.peak.heaped)}
-	heaped := p.bypassed
-	if !s.arena {
-		heaped = p.mostHeaped
-	}
-	usage := target.Usage{Kept: p, Bill: ledger.Bill{
-		Charges:  s.charges(p, runs, ofAllCallers(heaped)),
-		Accuracy: stats.Estimate, MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idlePythonBytes,
-	}}
-	if a, ok := p.allocator.(*arena); ok {
-		record := a.record()
-		record.TotalBytes = uint64(ofAllCallers(int64(record.TotalBytes)))
-		record.OptimalBytes = uint64(ofAllCallers(p.mostLive))
-		usage.Records = []stats.Manager{record}
-	}
-	return usage, nil
+	return charges
 }
 
-// charges returns what the session holds. The runs of all its callers take that footprint, and so much of it from the heap.
-func (s *session) charges(p *process, runs footprint, heaped int64) []ledger.Charge {
-	w := s.weights
-	reused := min(runs.heaped, sat.Percent(w.freed(), reusedPercent))
-	runsName := partRuns
-	if s.arena {
-		runsName = partArena
-	}
-	freedMargin := sat.Percent(sat.Sum(w.freed(), w.holes()), freedMarginPercent)
-	return []ledger.Charge{
-		{Name: partRuntime, Bytes: libraryBytes, Per: ledger.PerProcess, Droppable: true, Fitted: "sessionBytes"},
-		{Name: partRuntime, Bytes: sessionBytes - libraryBytes, Per: ledger.PerProcess, Fitted: "sessionBytes"},
-		{Name: partRuntime, Bytes: nodeBytes * int64(s.program.Model.SourceNodes), Fitted: "nodeBytes"},
-		{Name: partRuntime, Bytes: threadBytes * (s.threads - 1), Fitted: "threadBytes"},
+// loadedCharges returns what loading takes, and what it leaves.
+func (v *service) loadedCharges() []process.Charge {
+	const perProcess, loading = process.PerProcess, process.Loading
+	w := &v.weights
+	freed, holes := w.freed(), w.holes()
+	shared := sat.Percent(freed, sharedPercent)
+	reused := min(v.ofAllCallers(v.history.peak.heaped), sat.Percent(freed, reusedPercent))
+	return []process.Charge{
+		{Name: partRuntime, Bytes: libraryBytes, Per: perProcess, Droppable: true, Fitted: "sessionBytes"},
+		{Name: partRuntime, Bytes: sessionBytes - libraryBytes, Per: perProcess, Fitted: "sessionBytes"},
+		{Name: partRuntime, Bytes: nodeBytes * w.nodes, Fitted: "nodeBytes"},
+		{Name: partRuntime, Bytes: threadBytes * (v.threads - 1), Fitted: "threadBytes"},
 		{Name: partEmbedded, Bytes: sat.Sum(w.embedded, w.attributes)},
 		{Name: partRepacked, Bytes: sat.Sum(w.packed, w.rewritten)},
-		{Name: partFreed, Bytes: w.freed() - reused, Margin: freedMargin, Fitted: "freedPercent"},
-		{Name: partFreed, Bytes: reused, When: ledger.Loading, Fitted: "freedPercent"},
-		{Name: partFreed, Bytes: w.holes(), Fitted: "holePercent"},
-		{Name: partLoading, Bytes: w.loadingCopies(), When: ledger.Loading},
-		{Name: partMapped, Bytes: sat.Sum(w.mapped, p.tablesRead), When: ledger.Serving, Droppable: true, Margin: p.tablesAround},
-		{Name: partInputs, Bytes: p.inputs, Per: ledger.PerStream, When: ledger.Running},
-		{Name: runsName, Bytes: sat.Sum(runs.mapped, runs.heaped), When: ledger.Serving, Margin: sat.Percent(heaped, heapMarginPercent)},
+
+		// In some processes the holes never join, and so pass their cap. A later session fills them.
+		{Name: partFreed, Bytes: shared, Per: perProcess, Margin: w.allHoles() - holes, Fitted: "freedPercent"},
+		{Name: partFreed, Bytes: freed - shared - reused, Fitted: "freedPercent"},
+		{Name: partFreed, Bytes: reused, When: loading, Fitted: "freedPercent"},
+		{Name: partFreed, Bytes: holes, Margin: sat.Percent(sat.Sum(freed, holes), freedMarginPercent), Fitted: "holePercent"},
+
+		{Name: partLoading, Bytes: w.loadingCopies(), When: loading},
+		{Name: partMapped, Bytes: w.pinned, Droppable: true},
 	}
 }
 
-// libraryBytes is the part of sessionBytes that is the library's own pages.
-const libraryBytes = 9 * mib
+// runCharges returns what the runs of all the callers take.
+func (v *service) runCharges() []process.Charge {
+	const perStream, serving, running = process.PerStream, process.Serving, process.Running
+	h := v.history
+	name, heaped := partArena, h.bypassed
+	if !v.arena {
+		name, heaped = partRuns, h.mostHeaped
+	}
+	peak := v.ofAllCallers(h.peak.total())
+	resting := min(v.ofAllCallers(h.resident().total()), peak)
+	return []process.Charge{
+		{Name: partRuntime, Bytes: v.patternsHeld(), When: serving},
+		{Name: partMapped, Bytes: sat.Sum(v.weights.mapped, h.tablesRead), When: serving, Droppable: true, Margin: h.tablesAround},
+		{Name: partInputs, Bytes: h.inputs, Per: perStream, When: running},
+		{Name: partCache, Bytes: h.cache, Per: perStream, When: serving, Margin: sat.Percent(h.cache, cacheMarginPercent)},
+		{Name: name, Bytes: resting, When: serving, Margin: sat.Percent(v.ofAllCallers(heaped), heapMarginPercent)},
+		{Name: name, Bytes: peak - resting, When: running},
+	}
+}
 
-// freed returns the heap that loading frees and glibc keeps: the optimisers' temporaries, and the weights
+// fileCharges returns what loading from bytes adds. Python's session keeps them for good. While it loads,
+// its binding has a copy of them, and the parsed message another.
+func (v *service) fileCharges(others []process.Charge) []process.Charge {
+	const copiesWhileParsing = 2
+	file := v.weights.stored
+	loading, _ := v.ownTotal(others, process.Loading)
+	return []process.Charge{
+		{Name: partFile, Bytes: file},
+		{Name: partLoading, Bytes: max(sat.Mul(file, copiesWhileParsing)-loading, 0), When: process.Loading},
+	}
+}
+
+// reloadCharges returns what it adds to load a new session while the old one is still there.
+func (v *service) reloadCharges(others []process.Charge) []process.Charge {
+	old, margin := v.ownTotal(others, process.Serving, process.Running)
+	// The two sessions' weights lie among one another in the heap, so the old one leaves holes as large as its own.
+	holes := v.weights.madeOnHeap
+	return []process.Charge{
+		{Name: partReplaced, Bytes: old, When: process.Loading, Margin: margin},
+		{Name: partFreed, Bytes: holes, Margin: holes},
+	}
+}
+
+// ownTotal returns the bytes and the margins of the charges that are held always or in one of the phases,
+// without the library, which sessions share.
+func (v *service) ownTotal(charges []process.Charge, phases ...process.Phase) (bytes, margin int64) {
+	for _, c := range charges {
+		if c.Per == process.PerStream {
+			c.Bytes = sat.Mul(c.Bytes, v.callers)
+		}
+		if c.When == process.Always || slices.Contains(phases, c.When) {
+			bytes = sat.Sum(bytes, c.Bytes)
+			if c.Per != process.PerProcess {
+				margin = sat.Sum(margin, c.Margin)
+			}
+		}
+	}
+	return bytes - sessionBytes, margin
+}
+
+// freed returns the heap that loading frees and glibc keeps: the optimizers' temporaries, and the weights
 // on the heap that their results replaced.
 func (w *weights) freed() int64 {
 	return sat.Sum(sat.Percent(w.rewrittenOnHeap, freedPercent), min(w.discarded, w.rewrittenOnHeap))
 }
 
-// loadingCopies returns the most that loading holds beyond what it keeps: the largest weight twice, or else
-// most of the float16 originals beside their widened copies. The holes take some of either.
+// allHoles returns what may stay of the originals on the heap that packed copies replaced. A copy is aligned, so it
+// does not quite fit where one of its size was, until several such holes have joined.
+func (w *weights) allHoles() int64 { return sat.Percent(w.unpacked, holePercent) }
+
+// holes returns what usually does.
+func (w *weights) holes() int64 { return min(w.allHoles(), maxHoleBytes) }
+
+// loadingCopies returns the most that loading holds beyond what it keeps. The holes take some of it.
 func (w *weights) loadingCopies() int64 {
-	return max(w.largest-w.holes()/2, sat.Percent(w.widened, widenedPercent)-w.holes(), 0)
-}
+	// Packing frees an original once it has its copy, or in a body once all that the body reads have theirs.
+	packing := max(w.largestPacked-w.holes()/2, w.packedByBody-w.holes())
 
-// holes returns what stays of the originals on the heap that packed copies replaced. A copy is aligned, so it does
-// not quite fit where one of its size was, until several such holes have joined.
-func (w *weights) holes() int64 { return min(sat.Percent(w.unpacked, holePercent), maxHoleBytes) }
+	// Before that there are no packed copies yet, though most have their originals in their place.
+	before := max(
+		// The largest weight is held twice for a moment.
+		w.largest-w.holes()/2,
+		// Most of the float16 originals lie beside their widened copies.
+		sat.Percent(w.widened, widenedPercent)-w.holes(),
+		// A pass frees the constants that it has replaced only when it ends, and has temporaries of its own.
+		sat.Sum(max(w.replacedStored, w.replacedMade), w.temporaries),
+	) - w.packedBeside
 
-// faultBytes is how much of a file Linux maps around a page that is read.
-const faultBytes = 64 << 10
-
-// tablePages returns how much of the external tables one request reads, and how much more of them
-// is mapped if its rows lie far apart.
-func (w *weights) tablePages(b dim.Binding) (read, around int64) {
-	for _, t := range w.tables {
-		rows := dim.Of(b.Range(t.rows).Hi)
-		least := min(t.bytes, rows.Times(t.rowBytes).Peek().Hi)
-		most := min(t.bytes, rows.Times(t.rowBytes+faultBytes).Peek().Hi)
-		read = sat.Sum(read, least)
-		around = sat.Sum(around, most-least)
-	}
-	return read, around
+	// First of all, the weights in bodies are held three times while the file is parsed.
+	parsing := sat.Sum(w.stored, sat.Mul(w.storedInBodies, 2)) - sat.Sum(w.embedded, w.attributes, w.packed, w.rewritten)
+	return max(packing, before, parsing, 0)
 }

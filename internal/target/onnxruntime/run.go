@@ -3,6 +3,7 @@ package onnxruntime
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan"
 )
 
@@ -19,6 +21,11 @@ type runPlan struct {
 	events   []event
 	graphs   []plannedGraph // the top graph, then the bodies
 	inputs   dim.Expr       // bytes that the caller holds
+
+	// A KV cache that grows is either passed on from run to run, or is one buffer that is allocated ahead.
+	pasts    dim.Expr // bytes of the inputs
+	presents []int    // the requests that become the next pasts
+	cache    dim.Expr // bytes of the buffer
 
 	followsPrepack bool // some kernel's scratch depends on whether its weights are packed
 }
@@ -67,19 +74,34 @@ func (s *session) planRun() *runPlan {
 	graphAt := make([]int, len(p.Steps)+1)
 	plan.addGraph(p.Graph, 0, len(p.Steps), graphAt)
 
-	bound := map[*graph.Value]bool{} // the presents that are written into the caller's pasts
-	replaced := map[*graph.Value]bool{}
+	cached := map[*graph.Value]target.KVPair{} // by past and by present
 	for _, pair := range p.KV {
-		bound[pair.Present] = p.SharedKV
-		replaced[pair.Past] = p.SharedKV
+		cached[pair.Past] = pair
+		cached[pair.Present] = pair
 	}
 	for _, r := range p.Regions {
 		first := r.Members[0].Value
+		pair, isCache := cached[first]
+		grows := isCache && pair.Axis >= 0
 		switch {
-		case replaced[first]:
-		case r.Kind == memplan.Input || bound[first]:
+		case grows && s.maxLength > 0:
+			if first == pair.Present {
+				length := dim.Max(first.Shape[pair.Axis], dim.Of(s.maxLength))
+				plan.cache = plan.cache.Add(first.Type.Bytes(first.Shape.With(pair.Axis, length).Elements()))
+			}
+		case isCache && p.SharedKV: // the present is written into the caller's past
+			if first == pair.Present {
+				plan.inputs = plan.inputs.Add(r.Size)
+			}
+		case r.Kind == memplan.Input:
 			plan.inputs = plan.inputs.Add(r.Size)
+			if grows {
+				plan.pasts = plan.pasts.Add(r.Size)
+			}
 		case r.Kind == memplan.Output:
+			if grows {
+				plan.presents = append(plan.presents, len(plan.requests))
+			}
 			plan.add(request{r.Size, r.Start, r.End, outputRequest})
 		case first.Kind == graph.Input: // a body's input is its owner's tensor
 		default:
@@ -142,5 +164,36 @@ func (plan *runPlan) add(r request) {
 	}
 	if r.graph >= 0 {
 		plan.graphs[r.graph].buffers = append(plan.graphs[r.graph].buffers, index)
+	}
+}
+
+// A call is one to the allocator, by one caller.
+type call struct {
+	slot     int // that holds the memory
+	size     int64
+	frees    bool
+	bypasses bool // it goes to the C library, and is freed within the node
+}
+
+// slots returns how many a run needs: one for each request, and then one for each graph's block.
+func (plan *runPlan) slots() int { return len(plan.requests) + len(plan.graphs) }
+
+// calls visits the calls of a run whose requests have these sizes, and that finds a pattern or nil.
+// It leaves the outputs allocated.
+func (plan *runPlan) calls(sizes []int64, cached *pattern) iter.Seq[call] {
+	return func(yield func(call) bool) {
+		for _, e := range plan.events {
+			c := call{slot: e.index, frees: e.action == freeRequest || e.action == freeBlock}
+			if e.action == allocateBlock || e.action == freeBlock {
+				c.slot += len(plan.requests)
+				c.size = cached.block(e.index)
+			} else if graph := plan.requests[e.index].graph; graph < 0 || !cached.holds(e.index, sizes[e.index]) {
+				c.size = sizes[e.index]
+				c.bypasses = graph == heapRequest
+			}
+			if c.size > 0 && !yield(c) {
+				return
+			}
+		}
 	}
 }

@@ -14,17 +14,25 @@ const (
 	shrinkSetting       = "shrink"
 	prepackSetting      = "prepack"
 	weightsSetting      = "weights"
+	loadSetting         = "load"
+	reloadSetting       = "reload"
+	mallocSetting       = "malloc"
+	maxLengthSetting    = "max-length"
 	threadsSetting      = "threads"
 	vectorSetting       = "vector"
 
-	on       = "on"
-	off      = "off"
-	external = "external"
-	embedded = "embedded"
+	on        = "on"
+	off       = "off"
+	external  = "external"
+	embedded  = "embedded"
+	fromBytes = "bytes"
+	mmap      = "mmap"
 )
 
-// maxThreads is far above the cores of any machine.
-const maxThreads = 4096
+const (
+	maxThreads = 4096    // far above the cores of any machine
+	maxTokens  = 1 << 30 // and above any model's context
+)
 
 // settings are the options of a session that change its memory. Each line of How is Python, in which options is
 // the SessionOptions and run_options the RunOptions. Its comment names the C API's call.
@@ -114,6 +122,46 @@ var settings = []target.Setting{
 			},
 		},
 	},
+	{
+		Name:    loadSetting,
+		Summary: "whether the session is given the model's path, or the file's bytes",
+		Choices: []target.Choice{
+			{Value: "path", How: []string{`session = onnxruntime.InferenceSession("model.onnx", options)  # C: CreateSession`}},
+			{Value: fromBytes},
+		},
+	},
+	{
+		Name:    reloadSetting,
+		Summary: "whether the server loads a new session beside the old one",
+		Choices: []target.Choice{
+			{
+				Value: off,
+				How:   []string{"os.execv(sys.executable, sys.orig_argv)  # to take a new model, start afresh"},
+				Cost:  "no answers while a new model loads",
+			},
+			{Value: on},
+		},
+	},
+	{
+		Name:    mallocSetting,
+		Summary: "whether glibc raises the size from which it maps a block by itself, or keeps it at 128 KiB",
+		Choices: []target.Choice{
+			{Value: "default"},
+			{
+				Value: mmap,
+				How: []string{
+					`ctypes.CDLL("libc.so.6").mallopt(-3, 131072)  # before loading; or set MALLOC_MMAP_THRESHOLD_=131072`,
+				},
+				Cost: "page faults for every large block in the process, which can double the time without an arena",
+			},
+		},
+	},
+	{
+		Name:     maxLengthSetting,
+		Summary:  "the tokens of KV cache that onnxruntime-genai allocates ahead, with past_present_share_buffer",
+		Most:     maxTokens,
+		FromFile: func(m *graph.Model) string { return m.RuntimeOptions["max_length"] },
+	},
 	{Name: threadsSetting, Summary: "the threads of one run: intra_op_num_threads", Most: maxThreads, Machine: true},
 	{
 		Name:    vectorSetting,
@@ -149,9 +197,12 @@ type options struct {
 	level                           optimize.Level
 	arena, pattern, shrink, prepack bool
 	// moveWeightsTo is where the weights would be saved, or "" if they stay as the file has them.
-	moveWeightsTo string
-	threads       int64
-	vectorBits    int64
+	moveWeightsTo      string
+	fromBytes, reloads bool
+	mapFrom            int64 // the highest that glibc's threshold for mapping a request comes to be
+	maxLength          int64 // 0 if no KV cache is allocated ahead
+	threads            int64
+	vectorBits         int64
 }
 
 // contradictory reports whether the options ask to shrink an arena that is off.
@@ -164,8 +215,17 @@ func optionsOf(p *target.Program) options {
 		pattern:    p.Settings[patternSetting] == on,
 		shrink:     p.Settings[shrinkSetting] == on,
 		prepack:    p.Settings[prepackSetting] == on,
+		fromBytes:  p.Settings[loadSetting] == fromBytes,
+		reloads:    p.Settings[reloadSetting] == on,
+		mapFrom:    highestThreshold,
 		threads:    p.Settings.Int(threadsSetting),
 		vectorBits: p.Settings.Int(vectorSetting),
+	}
+	if p.Settings[mallocSetting] == mmap {
+		o.mapFrom = firstThreshold
+	}
+	if tokens := p.Settings.Int(maxLengthSetting); tokens > 1 {
+		o.maxLength = tokens
 	}
 	if place := p.Settings[weightsSetting]; place != whereWeightsAre(p.Model) {
 		o.moveWeightsTo = place

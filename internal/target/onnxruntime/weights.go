@@ -16,19 +16,30 @@ import (
 // weights is what a session holds of a model's constants, in bytes.
 type weights struct {
 	mapped     int64 // external, and read in place by every run
+	pinned     int64 // external, and read while loading, but never unmapped
 	embedded   int64 // on the heap as the file had them, read or not
 	packed     int64 // copies in the layout of a kernel
-	rewritten  int64 // made by an optimiser, and not packed in turn
+	rewritten  int64 // made by an optimizer, and not freed in turn
 	attributes int64 // trees and the like
+	nodes      int64 // how many the file has
 
 	tables []table
 
-	// What loading makes and frees again.
-	rewrittenOnHeap int64 // the rewritten constants that are too small to be mapped by themselves
-	discarded       int64 // constants on the heap that an optimiser replaced
+	stored, storedInBodies int64 // inside the model's file
+	madeOnHeap             int64 // the packed and rewritten constants that are too small to be mapped by themselves
+
+	// What loading makes and frees again. The heap keeps the smaller blocks.
+	rewrittenOnHeap int64
+	discarded       int64 // constants on the heap that an optimizer replaced
 	unpacked        int64 // originals on the heap that packed copies replaced
-	widened         int64 // float16 weights, which are all read before any is let go
-	largest         int64 // the largest constant that is held twice for a moment
+	// The larger ones count only at the peak of loading.
+	replacedStored, replacedMade int64 // constants that an optimizer replaced: the file's, and an earlier one's
+	temporaries                  int64 // of the optimizer that needs the most
+	packedByBody                 int64 // the most originals that one body packs of the graph around it
+	widened                      int64 // float16 weights, which are all read before any is let go
+	largest                      int64 // the largest constant that is copied as it is read or made
+	largestPacked                int64 // the largest that is freed once it is packed, or whose packed copy is
+	packedBeside                 int64 // the packed copies whose originals stay
 }
 
 // A table is an external weight that is only gathered from, so that a run reads only some of its pages.
@@ -58,34 +69,50 @@ const minExternalBytes = 1024
 type use struct {
 	view    bool // it is no constant of its own, but a node's view of one
 	inPlace bool
+	inBody  bool               // it belongs to a body
+	blocked bool               // it is a filter in the blocked layout
 	rows    dim.Expr           // that are gathered from it
 	packs   map[graph.Op]int64 // the size of its packed copy for each operator
+}
+
+// freedOncePacked reports whether no run needs the original. Only the top graph then lets go of it.
+func (u *use) freedOncePacked() bool { return !u.inPlace && u.rows == dim.Zero && !u.inBody }
+
+// A packing stands for the contents of a packed copy. The session keeps one of each.
+type packing struct {
+	source       *graph.Value
+	fold, kernel graph.Op
+}
+
+// packingOf returns what a kernel's copy of v holds. Two branches may each fold the same Transpose of one weight.
+func packingOf(v *graph.Value, kernel graph.Op) packing {
+	if n := v.Producer; pass.Is(n, op.Transpose) && len(v.Shape) == 2 {
+		return packing{n.Inputs[0], n.Op, kernel}
+	}
+	return packing{source: v, kernel: kernel}
 }
 
 // holdWeights works out how the session holds each constant, and lists them in the program.
 func (s *session) holdWeights() weights {
 	p := s.program
-	uses := s.usesOfConstants()
-	var w weights
+	w := weights{nodes: int64(p.Model.SourceNodes), stored: p.Model.AttributeBytes}
+	uses := map[*graph.Value]*use{}
+	w.packedByBody = s.noteUses(uses, p.Graph, 0)
+
+	packed := map[packing]bool{}
 	seen := map[*graph.Weight]bool{}
 	for _, v := range p.Values {
 		if !pass.IsConstant(v) || uses[v] != nil && uses[v].view {
 			continue
 		}
 		seen[v.Weight] = true
-		s.hold(&w, v, uses[v])
-	}
-	// The branches that these sizes rule out are loaded all the same.
-	for _, n := range p.Model.Graph.Nodes {
-		for _, body := range n.Bodies {
-			for _, v := range body.Values() {
-				if v.Weight != nil && !seen[v.Weight] && !s.isExternal(v) {
-					seen[v.Weight] = true
-					w.embedded = sat.Sum(w.embedded, v.Weight.Bytes)
-				}
-			}
+		if uses[v] == nil {
+			s.discard(&w, v)
+		} else {
+			s.hold(&w, v, uses[v], packed)
 		}
 	}
+	s.holdFile(&w, p.Model.Graph, 0, seen, map[*graph.Weight]bool{})
 	for n := range p.Graph.AllNodes() {
 		w.attributes = sat.Sum(w.attributes, attributeBytes(n))
 	}
@@ -93,23 +120,64 @@ func (s *session) holdWeights() weights {
 	return w
 }
 
-func (s *session) usesOfConstants() map[*graph.Value]*use {
-	uses := map[*graph.Value]*use{}
+// holdFile counts the weights inside the model's file, of a graph at some depth and of its bodies.
+// held has those that the program holds or has discarded, and counted those that this has met.
+func (s *session) holdFile(w *weights, g *graph.Graph, depth int, held, counted map[*graph.Weight]bool) {
+	count := func(values []*graph.Value) {
+		for v := range pass.Present(values) {
+			if v.Weight == nil || counted[v.Weight] || s.isExternal(v) {
+				continue
+			}
+			counted[v.Weight] = true
+			size := v.Weight.Bytes
+			w.stored = sat.Sum(w.stored, size)
+			// A branch that these sizes rule out is loaded all the same.
+			if depth > 0 && !held[v.Weight] {
+				w.embedded = sat.Sum(w.embedded, size)
+			}
+			// A body is an attribute of its owner, which keeps a copy of the weights that it lists.
+			if v.Weight.Depth > 0 || v.Producer != nil && depth > 0 {
+				w.embedded = sat.Sum(w.embedded, size)
+				w.storedInBodies = sat.Sum(w.storedInBodies, size)
+			}
+		}
+	}
+	count(g.Others)
+	for _, n := range g.Nodes {
+		count(n.Inputs)
+		count(n.Outputs)
+		for _, body := range n.Bodies {
+			w.nodes += int64(len(body.Nodes))
+			s.holdFile(w, &body.Graph, depth+1, held, counted)
+		}
+	}
+}
+
+// noteUses notes how the nodes of g and of its bodies read constants. So many bodies lie around g.
+// It returns the most bytes that one of these graphs packs of the graph around it.
+func (s *session) noteUses(uses map[*graph.Value]*use, g *graph.Graph, depth int) (mostPacked int64) {
 	of := func(v *graph.Value) *use {
 		if uses[v] == nil {
-			uses[v] = &use{}
+			uses[v] = &use{inBody: s.depths.Of(v, depth) > 0}
 		}
 		return uses[v]
 	}
-	for n := range s.program.Graph.AllNodes() {
+	var packedHere int64
+	for _, n := range g.Nodes {
 		for i, v := range n.Inputs {
 			if !pass.IsConstant(v) {
 				continue
 			}
 			u := of(v)
-			if size := s.packedBytes(n, i); size > 0 && !u.view {
+			u.blocked = u.blocked || n.Op == op.NCHWcConv && i == 1
+			// A kernel looks for a constant to pack in its own graph and in the next, and no further.
+			inSight := s.depths.Of(v, depth) >= depth-1
+			if size := s.packedBytes(n, i); size > 0 && !u.view && inSight {
 				if u.packs == nil {
 					u.packs = map[graph.Op]int64{}
+					if depth > 0 && !u.inBody {
+						packedHere = sat.Sum(packedHere, bytesOf(v))
+					}
 				}
 				u.packs[n.Op] = size
 			} else if rows := gatheredRows(n, i); rows != dim.Zero {
@@ -123,11 +191,14 @@ func (s *session) usesOfConstants() map[*graph.Value]*use {
 				of(v).view = true
 			}
 		}
+		for _, body := range n.Bodies {
+			mostPacked = max(mostPacked, s.noteUses(uses, &body.Graph, depth+1))
+		}
 	}
-	for _, v := range s.program.Graph.Outputs {
+	for _, v := range g.Outputs {
 		of(v).inPlace = true
 	}
-	return uses
+	return max(mostPacked, packedHere)
 }
 
 // packedBytes returns the size of the copy that n's kernel makes of a constant input, or 0 if it makes none.
@@ -185,50 +256,110 @@ func (s *session) isExternal(v *graph.Value) bool {
 	return v.Weight.External || s.moveWeightsTo == external && v.Weight.Bytes >= minExternalBytes
 }
 
-// hold counts one constant. Its use is nil if no node that runs reads it.
-func (s *session) hold(w *weights, v *graph.Value, u *use) {
+// discard counts a constant that no node that runs reads.
+func (s *session) discard(w *weights, v *graph.Value) {
+	size := bytesOf(v)
+	add := func(total *int64) { *total = sat.Sum(*total, size) }
+	w.largest = max(w.largest, size)
+	switch {
+	case v.Weight != nil && v.Type == graph.Float16:
+		add(&w.widened)
+	case s.isExternal(v):
+	case size < s.mapFrom:
+		add(&w.discarded)
+	case v.Weight != nil:
+		add(&w.replacedStored)
+	default:
+		add(&w.replacedMade)
+	}
+}
+
+// blockingCopies is how many temporary copies of a filter it takes to put it in the blocked layout.
+const blockingCopies = 3
+
+// hold counts a constant that is read. packed has the packed copies that are counted already.
+func (s *session) hold(w *weights, v *graph.Value, u *use, packed map[packing]bool) {
 	p := s.program
 	size, isMapped := bytesOf(v), s.isExternal(v)
+	onHeap := !isMapped && size < s.mapFrom
 	add := func(total *int64) { *total = sat.Sum(*total, size) }
-	cache := func(key string, bytes int64) {
+	made := func(total *int64, key string, bytes int64) {
+		*total = sat.Sum(*total, bytes)
+		if bytes < s.mapFrom {
+			w.madeOnHeap = sat.Sum(w.madeOnHeap, bytes)
+		}
 		p.Cached = append(p.Cached, target.Cached{Key: strconv.Itoa(v.ID) + key, Size: dim.Of(bytes), Value: v})
 	}
-	if !isMapped || u == nil || u.packs != nil {
+
+	for _, kernel := range slices.Sorted(maps.Keys(u.packs)) {
+		contents := packingOf(v, kernel)
+		if packed[contents] || u.freedOncePacked() {
+			w.largestPacked = max(w.largestPacked, size)
+		}
+		if packed[contents] {
+			continue
+		}
+		packed[contents] = true
+		made(&w.packed, " "+string(kernel), u.packs[kernel])
+		if !u.freedOncePacked() {
+			add(&w.packedBeside)
+		}
+	}
+	if !isMapped {
 		w.largest = max(w.largest, size)
 	}
-	if u == nil {
-		if v.Weight != nil && v.Type == graph.Float16 {
-			add(&w.widened)
-		} else if !isMapped && size < highestThreshold {
-			add(&w.discarded)
+	if v.Weight == nil && !onHeap {
+		copies := int64(1)
+		if u.blocked {
+			copies = blockingCopies
 		}
-		return
+		w.temporaries = max(w.temporaries, sat.Mul(size, copies))
 	}
 
-	for _, operator := range slices.Sorted(maps.Keys(u.packs)) {
-		w.packed = sat.Sum(w.packed, u.packs[operator])
-		cache(" "+string(operator), u.packs[operator])
-	}
-	if !u.inPlace && u.rows == dim.Zero {
-		if !isMapped && size < highestThreshold {
+	switch {
+	case u.freedOncePacked():
+		if onHeap {
 			add(&w.unpacked)
 		}
-		return // the original is freed, or unmapped
-	}
-	switch {
+		return
 	case v.Weight == nil:
-		add(&w.rewritten)
-		if size < highestThreshold {
+		made(&w.rewritten, "", size)
+		if onHeap {
 			add(&w.rewrittenOnHeap)
 		}
-		cache("", size)
 		return
 	case !isMapped:
 		add(&w.embedded)
+	case u.packs != nil && u.inBody:
+		add(&w.pinned)
 	case u.inPlace:
 		add(&w.mapped)
 	default:
 		w.tables = append(w.tables, table{size, u.rows, size / max(v.Shape[0].Peek().Hi, 1)})
 	}
 	p.InPlace = p.InPlace.Plus(size)
+}
+
+// faultBytes is how much of a file Linux maps around a page that is read.
+const faultBytes = 64 << 10
+
+// tablePages returns how much of the external tables one request reads, and how much more of them
+// is mapped if its rows lie far apart.
+func (w *weights) tablePages(b dim.Binding) (read, around int64) {
+	for _, t := range w.tables {
+		rows := max(b.Range(t.rows).Hi, 0)
+		least := min(t.bytes, sat.Mul(rows, t.rowBytes))
+		most := min(t.bytes, sat.Mul(rows, t.rowBytes+faultBytes))
+		read = sat.Sum(read, least)
+		around = sat.Sum(around, most-least)
+	}
+	return read, around
+}
+
+// tableBytes returns the whole size of the external tables.
+func (w *weights) tableBytes() (bytes int64) {
+	for _, t := range w.tables {
+		bytes = sat.Sum(bytes, t.bytes)
+	}
+	return bytes
 }

@@ -9,11 +9,33 @@ import (
 	"github.com/memstat/memstat/internal/graph/pass"
 )
 
+// Depths holds, by value ID, how many bodies lie around the graph that defines each of the file's values.
+type Depths []int
+
+// Of returns the depth of v, which a graph at the given depth reads. If a pass made v, it made it there.
+func (d Depths) Of(v *graph.Value, reader int) int {
+	if v.ID < len(d) {
+		return d[v.ID]
+	}
+	return reader
+}
+
 // loadGraph makes the graph what onnxruntime starts from. Constant nodes become initializers,
 // and every other node's outputs are activations, even if they follow from constants alone.
 func (o *Optimizer) loadGraph() {
-	var load func(g *graph.Graph)
-	load = func(g *graph.Graph) {
+	var load func(g *graph.Graph, depth int)
+	load = func(g *graph.Graph, depth int) {
+		o.graphDepths[g] = depth
+		for _, n := range g.Nodes {
+			for v := range pass.Present(n.Inputs) {
+				if v.Weight != nil && v.Producer == nil {
+					o.Depths[v.ID] = v.Weight.Depth
+				}
+			}
+			for v := range pass.Present(n.Outputs) {
+				o.Depths[v.ID] = depth
+			}
+		}
 		g.Nodes = slices.DeleteFunc(g.Nodes, func(n *graph.Node) bool { return n.Op == op.Constant })
 		for _, v := range g.Inputs {
 			o.declare(v)
@@ -26,12 +48,12 @@ func (o *Optimizer) loadGraph() {
 				o.declare(v)
 			}
 			for _, b := range n.Bodies {
-				load(&b.Graph)
+				load(&b.Graph, depth+1)
 			}
 		}
 		o.numberNewNodes(g)
 	}
-	load(o.Graph)
+	load(o.Graph, 0)
 
 	o.Index()
 	for n := range o.Graph.AllNodes() {

@@ -26,6 +26,7 @@ var (
 // Each converted node is followed by a ReorderOutput, which is dropped later if nothing reads it.
 type blocker struct {
 	*Optimizer
+	depth     int // of the graph
 	nodes     []*graph.Node
 	blocked   map[*graph.Value]*graph.Value // the twin that a converted node writes in place of a value
 	reordered map[*graph.Value]*graph.Value // the twin that a ReorderInput makes of one
@@ -38,6 +39,7 @@ func (o *Optimizer) blockChannels() {
 	for g := range pass.Graphs(o.Graph) {
 		b := &blocker{
 			Optimizer: o,
+			depth:     o.graphDepths[g],
 			blocked:   map[*graph.Value]*graph.Value{},
 			reordered: map[*graph.Value]*graph.Value{},
 			filters:   map[*graph.Value]*graph.Value{},
@@ -179,6 +181,10 @@ func (b *blocker) join(conv, n *graph.Node) {
 func (b *blocker) conv(n *graph.Node) bool {
 	x, filter := n.Input(0), n.Input(1)
 	if !isImage(x) || !isImage(filter) || !constantsAfterFirst(n) || !filter.Shape.Static() {
+		return false
+	}
+	outer := func(v *graph.Value) bool { return v != nil && b.Depths.Of(v, b.depth) != b.depth }
+	if outer(filter) || outer(n.Input(2)) { // this pass sees only its own graph's initializers
 		return false
 	}
 	block := b.BlockChannels

@@ -120,8 +120,10 @@ type Options struct {
 type Optimizer struct {
 	*pass.Unit
 	Options
+	Depths Depths
 
-	shapes []weakShape // by value ID
+	graphDepths map[*graph.Graph]int
+	shapes      []weakShape // by value ID
 	// numbers are the nodes' indices in onnxruntime's graph, counted from 1. They decide the order of a run.
 	numbers    map[*graph.Node]int
 	lastNumber int
@@ -135,11 +137,13 @@ type Optimizer struct {
 // New returns an optimizer whose graph is what onnxruntime makes of the file before it transforms anything.
 func New(u *pass.Unit, options Options) *Optimizer {
 	o := &Optimizer{
-		Unit:     u,
-		Options:  options,
-		numbers:  make(map[*graph.Node]int, len(u.Graph.Nodes)),
-		deadEnds: map[*graph.Value]bool{},
-		repeats:  pass.Repeats{MaxElements: maxSharedElements, May: mayShare},
+		Unit:        u,
+		Options:     options,
+		Depths:      make(Depths, u.NumValues),
+		graphDepths: map[*graph.Graph]int{},
+		numbers:     make(map[*graph.Node]int, len(u.Graph.Nodes)),
+		deadEnds:    map[*graph.Value]bool{},
+		repeats:     pass.Repeats{MaxElements: maxSharedElements, May: mayShare},
 	}
 	o.resolve(o.loadGraph)
 	return o

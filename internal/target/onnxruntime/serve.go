@@ -1,0 +1,142 @@
+package onnxruntime
+
+import (
+	"context"
+	"slices"
+
+	"github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/sat"
+	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
+)
+
+// A service is a session under one request's traffic.
+type service struct {
+	*session
+	target.Request
+	callers int64
+	largest demand
+	keys    keys
+	history *history
+	// varies says that the runs differ in size, and known that the history has followed them all the same.
+	varies, known bool
+}
+
+// Serve implements [target.Lowered]. Each stream is a caller of the one session.
+func (s *session) Serve(ctx context.Context, r target.Request) (target.Usage, error) {
+	v := &service{session: s, Request: r, callers: int64(max(r.Streams, 1)), history: s.resume(r.Before)}
+	if err := v.follow(ctx); err != nil {
+		return target.Usage{}, err
+	}
+	allowances, err := v.allowances(ctx)
+	if err != nil {
+		return target.Usage{}, err
+	}
+	usage := target.Usage{Kept: v.history, Bill: process.Bill{
+		Charges:       v.charges(),
+		Allowances:    allowances,
+		Accuracy:      stats.Estimate,
+		MarginPercent: marginPercent,
+		MarginBytes:   marginBytes,
+		HostBytes:     idlePythonBytes,
+	}}
+	// Blocks of varied sizes that go back to glibc break up its heap, and the holes stay resident.
+	if v.varies && !s.keepsRegions() && s.mapFrom == highestThreshold {
+		usage.NotCounted = []string{
+			"malloc's heap, which keeps growing when runs of varied sizes give their memory back (set malloc=mmap)",
+		}
+	}
+	if a, ok := v.history.allocator.(*arena); ok {
+		record := a.record()
+		record.TotalBytes = uint64(v.ofAllCallers(int64(record.TotalBytes)))
+		record.OptimalBytes = uint64(v.ofAllCallers(v.history.mostLive))
+		usage.Records = []stats.Manager{record}
+	}
+	return usage, nil
+}
+
+// follow replays the log if it can, and else the largest request until the memory has settled.
+func (v *service) follow(ctx context.Context) (err error) {
+	if v.largest, err = v.demandOf(v.Binding, v.callers); err != nil {
+		return err
+	}
+	open := v.run.dataDecides(v.Binding)
+	v.varies = open || slices.ContainsFunc(v.Traffic.Dims, func(d target.Varying) bool { return d.Count() > 1 })
+
+	v.keys = v.keysOf(v.Traffic)
+	v.keys.collide = v.keys.collide || open
+
+	// A log does not say how the requests of several callers overlap, nor what their data will decide.
+	if v.Traffic.Log != nil && v.callers == 1 && !open {
+		if v.known, err = v.replayLog(ctx, v.history, v.Traffic); v.known || err != nil {
+			return err
+		}
+	}
+	return v.settle(ctx, v.history, v.largest, int(min(v.callers, maxReplayedCallers)))
+}
+
+// ofAllCallers scales a figure of the callers that were replayed.
+func (v *service) ofAllCallers(bytes int64) int64 {
+	if v.callers <= maxReplayedCallers {
+		return bytes
+	}
+	return sat.Mul(bytes/maxReplayedCallers, v.callers)
+}
+
+// allowances returns what the traffic may add to the history.
+func (v *service) allowances(ctx context.Context) ([]process.Allowance, error) {
+	if !v.varies && v.callers == 1 {
+		return nil, nil
+	}
+	most, err := v.mostHeldUnderTraffic(ctx)
+	if err != nil {
+		return nil, err
+	}
+	more := max(most-v.ofAllCallers(v.history.peak.total()), 0)
+	if !v.varies {
+		return []process.Allowance{{Name: "callers out of step", Bytes: more, Narrow: "--streams 1"}}, nil
+	}
+
+	mix := process.Allowance{Name: "any mix of sizes", Bytes: more, Narrow: "--traffic fixed"}
+	if v.Traffic.Dims == nil {
+		mix.Name = "sizes that the data decides"
+		mix.Narrow = ""
+	}
+	allowances := []process.Allowance{mix}
+	if v.pattern && !v.known {
+		bytes := v.run.patternBytes(v.keys.top, v.keys.body) - v.patternsHeld()
+		allowances = append(allowances, process.Allowance{
+			Name: "a pattern for every size", Bytes: max(bytes, 0), Narrow: "--set pattern=off",
+		})
+	}
+	// Varied requests read varied rows, until a whole table is mapped.
+	unread := v.weights.tableBytes() - v.history.tablesRead - v.history.tablesAround
+	return append(allowances, process.Allowance{
+		Name: "the other rows of embedding tables", Bytes: max(unread, 0), Narrow: "--traffic fixed",
+	}), nil
+}
+
+// mostHeldUnderTraffic returns the most that the runs may keep resident, or 0 if the history has that already.
+func (v *service) mostHeldUnderTraffic(ctx context.Context) (int64, error) {
+	t := v.Traffic
+	switch {
+	case v.known && (v.keepsRegions() || v.mapFrom == firstThreshold):
+		return 0, nil
+	case t.Log != nil && v.varies:
+		return v.mostHeldOfAny(ctx, frontier(t))
+	}
+	most, err := v.mostHeld(ctx, v.largest)
+	smaller := runnersUp(t.Dims)
+	if err != nil || smaller == nil || v.callers > 1 || !v.keepsRegions() || v.run.dataDecides(v.Binding) {
+		return most, err
+	}
+	// Where all the other sizes are far smaller, they fill only regions of their own, which the largest adds to.
+	others, err := v.mostHeldOfAny(ctx, smaller)
+	return min(most, sat.Sum(others, v.history.peak.total())), err
+}
+
+// patternsHeld returns the bytes of the patterns that the history has recorded.
+func (v *service) patternsHeld() int64 {
+	keys := int64(len(v.history.patterns))
+	return v.run.patternBytes(keys, keys)
+}
