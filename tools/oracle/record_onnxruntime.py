@@ -2,6 +2,7 @@
 
 Usage: record_onnxruntime.py record CASES [--models DIR] > recorded.csv
        record_onnxruntime.py compare recorded.csv [--models DIR]
+       record_onnxruntime.py serve CASES [--models DIR] > served.csv
        record_onnxruntime.py kernels > kernels.txt
 
 Each line of CASES is a model with memstat's own flags: --dim, --shape, --set and --streams. Two more are the recorder's:
@@ -11,6 +12,7 @@ Each line of CASES is a model with memstat's own flags: --dim, --shape, --set an
 
 record   runs each case in fresh processes, and prints a row of CSV. Weights whose file is missing are made up.
 compare  prints memstat's error on each recorded row that has one size, and a summary.
+serve    takes each line as the arguments of record_traffic.py instead, and prints a row of CSV.
 kernels  lists the provider's kernels, for internal/target/onnxruntime.
 
 Needs Linux with glibc, cc, numpy, onnx and onnxruntime; compare needs memstat on the path.
@@ -293,6 +295,17 @@ def compare(recorded: Path, models: Path) -> None:
     )
 
 
+def serve(lines: list[str], models: Path) -> None:
+    writer = csv.DictWriter(
+        sys.stdout, ["case", "load_bytes", "peak_bytes", "rest_bytes"], extrasaction="ignore", lineterminator="\n"
+    )
+    writer.writeheader()
+    for line in lines:
+        words = [str(models / word) if word.endswith(".onnx") else word for word in shlex.split(line)]
+        printed = subprocess.run([sys.executable, str(HERE / "record_traffic.py"), *words], stdout=subprocess.PIPE, check=True)
+        writer.writerow({"case": line} | json.loads(printed.stdout))
+
+
 def kernels() -> None:
     """Prints each operator's domain, name and versions, and then the types that one of its inputs may have."""
     import onnxruntime
@@ -324,7 +337,7 @@ def kernels() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("action", choices=["record", "compare", "kernels"])
+    parser.add_argument("action", choices=["record", "compare", "serve", "kernels"])
     parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("--models", type=Path, default=Path(), help="the folder that the cases' paths start from")
     args = parser.parse_args()
@@ -332,6 +345,8 @@ def main() -> None:
         kernels()
     elif args.file is None:
         parser.error(f"{args.action} needs a file")
+    elif args.action == "serve":
+        serve(case_lines(args.file), args.models)
     elif args.action == "compare":
         compare(args.file, args.models)
     else:

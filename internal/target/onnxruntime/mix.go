@@ -43,6 +43,8 @@ const (
 	// are at other nodes. regrownPercent is the same for an arena that each size grows afresh, in regions of its own.
 	outOfStepPercent = 75
 	regrownPercent   = 25
+	// loggedPercent is how much of its replay a log is allowed. One request that is placed in another way moves many.
+	loggedPercent = 105
 	// carriedPercent is how much of an arena a KV cache that is passed on takes, beside that of the run itself.
 	// Its tensors grow by a token each time, so they seldom fit the chunks that the last ones left.
 	carriedPercent = 225

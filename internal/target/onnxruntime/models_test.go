@@ -31,6 +31,18 @@ var models = map[string]func(*network){
 	"classifier":   func(n *network) { forest(n, 30, 8) },
 	"machine":      supportVectors,
 	"labels":       labels,
+
+	// In each of these, one charge is most of the RAM.
+	"matrices":      func(n *network) { products(n, "x", 12, 1024) },
+	"one_matrix":    func(n *network) { products(n, "x", 1, 4096) },
+	"filters":       func(n *network) { pointwise(n, 12, 1024) },
+	"large_filters": func(n *network) { pointwise(n, 2, 3072) },
+	"addend":        addend,
+	"long_chain":    func(n *network) { chain(n, 20_000) },
+	"wide_input":    wideInput,
+	"inside_loop":   func(n *network) { looped(n, 1, true) },
+	"around_loop":   func(n *network) { looped(n, 1, false) },
+	"around_loops":  func(n *network) { looped(n, 2, false) },
 }
 
 func TestWriteModels(t *testing.T) {
@@ -336,4 +348,76 @@ func labels(n *network) {
 	}
 	n.add(Input("x", graph.Int64, "batch"))
 	n.add(Output(n.op("ai.onnx.ml.LabelEncoder", "x", "keys_int64s", numbers, "values_strings", words)))
+}
+
+// products multiplies an input by some square matrices, which the kernels pack.
+func products(n *network, x string, count int, width int64) {
+	n.add(Input(x, f32, "batch", int(width)))
+	for range count {
+		x = n.op("MatMul", join(x, n.weight(f32, width, width)))
+	}
+	n.add(Output(x))
+}
+
+// pointwise has filters that the optimizer puts in the blocked layout.
+func pointwise(n *network, count int, channels int64) {
+	x := "x"
+	n.add(Input(x, f32, "batch", int(channels), 2, 2))
+	for range count {
+		x = n.conv(x, channels, channels, 1, 1)
+	}
+	n.add(Output(x))
+}
+
+// addend has weights that are read where they lie.
+func addend(n *network) {
+	const length = 1 << 19
+	x := "x"
+	n.add(Input(x, f32, "batch", length))
+	for range 32 {
+		x = n.op("Add", join(x, n.weight(f32, length)))
+	}
+	n.add(Output(x))
+}
+
+func chain(n *network, length int) {
+	x := "x"
+	n.add(Input(x, f32, "batch", 64))
+	for i := range length {
+		x = n.op([]string{"Relu", "Neg", "Sigmoid", "Identity"}[i%4], x)
+	}
+	n.add(Output(x))
+}
+
+func wideInput(n *network) {
+	n.add(Input("x", f32, "batch", 1<<20), Output(n.op("ReduceMax", "x")))
+}
+
+// looped has products within some loops. Their matrices are in the innermost body, or else in the top graph.
+func looped(n *network, loops int, inside bool) {
+	const width = 3072
+	carry := func(n *network, x string) {
+		n.add(Input(x+"i", graph.Int64), Input(x+"go", graph.Bool), Input(x, f32, "batch", width))
+		n.add(Output(n.op("Identity", x+"go")))
+	}
+	body := &network{names: 100}
+	holder := n
+	if inside {
+		holder = body
+	}
+	x := "carried"
+	carry(body, x)
+	for range 2 {
+		x = body.op("MatMul", join(x, holder.weight(f32, width, width)))
+	}
+	body.add(Output(x))
+	for i := 1; i < loops; i++ {
+		outer := &network{names: 100 * (i + 1)}
+		x = fmt.Sprint("carried", i)
+		carry(outer, x)
+		outer.add(Output(outer.op("Loop", join("twice _", x), "body", Graph(body.parts...))))
+		body = outer
+	}
+	n.add(Input("x", f32, "batch", width), Int("twice", 2))
+	n.add(Output(n.op("Loop", "twice _ x", "body", Graph(body.parts...))))
 }

@@ -163,8 +163,10 @@ func TestSharedCacheIsHeldOnce(t *testing.T) {
 // Whatever the passes do, no buffer is spoilt while it is needed, and the graph is sound after each.
 func TestDryRuns(t *testing.T) {
 	dry := slices.Values([]memstat.Request{{Dry: true}})
-	for name, model := range models {
-		file := build(model)
+	for _, name := range []string{
+		"convolutions", "encoder", "decoder", "recurrent", "control", "half", "static_int8", "dynamic_int8", "classifier",
+	} {
+		file := build(models[name])
 		sizes := ""
 		for _, dim := range ops.DimNames(Read(t, file).Graph) {
 			sizes += " --dim " + dim + "=2"
@@ -238,14 +240,7 @@ func BenchmarkBERT(b *testing.B) {
 // BenchmarkChain shows that time is linear in the number of nodes.
 func BenchmarkChain(b *testing.B) {
 	for _, length := range []int{10_000, 100_000} {
-		path := write(b, build(func(n *network) {
-			x := "x"
-			n.add(Input(x, f32, "batch", 64))
-			for i := range length {
-				x = n.op([]string{"Relu", "Neg", "Sigmoid", "Identity"}[i%4], x)
-			}
-			n.add(Output(x))
-		}))
+		path := write(b, build(func(n *network) { chain(n, length) }))
 		b.Run(strconv.Itoa(length), func(b *testing.B) {
 			for b.Loop() {
 				parseCase(b, "model --dim batch=1").report(b, path)

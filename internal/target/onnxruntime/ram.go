@@ -70,6 +70,8 @@ func (v *service) loadedCharges() []process.Charge {
 	const perProcess, loading = process.PerProcess, process.Loading
 	w := &v.weights
 	freed, holes := w.freed(), w.holes()
+	// Among filters of one size no temporary may be used again, so that as much is freed as is rewritten.
+	freedMargin := max(sat.Percent(freed, freedMarginPercent), w.rewrittenOnHeap-freed)
 	shared := sat.Percent(freed, sharedPercent)
 	reused := min(v.ofAllCallers(v.history.peak.heaped), sat.Percent(freed, reusedPercent))
 	return []process.Charge{
@@ -82,9 +84,9 @@ func (v *service) loadedCharges() []process.Charge {
 
 		// In some processes the holes never join, and so pass their cap. A later session fills them.
 		{Name: partFreed, Bytes: shared, Per: perProcess, Margin: w.allHoles() - holes, Fitted: "freedPercent"},
-		{Name: partFreed, Bytes: freed - shared - reused, Fitted: "freedPercent"},
+		{Name: partFreed, Bytes: freed - shared - reused, Margin: freedMargin, Fitted: "freedPercent"},
 		{Name: partFreed, Bytes: reused, When: loading, Fitted: "freedPercent"},
-		{Name: partFreed, Bytes: holes, Margin: sat.Percent(sat.Sum(freed, holes), freedMarginPercent), Fitted: "holePercent"},
+		{Name: partFreed, Bytes: holes, Margin: sat.Percent(holes, freedMarginPercent), Fitted: "holePercent"},
 
 		{Name: partLoading, Bytes: w.loadingCopies(), When: loading},
 		{Name: partMapped, Bytes: w.pinned, Droppable: true},
@@ -126,11 +128,13 @@ func (v *service) fileCharges(others []process.Charge) []process.Charge {
 // reloadCharges returns what it adds to load a new session while the old one is still there.
 func (v *service) reloadCharges(others []process.Charge) []process.Charge {
 	old, margin := v.ownTotal(others, process.Serving, process.Running)
-	// The two sessions' weights lie among one another in the heap, so the old one leaves holes as large as its own.
-	holes := v.weights.madeOnHeap
+	// The old session's weights stay in the heap once they are freed, until the next session takes their place.
+	// Two sessions' weights lie among one another there, and so leave holes as large again.
+	heaped := v.weights.madeOnHeap
 	return []process.Charge{
-		{Name: partReplaced, Bytes: old, When: process.Loading, Margin: margin},
-		{Name: partFreed, Bytes: holes, Margin: holes},
+		{Name: partReplaced, Bytes: old - heaped, When: process.Loading, Margin: margin},
+		{Name: partReplaced, Bytes: heaped},
+		{Name: partFreed, Bytes: heaped, Margin: heaped},
 	}
 }
 

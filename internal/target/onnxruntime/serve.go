@@ -97,8 +97,13 @@ func (v *service) allowances(ctx context.Context) ([]process.Allowance, error) {
 		return []process.Allowance{{Name: "callers out of step", Bytes: more, Narrow: "--streams 1"}}, nil
 	}
 
+	// The caller's own inputs leave holes in the heap, if they are small enough to lie there.
+	more = sat.Sum(more, sat.Mul(min(v.history.inputs, v.mapFrom), v.callers))
 	mix := process.Allowance{Name: "any mix of sizes", Bytes: more, Narrow: "--traffic fixed"}
-	if v.Traffic.Dims == nil {
+	switch {
+	case v.known:
+		mix.Name = "changes of size"
+	case v.keys.body == 1: // the inputs have one size
 		mix.Name = "sizes that the data decides"
 		mix.Narrow = ""
 	}
@@ -116,12 +121,12 @@ func (v *service) allowances(ctx context.Context) ([]process.Allowance, error) {
 	}), nil
 }
 
-// mostHeldUnderTraffic returns the most that the runs may keep resident, or 0 if the history has that already.
+// mostHeldUnderTraffic returns the most that the runs may keep resident.
 func (v *service) mostHeldUnderTraffic(ctx context.Context) (int64, error) {
 	t := v.Traffic
 	switch {
 	case v.known && (v.keepsRegions() || v.mapFrom == firstThreshold):
-		return 0, nil
+		return sat.Percent(v.history.peak.total(), loggedPercent), nil
 	case t.Log != nil && v.varies:
 		return v.mostHeldOfAny(ctx, frontier(t))
 	}

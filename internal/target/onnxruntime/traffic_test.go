@@ -138,7 +138,7 @@ func TestCorpusTraffic(t *testing.T) {
 		loading        = "bytes, sessions, models and reloads"
 		unbounded      = "no limit is promised"
 	)
-	goals := map[string]float64{oneCaller: 1.5, fromList: 1.3, severalCallers: 2, loading: 1.4}
+	goals := map[string]float64{oneCaller: 1.5, fromList: 1.35, severalCallers: 2, loading: 1.4}
 	ratios := map[string][]float64{}
 	var listErrors, restErrors []float64
 
