@@ -24,7 +24,7 @@ func (s *shrinker) describe(c *candidate) *shrink.Copy {
 	}
 	return &shrink.Copy{
 		RAM: c.ram, ExtraWork: percent(c.extraWork(), c.work()), Write: write,
-		Changes: s.changes(c), Notes: append(s.notesOn(c), s.notes...),
+		Changes: s.changes(c), Notes: s.notesOn(c),
 	}
 }
 
@@ -37,7 +37,7 @@ func (s *shrinker) changes(c *candidate) []string {
 		changes = append(changes, fmt.Sprintf("%d PADs are folded into the convolutions that follow them.", c.folded))
 	}
 	if c.reordered {
-		changes = append(changes, "The operators may run in another order.")
+		changes = append(changes, "The operators run in another order.")
 	}
 	for _, b := range c.loops {
 		first, last := b.layers[b.start], b.layers[b.end-1]
@@ -96,6 +96,9 @@ func operatorsOf(g *graph.Graph) []string {
 func (s *shrinker) floor(ctx context.Context, c *candidate) string {
 	if s.Program.KeepOrder != "" {
 		return "The file's offline plan relies on its operators as they are; shrink the model that it was made from."
+	}
+	if s.unpatchable != nil {
+		return fmt.Sprintf("The model can only be planned, since %v.", s.unpatchable)
 	}
 	sentences := s.floorOfOthers(ctx, c)
 	if c.saves || sentences == nil {

@@ -34,7 +34,7 @@ var ruleMakers = map[lite.Op]ruleMaker{
 	lite.MaxPool2D: maxPool, lite.AveragePool2D: averagePool,
 	lite.ResizeNearestNeighbor: resize, lite.ResizeBilinear: resize,
 	lite.Pad: pad, lite.PadV2: pad,
-	lite.Concatenation: rowByRow, lite.Softmax: rowByRow, lite.Slice: crop, lite.StridedSlice: stridedCrop,
+	lite.Concatenation: rowByRow, lite.Softmax: softmax, lite.Slice: crop, lite.StridedSlice: stridedCrop,
 
 	lite.Add: rowByRow, lite.Sub: rowByRow, lite.Mul: rowByRow, lite.Maximum: rowByRow, lite.Minimum: rowByRow,
 	lite.SquaredDifference: rowByRow, lite.PRelu: rowByRow, lite.Relu: rowByRow, lite.Relu6: rowByRow,
@@ -103,6 +103,9 @@ func isImage(t *tensor) bool {
 
 // rowByRow is for an operator that runs on bands as it is.
 func rowByRow(*layer, *rule) bool { return true }
+
+// softmax leaves out int8, for which ESP-NN sizes its scratch by the rows and then fills it by the channels.
+func softmax(l *layer, _ *rule) bool { return l.Inputs[0].Type != graph.Int8 }
 
 // hasStoredOperands reports whether all of a layer's inputs but the first are constants.
 func hasStoredOperands(l *layer) bool {

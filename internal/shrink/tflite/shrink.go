@@ -43,8 +43,9 @@ type shrinker struct {
 	*shrink.Job
 	options target.Options // for a patched file
 	copies  []*candidate
-	notes   []string // on what could not be tried
 
+	// unpatchable says why the file can only be planned, or is nil.
+	unpatchable error
 	// higherCap is a cap on extra work, in percent, with which the search expects a much smaller arena, or 0.
 	higherCap float64
 }
@@ -138,8 +139,7 @@ func (s *shrinker) run(ctx context.Context) error {
 	}
 	err = s.rewrite(ctx, sources)
 	if errors.Is(err, lite.ErrUnpatchable) {
-		s.notes = append(s.notes, fmt.Sprintf("The model can only be planned, since %v.", err))
-		return nil
+		s.unpatchable, err = err, nil
 	}
 	return err
 }
@@ -284,6 +284,11 @@ func (s *shrinker) judge(ctx context.Context, c *candidate, p *target.Program, f
 	}
 	if c.ram, err = s.Measure(ctx, c.program); err != nil {
 		return err
+	}
+	if c.loops == nil { // the planner chooses the order
+		c.reordered = !slices.EqualFunc(p.Model.Graph.Nodes, m.Graph.Nodes, func(a, b *graph.Node) bool {
+			return lite.View(a).Out(0).Key == lite.View(b).Out(0).Key
+		})
 	}
 	c.planned, c.saves = out.Bytes(), !planned.Unchanged && c.ram.LimitBytes < s.Before.LimitBytes
 	s.copies = append(s.copies, c)

@@ -244,6 +244,23 @@ func TestFoldingSuitsEveryLibrary(t *testing.T) {
 	}
 }
 
+func TestACopyIsReorderedWhereThatSaves(t *testing.T) {
+	// Two wide images are made before either is narrowed. No loop can take a MEAN.
+	b := newBuilder(0, tflitetest.Int8)
+	x := b.input(1, 32, 32, 1)
+	for _, wide := range []int32{b.conv(x, square(same, 1, 1), 32), b.conv(x, square(same, 1, 1), 32)} {
+		b.Outputs = append(b.Outputs, b.add(lite.Mean, tflitetest.Table{0: true}, wide, b.ints(1, 2), b.image(1, 1, 1, 32)))
+	}
+	file := tflitetest.File(b.Subgraph)
+	r := shrunk(t, file, usual, "kernels=reference")
+	if !r.says("another order") || r.says("as a loop") || !strings.Contains(r.floor, "MEAN that makes 1×1×1×32, which cannot run") {
+		t.Errorf("the changes are %q, and the floor %q", r.Changes, r.floor)
+	}
+	if !cmp.Equal(compute(t, file), compute(t, r.file), sameNumbers) {
+		t.Error("the copy gives other outputs")
+	}
+}
+
 func TestAnImageOfFreeHeightStaysWhole(t *testing.T) {
 	b := newBuilder(0, tflitetest.Int8)
 	b.Outputs = []int32{b.conv(b.conv(b.input(1, 64, 64, 1), square(same, 3, 1), 32), square(same, 3, 1), 1)}
