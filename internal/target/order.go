@@ -14,6 +14,9 @@ import (
 // The keys number the top graph and the bodies that run, depth first.
 type Orders map[int][]int
 
+// SelfOrdering is a [Lowered] whose runtime has looked for a better order by itself, if one was asked for.
+type SelfOrdering interface{ OrdersItself() }
+
 // nested is a graph, with the number of bodies around it.
 type nested struct {
 	*graph.Graph
@@ -66,6 +69,9 @@ func permuted[T any](list []T, order []int) []T {
 // reorder returns the program in an order with a lower peak, or p if it finds none. The search sees only
 // the regions of the present order, so each result is compiled afresh and judged by its real peak.
 func (p *Program) reorder(ctx context.Context) (*Program, error) {
+	if _, done := p.Lowered.(SelfOrdering); done {
+		return p, nil
+	}
 	if p.KeepOrder != "" {
 		p.Notes = append(p.Notes, p.KeepOrder)
 		return p, nil

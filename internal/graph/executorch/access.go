@@ -33,8 +33,8 @@ type Access struct {
 	// Aliases says that the one value in Writes is made to point at the first in Reads.
 	Aliases bool
 
-	// unsure are arguments that nothing has mentioned before, and that may be inputs or outputs. The file does not
-	// say where a delegate's inputs end, nor whether a copy fills a new tensor or one that has contents.
+	// unsure are arguments that nothing has mentioned before, and that may be inputs or outputs. Only XNNPACK's data
+	// says where a delegate's inputs end, and nothing says whether a copy fills a new tensor or one that has contents.
 	unsure []int
 }
 
@@ -45,7 +45,7 @@ func (m *Method) accesses() []Access {
 	for i, v := range m.Values {
 		known[i] = v.Tensor != nil && (v.Tensor.Constant() || v.Tensor.markedAsState())
 	}
-	for _, i := range m.expand(m.Inputs...) {
+	for _, i := range m.Arguments() {
 		known[i] = true
 	}
 	for step := range m.Instructions {
@@ -71,6 +71,16 @@ func (m *Method) access(in *Instruction, known []bool) Access {
 		return Access{}
 	case in.Kind == JumpFalseCall || in.Kind == FreeCall:
 		return Access{Reads: m.expand(args...)}
+	case in.Kind == DelegateCall && in.Delegate.XNNPACK != nil && in.Delegate.XNNPACK.Unknown == "":
+		var a Access
+		for place, arg := range args {
+			if _, isOutput := slices.BinarySearch(in.Delegate.XNNPACK.outputs, place); isOutput {
+				a.Writes = append(a.Writes, m.expand(arg)...)
+			} else {
+				a.Reads = append(a.Reads, m.expand(arg)...)
+			}
+		}
+		return a
 	case in.Kind == DelegateCall:
 		// The inputs come first, so they reach at least as far as the last argument that has contents.
 		inputs := last
@@ -141,6 +151,9 @@ func (m *Method) expand(values ...int) []int {
 	}
 	return items
 }
+
+// Arguments returns the method's inputs, with each list replaced by its items.
+func (m *Method) Arguments() []int { return m.expand(m.Inputs...) }
 
 // Results returns the method's outputs, with each list replaced by its items.
 func (m *Method) Results() []int { return m.expand(m.Outputs...) }

@@ -16,11 +16,21 @@ type File struct {
 	Entries []*Method
 	// DelegateBytes is the size of the data that the file holds for delegates: their programs and weights.
 	DelegateBytes int64
+	// ConstantBytes is the size of the segment with the weights of its kernels, which is loaded as one block.
+	ConstantBytes int64
+
+	// Patched says that the file has records which only a [Copy] adds. Not every copy needs them.
+	Patched bool
+	// Signed says that it is a copy which was checked against its original: see [Copy.Sign].
+	Signed bool
 
 	layout
 	// owners counts, by position, the references to the parts that a new plan changes.
 	owners map[int64]int
 }
+
+// ProgramBytes returns the size of the flatbuffer, with any weights that lie within it.
+func (f *File) ProgramBytes() int64 { return f.programSize }
 
 // A Method is one entry point, with values and planned memory of its own. Its lists refer to Values by index.
 type Method struct {
@@ -40,6 +50,7 @@ type Value struct {
 	Kind   ValueKind
 	Tensor *Tensor // of a TensorValue
 	Items  []int   // the values in an IntList or a list of tensors, without the absent ones
+	Int    int64   // of an IntValue, unless an instruction computes it
 	Length int     // of such a list, with the absent ones
 }
 
@@ -79,6 +90,7 @@ type Instruction struct {
 	// Args are a call's arguments, a move's source and target, a jump's condition, or the value to free.
 	Args        []int
 	Scratch     []*Tensor // of a delegate
+	Delegate    *Delegate // that it calls
 	Destination int       // the step that a jump goes to
 }
 
@@ -109,6 +121,9 @@ type Chain struct {
 type Delegate struct {
 	Backend string
 	Specs   int // the number of its compile specs
+	// SegmentBytes is the size of its data, unless that lies within the program.
+	SegmentBytes int64
+	XNNPACK      *XNNGraph // if that is the backend
 }
 
 // A Memory is a buffer that the application provides for a method's planned tensors.

@@ -31,6 +31,8 @@ type item struct {
 	parent  int // in the sets of items that stand for the same bytes
 
 	steps         []int // at which instructions mention it
+	life          Span  // over which its contents are needed
+	aliased       bool  // an item outside its region points at it
 	state         bool
 	input, output bool
 	written       bool // so far
@@ -74,7 +76,7 @@ func follow(m *Method) *flow {
 			f.write(i, beforeStart)
 		}
 	}
-	for _, i := range m.expand(m.Inputs...) {
+	for _, i := range m.Arguments() {
 		f.items[i].input = true
 		f.write(i, beforeStart)
 	}

@@ -44,42 +44,62 @@ func readLayout(data []byte, size int64) (layout, error) {
 	return l, f.Err
 }
 
+// A segment is some bytes of the file, after the program.
+type segment struct{ start, size int64 }
+
 // readSegments checks that the segments lie within the file, without touching them, and finds their alignment.
-func (l *layout) readSegments(root flat.Table) {
+func (l *layout) readSegments(root flat.Table) []segment {
+	tables := root.Tables(programSegments)
+	segments := make([]segment, len(tables))
 	positions := l.segmentBase
-	for i, segment := range root.Tables(programSegments) {
-		offset := segment.Long(segmentOffset)
-		size := segment.Long(segmentSize)
+	for i, t := range tables {
+		offset := t.Long(segmentOffset)
+		size := t.Long(segmentSize)
 		if size == 0 {
 			continue
 		}
 		if l.segmentBase == 0 || offset < 0 || size < 0 || offset > l.size || size > l.size-offset-l.segmentBase {
 			root.Failf("the ExecuTorch file is truncated or damaged: data segment %d "+
 				"does not lie within its %d bytes; copy or export it again", i, l.size)
+			return nil
 		}
+		segments[i] = segment{l.segmentBase + offset, size}
 		positions |= offset
 	}
 	l.segmentAlign = lowestBit(positions)
+	return segments
 }
 
-// delegateBytes adds up the data of delegates: what is inline, and all segments but those of the program's own tensors.
-func delegateBytes(root flat.Table) int64 {
-	var total int64
-	for _, data := range root.Tables(programInlineData) {
-		total += data.Count(inlineBytes, 1)
+// readStores finds what the file's data is for. Delegates have what is inline, and all segments but the tensors' own.
+func (r *reader) readStores(root flat.Table) {
+	sizeOf := func(index int64) int64 {
+		if index >= int64(len(r.segments)) {
+			return 0
+		}
+		return r.segments[index].size
 	}
+	r.namedData = map[string]int64{}
+	for _, t := range root.Tables(programNamedData) {
+		r.namedData[t.Text(namedKey)] = sizeOf(unsigned(t, namedSegment))
+	}
+	r.inline = root.Tables(programInlineData)
+	for _, data := range r.inline {
+		r.file.DelegateBytes += data.Count(inlineBytes, 1)
+	}
+
 	ofTensors := map[int64]bool{}
-	for _, t := range append(root.Tables(programInitialState), root.Table(programConstants)) {
-		if t.Pos != 0 {
-			ofTensors[t.Int(subsegmentIndex)] = true
-		}
+	for _, t := range root.Tables(programInitialState) {
+		ofTensors[unsigned(t, subsegmentIndex)] = true
 	}
-	for i, segment := range root.Tables(programSegments) {
+	if t := root.Table(programConstants); t.Pos != 0 {
+		ofTensors[unsigned(t, subsegmentIndex)] = true
+		r.file.ConstantBytes = sizeOf(unsigned(t, subsegmentIndex))
+	}
+	for i, s := range r.segments {
 		if !ofTensors[int64(i)] {
-			total += segment.Long(segmentSize)
+			r.file.DelegateBytes += s.size
 		}
 	}
-	return total
 }
 
 // lowestBit returns the largest power of two that divides n, or 0 for 0.

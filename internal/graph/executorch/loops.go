@@ -5,7 +5,7 @@ import "slices"
 // loops says, for each step, how far a life that has an end there must reach for the sake of the loops around it.
 type loops struct {
 	// bodies has the span of each backward jump. Those that overlap without nesting are made one.
-	bodies []span
+	bodies []Span
 	outer  []int // by body: the next one out, or noLoop
 	inner  []int // by step: the innermost body, or noLoop
 }
@@ -26,14 +26,14 @@ func (m *Method) loops(steps int) *loops {
 		if in.Kind != JumpFalseCall || in.Destination > step {
 			continue
 		}
-		body := span{in.Destination, step + 1}
-		for len(outermost) > 0 && l.bodies[outermost[len(outermost)-1]].end > body.start {
+		body := Span{in.Destination, step + 1}
+		for len(outermost) > 0 && l.bodies[outermost[len(outermost)-1]].End > body.Start {
 			held := outermost[len(outermost)-1]
 			outermost = outermost[:len(outermost)-1]
-			body = body.with(l.bodies[held])
+			body = body.With(l.bodies[held])
 			l.outer[held] = len(l.bodies)
 		}
-		for len(bare) > 0 && bare[len(bare)-1] >= body.start {
+		for len(bare) > 0 && bare[len(bare)-1] >= body.Start {
 			l.inner[bare[len(bare)-1]] = len(l.bodies)
 			bare = bare[:len(bare)-1]
 		}
@@ -59,18 +59,18 @@ func (l *loops) nesting() int {
 }
 
 // stretch makes a life that crosses either end of a loop last through all of it.
-func (l *loops) stretch(life span) span {
+func (l *loops) stretch(life Span) Span {
 	stretched := life
-	for _, step := range []int{life.start, life.end - 1} {
+	for _, step := range []int{life.Start, life.End - 1} {
 		if step < 0 || step >= len(l.inner) {
 			continue
 		}
 		for i := l.inner[step]; i != noLoop; i = l.outer[i] {
 			body := l.bodies[i]
-			if body.start <= life.start && life.end <= body.end {
+			if body.Start <= life.Start && life.End <= body.End {
 				break
 			}
-			stretched = stretched.with(body)
+			stretched = stretched.With(body)
 		}
 	}
 	return stretched

@@ -3,7 +3,6 @@ package executorch
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -29,6 +28,7 @@ func Read(data []byte, entry, weights string) (*graph.Model, error) {
 	t := &translation{model: model, weights: map[weightKey]*graph.Weight{}}
 	for _, m := range file.Entries {
 		t.method(m)
+		t.externalData(m)
 		model.SourceNodes += len(m.Instructions)
 	}
 	if t.external {
@@ -84,6 +84,22 @@ func (t *translation) weight(tensor *Tensor) *graph.Weight {
 	return t.weights[key]
 }
 
+// externalData counts the weights that a method's delegates take from a .ptd file.
+func (t *translation) externalData(m *Method) {
+	for _, d := range m.Delegates {
+		if d.XNNPACK == nil {
+			continue
+		}
+		for _, v := range d.XNNPACK.Values {
+			for _, data := range []NamedData{v.Data, v.Scales} {
+				if data.External {
+					t.weight(&Tensor{Name: data.Key, Bytes: data.Bytes, External: true})
+				}
+			}
+		}
+	}
+}
+
 // values returns a value for each of a method's tensors, and nil for the rest.
 func (t *translation) values(m *Method) []*graph.Value {
 	values := make([]*graph.Value, len(m.Values))
@@ -110,69 +126,86 @@ func (t *translation) values(m *Method) []*graph.Value {
 	return values
 }
 
+// method adds a method's inputs, a node for each of its steps, and its outputs.
 func (t *translation) method(m *Method) {
 	g := t.model.Graph
-	values := t.values(m)
-	tensors := func(indices []int) (list []*graph.Value) {
-		for _, i := range indices {
-			if values[i] != nil {
-				list = append(list, values[i])
-			}
-		}
-		return list
+	s := &scope{
+		Method:  m,
+		values:  t.values(m),
+		defined: make([]bool, len(m.Values)),
+		wasRead: make([]bool, len(m.Values)),
+		latest:  map[*Region]*graph.Value{},
 	}
-	// A graph gives each value one producer, so a tensor that is written again counts as read.
-	defined := map[*graph.Value]bool{}
-	latest := map[*Region]*graph.Value{} // to be defined
-	define := func(i int) bool {
-		v := values[i]
-		if v == nil || defined[v] || v.Kind == graph.State || v.Weight != nil {
-			return false
-		}
-		defined[v] = true
-		latest[m.RegionOf[i]] = v
-		return true
-	}
-	// A view has no producer, so whatever reads it also reads the tensor behind it.
-	read := func(indices []int) []*graph.Value {
-		list := tensors(indices)
-		for _, i := range indices {
-			if r := m.RegionOf[i]; r != nil && !defined[values[i]] && latest[r] != nil {
-				list = append(list, latest[r])
-			}
-		}
-		return list
-	}
-
-	for _, i := range m.expand(m.Inputs...) {
-		if define(i) {
-			g.Inputs = append(g.Inputs, values[i])
+	for _, i := range m.Arguments() {
+		if s.define(i) {
+			g.Inputs = append(g.Inputs, s.values[i])
 		}
 	}
-	mentioned := map[*graph.Value]bool{}
-	for step, access := range m.Accesses {
-		n := &graph.Node{Name: m.Name + "/" + strconv.Itoa(step), Type: m.Instructions[step].Type()}
-		n.Inputs = read(access.Reads)
-		for _, v := range n.Inputs {
-			mentioned[v] = true
-		}
-		for _, i := range access.Writes {
-			if v := values[i]; !mentioned[v] && define(i) {
-				v.Producer = n
-				n.Outputs = append(n.Outputs, v)
-			} else if v != nil && !slices.Contains(n.Inputs[:min(len(n.Inputs), 1)], v) {
-				n.Inputs = append(n.Inputs, v)
-			}
-		}
-		g.Nodes = append(g.Nodes, n)
+	for step := range m.Instructions {
+		g.Nodes = append(g.Nodes, s.node(step))
 	}
-	if len(m.Instructions) == 0 {
+	if len(m.Instructions) == 0 { // its inputs and outputs still need a step to live in
 		g.Nodes = append(g.Nodes, &graph.Node{Name: m.Name, Type: "Return"})
 	}
-	g.Outputs = append(g.Outputs, read(m.Results())...)
-	for _, v := range values {
-		if v != nil && !defined[v] {
+	g.Outputs = append(g.Outputs, s.read(m.Results())...)
+
+	// What is left has no producer: weights, state, views, and tensors that nothing mentions.
+	for i, v := range s.values {
+		if v != nil && !s.defined[i] {
 			g.Others = append(g.Others, v)
 		}
 	}
+}
+
+// A scope turns one method's instructions into nodes. An instruction may write any tensor at any time,
+// but a graph gives each value one producer, which comes before all its readers.
+type scope struct {
+	*Method
+	values  []*graph.Value // by index; nil for what is not a tensor
+	defined []bool         // it is an input, or has its producer
+	wasRead []bool
+	latest  map[*Region]*graph.Value // the last of each region's tensors to be defined
+}
+
+// define reports whether a write to a tensor is the one that the graph shows as making it, and if so records that.
+func (s *scope) define(i int) bool {
+	v := s.values[i]
+	if v == nil || s.defined[i] || s.wasRead[i] || v.Kind == graph.State || v.Weight != nil {
+		return false
+	}
+	s.defined[i] = true
+	s.latest[s.RegionOf[i]] = v
+	return true
+}
+
+// read returns the tensors among some values. A view has no producer, so the tensor behind it is read too.
+func (s *scope) read(indices []int) []*graph.Value {
+	var named, behind []*graph.Value
+	for _, i := range indices {
+		if s.values[i] == nil {
+			continue
+		}
+		s.wasRead[i] = true
+		named = append(named, s.values[i])
+		if r := s.RegionOf[i]; r != nil && !s.defined[i] && s.latest[r] != nil {
+			behind = append(behind, s.latest[r])
+		}
+	}
+	return append(named, behind...)
+}
+
+func (s *scope) node(step int) *graph.Node {
+	n := &graph.Node{Name: s.Name + "/" + strconv.Itoa(step), Type: s.Instructions[step].Type()}
+	n.Inputs = s.read(s.Accesses[step].Reads)
+	for _, i := range s.Accesses[step].Writes {
+		v := s.values[i]
+		isFirstInput := len(n.Inputs) > 0 && n.Inputs[0] == v
+		if s.define(i) {
+			v.Producer = n
+			n.Outputs = append(n.Outputs, v)
+		} else if v != nil && !isFirstInput { // any later write shows as a read
+			n.Inputs = append(n.Inputs, v)
+		}
+	}
+	return n
 }

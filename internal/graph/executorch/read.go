@@ -1,6 +1,7 @@
 package executorch
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -15,6 +16,7 @@ const (
 	maxBytes    = 1 << 40 // of a tensor or a memory
 	maxMemories = 1 << 10 // of a method
 	maxMentions = 1 << 22 // of values by the file's instructions, with lists expanded; also of values
+	maxKeyBytes = 1 << 10 // of a weight's name in a delegate
 )
 
 // Sniff reports whether data starts as an ExecuTorch program of any version does.
@@ -24,10 +26,10 @@ func Sniff(data []byte) bool {
 }
 
 // Parse reads a file's methods. It touches no weights, and keeps no reference to data.
-func Parse(data []byte) (*File, error) { return parse(data, int64(len(data))) }
+func Parse(data []byte) (*File, error) { return parse(data, int64(len(data)), nil) }
 
-// parse reads a file of the given size, of which data must hold at least the program.
-func parse(data []byte, size int64) (*File, error) {
+// parse reads a file of the given size. For a copy, data need hold only the program: the delegates are the original's.
+func parse(data []byte, size int64, original *File) (*File, error) {
 	if !Sniff(data) {
 		return nil, errors.New("not an ExecuTorch program, or a truncated one: it lacks the identifier " + identifier)
 	}
@@ -41,11 +43,12 @@ func parse(data []byte, size int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := &File{layout: l, owners: map[int64]int{}}
-	r := &reader{File: flat.NewFile(formatName, data[:l.programSize]), owners: file.owners}
+	program := data[:l.programSize]
+	file := &File{layout: l, owners: map[int64]int{}, Signed: bytes.HasSuffix(program, []byte(signature))}
+	r := &reader{File: flat.NewFile(formatName, program), file: file, owners: file.owners, data: data, original: original}
 	root := r.Root()
-	file.readSegments(root)
-	file.DelegateBytes = delegateBytes(root)
+	r.segments = file.readSegments(root)
+	r.readStores(root)
 
 	named := map[string]bool{}
 	for _, t := range root.Tables(programMethods) {
@@ -71,7 +74,14 @@ func parse(data []byte, size int64) (*File, error) {
 
 type reader struct {
 	*flat.File
-	owners       map[int64]int
+	file      *File
+	owners    map[int64]int
+	data      []byte
+	original  *File // of a copy
+	segments  []segment
+	inline    []flat.Table     // delegates' data that lies within the program
+	namedData map[string]int64 // the size of each
+
 	method       *Method // the one being read
 	mentions     int
 	instructions int
@@ -107,8 +117,7 @@ func (r *reader) readMethod(t flat.Table) *Method {
 	m.Inputs = r.arguments(t.Ints(methodInputs))
 	m.Outputs = r.arguments(t.Ints(methodOutputs))
 	for _, d := range t.Tables(methodDelegates) {
-		specs := int(d.Count(delegateSpecs, flat.OffsetWidth))
-		m.Delegates = append(m.Delegates, Delegate{Backend: d.Text(delegateName), Specs: specs})
+		m.Delegates = append(m.Delegates, r.readDelegate(d))
 	}
 	var operators []Instruction
 	for _, o := range t.Tables(methodOperators) {
@@ -121,6 +130,30 @@ func (r *reader) readMethod(t flat.Table) *Method {
 		r.Failf("method %q has loops nested more than %d deep", m.Name, graph.MaxNesting)
 	}
 	return m
+}
+
+func (r *reader) readDelegate(t flat.Table) Delegate {
+	d := Delegate{Backend: t.Text(delegateName), Specs: int(t.Count(delegateSpecs, flat.OffsetWidth))}
+	method, index := len(r.file.Methods), len(r.method.Delegates)
+	if o := r.original; o != nil && method < len(o.Methods) && index < len(o.Methods[method].Delegates) {
+		return o.Methods[method].Delegates[index]
+	}
+	if d.Backend != XNNPACKBackend || r.Err != nil {
+		return d
+	}
+	reference := t.Table(delegateData)
+	i, isInline := unsigned(reference, dataIndex), reference.Byte(dataLocation) == inlineLocation
+	switch {
+	case reference.Pos != 0 && isInline && i < int64(len(r.inline)):
+		d.XNNPACK = r.readXNNGraph(index, r.inline[i].Bytes(inlineBytes))
+	case !isInline && i < int64(len(r.segments)) && r.original == nil:
+		s := r.segments[i]
+		d.SegmentBytes = s.size
+		d.XNNPACK = r.readXNNGraph(index, r.data[s.start:][:s.size])
+	default:
+		r.damaged("the data of delegate %d is missing", index)
+	}
+	return d
 }
 
 func (r *reader) readMemories(t flat.Table) {
@@ -162,6 +195,8 @@ func (r *reader) readValues(tables []flat.Table) {
 			r.tooNew("value %d is of kind %d", i, v.Kind)
 		case v.Kind == TensorValue:
 			v.Tensor = r.readTensor(i, t.Table(unionTable))
+		case v.Kind == IntValue:
+			v.Int = t.Table(unionTable).Long(intNumber)
 		case v.Kind == IntList:
 			r.readList(v, t.Table(unionTable).Longs(listItems))
 		case v.Kind == TensorList || v.Kind == OptionalTensorList:
@@ -201,16 +236,26 @@ func (r *reader) readTensor(index int, t flat.Table) *Tensor {
 	if len(tensor.Sizes) > graph.MaxRank {
 		r.damaged("tensor %d has %d dimensions, and the limit is %d", index, len(tensor.Sizes), graph.MaxRank)
 	}
-	tensor.Bytes = tensor.Type.Bits() / 8
-	for _, size := range tensor.Sizes {
-		if size < 0 || size > 0 && tensor.Bytes > maxBytes/size {
-			r.damaged("tensor %d has the sizes %v, which are negative or pass 1 TiB", index, tensor.Sizes)
-			break
-		}
-		tensor.Bytes *= size
+	width := max(tensor.Type.Bits()/8, 1)
+	count, ok := elements(tensor.Sizes, maxBytes/width)
+	if !ok {
+		r.damaged("tensor %d has the sizes %v, which are negative or pass 1 TiB", index, tensor.Sizes)
 	}
+	tensor.Bytes = count * width
 	r.readAllocation(tensor, t, tensorAllocation)
 	return tensor
+}
+
+// elements returns the product of some sizes, or false if one is negative or they pass a limit.
+func elements(sizes []int64, limit int64) (count int64, ok bool) {
+	count = 1
+	for _, size := range sizes {
+		if size < 0 || size > 0 && count > limit/size {
+			return 0, false
+		}
+		count *= size
+	}
+	return count, true
 }
 
 // readAllocation reads the place of a tensor from a slot of its owner, if it is planned.
@@ -224,6 +269,9 @@ func (r *reader) readAllocation(tensor *Tensor, owner flat.Table, slot int) {
 	tensor.allocation = allocation{owner.Field(slot), t.Pos, t.Field(allocationLow), t.Field(allocationHigh)}
 	r.owners[tensor.allocation.reference]++
 	r.owners[t.Pos]++
+	if tensor.allocation.high != 0 && t.Int(allocationHigh) == 0 { // the exporter leaves out a field that is zero
+		r.file.Patched = true
+	}
 
 	if tensor.Memory < 1 || tensor.Memory > len(r.method.Memories) {
 		r.damaged("tensor %d lies in memory %d, but there are only %d",
@@ -312,8 +360,12 @@ func (r *reader) readInstruction(union flat.Table, operators []Instruction) Inst
 			r.damaged("instruction %d calls delegate %d, but there are only %d", step, i, len(r.method.Delegates))
 			break
 		}
-		in.Name = r.method.Delegates[i].Backend
+		in.Delegate = &r.method.Delegates[i]
+		in.Name = in.Delegate.Backend
 		in.Args = r.arguments(t.Ints(callArgs))
+		if g := in.Delegate.XNNPACK; g != nil && g.arguments > len(in.Args) {
+			r.damaged("instruction %d gives %d arguments to a delegate that takes %d", step, len(in.Args), g.arguments)
+		}
 		in.Scratch = r.readScratch(step, t.Tables(callScratch))
 	case MoveCall:
 		in.Args = r.arguments([]int64{t.Int(moveFrom), t.Int(moveTo)})

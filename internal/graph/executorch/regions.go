@@ -18,7 +18,9 @@ type Lifetimes struct {
 	Arenas   []Arena   // one for each memory
 	RegionOf []*Region // by value; nil for one that is not planned, or that nothing mentions
 	InLoop   []bool    // by step
-	Steps    int       // at least 1, since a method with no instruction still holds its inputs and outputs
+	// Skippable says, by step, that some calls jump over it.
+	Skippable []bool
+	Steps     int // at least 1, since a method with no instruction still holds its inputs and outputs
 
 	// Outside names a tensor that lies beyond its memory, for which the runtime would not load the method.
 	Outside string
@@ -34,14 +36,14 @@ type Arena struct {
 	Unused  []*Tensor // nothing mentions them, so they need only lie within the memory
 }
 
-// A Region is tensors that share bytes, and so must keep their distances. It is needed over the steps [Start, End).
+// A Region is tensors that share bytes, and so must keep their distances.
 type Region struct {
 	Tensors      []*Tensor
 	Offset, Size int64 // in the stored plan
-	Start, End   int
+	Span
 
 	State, Input, Output bool
-	// Aliased says that a move makes a tensor of another region point into this one.
+	// Aliased says that a move or a view makes a tensor that is not its own point into it.
 	Aliased bool
 
 	item int // any one of its own
@@ -49,58 +51,45 @@ type Region struct {
 
 // lifetimes works out the method's regions. Where the file leaves doubt, a tensor lives longer.
 func (m *Method) lifetimes() Lifetimes {
+	// Follow the bytes through the instructions, which ties each view to its base and finds the state.
 	f := follow(m)
 	l := Lifetimes{
 		Accesses:  f.accesses,
+		Skippable: f.skippable,
 		RegionOf:  make([]*Region, len(m.Values)),
 		Steps:     max(len(m.Instructions), 1),
 		Collision: f.fault,
+		Outside:   f.outside(),
 	}
 	loops := m.loops(l.Steps)
 	for _, body := range loops.inner {
 		l.InLoop = append(l.InLoop, body != noLoop)
 	}
-	spans, aliased := f.spans(l.Steps)
 
+	// Give each tensor a life of its own.
+	f.liveWhileMentioned(l.Steps)
+	f.liveWhilePointedAt(l.Steps)
+
+	// Sort the tensors into their memories.
 	members := make([][]int, len(m.Memories))
 	for _, memory := range m.Memories {
 		l.Arenas = append(l.Arenas, Arena{Memory: memory})
 	}
 	for i, it := range f.items {
-		if !it.planned() {
-			continue
-		}
-		arena := &l.Arenas[it.Memory-1]
-		if it.end() > arena.Size && l.Outside == "" {
-			l.Outside = fmt.Sprintf("tensor %s ends at byte %d of memory %d, which has only %d",
-				it.Label(), it.end(), it.Memory, arena.Size)
-		}
-		if it.used() {
+		switch {
+		case !it.planned():
+		case it.used():
 			members[it.Memory-1] = append(members[it.Memory-1], i)
-		} else {
-			arena.Unused = append(arena.Unused, it.Tensor)
+		default:
+			l.Arenas[it.Memory-1].Unused = append(l.Arenas[it.Memory-1].Unused, it.Tensor)
 		}
 	}
 
-	for id, items := range members {
-		arena := &l.Arenas[id]
+	// In each memory, those that share bytes become one region.
+	for i, items := range members {
+		arena := &l.Arenas[i]
 		arena.Align = f.alignment(items, arena.Size)
-		for pass := 1; ; pass++ {
-			arena.Regions = f.gather(items, spans, aliased, arena.Align)
-			for _, r := range arena.Regions {
-				life := loops.stretch(span{r.Start, r.End})
-				r.Start = min(max(life.start, 0), l.Steps-1)
-				r.End = max(min(life.end, l.Steps), 1)
-			}
-			if !f.joinOverlapping(arena.Regions) {
-				break
-			}
-			if pass == maxJoinPasses { // the plan is so entangled that nothing may move
-				for _, i := range items {
-					f.tie(i, items[0])
-				}
-			}
-		}
+		arena.Regions = f.regions(items, arena.Align, loops, l.Steps)
 		for _, r := range arena.Regions {
 			for _, t := range r.Tensors {
 				if t.Index >= 0 {
@@ -112,62 +101,36 @@ func (m *Method) lifetimes() Lifetimes {
 	return l
 }
 
-// A span is the steps [start, end).
-type span struct{ start, end int }
-
-func (s span) with(other span) span { return span{min(s.start, other.start), max(s.end, other.end)} }
-
-// spans returns the steps over which each item is needed, and whether a move points another at it. Inputs and
-// outputs reach one step beyond the method, so that they cross the end of a loop that begins or ends it.
-func (f *flow) spans(steps int) (spans []span, aliased []bool) {
-	spans = make([]span, len(f.items))
-	for i, it := range f.items {
-		s := span{steps, 0}
-		if len(it.steps) > 0 {
-			s = span{it.steps[0], it.steps[len(it.steps)-1] + 1}
+// outside names the first tensor that lies beyond its memory, or returns "".
+func (f *flow) outside() string {
+	for _, it := range f.items {
+		if it.planned() && it.end() > f.Memories[it.Memory-1].Size {
+			return fmt.Sprintf("tensor %s ends at byte %d of memory %d, which has only %d",
+				it.Label(), it.end(), it.Memory, f.Memories[it.Memory-1].Size)
 		}
-		if it.input || it.state {
-			s = s.with(span{beforeStart, 0})
-		}
-		if it.output || it.state {
-			s = s.with(span{steps, steps + 1})
-		}
-		spans[i] = s
 	}
+	return ""
+}
 
-	// A source lives as long as anything that points at it is used. A pointer stays until it is set again,
-	// so one that is used before it is set reaches the source in the next call.
-	sources := map[int][]int{}
-	aliased = make([]bool, len(f.items))
-	var pointers []int
-	for step, a := range f.accesses {
-		if !a.Aliases {
-			continue
+// regions divides the items of one memory into regions, no two of which share bytes while both are alive.
+func (f *flow) regions(items []int, align int64, loops *loops, steps int) []*Region {
+	// To join two regions makes a larger and longer one, which may meet a third. So this repeats until none meet.
+	for pass := 1; ; pass++ {
+		regions := f.gather(items, align)
+		for _, r := range regions {
+			life := loops.stretch(r.Span)
+			r.Start = min(max(life.Start, 0), steps-1)
+			r.End = max(min(life.End, steps), 1)
 		}
-		source, pointer := a.Reads[0], a.Writes[0]
-		if sources[pointer] == nil {
-			pointers = append(pointers, pointer)
-			if spans[pointer].start < step {
-				spans[pointer] = span{0, steps}
-				spans[source] = span{0, steps}
-			}
+		if !f.joinOverlapping(regions) {
+			return regions
 		}
-		sources[pointer] = append(sources[pointer], source)
-		aliased[source] = aliased[source] || f.Instructions[step].Kind == MoveCall
-	}
-	// Taken from the longest-lived on, each item is reached first by the pointer that matters most.
-	slices.SortStableFunc(pointers, func(a, b int) int { return spans[b].end - spans[a].end })
-	reached := make([]bool, len(f.items))
-	for _, pointer := range pointers {
-		for todo := []int{pointer}; len(todo) > 0; todo = todo[1:] {
-			if i := todo[0]; !reached[i] {
-				reached[i] = true
-				spans[i].end = max(spans[i].end, spans[pointer].end)
-				todo = append(todo, sources[i]...)
+		if pass == maxJoinPasses { // the plan is so entangled that it all becomes one region
+			for _, i := range items {
+				f.tie(i, items[0])
 			}
 		}
 	}
-	return spans, aliased
 }
 
 // alignment returns the largest power of two, up to the default, that the stored plan keeps to.
@@ -181,8 +144,8 @@ func (f *flow) alignment(items []int, size int64) int64 {
 	return lowestBit(all)
 }
 
-// gather makes a region of each set of tied items.
-func (f *flow) gather(items []int, spans []span, aliased []bool, align int64) []*Region {
+// gather makes a region of each set of tied items. It covers the bytes and the lives of them all.
+func (f *flow) gather(items []int, align int64) []*Region {
 	var regions []*Region
 	bySet := map[int]*Region{}
 	for _, i := range items {
@@ -191,20 +154,19 @@ func (f *flow) gather(items []int, spans []span, aliased []bool, align int64) []
 		hi := RoundUp(it.end(), align)
 		r := bySet[f.find(i)]
 		if r == nil {
-			r = &Region{Offset: lo, Start: spans[i].start, item: i}
+			r = &Region{Offset: lo, Span: it.life, item: i}
 			bySet[f.find(i)] = r
 			regions = append(regions, r)
 		}
 		hi = max(hi, r.Offset+r.Size)
 		r.Offset = min(r.Offset, lo)
 		r.Size = hi - r.Offset
-		r.Start = min(r.Start, spans[i].start)
-		r.End = max(r.End, spans[i].end)
+		r.Span = r.With(it.life)
 		r.Tensors = append(r.Tensors, it.Tensor)
 		r.State = r.State || it.state
 		r.Input = r.Input || it.input
 		r.Output = r.Output || it.output
-		r.Aliased = r.Aliased || aliased[i]
+		r.Aliased = r.Aliased || it.aliased
 	}
 	return regions
 }

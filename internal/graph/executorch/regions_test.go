@@ -168,6 +168,11 @@ func TestLifetimesOfRealFiles(t *testing.T) {
 		parts := strings.Split(path.Base(name), ".") // the file, the method and the memory
 		file := mustParse(t, corpus.Read(t, "executorch/"+parts[0]+".pte"))
 		m := file.Methods[slices.IndexFunc(file.Methods, func(m *Method) bool { return m.Name == parts[1] })]
+		// The lists were made without reading any delegate, so they hold the cautious rule for its arguments.
+		for i := range m.Delegates {
+			m.Delegates[i].XNNPACK = nil
+		}
+		m.Lifetimes = m.lifetimes()
 		got := []string{"id,lower,upper,size"}
 		for _, r := range m.Arenas[parts[2][0]-'1'].Regions {
 			if r.Size > 0 {

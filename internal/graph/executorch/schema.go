@@ -12,6 +12,10 @@ const (
 	programSegments     = 4
 	programConstants    = 5
 	programInitialState = 6
+	programNamedData    = 7
+
+	namedKey     = 0
+	namedSegment = 1
 
 	inlineBytes     = 0
 	subsegmentIndex = 0
@@ -35,6 +39,7 @@ const (
 	unionKind  = 0
 	unionTable = 1
 	listItems  = 0
+	intNumber  = 0
 
 	tensorType       = 0
 	tensorSizes      = 2
@@ -54,7 +59,11 @@ const (
 	operatorOverload = 1
 
 	delegateName  = 0
+	delegateData  = 1
 	delegateSpecs = 2
+
+	dataLocation = 0
+	dataIndex    = 1
 
 	chainInstructions = 2
 	chainStackTraces  = 3
@@ -80,6 +89,7 @@ const (
 	staticShape      = 0
 	unboundedShape   = 2
 	externalLocation = 1
+	inlineLocation   = 0
 	cpuDevice        = 0
 )
 

@@ -19,6 +19,9 @@ var le = binary.LittleEndian
 // its own length, theirs, the places of three fields, and padding.
 var allocationVTable = []uint16{10, 16, 4, 8, 12, 0}
 
+// signature ends the flatbuffer of a signed copy. No record refers to it, so the runtime never reads it.
+const signature = "memstat2"
+
 // A Copy is a file with another plan. It differs from the original in a few numbers, and in tables that are added
 // at the end of the flatbuffer, so it keeps whatever else the file holds.
 type Copy struct {
@@ -124,10 +127,22 @@ func (c *Copy) permute(vector references, order []int) {
 	}
 }
 
-// Finish ends the changes, and reports whether the copy can be written.
-func (c *Copy) Finish() error {
+// Changed reports whether anything has been moved, resized or reordered.
+func (c *Copy) Changed() bool { return len(c.patches) > 0 }
+
+// Sign marks a copy that has changes as one that keeps all that its original let an application rely on,
+// which the copy alone could not show. It must be the last change.
+func (c *Copy) Sign() {
+	stillSigned := c.file.Signed && len(c.added) == 0
+	if c.Changed() && !stillSigned {
+		c.added = append(c.added, signature...)
+	}
+}
+
+// Finish ends the changes, and returns the copy's methods as they are read from its bytes.
+func (c *Copy) Finish() (*File, error) {
 	if len(c.added) > 0 && c.programSize() > math.MaxInt32 {
-		return errors.New("a flatbuffer cannot grow beyond 2 GB; export the model with its weights in segments")
+		return nil, errors.New("a flatbuffer cannot grow beyond 2 GB; export the model with its weights in segments")
 	}
 	if c.file.extended {
 		c.put64(programSizeAt, c.programSize())
@@ -137,46 +152,44 @@ func (c *Copy) Finish() error {
 	var end int64
 	for _, p := range c.patches {
 		if p.at < end || p.at+int64(len(p.data)) > c.file.programSize {
-			return fmt.Errorf("the file is damaged: its records overlap at offset %d; copy or export it again", p.at)
+			return nil, fmt.Errorf("the file is damaged: its records overlap at offset %d; copy or export it again", p.at)
 		}
 		end = p.at + int64(len(p.data))
 	}
 	if c.err != nil {
-		return c.err
+		return nil, c.err
 	}
 	return c.readBack()
 }
 
-// maxReadBack is the largest program that is checked in memory. One that is larger has its weights inside.
-const maxReadBack = 16 << 20
-
-// readBack checks that the copy says what it should. In a damaged file, a patch may also hit some other record.
-func (c *Copy) readBack() error {
-	if c.programSize() > maxReadBack {
-		return nil
-	}
-	var program bytes.Buffer
-	out := c.writeProgram(&program)
-	if out.err != nil {
-		return out.err
+// readBack parses the copy's flatbuffer. In a damaged file, a patch may also hit some other record.
+func (c *Copy) readBack() (*File, error) {
+	program := bytes.NewBuffer(make([]byte, 0, c.programSize()))
+	if out := c.writeProgram(program); out.err != nil {
+		return nil, out.err
 	}
 	size := c.programSize()
 	if c.file.segmentBase != 0 {
 		size = c.file.size + c.segmentBase() - c.file.segmentBase
 	}
-	copied, err := parse(program.Bytes(), size)
+	copied, err := parse(program.Bytes(), size, c.file)
 	asPlanned := func(was, is *Method) bool {
-		sized := slices.EqualFunc(was.Memories, is.Memories, func(was, is *Memory) bool {
+		return len(is.Values) == len(was.Values) && slices.EqualFunc(was.Memories, is.Memories, func(was, is *Memory) bool {
 			size, resized := c.sizes[was]
 			return resized && is.Size == size || !resized && is.Size == was.Size
 		})
-		return sized && (is.Outside+is.Collision == "" || was.Outside+was.Collision != "")
 	}
 	if err != nil || !slices.EqualFunc(c.file.Methods, copied.Methods, asPlanned) {
-		return errors.New("the copy does not read back as it was planned, so the file may be damaged; " +
+		return nil, errors.New("the copy does not read back as it was planned, so the file may be damaged; " +
 			"copy or export it again")
 	}
-	return nil
+	copied.Entries = nil
+	for i, m := range c.file.Methods {
+		if len(c.file.Entries) == len(c.file.Methods) || m == c.file.Entries[0] {
+			copied.Entries = append(copied.Entries, copied.Methods[i])
+		}
+	}
+	return copied, nil
 }
 
 // segmentBase returns where the copy's segments start. They move as one block, and only if the program needs the room.

@@ -16,7 +16,7 @@ func rewritten(t *testing.T, data []byte, change func(*Copy, *Method)) []byte {
 	file := mustParse(t, data)
 	c := file.NewCopy(bytes.NewReader(data))
 	change(c, file.Methods[0])
-	if err := c.Finish(); err != nil {
+	if _, err := c.Finish(); err != nil {
 		t.Fatal(err)
 	}
 	var out bytes.Buffer

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/csv"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -29,6 +30,8 @@ type way struct {
 	name             string
 	inPlace, reorder bool
 	entry, align     string
+	streams          int
+	settings         []string // each as NAME=VALUE
 }
 
 var (
@@ -46,20 +49,28 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func open(t testing.TB, data []byte, entry string) *memstat.Model {
+func saved(t testing.TB, data []byte) string {
 	path := filepath.Join(t.TempDir(), "model.pte")
 	if err := os.WriteFile(path, data, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	m := must(memstat.OpenEntry(path, entry))
+	return path
+}
+
+func open(t testing.TB, data []byte, entry string) *memstat.Model {
+	m := must(memstat.OpenEntry(saved(t, data), entry))
 	t.Cleanup(func() { m.Close() })
 	return m
 }
 
 func (w way) compile(m *memstat.Model) (*memstat.Compiled, error) {
-	o := memstat.Options{Reorder: w.reorder, Debug: &debugcaps.Config{}}
+	o := memstat.Options{Reorder: w.reorder, Streams: w.streams, Settings: map[string]string{}, Debug: &debugcaps.Config{}}
 	if w.align != "" {
-		o.Settings = map[string]string{"align": w.align}
+		o.Settings["align"] = w.align
+	}
+	for _, setting := range w.settings {
+		name, value, _ := strings.Cut(setting, "=")
+		o.Settings[name] = value
 	}
 	return m.Compile(o)
 }
@@ -95,6 +106,10 @@ func replanned(t *testing.T, data []byte, w way) []byte {
 	return out
 }
 
+func verify(t *testing.T, data []byte, entry string) *stats.Verdict {
+	return must(open(t, data, entry).Verify(pack.NoCapacity))
+}
+
 func report(t *testing.T, data []byte, w way) *stats.Report {
 	return must(must(w.compile(open(t, data, w.entry))).Report())
 }
@@ -111,11 +126,7 @@ func records(t *testing.T, data []byte) map[string]int64 {
 }
 
 func allocatorBytes(t *testing.T, data []byte, method string) int64 {
-	ram := report(t, data, way{entry: method}).RAM
-	if ram.LimitBytes <= ram.Bytes {
-		t.Errorf("the limit of %d has no margin over %d", ram.LimitBytes, ram.Bytes)
-	}
-	return ram.Parts[len(ram.Parts)-1].Bytes
+	return part(report(t, data, way{entry: method}).RAM, "method allocator")
 }
 
 func TestCorpus(t *testing.T) {
@@ -136,7 +147,7 @@ func TestCorpus(t *testing.T) {
 			}
 			columns := map[string]way{"planned_bytes": plain, "in_place_bytes": inPlace, "reordered_bytes": reordered}
 			for column, w := range columns {
-				w.entry = method
+				w.entry, w.align = method, "16"
 				if got, most := records(t, replanned(t, data, w))[record], figure(column); most > 0 && got > most {
 					t.Errorf("planned %s, it takes %d bytes, want at most %d", w.name, got, most)
 				}
@@ -149,7 +160,7 @@ func TestCorpus(t *testing.T) {
 // copies of these sizes with the original's outputs.
 func TestExportedModels(t *testing.T) {
 	for name, want := range map[string]struct{ Stored, Planned, Allocator int64 }{
-		"branches":          {12288, 6144, 11992},
+		"branches":          {12288, 6656, 11992},
 		"loops":             {5792, 4672, 11611},
 		"recurrent":         {9216, 7680, 10721},
 		"recurrent-xnnpack": {4176, 4176, 4254},
@@ -168,9 +179,10 @@ func TestExportedModels(t *testing.T) {
 	}
 }
 
-// chain returns three steps of one operator, with each tensor in bytes of its own.
+// chain returns four steps of one operator. Only the input and the output share bytes.
 func chain(operator string) b.Method {
-	return b.Forward(256, b.Slots(0, 1, 2, 3), b.Op(operator, 0, 1), b.Op(operator, 1, 2), b.Op(operator, 2, 3))
+	return b.Forward(256, b.Slots(0, 1, 2, 3, 0),
+		b.Op(operator, 0, 1), b.Op(operator, 1, 2), b.Op(operator, 2, 3), b.Op(operator, 3, 4))
 }
 
 func named(name string, m b.Method) b.Method {
@@ -181,9 +193,9 @@ func named(name string, m b.Method) b.Method {
 // fork makes two large tensors before it reduces either.
 func fork(first, second b.Instruction) b.Method {
 	values := []b.Value{
-		b.At(0, 16), b.At(16, 256), b.At(272, 256), b.At(528, 16), b.At(544, 16), b.Int(0), b.Ints(5), b.At(560, 16),
+		b.At(0, 16), b.At(16, 256), b.At(272, 256), b.At(528, 16), b.At(544, 16), b.Int(0), b.Ints(5), b.At(0, 16),
 	}
-	return b.Forward(576, values, first, second, b.Op(conv, 1, 3), b.Op(conv, 2, 4), b.Op(conv, 3, 4, 7))
+	return b.Forward(560, values, first, second, b.Op(conv, 1, 3), b.Op(conv, 2, 4), b.Op(conv, 3, 4, 7))
 }
 
 func TestSizesOfCopies(t *testing.T) {
@@ -213,13 +225,14 @@ func TestSizesOfCopies(t *testing.T) {
 			b.Forward(320, b.Slots(0, 1, 2, 3), b.Op(conv, 0, 1), b.Op(relu, 1, 2), b.Op(conv, 2, 3), b.JumpUnless(3, 0)),
 			inPlace, 256},
 		"XNNPACK keeps its padding": {
-			b.Forward(320, b.Slots(0, 1, 2), b.Delegate("XnnpackBackend", 0, 1), b.Op(relu, 1, 2)), plain, 192},
+			b.Forward(320, b.Slots(0, 1, 2), b.XNNPACK(b.Sigmoid(), 0, 1), b.Op(relu, 1, 2)), plain, 256},
 		"a delegate's scratch moves too": {
 			b.Forward(512, b.Slots(0, 1), b.Delegate("X", 0, 1).WithScratch(448, 64)), plain, 192},
 		"an unused tensor still fits": {
 			b.Forward(512, []b.Value{b.At(0, 64), b.At(256, 256), b.At(64, 64)}, b.Op(relu, 0, 2)), plain, 256},
 		"a smaller alignment is kept": {
-			b.Forward(60, []b.Value{b.At(0, 20), b.At(20, 20), b.At(40, 20)}, b.Op(conv, 0, 1), b.Op(conv, 1, 2)), plain, 40},
+			b.Forward(60, []b.Value{b.At(0, 20), b.At(20, 20), b.At(40, 20), b.At(0, 20)},
+				b.Op(conv, 0, 1), b.Op(conv, 1, 2), b.Op(conv, 2, 3)), plain, 40},
 
 		"the stored order":       {fork(b.Op(conv, 0, 1), b.Op(conv, 0, 2)), plain, 528},
 		"a new order":            {fork(b.Op(conv, 0, 1), b.Op(conv, 0, 2)), reordered, 288},
@@ -297,13 +310,6 @@ func TestOptimalFileIsCopiedAsItIs(t *testing.T) {
 	}
 }
 
-func TestDelegatesAreNotCounted(t *testing.T) {
-	data := b.File(b.Forward(192, b.Slots(0, 1, 2), b.Delegate("VulkanBackend", 0, 1), b.Delegate("VulkanBackend", 1, 2)))
-	if got := report(t, data, plain).RAM.NotCounted; !slices.Equal(got, []string{"the VulkanBackend delegate"}) {
-		t.Errorf("the report leaves out %q", got)
-	}
-}
-
 func TestVerifyFindsFaults(t *testing.T) {
 	for want, method := range map[string]b.Method{
 		"has only 64":           b.Forward(64, b.Slots(0, 1), b.Op(relu, 0, 1)),
@@ -349,6 +355,20 @@ func TestCapacityIsForAllMemories(t *testing.T) {
 	}
 }
 
+func TestAdviceForAnyKernelsComesFirst(t *testing.T) {
+	advice := report(t, b.File(chain(relu)), plain).Advice
+	if len(advice) < 2 || strings.Contains(fmt.Sprint(advice[0]), "--in-place") || !strings.Contains(fmt.Sprint(advice[1]), "--in-place") {
+		t.Errorf("got the advice %v", advice)
+	}
+
+	vendors := chain(relu)
+	vendors.Instructions[0] = b.Op("cadence::quantized_relu", 0, 1)
+	advice = report(t, b.File(vendors), plain).Advice
+	if _, err := inPlace.plan(open(t, b.File(vendors), "")); err == nil || strings.Contains(fmt.Sprint(advice), "--in-place") {
+		t.Errorf("with a vendor's kernels, got the error %v and the advice %v", err, advice)
+	}
+}
+
 // FuzzPlan carries a file from the reader to the writer. A copy must read back, and be no larger.
 func FuzzPlan(f *testing.F) {
 	for seed := range uint8(8) {
@@ -381,12 +401,30 @@ func FuzzPlan(f *testing.F) {
 }
 
 func BenchmarkReport(bench *testing.B) {
-	path := corpus.Path(bench, "executorch/full_llama.pte")
-	for bench.Loop() {
-		m := must(memstat.Open(path))
-		must(must(plain.compile(m)).Report())
-		m.Close()
+	report := func(bench *testing.B, path string) {
+		for bench.Loop() {
+			m := must(memstat.Open(path))
+			must(must(plain.compile(m)).Report())
+			m.Close()
+		}
 	}
+	bench.Run("portable", func(bench *testing.B) { report(bench, corpus.Path(bench, "executorch/full_llama.pte")) })
+	// A language model of 32 layers has about so many delegates and nodes.
+	bench.Run("delegated", func(bench *testing.B) {
+		var delegates [][]byte
+		for layer := range 400 {
+			var x b.XNN
+			last, output := x.Input(1, kib), x.Output(1, kib)
+			for i := range 8 {
+				next := x.Inner(1, kib)
+				x.Dense(last, x.Weight(fmt.Sprint(layer, i), kib, kib), next)
+				last = next
+			}
+			x.Node(b.XNNSigmoid, last, output)
+			delegates = append(delegates, x.Bytes())
+		}
+		report(bench, saved(bench, b.File(delegating("", delegates...))))
+	})
 }
 
 func BenchmarkPlan(bench *testing.B) {

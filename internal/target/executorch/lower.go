@@ -1,13 +1,12 @@
 package executorch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
-	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	pte "github.com/memstat/memstat/internal/graph/executorch"
@@ -26,7 +25,14 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 			"export the model again to change them")
 	}
 	lowered := &program{Program: p, file: file}
-	for _, m := range chosenMethods(file) {
+	lowered.methods, lowered.chosen = study(file, lowered.align() > 0)
+	if p.Settings[cacheSetting] == "on" {
+		lowered.delegates.cached = map[[2]string]bool{}
+	}
+	for _, m := range lowered.chosen {
+		if err := lowered.delegates.add(m.Method, p.Env.Binding()); err != nil {
+			return nil, err
+		}
 		lowered.layouts = append(lowered.layouts, m.storedLayout())
 	}
 	if p.Reorder {
@@ -54,7 +60,7 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 
 // lowerOtherFormat guesses at what the exporter would plan for a model that is not yet a .pte file.
 func lowerOtherFormat(p *target.Program) target.Lowered {
-	p.Pools = []target.Pool{{Align: p.Settings.Int(alignSetting), Pack: pack.LargestFirst}}
+	p.Pools = []target.Pool{{Align: max(p.Settings.Int(alignSetting), pte.DefaultAlign), Pack: pack.LargestFirst}}
 	p.Arrange()
 	p.RegionsAsWritten()
 	p.CountWeights()
@@ -64,11 +70,15 @@ func lowerOtherFormat(p *target.Program) target.Lowered {
 	return target.Total{}
 }
 
+// OrdersItself implements [target.SelfOrdering]. A graph shows neither the scalars that instructions
+// pass to each other, nor that a new order needs new offsets.
+func (p *program) OrdersItself() {}
+
 // reorder gives each method the order that needs the least memory, with a plan for it.
 func (p *program) reorder(ctx context.Context) error {
 	var changed []string
 	for i, stored := range p.layouts {
-		best, err := stored.bestOrder(ctx, p.Settings.Int(alignSetting), false)
+		best, err := stored.bestOrder(ctx, p.align(), false)
 		if err != nil {
 			return err
 		}
@@ -79,12 +89,10 @@ func (p *program) reorder(ctx context.Context) error {
 			p.notef("Method %q keeps its order: %s.", stored.Name, why)
 		}
 	}
-	// The general search must leave this order alone:
-	// it knows nothing of scalars, nor that a new order needs new offsets.
-	p.KeepOrder = "No order of the instructions needs less memory, with each result in bytes of its own."
-	if changed != nil {
-		p.KeepOrder = fmt.Sprintf("The instructions of %s are reordered and planned anew, "+
-			"as in a copy from memstat plan --reorder.", graph.Quoted(changed))
+	if changed == nil {
+		p.notef("No order of the instructions needs less memory, with each result in bytes of its own.")
+	} else {
+		p.notef("The instructions of %s are reordered and planned anew, as in a copy.", graph.Quoted(changed))
 	}
 	return context.Cause(ctx)
 }
@@ -141,17 +149,21 @@ func (p *program) regions(l *layout, arena int, values map[string]*graph.Value) 
 	}
 	var regions []target.Region
 	for i, r := range a.Regions {
+		life := l.lives[r]
+		if l.duties[r].shadowed && !l.plans[arena].moved { // the stored offsets do not let it last in every call
+			life = r.Span
+		}
 		region := target.Region{
-			Start:   l.lives[r].start,
-			End:     l.lives[r].end,
+			Start:   life.Start,
+			End:     life.End,
 			Size:    dim.Of(r.Size),
 			Fixed:   true,
 			Offset:  l.plans[arena].Offsets[i],
-			Movable: l.pinned[arena] == "",
+			Movable: l.movable(arena, r),
 
 			Entangled: len(r.Tensors) > 1,
 		}
-		if align := alignmentOf(r, a.Align, p.Settings.Int(alignSetting)); region.Offset%align == 0 {
+		if align := alignmentOf(r, l.aligns[arena], p.align()); region.Offset%align == 0 {
 			region.Align = align
 		}
 		for _, t := range r.Tensors {
@@ -172,14 +184,13 @@ func (p *program) regions(l *layout, arena int, values map[string]*graph.Value) 
 
 func (p *program) addNotes() {
 	var loaded []string
-	var unplanned int64
 	dynamic := false
 	for _, l := range p.layouts {
 		if l.Outside != "" && p.Rejected == "" {
 			p.Rejected = fmt.Sprintf("ExecuTorch would not load method %q: %s.", l.Name, l.Outside)
 		}
-		if l.Collision != "" {
-			p.notef("The plan of method %q is not valid: %s.", l.Name, l.Collision)
+		if fault := cmp.Or(l.Collision, l.inPlace.unsafe); fault != "" && p.Rejected == "" {
+			p.Rejected = fmt.Sprintf("Method %q may compute wrong results: %s.", l.Name, fault)
 		}
 		for i, a := range l.Arenas {
 			if l.pinned[i] != "" && len(a.Regions) > 0 {
@@ -189,11 +200,6 @@ func (p *program) addNotes() {
 		if l.size() > 0 {
 			loaded = append(loaded, l.Name)
 		}
-		for _, i := range sortedSet(slices.Concat(l.Inputs, l.Results())) {
-			if t := l.Values[i].Tensor; t != nil && t.Memory == 0 && !t.Constant() {
-				unplanned += t.Bytes
-			}
-		}
 		for _, v := range l.Values {
 			dynamic = dynamic || v.Tensor != nil && v.Tensor.Dynamic
 		}
@@ -201,10 +207,6 @@ func (p *program) addNotes() {
 	if len(loaded) > 1 {
 		p.notef("The figures add up the methods %s, each with buffers of its own; --entry chooses one.",
 			graph.Quoted(loaded))
-	}
-	if unplanned > 0 {
-		p.notef("Inputs and outputs of %s are not planned: the application holds them, on top of these figures.",
-			bytesize.Format(unplanned))
 	}
 	if dynamic {
 		p.notef("Tensors with dynamic shapes are planned, and listed, at their upper bounds.")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	pte "github.com/memstat/memstat/internal/graph/executorch"
 	"github.com/memstat/memstat/memplan/pack"
@@ -39,27 +40,30 @@ func (l *layout) size() (total int64) {
 	return total
 }
 
-// fits reports whether no memory is larger than the file has it.
-func (l *layout) fits() bool {
+// improves reports whether a layout is smaller than another, and has no memory that is larger.
+func (l *layout) improves(other *layout) bool {
 	for i, plan := range l.plans {
-		if plan.Size > l.Arenas[i].Size {
+		if plan.Size > other.plans[i].Size {
 			return false
 		}
 	}
-	return true
+	return l.size() < other.size()
 }
 
 // storedLayout returns the method's order and plans as the file has them.
 func (m *method) storedLayout() *layout {
 	l := &layout{schedule: m.asStored()}
-	for _, a := range m.Arenas {
-		plan := pack.Plan{Size: a.Size}
-		for _, r := range a.Regions {
-			plan.Offsets = append(plan.Offsets, r.Offset)
-		}
-		l.plans = append(l.plans, memoryPlan{Plan: plan})
+	for i, a := range m.Arenas {
+		l.plans = append(l.plans, memoryPlan{Plan: pack.Plan{Size: a.Size, Offsets: m.storedOffsets(i)}})
 	}
 	return l
+}
+
+func (m *method) storedOffsets(arena int) (offsets []int64) {
+	for _, r := range m.Arenas[arena].Regions {
+		offsets = append(offsets, r.Offset)
+	}
+	return offsets
 }
 
 // plan finds a plan for each memory of a schedule, quickly and repeatably.
@@ -74,38 +78,75 @@ func (s *schedule) plan(align int64, inPlace bool) (*layout, error) {
 			plan.Status = pack.Optimal
 			continue
 		}
-		if s.reordered() {
-			plan.Size = math.MaxInt64 // the stored offsets do not hold in another order
+		if s.reordered() || s.misaligned(i, align) != "" {
+			plan.Size = math.MaxInt64 // the stored offsets will not do, however small they are
 		}
-		found, err := p.pairs.Best(p.regions)
+		found, err := plan.pairs.Best(plan.regions)
+		if err == nil && !l.offer(i, found) {
+			l.holdFeedback(i)
+			found, err = plan.pairs.Best(plan.regions)
+			if err == nil {
+				l.offer(i, found)
+			}
+		}
 		if err != nil {
 			return nil, fmt.Errorf("method %q, memory %d: %w", s.Name, s.Arenas[i].ID, err)
 		}
-		l.offer(i, found)
 	}
 	return l, nil
 }
 
 // offer gives a memory the solver's plan, if that makes it smaller.
-func (l *layout) offer(arena int, found pack.Plan) {
-	plan := &l.plans[arena]
-	if size := l.sizeFor(&l.Arenas[arena], found.Size); size < plan.Size {
+// It reports false, and does nothing, if the plan has an input on an output that may be fed back.
+func (l *layout) offer(arena int, found pack.Plan) bool {
+	a, plan := &l.Arenas[arena], &l.plans[arena]
+	found = plan.completed(found)
+	inputs := l.inputsAt(arena, found.Offsets)
+	for i, r := range a.Regions {
+		if l.duties[r].fedBack && inputs.spoil(byteRange{found.Offsets[i], found.Offsets[i] + r.Size}) {
+			return false
+		}
+	}
+	if size := l.sizeFor(a, found.Size); size < plan.Size {
 		plan.Size = size
 		plan.Offsets = found.Offsets
 		plan.moved = true
 	}
-	plan.Bound = min(l.sizeFor(&l.Arenas[arena], found.Bound), plan.Size)
+	plan.Bound = min(l.sizeFor(a, found.Bound), plan.Size)
 	if found.Status == pack.Optimal || plan.Size == plan.Bound {
 		plan.Status = pack.Optimal
 	}
+	return true
+}
+
+// holdFeedback makes the outputs that may be fed back live from the start, which keeps them clear of the inputs.
+// That can cost their whole size, so it is done only where the solver would not keep them clear by itself.
+func (l *layout) holdFeedback(arena int) {
+	regions, p := l.Arenas[arena].Regions, &l.plans[arena].problem
+	for i, r := range regions {
+		if l.duties[r].fedBack {
+			p.regions[i].Start = 0
+		}
+	}
+	p.pairs = slices.DeleteFunc(p.pairs, func(pair pack.Overlap) bool { return l.duties[regions[pair.Output]].fedBack })
+}
+
+// alignmentCosts reports whether a memory's regions take more for their alignment than they would at the default.
+func (l *layout) alignmentCosts(arena int) bool {
+	rounded := l.plans[arena].regions
+	tight := slices.Clone(rounded)
+	for i, r := range l.Arenas[arena].Regions {
+		tight[i].Size = min(tight[i].Size, pte.RoundUp(r.Size, pte.DefaultAlign))
+	}
+	return pack.LowerBound(tight).Bytes < pack.LowerBound(rounded).Bytes
 }
 
 // sizeFor returns the size of a memory whose regions reach so far. It must also hold the tensors that nothing uses.
 func (m *method) sizeFor(a *pte.Arena, extent int64) int64 {
 	for _, t := range a.Unused {
-		extent = max(extent, pte.RoundUp(t.Bytes, a.Align))
+		extent = max(extent, t.Bytes)
 	}
-	return extent + m.padding
+	return pte.RoundUp(extent, m.aligns[a.ID-1]) + m.padding
 }
 
 // bestOrder returns the quick plan of the order that needs the least memory, and makes no memory larger.
@@ -122,7 +163,7 @@ func (m *method) bestOrder(ctx context.Context, align int64, inPlace bool) (*lay
 		if err != nil {
 			return nil, err
 		}
-		if l.fits() && l.size() < best.size() {
+		if l.improves(best) {
 			best = l
 		}
 	}

@@ -51,102 +51,23 @@ func (m *method) whyKeepOrder() string {
 	return ""
 }
 
-// dataflow is what any order of a method's instructions must respect. It counts instructions as the file does.
-type dataflow struct {
-	after [][]int               // by instruction: those that must run before it
-	users map[*pte.Region][]int // the instructions that need each region
-	// outlives holds the regions that an output points into.
-	outlives map[*pte.Region]bool
-}
-
-// A resource is what instructions compete for: a region, or else a value that has no planned bytes.
-type resource struct {
-	region *pte.Region
-	value  int
-}
-
-// effects stands for all that a call could change outside its arguments.
-var effects = resource{value: -1}
-
-func (m *method) dataflow() *dataflow {
-	d := &dataflow{
-		after:    make([][]int, len(m.Instructions)),
-		users:    map[*pte.Region][]int{},
-		outlives: map[*pte.Region]bool{},
-	}
-	pointsAt := map[int]resource{} // by the result of a view
-	resources := func(values []int) (list []resource) {
-		for _, i := range values {
-			own := resource{region: m.RegionOf[i]}
-			if own.region == nil {
-				own.value = i
-			}
-			list = append(list, own)
-			if base, ok := pointsAt[i]; ok {
-				list = append(list, base)
-			}
-		}
-		return list
-	}
-
-	lastWriter := map[resource]int{}
-	readers := map[resource][]int{} // since that write
-	for step, access := range m.Accesses {
-		use := func(r resource, writes bool) {
-			if writer, ok := lastWriter[r]; ok {
-				d.after[step] = append(d.after[step], writer)
-			}
-			if writes || r.region != nil && r.region.State {
-				d.after[step] = append(d.after[step], readers[r]...)
-				lastWriter[r] = step
-				delete(readers, r)
-			} else {
-				readers[r] = append(readers[r], step)
-			}
-			if r.region != nil {
-				d.users[r.region] = append(d.users[r.region], step)
-			}
-		}
-		impure := hasEffects(&m.Instructions[step])
-		if impure {
-			use(effects, true)
-		}
-		for _, r := range resources(access.Reads) {
-			use(r, impure)
-		}
-		for _, r := range resources(access.Writes) {
-			use(r, true)
-		}
-		if access.Aliases {
-			source := resources(access.Reads[:1])
-			pointsAt[access.Writes[0]] = source[len(source)-1]
-		}
-		d.after[step] = slices.DeleteFunc(d.after[step], func(other int) bool { return other == step })
-	}
-	for _, r := range resources(m.Results()) {
-		d.outlives[r.region] = true
-	}
-	return d
-}
-
 // inOrder returns the method with its instructions in another order that the dataflow allows.
 func (m *method) inOrder(d *dataflow, order []int) *schedule {
-	s := &schedule{method: m, order: order, lives: map[*pte.Region]life{}}
+	s := &schedule{method: m, order: order, lives: map[*pte.Region]pte.Span{}}
 	stepOf := inverse(order)
 	for _, a := range m.Arenas {
 		for _, r := range a.Regions {
-			l := life{start: m.Steps - 1, end: 1}
+			life := pte.Span{Start: m.Steps - 1, End: 1}
 			for _, user := range d.users[r] {
-				l.start = min(l.start, stepOf[user])
-				l.end = max(l.end, stepOf[user]+1)
+				life = life.With(pte.Span{Start: stepOf[user], End: stepOf[user] + 1})
 			}
-			if r.State || r.Input {
-				l.start = 0
+			if m.lasts(r) || r.Input {
+				life.Start = 0
 			}
-			if r.State || d.outlives[r] {
-				l.end = m.Steps
+			if m.lasts(r) || d.outlives[r] {
+				life.End = m.Steps
 			}
-			s.lives[r] = l
+			s.lives[r] = life
 		}
 	}
 	return s
@@ -170,11 +91,14 @@ func (s *schedule) search(d *dataflow, pairs []pair, work int) *schedule {
 		}
 		return list
 	}
+
+	// The search numbers the nodes by their present steps.
 	p := &reorder.Problem{Nodes: make([]reorder.Node, len(s.order))}
 	for step, i := range s.order {
 		p.Nodes[step].After = steps(d.after[i])
 	}
 
+	// Each region is a buffer, but a chain of regions that are in place is one.
 	bufferOf := map[*pte.Region]int{}
 	add := func(r *pte.Region, buffer int) {
 		if buffer == len(p.Buffers) {
@@ -183,8 +107,8 @@ func (s *schedule) search(d *dataflow, pairs []pair, work int) *schedule {
 		bufferOf[r] = buffer
 		b := &p.Buffers[buffer]
 		b.Users = append(b.Users, steps(d.users[r])...)
-		b.FromStart = b.FromStart || r.State || r.Input
-		b.ToEnd = b.ToEnd || r.State || d.outlives[r]
+		b.FromStart = b.FromStart || s.lasts(r) || r.Input
+		b.ToEnd = b.ToEnd || s.lasts(r) || d.outlives[r]
 	}
 	ensure := func(r *pte.Region) {
 		if _, ok := bufferOf[r]; !ok {
@@ -211,6 +135,7 @@ func (s *schedule) search(d *dataflow, pairs []pair, work int) *schedule {
 		p.Nodes[i].After = sortedSet(p.Nodes[i].After)
 	}
 
+	// Its answer is in steps too, which stand for the instructions that s has at them.
 	order := reorder.Search(p, work).Order
 	for step, from := range order {
 		order[step] = s.order[from]

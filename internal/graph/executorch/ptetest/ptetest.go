@@ -43,6 +43,7 @@ const (
 	orderSlot      = 3
 	dataSlot       = 5
 	allocationSlot = 6
+	dynamismSlot   = 8
 	extraSlot      = 9
 )
 
@@ -84,6 +85,15 @@ func (v Value) With(slot int, field any) Value {
 // Named gives a tensor a name.
 func (v Value) Named(name string) Value { return v.With(extraSlot, Table{1: name}) }
 
+// Shaped gives a tensor other sizes.
+func (v Value) Shaped(sizes ...int32) Value { return v.With(sizesSlot, sizes) }
+
+// External makes a tensor a weight of a .ptd file.
+func (v Value) External(name string) Value { return v.With(extraSlot, Table{1: name, 2: int8(1)}) }
+
+// Dynamic makes a tensor's sizes an upper bound.
+func (v Value) Dynamic() Value { return v.With(dynamismSlot, int8(1)) }
+
 // Int returns a scalar.
 func Int(n int64) Value { return Value{2, Table{0: n}} }
 
@@ -101,13 +111,14 @@ type Instruction struct {
 	Kind  int8
 	Name  string
 	Table Table
+	Data  []byte // of a delegate
 }
 
 const kernelCall, delegateCall = 1, 2
 
 // Call calls an operator, such as aten::copy_, with exactly these arguments.
 func Call(operator string, args ...int32) Instruction {
-	return Instruction{kernelCall, operator, Table{1: args}}
+	return Instruction{Kind: kernelCall, Name: operator, Table: Table{1: args}}
 }
 
 // Op calls the out variant of an operator, whose result is given last.
@@ -117,7 +128,7 @@ func Op(operator string, args ...int32) Instruction {
 
 // Delegate calls a backend.
 func Delegate(backend string, args ...int32) Instruction {
-	return Instruction{delegateCall, backend, Table{1: args}}
+	return Instruction{Kind: delegateCall, Name: backend, Table: Table{1: args}}
 }
 
 // WithScratch gives a delegate scratch in memory 1.
@@ -150,11 +161,11 @@ func File(methods ...Method) []byte { return Program{Methods: methods}.Bytes() }
 
 // Bytes returns the file.
 func (p Program) Bytes() []byte {
-	var methods []Table
+	var methods, inline []Table
 	for _, m := range p.Methods {
-		methods = append(methods, m.table())
+		methods = append(methods, m.table(&inline))
 	}
-	root := Table{1: methods, 4: []Table{{1: int64(len(p.Segment))}}, 5: Table{1: []int64{0, 0}}}
+	root := Table{1: methods, 3: inline, 4: []Table{{1: int64(len(p.Segment))}}, 5: Table{1: []int64{0, 0}}}
 	program := flattest.File("ET12", root)
 	if p.Segment == nil {
 		return program
@@ -173,7 +184,8 @@ func (p Program) Bytes() []byte {
 	return slices.Concat(program[:8], header, program[8:], make([]byte, base-size), p.Segment)
 }
 
-func (m Method) table() Table {
+// table adds the data of the method's delegates to the program's.
+func (m Method) table(inline *[]Table) Table {
 	var values, instructions, operators, delegates, devices []Table
 	for _, v := range m.Values {
 		values = append(values, Table{0: v.Kind, 1: v.Table})
@@ -186,7 +198,8 @@ func (m Method) table() Table {
 			operators = append(operators, Table{0: name, 1: overload})
 		case delegateCall:
 			in.Table[0] = int32(len(delegates))
-			delegates = append(delegates, Table{0: in.Name})
+			delegates = append(delegates, Table{0: in.Name, 1: Table{1: int32(len(*inline))}})
+			*inline = append(*inline, Table{0: in.Data})
 		}
 		instructions = append(instructions, Table{0: in.Kind, 1: in.Table})
 	}
