@@ -3,8 +3,10 @@
 Usage: executorch_check.py MEMSTAT RUNNER MODEL.pte...
 
 RUNNER is executorch_run.cpp, built as its first lines say. Each model is planned in four ways, and each copy is then
-planned once more. Every copy must pass `memstat verify`, be no larger, and give the original's output bits.
-It prints one CSV row for each model and way, and exits with 1 if any fails.
+planned once more. Every copy must pass `memstat verify` and be no larger. It must also give the original's output bits
+under each use that the original bears: methods that take turns in the same buffers, inputs that are set once, outputs
+that are fed back, and dynamic inputs that are broadcast. It prints one CSV row for each model and way, and exits with 1
+if any fails.
 """
 
 import csv
@@ -19,64 +21,79 @@ WAYS = [[], ["--in-place"], ["--reorder"], ["--in-place", "--reorder"]]
 POISON = 0xFF  # as a float it is NaN, which spreads to the outputs
 SHARED_STATE_MEMORY = 2
 
+# Each kind of inputs, with the careful kind that gives the right outputs for it.
+CAREFUL = {"fresh": "fresh", "once": "same", "fed": "cloned", "rows": "rows", "columns": "columns"}
 
-class Run(NamedTuple):
-    outputs: list[list[str]]  # for each method: its name, a hash, and the number of values that are not finite
-    allocator_bytes: int
+Outputs = dict[str, str]  # by method: a hash
 
 
-def run(runner: str, model: Path, fill: int, shared: int, weights: Path) -> Run | None:
-    """Return what the runtime gives, or None if it cannot run the model."""
-    command = [runner, str(model), str(fill), str(shared), *([str(weights)] if weights.exists() else [])]
+class Use(NamedTuple):
+    """A way to run a program, as the runner's arguments."""
+
+    fill: int
+    shared: str
+    inputs: str
+
+
+def run(runner: str, model: Path, use: Use, weights: Path) -> Outputs:
+    """Return what the runtime gives, which is nothing if it cannot run the model."""
+    command = [runner, str(model), *map(str, use), *([str(weights)] if weights.exists() else [])]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        return None
-    rows = [line.split() for line in done.stdout.splitlines()]
-    return Run([row[:3] for row in rows], sum(int(row[3]) for row in rows))
+    return {line.split()[0]: line.split()[1] for line in done.stdout.splitlines()}
 
 
-def report(memstat: str, model: Path) -> Any:
-    return json.loads(subprocess.run([memstat, str(model), "--format=json"], capture_output=True, check=True).stdout)
-
-
-def memories(described: Any) -> list[dict[str, int]]:
+def memories(memstat: str, model: Path) -> list[dict[str, int]]:
     """Return the size of each memory of each method."""
-    controls = described["streams"][0]["controls"]
-    return [{m["name"]: m["total_bytes"] for m in control["managers"]} for control in controls]
+    report = json.loads(subprocess.run([memstat, str(model), "--format=json"], capture_output=True, check=True).stdout)
+    return [{m["name"]: m["total_bytes"] for m in control["managers"]} for control in report["streams"][0]["controls"]]
 
 
-def planned_bytes(described: Any) -> int:
-    return sum(sum(method.values()) for method in memories(described))
+def planned_bytes(memstat: str, model: Path) -> int:
+    return sum(sum(method.values()) for method in memories(memstat, model))
 
 
-def shared_memory(described: Any) -> int:
-    """Return the id of the memory in which the exporter would have put shared state, or 0."""
-    sizes = [method.get(f"Memory{SHARED_STATE_MEMORY}") for method in memories(described)]
-    return SHARED_STATE_MEMORY if len(sizes) > 1 and len(set(sizes)) == 1 and sizes[0] else 0
+def uses_borne(memstat: str, runner: str, model: Path, weights: Path) -> dict[Use, Outputs]:
+    """Return the outputs that are right under each use. A method that the use spoils in the original is left out."""
+    methods = memories(memstat, model)
+    sizes = {method.get(f"Memory{SHARED_STATE_MEMORY}") for method in methods}
+    apart = str(SHARED_STATE_MEMORY) if len(methods) > 1 and len(sizes) == 1 and all(sizes) else "0"
+    # Poison shows a read of bytes that nothing wrote, but state without initial data needs zeros.
+    zeroed, poisoned = (run(runner, model, Use(fill, apart, "same"), weights) for fill in (0, POISON))
+    fill = POISON if poisoned == zeroed else 0
+    borne = {}
+    for inputs, careful in CAREFUL.items():
+        right = run(runner, model, Use(fill, apart, careful), weights)
+        for shared in [apart, "all"][: len(methods)]:
+            use = Use(fill, shared, inputs)
+            if outputs := dict(run(runner, model, use, weights).items() & right.items()):
+                borne[use] = outputs
+    return borne
 
 
 def check(memstat: str, runner: str, model: Path, folder: Path) -> list[dict[str, Any]]:
-    described = report(memstat, model)
-    shared = shared_memory(described)
     weights = model.with_suffix(".ptd")
-    # Poison shows a read of bytes that nothing wrote, but state without initial data needs zeros.
-    original = run(runner, model, 0, shared, weights)
-    fill = POISON if run(runner, model, POISON, shared, weights) == original else 0
+    borne = uses_borne(memstat, runner, model, weights)
+    tried = {model.read_bytes()}
     rows = []
     for flags in WAYS:
-        sizes = [planned_bytes(described)]
-        verdict = "same" if original else "not run"
+        sizes = [planned_bytes(memstat, model)]
+        faults = set()
         source = model
         for copy in (folder / "once.pte", folder / "twice.pte"):
-            subprocess.run([memstat, "plan", str(source), "-o", str(copy), *flags], capture_output=True, check=True)
-            sizes.append(planned_bytes(report(memstat, copy)))
-            ran = run(runner, copy, fill, shared, weights)
-            if subprocess.run([memstat, "verify", str(copy)], capture_output=True, check=False).returncode != 0:
-                verdict = "INVALID"
-            elif sizes[-1] > sizes[-2]:
-                verdict = "LARGER"
-            elif original and (ran is None or ran.outputs != original.outputs):
-                verdict = "DIFFERENT"
+            copy.write_bytes(source.read_bytes())  # it stays so if nothing is saved
+            planned = subprocess.run([memstat, "plan", source, "-o", copy, *flags], capture_output=True, check=False)
+            if planned.returncode != 0:
+                faults.add("REFUSED")
+            sizes.append(planned_bytes(memstat, copy))
+            if sizes[-1] > sizes[-2]:
+                faults.add("LARGER")
+            if subprocess.run([memstat, "verify", copy], capture_output=True, check=False).returncode != 0:
+                faults.add("INVALID")
+            if copy.read_bytes() not in tried:
+                tried.add(copy.read_bytes())
+                for use, right in borne.items():
+                    if not right.items() <= run(runner, copy, use, weights).items():
+                        faults.add(f"DIFFERENT({use.inputs},{use.shared})")
             source = copy
         rows.append(
             {
@@ -84,10 +101,8 @@ def check(memstat: str, runner: str, model: Path, folder: Path) -> list[dict[str
                 "flags": " ".join(flags),
                 "stored_bytes": sizes[0],
                 "planned_bytes": sizes[1],
-                "fill": fill,
-                "outputs": verdict,
-                "allocator_bytes": original.allocator_bytes if original else "",
-                "estimate_bytes": described["ram"]["bytes"] - sizes[0],
+                "uses": len(borne),
+                "faults": " ".join(sorted(faults)),
             }
         )
     return rows
@@ -102,7 +117,7 @@ def main() -> None:
     writer = csv.DictWriter(sys.stdout, list(rows[0]))
     writer.writeheader()
     writer.writerows(rows)
-    sys.exit(any(row["outputs"] not in ("same", "not run") for row in rows))
+    sys.exit(any(row["faults"] for row in rows))
 
 
 if __name__ == "__main__":

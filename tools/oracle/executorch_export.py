@@ -4,8 +4,11 @@ Usage: executorch_export.py FOLDER [NAME...]
 
 It needs torch and executorch, and writes FOLDER/NAME.pte. Between them the models have
 unnamed and shared state, branches, loops, dynamic shapes, in-place operators and delegates.
+The seeded ones have several methods, whose inputs and state lie wherever chance has put them.
 """
 
+import functools
+import random
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -160,6 +163,48 @@ class Elementwise(nn.Module):
         return results
 
 
+class Seeded(nn.Module):
+    """A random network of two inputs, with outputs like them, and perhaps with state."""
+
+    def __init__(self, seed: int, width: int, stateful: bool) -> None:
+        super().__init__()
+        self.seed = seed
+        self.stateful = stateful
+        self.up = nn.Linear(width, width * (1 + seed % 4) + 1)
+        self.down = nn.Linear(self.up.out_features, width)
+        self.register_buffer("total", torch.zeros(1, width))
+
+    def forward(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        chance = random.Random(self.seed)
+        steps: list[Callable[[Tensor, Tensor], Tensor]] = [
+            torch.add,
+            torch.mul,
+            lambda a, _: torch.sigmoid(a),
+            lambda a, b: torch.tanh(a) - b,
+            lambda a, _: self.down(self.up(a).relu()),
+        ]
+        ready = [x, y, x + y]
+        for _ in range(chance.randint(0, 6)):
+            ready.append(chance.choice(steps)(ready[-1], chance.choice(ready)))
+        if self.stateful:
+            self.total.add_(ready[-1].mean(0, keepdim=True))
+            ready.append(ready[-1] * self.total)
+        return torch.tanh(ready[-1]), torch.sigmoid(chance.choice(ready))
+
+
+def seeded(seed: int) -> bytes:
+    chance = random.Random(seed)
+    methods = {}
+    for name in ["first", "second", "third"][: chance.randint(1, 3)]:
+        rows, width = chance.choice([2, 5, 16]), chance.choice([3, 8, 20])
+        model = Seeded(chance.getrandbits(16), width, stateful=chance.random() < 0.5)
+        shapes = [{0: torch.export.Dim("rows", min=1, max=rows)}] * 2 if seed % 3 == 0 and rows > 2 else None
+        inputs = (torch.randn(rows, width), torch.randn(rows, width))
+        methods[name] = torch.export.export(model.eval(), inputs, dynamic_shapes=shapes)
+    planner = MemoryPlanningPass(alignment=chance.choice([16, 16, 64, 128]))
+    return lower(methods, delegated=seed % 5 == 4, memory_planning_pass=planner)
+
+
 def lower(methods: dict[str, Any], delegated: bool = False, **config: Any) -> bytes:
     edge = to_edge_transform_and_lower(
         methods,
@@ -200,6 +245,7 @@ MODELS: dict[str, Callable[[], bytes]] = {
         memory_planning_pass=MemoryPlanningPass(alignment=8),
     ),
     "inception-xnnpack": lambda: lower(forward(Inception(), 1, 3, 12, 12), delegated=True),
+    **{f"seeded{seed}": functools.partial(seeded, seed) for seed in range(60)},
 }
 
 
