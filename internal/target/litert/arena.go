@@ -112,6 +112,10 @@ func (s *subgraph) placeOfResult(n tflite.Node, k kernel, v *graph.Value) place 
 		return persistent
 	case k.dynamic || v.Type == graph.String || !s.knownEarly(n, k.sizedBy...):
 		return onHeap
+	case n.Is(tflite.Slice) && (isFree(v) || len(v.Declared) == 0) && (isFree(n.In(0).Value) || !s.knownEarly(n, 1, 2)):
+		return onHeap // it trusts a stored shape that has no free size
+	case n.Is(tflite.TopKV2) && isFree(n.In(0).Value):
+		return onHeap
 	case n.Is(tflite.TransposeConv) && !n.In(3).Stored(): // unlike the others, it takes no folded shape
 		return onHeap
 	case n.Is(tflite.ReadVariable) && len(v.Shape) == 0: // which it cannot tell from an unknown shape

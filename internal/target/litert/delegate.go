@@ -80,7 +80,7 @@ var delegates = map[tflite.Op]delegated{
 
 	tflite.Reshape:       weighted(xnnpack.Reshape).when(canReshape),
 	tflite.Pad:           weighted(xnnpack.Pad).when(hasInt32List),
-	tflite.Concatenation: {quantized: true, also: func(n tflite.Node) bool { return between(2, len(n.Inputs), 5) }},
+	tflite.Concatenation: {quantized: true, also: canConcatenate},
 	tflite.Split:         moving.when(func(n tflite.Node) bool { return between(2, len(n.Outputs), 4) }),
 	tflite.Slice:         moving,
 	tflite.StridedSlice:  moving.when(isPlainSlice),
@@ -145,6 +145,13 @@ func canMultiply(n tflite.Node) bool {
 
 func skipsNoPixel(n tflite.Node) bool {
 	return !slices.ContainsFunc(n.Windows(), func(w tflite.Window) bool { return w.Stride > w.Taps })
+}
+
+// canConcatenate reports whether there are few enough inputs, and none of uint8 that needs rescaling.
+func canConcatenate(n tflite.Node) bool {
+	y := n.Out(0)
+	differs := func(v *graph.Value) bool { return !tflite.TensorOf(v).QuantizedLike(y) }
+	return between(2, len(n.Inputs), 5) && !(y.Type == graph.Uint8 && slices.ContainsFunc(n.Inputs, differs))
 }
 
 func hasInt32List(n tflite.Node) bool { return n.In(1).Type == graph.Int32 }

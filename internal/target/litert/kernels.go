@@ -70,7 +70,6 @@ var kernels = map[tflite.Op]kernel{
 	tflite.Transpose:             sizedBy1,
 	tflite.BatchToSpaceND:        sizedBy12,
 	tflite.SpaceToBatchND:        sizedBy12,
-	tflite.Slice:                 sizedBy12,
 	tflite.Split:                 sizedBy12,
 	tflite.SplitV:                sizedBy12,
 	tflite.Dilate:                sizedBy1,

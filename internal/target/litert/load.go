@@ -79,7 +79,7 @@ func (l *lowering) kernelFault(n tflite.Node) string {
 		return fmt.Sprintf("LiteRT has no kernel for the custom %v, unless you register one.", n)
 	}
 
-	// The version is looked up while the file is read, but only the kernel that runs minds the type.
+	// The version is looked up while the file is read, but only the kernel that runs minds types and scales.
 	r, registered := registrations()[n.Operator()]
 	switch dtype := n.In(0).Type; {
 	case !registered:
@@ -89,6 +89,9 @@ func (l *lowering) kernelFault(n tflite.Node) string {
 		return fmt.Sprintf(text, r.Oldest, r.Newest, n, n.Version())
 	case !delegated && slices.Contains(strings.Fields(r.Refused), dtype.String()):
 		return fmt.Sprintf("LiteRT's kernel for %v does not take %v. Convert the model with another type there.", n, dtype)
+	}
+	if fault := scaleFault(n, delegated); fault != "" {
+		return fmt.Sprintf("LiteRT's kernel refuses %v: %s. Quantize the model again.", n, fault)
 	}
 	return ""
 }

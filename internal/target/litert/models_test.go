@@ -59,6 +59,9 @@ var rules = map[string]func(b *builder){
 		x := b.each(tflite.Tanh, b.input(10, 50))
 		b.output(b.each(tflite.Tanh, b.op(tflite.Slice, nil, []int32{8, 50}, x, b.ints(2, 0), b.ints(-1, 50))))
 	},
+	"slice_late": func(b *builder) {
+		b.output(b.each(tflite.Tanh, b.op(tflite.Slice, nil, []int32{8, 50}, b.input(10, 50), b.late(2, 0), b.ints(8, 50))))
+	},
 	"fft": func(b *builder) {
 		const complex64Type = 8
 		b.output(b.as(complex64Type, b.op(tflite.RFFT2D, nil, []int32{3, 16, 33}, b.input(3, 16, 64), b.ints(16, 64))))
@@ -134,6 +137,52 @@ var declined = map[string]func(b *builder, x int32) int32{
 	"softmax_with_beta": func(b *builder, x int32) int32 {
 		return b.op(tflite.Softmax, tt.Table{0: int32(math.Float32bits(2))}, b.shape(x), x)
 	},
+}
+
+// Each of these has scales that a builtin kernel checks. Some load, and some only with the delegate.
+var scaled = map[string]func(b *builder){
+	"softmax_255":      ranged(tflite.Softmax, tt.Int8, 1.0/255, -128),
+	"softmax_near_256": ranged(tflite.Softmax, tt.Int8, 1.0/256.1, -128),
+	"softmax_int16":    ranged(tflite.Softmax, tt.Int16, 1.0/256, 0),
+	"logistic_255":     ranged(tflite.Logistic, tt.Int8, 1.0/255, -128),
+	"logistic_256":     ranged(tflite.Logistic, tt.Int8, 1.0/256, -128),
+	"tanh_int16":       ranged(tflite.Tanh, tt.Int16, 1.0/4096, 0),
+	"log_softmax":      ranged(tflite.LogSoftmax, tt.Int8, 1.0/16, 0),
+	"l2_norm":          ranged(tflite.L2Normalization, tt.Int8, 1.0/127, 0),
+	"relu_int16":       ranged(tflite.Relu, tt.Int16, 0.5, 3),
+	"concat_rescaled": func(b *builder) {
+		x := b.inputOf(quantized(tt.Int8, 1, 2, 2, 2))
+		b.output(b.concat(x, x))
+		b.Tensors[b.Outputs[0]].ZeroPoint = 1
+	},
+	"max_rescaled": func(b *builder) {
+		b.output(b.reduce(tflite.ReduceMax, b.inputOf(quantized(tt.Int8, 2, 8)), 1))
+		b.Tensors[b.Outputs[0]].ZeroPoint = 1
+	},
+	"bias_rescaled": func(b *builder) {
+		x := b.inputOf(quantized(tt.Int8, 1, 8))
+		bias := b.bias(x, 4)
+		b.Tensors[bias].Scales = []float32{0.3}
+		b.output(b.op(tflite.FullyConnected, tt.Table{}, []int32{1, 4}, x, b.weights(tt.Int8, 4, 8), bias))
+	},
+	"filter_offset": func(b *builder) {
+		filter := b.weights(tt.Int8, 4, 3, 3, 2)
+		b.Tensors[filter].ZeroPoint = 1
+		b.output(b.convWith(b.inputOf(quantized(tt.Int8, 1, 4, 4, 2)), filter, 1, same))
+	},
+	"relu6_faded": func(b *builder) {
+		b.output(b.conv(b.inputOf(quantized(tt.Int16, 1, 4, 4, 2)), tt.Int8, 3, 1, 4))
+		b.Operators[0].Options[3] = int8(tflite.FusedRelu6)
+		b.Tensors[b.Outputs[0]].Scales = []float32{1e-10}
+	},
+}
+
+func ranged(o tflite.Op, dtype int8, scale float32, zeroPoint int64) func(*builder) {
+	return func(b *builder) {
+		y := b.each(o, b.inputOf(quantized(dtype, 1, 8)))
+		b.Tensors[y].Scales, b.Tensors[y].ZeroPoint = []float32{scale}, zeroPoint
+		b.output(y)
+	}
 }
 
 // In each of these, one charge is much of the RAM, with the delegate or without.
@@ -296,6 +345,9 @@ func models() map[string]func(*builder) {
 	all := maps.Clone(rules)
 	maps.Copy(all, charges)
 	maps.Copy(all, dynamicCharges)
+	for name, build := range scaled {
+		all["scales_"+name] = build
+	}
 	for name, middle := range declined {
 		all[name] = func(b *builder) { b.output(b.each(tflite.Tanh, middle(b, b.each(tflite.Tanh, b.input(1, 10, 10, 5))))) }
 	}

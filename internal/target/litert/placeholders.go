@@ -46,6 +46,10 @@ func placeholders(g *graph.Graph, given []ops.ShapeOverride) *ops.UnboundError {
 
 func isPlaceholder(a graph.Axis) bool { return a.Free && a.Size <= 1 }
 
+func isFree(v *graph.Value) bool {
+	return slices.ContainsFunc(v.Declared, func(a graph.Axis) bool { return a.Free })
+}
+
 func isGiven(v *graph.Value, given []ops.ShapeOverride) bool {
 	return slices.ContainsFunc(given, func(o ops.ShapeOverride) bool { return names(o, v) })
 }
