@@ -86,18 +86,6 @@ func TestCloseDumpsOnce(t *testing.T) {
 	}
 }
 
-func TestResolveDims(t *testing.T) {
-	got, err := memstat.ResolveDims(map[string]string{"total": "past+seq", "past": "4*seq-1", "seq": "08"})
-	if diff := cmp.Diff(map[string]int64{"total": 39, "past": 31, "seq": 8}, got); diff != "" || err != nil {
-		t.Errorf("%v (-want +got):\n%s", err, diff)
-	}
-	for formula, want := range map[string]string{"n+1": "itself", "m": "no value", "1-2": "negative", "4294967296*4294967296": "overflows"} {
-		if _, err := memstat.ResolveDims(map[string]string{"n": formula}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("n=%s: %v, want %q", formula, err, want)
-		}
-	}
-}
-
 func TestComputedConstants(t *testing.T) {
 	ones := func(n int64, then ...onnxtest.Part) *memstat.Model {
 		return openParts(t, append(then, onnxtest.Ints("n", n), onnxtest.Node("ConstantOfShape", "n", "c"))...)

@@ -43,24 +43,25 @@ var mayImport = map[string][]string{
 	"internal/graph/kernel": {"internal/graph/ops"},
 	"internal/graph/pass":   {"internal/graph/kernel"},
 	xnnpack:                 {"internal/target"},
-	aRuntime:                {xnnpack, aReader},
+	aRuntime:                {xnnpack, aReader, "internal/carray"},
 	"internal/target":       {"internal/graph/pass", "internal/reorder", "memplan/lifetimes", "internal/process"},
 	"internal/process":      {"stats"},
 	"internal/target/all":   {aRuntime},
 	"internal/engine":       {"internal/target", "internal/numa", "internal/source"},
-	"internal/tune":         {"internal/target"},
-	"internal/report":       {"internal/target"},
+	"internal/load":         {aReader, "internal/source", "internal/bundle", "internal/carray", "internal/llm", "memplan/lifetimes"},
+	"internal/sizes":        {"internal/load", "internal/graph/ops", "query"},
+	"internal/report":       {"internal/target", "internal/sizes"},
+	"internal/tune":         {"internal/report"},
 
 	"internal/shrink":        {"internal/target"},
 	"internal/shrink/onnx":   {"internal/shrink", aReader},
 	"internal/shrink/tflite": {"internal/shrink", aReader},
 
 	".": {
-		"internal/source", "internal/target/all", "internal/engine", "internal/npy", "internal/report",
-		"internal/bundle", "internal/carray", "internal/shrink/onnx", "internal/shrink/tflite",
-		"internal/tune", "internal/llm", "dump", "graph",
+		"internal/target/all", "internal/engine", "internal/npy", "internal/tune",
+		"internal/shrink/onnx", "internal/shrink/tflite", "dump",
 	},
-	"cmd/memstat": {".", "query"},
+	"cmd/memstat": {"."},
 }
 
 var anywhere = []string{

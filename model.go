@@ -1,108 +1,74 @@
 // Package memstat tells, from a model file alone, how much RAM a neural network takes on its runtime, and why.
 //
-// [Open] reads an ONNX, OpenVINO IR, TFLite or ExecuTorch model, or a list of lifetimes.
-// [Model.Compile] plans it as a runtime would, and [Compiled.Report] gives the figures, which
-// package dump prints. A runtime that wants to allocate through the managers needs only package memplan.
+// [Open] reads an ONNX, OpenVINO IR, TFLite or ExecuTorch model, or a list of lifetimes. [Model.Report], [Model.Tune],
+// [Model.Fit], [Model.Sweep] and [Diff] each answer one question, with a result that package dump prints.
+// [Model.CompileContext] gives a model that can be resized, planned and run.
+// A runtime that wants to allocate through the managers needs only package memplan.
 package memstat
 
 import (
-	"cmp"
-	"path/filepath"
+	"errors"
 	"slices"
-	"strings"
 
-	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/ops"
-	"github.com/memstat/memstat/internal/sat"
-	"github.com/memstat/memstat/internal/source"
-	"github.com/memstat/memstat/memplan/lifetimes"
-	"github.com/memstat/memstat/stats"
+	"github.com/memstat/memstat/graph"
+	"github.com/memstat/memstat/internal/load"
+	"github.com/memstat/memstat/internal/shell"
 )
 
 // Model is an open model file. It is safe for concurrent use.
-type Model struct {
-	path  string
-	entry string // as the caller named it
-	inner string // what is left of that to name within the file
-	file  *source.File
-	data  *[]byte         // of the model itself, which may be a part of the file; a pointer keeps Model comparable
-	bytes int64           // of all its files
-	graph *graph.Model    // nil for a lifetime list
-	list  *lifetimes.List // nil for a model
+type Model struct{ loaded *load.Model }
 
-	language *LanguageModel // nil for any other kind of model
+// ErrNotModel is the error for a file of a kind that [Open] does not read.
+var ErrNotModel = load.ErrNotModel
+
+// Open reads a file, or the one model in a folder, and tells its format by its contents.
+// Weights are mapped, not read. Errors here and in the model's methods do not repeat the path.
+func Open(path string) (*Model, error) { return OpenEntry(path, "") }
+
+// OpenEntry is [Open] for one of several things in a file or a folder: a TFLite signature, an
+// ExecuTorch method, or a model. With no entry it takes the obvious one, or else lists them.
+func OpenEntry(path, entry string) (*Model, error) { return opened(load.Open(path, entry)) }
+
+// OpenBytes is [Open] for a file's contents, which must not change until the model is closed.
+// The name stands for its path: reports show it, and any files of weights are looked for beside it.
+func OpenBytes(name string, data []byte) (*Model, error) { return opened(load.Bytes(name, data)) }
+
+// FromGraph returns the model of a graph that was built in code. It is treated as an ONNX file.
+func FromGraph(g *graph.Graph) (*Model, error) { return opened(load.Built(g)) }
+
+func opened(loaded *load.Model, err error) (*Model, error) {
+	if pipeline, ok := errors.AsType[*load.PipelineError](err); ok {
+		hint := "these serve a request together, in one process: memstat " + shell.Join(pipeline.Files)
+		return nil, &Error{Kind: KindInput, Err: err, Hint: hint}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Model{loaded}, nil
 }
 
 // Close releases the file, once any call that is using it has returned. Models that were compiled
 // from it can still report, but whatever needs the file gives an error. A second call does nothing.
-func (m *Model) Close() error { return m.file.Close() }
+func (m *Model) Close() error { return m.loaded.File.Close() }
 
-// Files returns the path of the model, and of any files that hold its weights. Those may be missing.
+// Files returns the path of the model, and those of the files that hold its weights and its configuration.
+// The weights may be missing.
 func (m *Model) Files() []string {
-	if m.graph == nil {
-		return []string{m.path}
+	files := []string{m.loaded.Path}
+	if g := m.loaded.Graph; g != nil {
+		files = slices.Concat(files, g.Files)
 	}
-	return slices.Concat([]string{m.path}, m.graph.Files)
+	if language := m.loaded.Language; language != nil {
+		files = slices.Concat(files, language.Files)
+	}
+	return files
 }
 
 // Dims returns the names of the model's dimensions, in order of first use.
-func (m *Model) Dims() []string {
-	if m.graph == nil {
-		return nil
-	}
-	return ops.DimNames(m.graph.Graph)
-}
+func (m *Model) Dims() []string { return m.loaded.Dims() }
 
 // Name returns the model's own name, or else the file's.
-func (m *Model) Name() string {
-	stem := strings.TrimSuffix(filepath.Base(m.path), filepath.Ext(m.path))
-	if m.graph == nil {
-		return stem
-	}
-	return cmp.Or(m.graph.Name, stem)
-}
+func (m *Model) Name() string { return m.loaded.Name() }
 
 // Format returns the kind of file, as reports name it: "onnx" or "tflite", for instance.
-func (m *Model) Format() string { return string(m.format()) }
-
-func (m *Model) header() stats.Header {
-	return stats.Header{Model: m.Name(), File: m.path, Format: string(m.format()), Dims: map[string]int64{}}
-}
-
-// measureFiles finds the size of the model's files together. For those that are missing it counts the weights in them.
-func (m *Model) measureFiles() {
-	m.bytes = int64(len(*m.data))
-	if m.graph == nil || len(m.graph.Files) == 0 {
-		return
-	}
-	present := m.file.Watch(m.graph.Files)
-	var stated int64
-	counted := map[*graph.Weight]bool{nil: true}
-	for _, v := range m.graph.Graph.Values() {
-		if !counted[v.Weight] && v.Weight.External {
-			counted[v.Weight] = true
-			stated = sat.Sum(stated, v.Weight.Bytes)
-		}
-	}
-	m.bytes = sat.Sum(m.bytes, max(present, stated))
-}
-
-// using runs work that reads the model's file, and returns its result unless the file is closed or has changed.
-func using[T any](m *Model, work func() (T, error)) (T, error) {
-	var result, none T
-	err := m.file.Use(func() (err error) {
-		result, err = work()
-		return err
-	})
-	if err != nil {
-		return none, err
-	}
-	return result, nil
-}
-
-func (m *Model) format() graph.Format {
-	if m.graph == nil {
-		return graph.Lifetimes
-	}
-	return m.graph.Format
-}
+func (m *Model) Format() string { return string(m.loaded.Format()) }

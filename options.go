@@ -1,53 +1,70 @@
 package memstat
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/memstat/memstat/debugcaps"
-	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/graph/dim"
-	"github.com/memstat/memstat/internal/graph/ops"
-	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/internal/target/all"
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/sizes"
+	"github.com/memstat/memstat/stats"
 )
 
-// Options say how to compile a model. The zero value plans it as its usual runtime does.
+// Options are all that can be said of a model. The zero value asks about its usual runtime.
 type Options struct {
 	// Target names one of [Targets]. The default depends on the file's format.
 	Target string
 	// Settings holds values for the target's settings, by name. The others keep their defaults.
 	Settings map[string]string
-	// Planner is "runtime", the default, or "best" to put memstat's planners in the managers.
-	Planner string
+	// Managers asks for a default target whose tensors lie in managers or in a plan, as a dump, a plan and a run need.
+	Managers bool
 
 	// Dims gives the sizes of named dimensions.
 	Dims map[string]int64
+	// Formulas gives further dimensions as text, and wins over Dims. Each is a number, a formula with
+	// + - * / % and parentheses, or the set of sizes that occur: "total=past+seq", "seq=32..256:32".
+	Formulas []string
 	// Shapes gives whole shapes. A later one wins.
 	Shapes []Shape
+	// Traffic is "mixed", the default, for any sizes up to those given, or "fixed" for exactly those.
+	// Anything else is the path of a CSV file with a column for each dimension and a row for each request.
+	Traffic string
 	// Static fixes the sizes before compiling, where the runtime would compile for any.
 	Static bool
 
 	// Streams and Sockets default to 1.
 	Streams, Sockets int
+	// Base is the size of the user's own program, which the limit includes.
+	// The default is an idle Python process for a runtime that most people use from one, and otherwise 0.
+	Base *int64
 	// Precision is "f32", "f16" or "bf16": the type that floating-point activations are computed in.
 	Precision string
-	// DisablePasses names passes to leave out.
-	DisablePasses []string
-	// Reorder searches for an order of the nodes with a lower peak.
-	Reorder bool
 	// SharedKV keeps each past and present pair of a KV cache in one buffer.
 	SharedKV bool
+
+	// These three ask what would be, if the runtime worked otherwise. The RAM stays that of the file as it is.
+	Planner       string   // "runtime", the default, or "best" to pack the managers with memstat's planners
+	Reorder       bool     // search for an order of the nodes with a lower peak
+	DisablePasses []string // the passes to leave out
+
+	// RAM and Flash, if set, are limits. A result's Gate has the decision on them.
+	RAM, Flash *int64
+
+	// SkipAdvice spares a report the searches for savings. OtherRuntimes adds the RAM on each, if no Target is named.
+	SkipAdvice, OtherRuntimes bool
 
 	// Debug is shared with every pass and stream. If it is nil, it is read from the environment.
 	Debug *debugcaps.Config
 	// Stdout takes the statistics that Debug sends to standard output. The default is os.Stdout.
 	Stdout io.Writer
+
+	explicit []string // the flags that Set was given, which may have left a zero
 }
 
 // Shape gives a shape to each input or state whose name or id matches Tensor, in which * stands for
@@ -55,163 +72,126 @@ type Options struct {
 type Shape struct {
 	Tensor string
 	Sizes  []int64
+	// Formulas stand in place of Sizes if some of them follow from dimensions, as in {"n", "3", "side", "side"}.
+	Formulas []string
 }
 
-// An UnboundError says that inputs lack sizes. Input and Shape describe the first, Dims names
-// each dimension with no value, and Shapes each input that needs a whole shape, as NAME=1x3x?x?.
-type UnboundError = ops.UnboundError
-
-// An UnknownShapeError says that the shape of Tensor must be given, for the Reason stated.
-type UnknownShapeError = ops.UnknownShapeError
-
-// The most streams and sockets.
-const (
-	maxStreams = 1024
-	maxSockets = 256
-)
-
-var precisions = map[string]graph.DType{
-	"": graph.Undefined, "f32": graph.Float32, "f16": graph.Float16, "bf16": graph.BFloat16,
+// flags holds, by the name of its flag, each option that is one field.
+func (o *Options) flags() map[string]any {
+	return map[string]any{
+		"target": &o.Target, "planner": &o.Planner, "precision": &o.Precision, "traffic": &o.Traffic,
+		"static": &o.Static, "reorder": &o.Reorder, "kv": &o.SharedKV,
+		"streams": &o.Streams, "sockets": &o.Sockets,
+		"base": &o.Base, "ram": &o.RAM, "flash": &o.Flash,
+		"disable-pass": &o.DisablePasses, "shape": &o.Shapes, "dim": &o.Formulas, "set": &o.Settings,
+	}
 }
 
-var planners = map[string]target.Planner{"runtime": target.RuntimePlanner, "best": target.BestPlanner}
-
-// settle checks the options for a model, fills in their defaults, and returns what the runtime needs of them.
-// It is the one place that checks them.
-func (o *Options) settle(m *Model) (target.Options, error) {
-	o.Planner = cmp.Or(strings.ToLower(o.Planner), "runtime")
-	o.Precision = strings.ToLower(o.Precision)
-	o.Streams = cmp.Or(o.Streams, 1)
-	o.Sockets = cmp.Or(o.Sockets, 1)
-	if err := cmp.Or(o.checkValues(), o.settleDebug()); err != nil {
-		return target.Options{}, err
+// Set gives an option as the command's flag of that name does, as in Set("dim", "seq=128") or Set("ram", "2GiB").
+func (o *Options) Set(flag, text string) (err error) {
+	switch field := o.flags()[flag].(type) {
+	case *string:
+		*field = text
+	case *bool:
+		*field, err = parseSwitch(flag, text)
+	case *int:
+		if *field, err = strconv.Atoi(text); err != nil || *field < 1 {
+			err = errors.New("it must be a whole number, at least 1")
+		}
+	case **int64:
+		*field = new(int64)
+		**field, err = bytesize.Parse(text)
+	case *[]Shape:
+		err = o.addShape(text)
+	case *map[string]string:
+		err = o.addSetting(text)
+	case *[]string:
+		if flag == "dim" {
+			_, _, err = sizes.ParseDim(text)
+			*field = append(*field, text)
+		} else if text != "" {
+			*field = append(*field, strings.Split(text, ",")...)
+		}
+	default:
+		return fmt.Errorf("there is no option %q", flag)
 	}
-	runtime, err := all.Lookup(o.Target, m.format())
-	if err != nil {
-		return target.Options{}, err
+	if !slices.Contains(o.explicit, flag) {
+		o.explicit = append(slices.Clip(o.explicit), flag)
 	}
-	how := target.Options{
-		Runtime:   runtime,
-		Given:     map[string]string{},
-		Sizes:     ops.Options{Static: o.Static, Shapes: overrides(o.Shapes)},
-		Precision: precisions[o.Precision],
-		Reorder:   o.Reorder,
-		SharedKV:  o.SharedKV,
-		Debug:     o.Debug,
-	}
-	for _, name := range slices.Sorted(maps.Keys(o.Settings)) {
-		how.Given[strings.ToLower(name)] = o.Settings[name]
-	}
-	for _, name := range o.DisablePasses {
-		how.DisablePasses = append(how.DisablePasses, strings.ToLower(name))
-	}
-	if _, err := runtime.Settle(how.Given, m.graph); err != nil || m.graph == nil {
-		return how, err
-	}
-	return how, checkPasses(how)
-}
-
-func (o *Options) checkValues() error {
-	if _, known := planners[o.Planner]; !known {
-		return fmt.Errorf("unknown planner %q; choose runtime or best", o.Planner)
-	}
-	if _, known := precisions[o.Precision]; !known {
-		return fmt.Errorf("unknown precision %q; choose f32, f16 or bf16", o.Precision)
-	}
-	if o.Streams < 1 || o.Streams > maxStreams || o.Sockets < 1 || o.Sockets > maxSockets {
-		return fmt.Errorf("cannot have %d streams on %d sockets; use 1 to %d streams and 1 to %d sockets",
-			o.Streams, o.Sockets, maxStreams, maxSockets)
-	}
-	return nil
-}
-
-func (o *Options) settleDebug() (err error) {
-	if o.Debug != nil {
-		return o.Debug.Check()
-	}
-	o.Debug, err = debugcaps.FromEnv()
 	return err
 }
 
-// checkPasses refuses to change what the runtime's passes do, where it has no such passes.
-func checkPasses(how target.Options) error {
-	runtime := how.Runtime
-	if how.Precision != graph.Undefined && !runtime.Precisions {
-		others := all.Names(func(r *target.Runtime) bool { return r.Precisions })
-		return fmt.Errorf("the %s target cannot change precision; use the %s target", runtime.Name, target.Or(others))
+func parseSwitch(flag, text string) (bool, error) {
+	if flag != "kv" {
+		return strconv.ParseBool(text)
 	}
-	for _, name := range how.DisablePasses {
-		if runtime.Passes == nil {
-			return noPasses(runtime)
+	if text = strings.ToLower(text); text != "separate" && text != "shared" {
+		return false, errors.New("choose separate or shared")
+	}
+	return text == "shared", nil
+}
+
+func (o *Options) addShape(text string) error {
+	parsed, err := sizes.ParseShape(text)
+	shape := Shape{Tensor: parsed.Tensor}
+	for _, size := range parsed.Sizes {
+		shape.Formulas = append(shape.Formulas, string(size))
+	}
+	o.Shapes = append(o.Shapes, shape)
+	return err
+}
+
+func (o *Options) addSetting(text string) error {
+	name, value, err := sizes.Cut(text, "arena=off")
+	settings := map[string]string{} // a copy of the options may share the old ones
+	maps.Copy(settings, o.Settings)
+	settings[strings.ToLower(strings.TrimSpace(name))] = value
+	o.Settings = settings
+	return err
+}
+
+// given returns the labels of the options that have been set, as [stats.Flag.Label] spells them.
+func (o *Options) given() (labels []string) {
+	for name, field := range o.flags() {
+		if slices.Contains(o.explicit, name) || !reflect.ValueOf(field).Elem().IsZero() {
+			labels = append(labels, name)
 		}
-		if !slices.Contains(runtime.Passes, name) {
-			return fmt.Errorf("unknown pass %q; the passes are %s", name, strings.Join(runtime.Passes, ", "))
-		}
 	}
-	return nil
+	for name := range o.Settings {
+		labels = append(labels, stats.Flag{Name: "set", Key: strings.ToLower(name)}.Label())
+	}
+	spec, _ := o.spec() // asking will say what is wrong with it
+	for _, name := range spec.Names() {
+		labels = append(labels, stats.Flag{Name: "dim", Key: name}.Label())
+	}
+	return labels
 }
 
-func noPasses(runtime *target.Runtime) error {
-	others := all.Names(func(r *target.Runtime) bool { return r.Passes != nil })
-	return fmt.Errorf("the %s target has no passes; use the %s target", runtime.Name, target.Or(others))
-}
-
-// checkListOptions refuses the options that need a graph.
-func checkListOptions(how target.Options) error {
-	if len(how.Sizes.Dims) > 0 || len(how.Sizes.Shapes) > 0 {
-		return errors.New("a lifetime list has no dimensions or shapes to set")
-	}
-	if how.Reorder {
-		return errors.New("a lifetime list has no nodes to reorder; open the model itself")
-	}
-	return nil
-}
-
-func overrides(shapes []Shape) (list []ops.ShapeOverride) {
-	for _, s := range shapes {
-		list = append(list, ops.ShapeOverride{Tensor: s.Tensor, Shape: slices.Clone(s.Sizes)})
-	}
-	return list
-}
-
-// ResolveDims turns formulas into sizes. Each is a whole number, or combines numbers and other
-// dimensions with + - * / % and parentheses, as in {"seq": "1", "past": "511", "total": "past+seq"}.
-func ResolveDims(formulas map[string]string) (map[string]int64, error) {
-	sizes, open := map[string]int64{}, map[string]bool{}
-	var resolve func(name string) (dim.Expr, error)
-	resolve = func(name string) (dim.Expr, error) {
-		formula, given := formulas[name]
-		if size, done := sizes[name]; done {
-			return dim.Of(size), nil
-		} else if !given {
-			return dim.Zero, fmt.Errorf("%q has no value; give it one too", name)
-		} else if open[name] {
-			return dim.Zero, errors.New("it depends on itself; give one of these dimensions a number")
-		}
-		open[name] = true
-		e, err := dim.Parse(formula, resolve)
-		size, _ := e.Const()
+// spec returns all of the sizes.
+func (o *Options) spec() (sizes.Spec, error) {
+	spec := sizes.Spec{}.At(o.Dims)
+	for _, text := range o.Formulas {
+		name, size, err := sizes.ParseDim(text)
 		if err != nil {
-			return e, fmt.Errorf("dimension %q: %w", name, err)
+			return spec, fmt.Errorf("%q: %w", text, err)
 		}
-		sizes[name] = size
-		return e, nil
+		spec.Set(name, size)
 	}
-	for _, name := range slices.Sorted(maps.Keys(formulas)) {
-		if _, err := resolve(name); err != nil {
-			return nil, err
-		}
+	for _, given := range o.Shapes {
+		spec.Shapes = append(spec.Shapes, given.parsed())
 	}
-	return sizes, checkDims(sizes)
+	return spec, nil
 }
 
-func checkDims(sizes map[string]int64) error {
-	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		if size := sizes[name]; size < 0 {
-			return fmt.Errorf("dimension %q is %d; a size cannot be negative", name, size)
-		} else if size == dim.Inf {
-			return fmt.Errorf("dimension %q overflows 64 bits; use a smaller size", name)
-		}
+func (s Shape) parsed() sizes.Shape {
+	if s.Formulas == nil {
+		return sizes.ShapeOf(s.Tensor, s.Sizes)
 	}
-	return nil
+	shape := sizes.Shape{Tensor: s.Tensor}
+	for _, formula := range s.Formulas {
+		shape.Sizes = append(shape.Sizes, sizes.Size(formula))
+	}
+	return shape
 }
+
+func (o *Options) limits() stats.Limits { return stats.Limits{RAM: o.RAM, Flash: o.Flash} }

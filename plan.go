@@ -23,6 +23,9 @@ type Plan struct {
 // Plan searches for the smallest arena, as [pack.Solve] does, with the target's alignment
 // unless the options give one. When ctx ends it returns the best plan so far.
 func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
+	if err := c.useManagers(ctx); err != nil {
+		return nil, err
+	}
 	list, accuracy := c.lifetimes()
 	if o.Align == 0 {
 		var err error
@@ -34,31 +37,35 @@ func (c *Compiled) Plan(ctx context.Context, o pack.Options) (*Plan, error) {
 	if err != nil {
 		return nil, list.Explain(err)
 	}
-	if err := c.model.file.Changed(); err != nil {
+	if err := c.now.Model.File.Changed(); err != nil {
 		return nil, err
 	}
 	summary := target.SummarizePlan(len(list.Regions), found, o)
-	summary.Header = c.header(c.now)
+	summary.Header = c.now.Header()
 	summary.Accuracy = accuracy
-	if p := c.now.program; p != nil && len(p.Overlaps) > 0 {
+	if p := c.now.Program; p != nil && len(p.Overlaps) > 0 {
 		summary.Notes = append(summary.Notes, "A CSV cannot say that two live buffers may overlap, so in this plan none do.")
 	}
 	if len(list.Regions) <= maxCompared {
-		r, err := c.Totals()
+		r, err := c.Totals(context.WithoutCancel(ctx))
 		if err != nil {
 			return nil, err
 		}
 		summary.RuntimeBytes = r.Activations.RuntimeBytes
 	}
+	if summary.Rejection != "" {
+		summary.Loads = new(false)
+	}
+	stats.Limits{}.Check(summary)
 	return &Plan{Summary: summary, List: list, Offsets: found.Offsets}, nil
 }
 
 // alignment returns that of the runtime's first pool.
 func (c *Compiled) alignment(ctx context.Context) (int64, error) {
-	program := c.now.program
+	program := c.now.Program
 	if program == nil { // a long list need not become a program for this
 		var err error
-		program, err = target.FromList(context.WithoutCancel(ctx), &lifetimes.List{}, c.now.how)
+		program, err = target.FromList(context.WithoutCancel(ctx), &lifetimes.List{}, c.now.Options)
 		if err != nil {
 			return 0, err
 		}
@@ -72,14 +79,14 @@ const maxCompared = 10_000
 
 // lifetimes returns the regions at the present sizes. Each is named after its first tensor's id.
 func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
-	if c.model.list != nil {
-		return c.model.list, stats.Exact
+	if c.now.Model.List != nil {
+		return c.now.Model.List, stats.Exact
 	}
 	list := &lifetimes.List{}
-	accuracy := c.now.program.Accuracy.Activations
+	accuracy := c.now.Program.Accuracy.Activations
 	producers := lifetimes.Column{Name: "node"}
 	taken := map[string]bool{"": true}
-	for i, r := range c.now.program.RegionsApart(c.now.binding) {
+	for i, r := range c.now.Program.RegionsApart(c.now.Binding) {
 		id, node := r.Name, ""
 		if len(r.Members) > 0 {
 			v := r.Members[0].Value
@@ -92,12 +99,12 @@ func (c *Compiled) lifetimes() (*lifetimes.List, stats.Accuracy) {
 			id += "#" + strconv.Itoa(i)
 		}
 		taken[id] = true
-		accuracy = max(accuracy, r.Accuracy(c.now.binding))
+		accuracy = max(accuracy, r.Accuracy(c.now.Binding))
 		list.IDs = append(list.IDs, id)
 		producers.Cells = append(producers.Cells, node)
-		list.Regions = append(list.Regions, r.Sized(c.now.binding, target.BestPlanner))
+		list.Regions = append(list.Regions, r.Sized(c.now.Binding, target.BestPlanner))
 	}
-	if c.options.Reorder { // lower is then the step of that node in the new order
+	if c.asked.Reorder { // lower is then the step of that node in the new order
 		list.Extra = slices.Insert(list.Extra, 0, producers)
 	}
 	return list, accuracy

@@ -4,167 +4,158 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
-	"github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/report"
 	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/memplan"
+	"github.com/memstat/memstat/internal/target/all"
+	"github.com/memstat/memstat/internal/tune"
 	"github.com/memstat/memstat/stats"
 )
 
-// Report returns the figures at the present sizes.
-func (c *Compiled) Report() (*stats.Report, error) { return c.report(c.now, false) }
-
-// Totals is a quicker Report with the same totals and RAM,
-// but with no search for the best plan, no tensors and no advice.
-func (c *Compiled) Totals() (*stats.Report, error) { return c.report(c.now, true) }
-
-func (c *Compiled) report(s *sized, quick bool) (*stats.Report, error) {
-	r, _, err := c.serve(s, quick)
-	return r, err
-}
-
-// served is a process after some requests.
-type served struct {
-	ledger process.Ledger
-	kept   any
-	advice []stats.Advice
-}
-
-// serve reports on the model once it has served requests of these sizes, and returns the process that has.
-func (c *Compiled) serve(s *sized, quick bool) (*stats.Report, *served, error) {
-	if err := c.hold(s); err != nil {
-		return nil, nil, err
-	}
-	in := report.Input(c.header(s), s.program, s.binding, s.memory, quick)
-	in.HeldBytes = s.held
-	r, err := stats.Build(in)
+// Report says how much RAM the model takes, why, and how to lower it.
+func (m *Model) Report(ctx context.Context, o Options) (*stats.Report, error) {
+	c, err := m.CompileContext(ctx, o)
 	if err != nil {
-		return nil, nil, err
+		return nil, Explain(ctx, err)
 	}
-	r.Options = c.usedOptions(s)
-	if c.model.graph != nil { // the size of a list says nothing of its model's
-		r.FileBytes = new(c.model.bytes)
-	}
-	after := &served{}
-	if s.before != nil {
-		*after = *s.before
-	}
-	request := target.Request{Binding: s.binding, Streams: len(r.Streams), Held: report.Held(r), Before: after.kept}
-	usage, err := report.Serve(context.Background(), s.program, r, request, &after.ledger)
-	if err != nil {
-		return nil, nil, err
-	}
-	after.kept = usage.Kept
-	if !quick {
-		after.advice, err = using(c.model, func() ([]stats.Advice, error) {
-			return report.Advise(context.Background(), s.program, r, request), nil
-		})
-		if err != nil && !errors.Is(err, source.ErrClosed) {
-			return nil, nil, err
-		}
-		r.Advice = slices.Concat(after.advice, r.Advice)
-	}
-	c.checkContext(s, r)
-	s.totals = new(*r)
-	s.totals.Steps, s.totals.Tensors, s.totals.Peak = nil, nil, nil
-	return r, after, nil
-}
-
-// maxReported keeps the report of a lifetime list within 2 GiB.
-const maxReported = 1_200_000
-
-// hold gives s counted memory for its sizes, unless it has memory already.
-func (c *Compiled) hold(s *sized) (err error) {
-	if s.program == nil {
-		if n := len(c.model.list.Regions); n > maxReported {
-			return fmt.Errorf("a report takes at most %d buffers, and the list has %d; memstat plan takes more", maxReported, n)
-		}
-		s.program, err = target.FromList(context.Background(), c.model.list, s.how)
-		if err != nil {
-			return err
-		}
-	}
-	if s.memory != nil {
-		return nil
-	}
-	memory := c.countedMemory(c.options.Sockets)
-	if err := memory.Predict(s.program, s.binding); err != nil {
-		return err
-	}
-	s.memory = memory
-	return nil
-}
-
-// countedMemory returns managers whose blocks only count their bytes.
-func (c *Compiled) countedMemory(sockets int) *target.Memory {
-	options := target.MemoryOptions{Allocator: memplan.Counting, Planner: planners[c.options.Planner]}
-	return target.NewMemory(c.options.Streams, sockets, options)
-}
-
-const gapsNote = "The lower bound and the best plan use the list's gaps. A runtime's rule holds each buffer throughout."
-
-func (c *Compiled) header(s *sized) stats.Header {
-	h := c.model.header()
-	h.Target = s.how.Runtime.Name
-	h.Planner = c.options.Planner
-	if c.model.graph == nil {
-		if len(c.model.list.Gaps) > 0 {
-			h.Notes = append(h.Notes, gapsNote)
-		}
-		return h
-	}
-	maps.Copy(h.Dims, s.program.Dims)
-	maps.Copy(h.Dims, s.how.Sizes.Dims)
-	if why := s.program.Rejected; why != "" {
-		h.Warn(why)
-	}
-	h.Notes = slices.Concat(h.Notes, c.model.graph.Notes, s.program.Notes)
-	return h
-}
-
-// usedOptions returns what a saved report needs for another model to be compiled the same way.
-func (c *Compiled) usedOptions(s *sized) *stats.Options {
-	used := &stats.Options{
-		Settings:       maps.Clone(s.program.Settings),
-		StreamsCount:   c.options.Streams,
-		SocketsCount:   c.options.Sockets,
-		Static:         c.options.Static,
-		Precision:      c.options.Precision,
-		Reorder:        c.options.Reorder,
-		DisabledPasses: append([]string{}, s.how.DisablePasses...),
-		Entry:          c.model.entry,
-	}
-	for _, setting := range s.how.Runtime.Settings {
-		if _, given := s.how.Given[setting.Name]; setting.FromFile != nil && !given {
-			used.SettingsFromFile = append(used.SettingsFromFile, setting.Name)
-		}
-	}
-	if c.options.SharedKV {
-		used.KV = "shared"
-	}
-	for _, given := range s.how.Sizes.Shapes {
-		used.Shapes = append(used.Shapes, stats.Shape{Tensor: given.Tensor, Sizes: slices.Clone(given.Shape)})
-	}
-	return used
-}
-
-// Passes compiles the model again, and returns what each pass did to its nodes and to its peak.
-func (c *Compiled) Passes() (*stats.Passes, error) {
-	if c.model.graph == nil {
-		return nil, errors.New("a lifetime list has no graph for passes to change; give a model")
-	}
-	how := c.now.how
-	if how.Runtime.Passes == nil {
-		return nil, noPasses(how.Runtime)
-	}
-	how.MeasurePasses = true
-	program, err := c.model.compile(context.Background(), how)
+	r, err := c.gatedReport(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return report.Passes(c.header(c.now), program)
+	return r, c.Close()
+}
+
+// Report is [Model.Report] for several models in one process. The same model twice is two sessions.
+// A dimension or a shape is for one of them if its file's name, without the extension, and a colon come first.
+// An error names the file that it is about.
+func Report(ctx context.Context, models []*Model, o Options) (*stats.Report, error) {
+	if len(models) == 0 {
+		return nil, errors.New("there is no model to report on")
+	}
+	questions, err := askAll(models, o)
+	if err != nil {
+		return nil, err
+	}
+	var scenarios []*report.Scenario
+	var reports []*stats.Report
+	for _, q := range questions {
+		s, r, err := q.reportOnOne(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", q.model.Path, err)
+		}
+		scenarios, reports = append(scenarios, s), append(reports, r)
+	}
+	r, err := report.Together(ctx, scenarios, reports)
+	if err == nil {
+		o.limits().Check(r)
+	}
+	return r, err
+}
+
+// reportOnOne reports on one of a process's models. Its limits are for the process, so they are not checked.
+func (q *question) reportOnOne(ctx context.Context) (*report.Scenario, *stats.Report, error) {
+	q.OtherRuntimes = false
+	c, err := q.compile(ctx)
+	if err != nil {
+		return nil, nil, Explain(ctx, err)
+	}
+	r, err := c.report(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return c.now, r, c.Close()
+}
+
+// Report is [Model.Report] at the present sizes.
+func (c *Compiled) Report() (*stats.Report, error) { return c.gatedReport(context.Background()) }
+
+func (c *Compiled) gatedReport(ctx context.Context) (*stats.Report, error) {
+	r, err := c.report(ctx)
+	if err == nil {
+		c.asked.limits().Check(r)
+	}
+	return r, err
+}
+
+func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
+	if c.asked.RAM != nil {
+		if err := c.requireTarget(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var found report.Findings
+	if c.asked.OtherRuntimes && !c.now.Named {
+		found.Others = c.otherRuntimes(ctx)
+	}
+	if c.asked.SkipAdvice {
+		return c.now.Write(ctx, report.Figures, found)
+	}
+	found.Lead = func() ([]stats.Advice, error) {
+		advice, err := tune.Lead(ctx, c.now)
+		if errors.Is(err, source.ErrClosed) { // a closed model still has its figures
+			err = nil
+		}
+		return advice, err
+	}
+	return c.now.Write(ctx, report.Advice, found)
+}
+
+// Totals is a quicker report with the same totals and RAM, but with no search for the best plan, no tensors and no advice.
+func (c *Compiled) Totals(ctx context.Context) (*stats.Report, error) {
+	return c.now.Write(ctx, report.Totals, report.Findings{})
+}
+
+// otherRuntimes returns the RAM on each other runtime that reads the model and has a figure for it.
+// They get none of the options that belong to one runtime.
+func (c *Compiled) otherRuntimes(ctx context.Context) (others []stats.OtherRuntime) {
+	q := *c.asked
+	q.Settings, q.Precision, q.Sockets = nil, "", 1
+	q.Planner, q.Reorder, q.DisablePasses = "runtime", false, nil
+	for _, runtime := range all.For(q.model.Format()) {
+		setup, err := q.setup(runtime)
+		if err != nil || runtime == c.now.Runtime {
+			continue
+		}
+		s, err := c.now.With(ctx, setup)
+		if err != nil {
+			continue
+		}
+		if ram, err := s.RAM(ctx); err == nil {
+			others = append(others, stats.OtherRuntime{Target: runtime.Name, RAM: ram, Loads: s.Program.Rejected == ""})
+		}
+	}
+	return others
+}
+
+// requireTarget refuses a gate on the RAM of a file that no one runtime owns, unless the runtime is named.
+func (c *Compiled) requireTarget(ctx context.Context) error {
+	if header := c.now.Header(); !header.NeedsTarget() {
+		return nil
+	}
+	own, err := c.now.RAM(ctx)
+	if err != nil {
+		return err
+	}
+	var choices []string
+	for _, r := range append([]stats.OtherRuntime{{Target: c.now.Runtime.Name, RAM: own}}, c.otherRuntimes(ctx)...) {
+		choices = append(choices, fmt.Sprintf("--target %s (%s)", r.Target, bytesize.Format(r.RAM.Bytes)))
+	}
+	return &Error{
+		Kind:  KindNeedsTarget,
+		Err:   fmt.Errorf("an ONNX file runs on several runtimes, so a gate on its RAM needs one: add %s", target.Or(choices)),
+		Flags: []string{"--target=" + c.now.Runtime.Name},
+	}
+}
+
+// Passes compiles the model again, and returns what each pass did to its nodes and to its peak.
+func (c *Compiled) Passes(ctx context.Context) (*stats.Passes, error) {
+	if c.now.Model.Graph == nil {
+		return nil, errors.New("a lifetime list has no graph for passes to change; give a model")
+	}
+	if c.now.Runtime.Passes == nil {
+		return nil, noPasses(c.now.Runtime)
+	}
+	return c.now.Passes(ctx)
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/engine"
+	"github.com/memstat/memstat/internal/load"
 	"github.com/memstat/memstat/internal/numa"
+	"github.com/memstat/memstat/internal/report"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/stats"
 )
@@ -46,9 +48,9 @@ type UnsoundError = engine.UnsoundError
 type runner struct {
 	*engine.Engine
 	predicted *target.Memory
-	latest    *sized         // what predicted was last given
-	parts     []stats.Figure // of the total that it came to
-	first     *sized         // the sizes of the first stream's last request
+	latest    *report.Scenario // what predicted was last given
+	parts     []stats.Figure   // of the total that it came to
+	first     *report.Scenario // the sizes of the first stream's last request
 }
 
 // Run executes the requests on real memory from the managers, and returns what was held beside what was predicted.
@@ -58,18 +60,18 @@ type runner struct {
 func (c *Compiled) Run(
 	ctx context.Context, requests iter.Seq[Request], collector func(Response) error,
 ) (*stats.Run, error) {
-	return using(c.model, func() (*stats.Run, error) { return c.run(ctx, requests, collector) })
+	return load.Use(c.now.Model, func() (*stats.Run, error) { return c.run(ctx, requests, collector) })
 }
 
 func (c *Compiled) run(
 	ctx context.Context, requests iter.Seq[Request], collector func(Response) error,
 ) (*stats.Run, error) {
-	if err := c.start(); err != nil {
+	if err := c.start(ctx); err != nil {
 		return nil, err
 	}
-	result := &stats.Run{Streams: c.options.Streams}
+	result := &stats.Run{Streams: c.asked.Streams}
 	collect := func(r engine.Response) error {
-		if err := c.model.file.AnyChanged(); err != nil {
+		if err := c.asked.model.File.AnyChanged(); err != nil {
 			return err
 		}
 		result.Requests = r.Index + 1
@@ -80,13 +82,13 @@ func (c *Compiled) run(
 		return collector(exportResponse(r))
 	}
 	if err := c.runner.Run(ctx, c.prepareEach(ctx, requests, result), collect); err != nil {
-		return nil, cmp.Or(c.model.file.AnyChanged(), err)
+		return nil, cmp.Or(c.asked.model.File.AnyChanged(), err)
 	}
-	held, err := c.report(c.measured(), true)
+	held, err := c.measured().Write(ctx, report.Totals, report.Findings{})
 	if err != nil {
 		return nil, err
 	}
-	result.Header = c.header(c.now)
+	result.Header = c.now.Header()
 	result.Predicted = c.runner.parts
 	result.Held = held.Parts
 	result.PeakResidentBytes = engine.PeakResidentBytes()
@@ -113,34 +115,37 @@ func exportResponse(r engine.Response) Response {
 }
 
 // start makes the engine on the machine's own sockets, unless the options ask for several.
-func (c *Compiled) start() error {
+func (c *Compiled) start(ctx context.Context) error {
 	switch {
 	case c.closed:
 		return errors.New("the compiled model is closed")
-	case c.model.graph == nil:
+	case c.now.Model.Graph == nil:
 		return errors.New("a lifetime list has nothing to run; check a plan with memstat verify")
 	case c.runner != nil:
 		return nil
 	}
+	if err := c.useManagers(ctx); err != nil {
+		return err
+	}
 	topology := numa.System()
-	if sockets := c.options.Sockets; sockets > 1 && sockets != len(topology) {
+	if sockets := c.asked.Sockets; sockets > 1 && sockets != len(topology) {
 		topology = nil
 		for node := range sockets {
 			topology = append(topology, []int{node})
 		}
 	}
 	e, err := engine.New(engine.Options{
-		Streams:   c.options.Streams,
+		Streams:   c.asked.Streams,
 		Topology:  topology,
 		Allocator: numa.Allocator,
-		Planner:   planners[c.options.Planner],
+		Planner:   report.Planners[c.asked.Planner],
 		Backends:  engine.Backends,
-		Debug:     c.options.Debug,
+		Debug:     c.asked.Debug,
 	})
 	if err != nil {
 		return err
 	}
-	c.runner = &runner{Engine: e, predicted: c.countedMemory(len(topology))}
+	c.runner = &runner{Engine: e, predicted: c.now.CountedMemory(len(topology))}
 	return nil
 }
 
@@ -153,7 +158,7 @@ func (c *Compiled) prepareEach(
 		for r := range requests {
 			result.Dry = r.Dry
 			request, err := c.prepare(ctx, r)
-			if err == nil && index%c.options.Streams == 0 {
+			if err == nil && index%c.asked.Streams == 0 {
 				c.runner.first = c.now
 			}
 			if !yield(request, err) {
@@ -171,50 +176,50 @@ func (c *Compiled) prepare(ctx context.Context, r Request) (engine.Request, erro
 	if err != nil {
 		return engine.Request{}, err
 	}
-	inputs, err := next.checkInputs(r.Inputs)
+	inputs, err := checkInputs(next, r.Inputs)
 	if err != nil {
 		return engine.Request{}, err
 	}
-	if err := c.predict(next, r.Dry); err != nil {
+	if err := c.predict(ctx, next, r.Dry); err != nil {
 		return engine.Request{}, err
 	}
 	c.now = next
-	return engine.Request{Program: next.program, Binding: next.binding, Inputs: inputs, Seed: r.Seed, Dry: r.Dry}, nil
+	return engine.Request{Program: next.Program, Binding: next.Binding, Inputs: inputs, Seed: r.Seed, Dry: r.Dry}, nil
 }
 
 // sizesFor returns the model at a request's sizes.
-func (c *Compiled) sizesFor(ctx context.Context, r Request) (*sized, error) {
-	if _, err := c.now.checkInputs(r.Inputs); err == nil && len(r.Dims) == 0 {
+func (c *Compiled) sizesFor(ctx context.Context, r Request) (*report.Scenario, error) {
+	if _, err := checkInputs(c.now, r.Inputs); err == nil && len(r.Dims) == 0 {
 		return c.now, nil
 	}
-	dims, shapes, err := c.model.SizesOf(r.Inputs)
+	dims, shapes, err := sizesOf(c.now.Model, r.Inputs)
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(dims, r.Dims)
-	next, err := c.resize(ctx, c.now, dims)
+	next, err := c.now.At(ctx, dims)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := next.checkInputs(r.Inputs); err == nil || len(shapes) == 0 {
+	if _, err := checkInputs(next, r.Inputs); err == nil || len(shapes) == 0 {
 		return next, nil
 	}
 	// Some free size has no name, so it takes a new program.
-	reshaped := &sized{how: next.how}
-	reshaped.how.Sizes.Shapes = overrides(slices.Concat(c.options.Shapes, shapes))
-	return c.resize(ctx, reshaped, nil)
+	spec := next.Spec
+	spec.Shapes = slices.Concat(c.asked.spec.Shapes, shapes)
+	return next.Resize(ctx, spec)
 }
 
 // predict replays new sizes on the counted memory, and refuses those that the machine cannot hold.
-func (c *Compiled) predict(s *sized, dry bool) error {
+func (c *Compiled) predict(ctx context.Context, s *report.Scenario, dry bool) error {
 	r := c.runner
-	if r.latest != nil && r.latest.program == s.program && slices.Equal(r.latest.binding, s.binding) {
+	if r.latest != nil && r.latest.Program == s.Program && slices.Equal(r.latest.Binding, s.Binding) {
 		return nil
 	}
-	if err := r.predicted.Predict(s.program, s.binding); err != nil {
+	if err := r.predicted.Predict(s.Program, s.Binding); err != nil {
 		return err
 	}
-	totals, err := c.report(s.on(r.predicted), true)
+	totals, err := s.On(r.predicted).Write(ctx, report.Totals, report.Findings{})
 	if err != nil {
 		return err
 	}
@@ -223,12 +228,12 @@ func (c *Compiled) predict(s *sized, dry bool) error {
 		needed = totals.Part(stats.PartActivations).Bytes
 	}
 	if memory := engine.MachineBytes(); memory > 0 && needed > memory {
-		r.predicted = c.countedMemory(len(r.predicted.Caches))
+		r.predicted = c.now.CountedMemory(len(r.predicted.Caches))
 		r.latest = nil
 		return fmt.Errorf("running it takes %s, but this machine has %s; use smaller sizes or fewer streams",
 			bytesize.Format(needed), bytesize.Format(memory))
 	}
-	if r.parts != nil && c.options.Streams > 1 { // not every stream gets every size
+	if r.parts != nil && c.asked.Streams > 1 { // not every stream gets every size
 		at := slices.Index(totals.Parts, totals.Part(stats.PartActivations))
 		totals.Parts[at].Accuracy = max(totals.Parts[at].Accuracy, stats.UpperBound)
 	}
@@ -237,13 +242,8 @@ func (c *Compiled) predict(s *sized, dry bool) error {
 	return nil
 }
 
-// on returns the same sizes on other memory, which must be holding them.
-func (s *sized) on(memory *target.Memory) *sized {
-	return &sized{how: s.how, program: s.program, binding: s.binding, memory: memory}
-}
-
 // measured returns the sizes of the engine's memory, on that memory, or the present ones if nothing has run.
-func (c *Compiled) measured() *sized {
+func (c *Compiled) measured() *report.Scenario {
 	if c.runner == nil {
 		return c.now
 	}
@@ -251,7 +251,9 @@ func (c *Compiled) measured() *sized {
 	if program == nil {
 		return c.now
 	}
-	return &sized{how: c.runner.first.how, program: program, binding: binding, memory: c.runner.Memory}
+	s := c.runner.first.On(c.runner.Memory)
+	s.Program, s.Binding = program, binding
+	return s
 }
 
 // Release frees the activations' memory that [Compiled.Run] took; the next request takes what it needs again.

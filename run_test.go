@@ -76,10 +76,11 @@ func TestRunMatchesOnnxRuntime(t *testing.T) {
 			want = append(want, recorded(t, folder, "output"))
 		}
 		m := open(t, corpus.Path(t, "onnx/"+model+".onnx"))
-		dims, _, err := m.SizesOf(requests[0].Inputs)
+		sized, err := m.CompileFor(t.Context(), memstat.Options{}, requests[0].Inputs)
 		if err != nil {
 			t.Fatal(err)
 		}
+		dims := report(t, sized).Dims
 		options := []memstat.Options{{Reorder: true}, {Reorder: true, Static: true, Planner: "best"}, {Reorder: true, Target: "plain"}}
 		for choices := range 12 {
 			options = append(options, memstat.Options{Static: choices&1 != 0, Planner: []string{"runtime", "best"}[choices>>1&1],
@@ -117,7 +118,7 @@ func TestDryRunsFindThePlansSound(t *testing.T) {
 					o := optionsFor(row[0], run, []string{"plain", ""}[choices&1])
 					o.Planner, o.Static, o.Reorder = []string{"runtime", "best"}[choices>>1&1], choices>>2 == 1, choices>>2 == 2
 					c := compile(t, m, o)
-					predicted, err := c.Totals()
+					predicted, err := c.Totals(t.Context())
 					if err != nil {
 						t.Fatal(err)
 					} else if predicted.Activations.RuntimeBytes > limit {

@@ -105,10 +105,10 @@ func TestAClosedModelIsAnError(t *testing.T) {
 	}
 	closing.Wait()
 	wantError(t, "Compile", second(m.Compile(memstat.Options{})), "closed")
-	wantError(t, "Passes", second(c.Passes()), "closed")
+	wantError(t, "Passes", second(c.Passes(t.Context())), "closed")
 	wantError(t, "Run", second(c.Run(t.Context(), oneRequest, nil)), "closed")
-	wantError(t, "PlanTFLite", second(planned.PlanTFLite(t.Context(), pack.Options{})), "closed")
-	wantError(t, "Verify", second(micro.Verify(pack.NoCapacity)), "closed")
+	wantError(t, "PlanFile", second(planned.PlanFile(t.Context(), memstat.FileOptions{Options: pack.Options{}})), "closed")
+	wantError(t, "Verify", second(micro.Verify(t.Context(), memstat.Options{}, pack.NoCapacity)), "closed")
 	if r, err := c.Report(); err != nil || r.Weights.StoredBytes != 256*256*4+8 {
 		t.Errorf("a report needs no file, but gives %v", err)
 	}

@@ -1,13 +1,17 @@
 package memstat
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/load"
 	"github.com/memstat/memstat/internal/npy"
+	"github.com/memstat/memstat/internal/report"
+	"github.com/memstat/memstat/internal/sizes"
 )
 
 // Tensor is an input or an output of [Compiled.Run].
@@ -44,33 +48,57 @@ func (t Tensor) internal() (graph.Tensor, error) {
 	return graph.Tensor{}, fmt.Errorf("%d bytes are not a tensor of type %q and shape %v", len(t.Data), t.DType, t.Shape)
 }
 
-// SizesOf returns the options that compile the model for these inputs: the size of each named
-// dimension, and the whole shape of each input that has a free size with no name.
-func (m *Model) SizesOf(inputs map[string]Tensor) (dims map[string]int64, shapes []Shape, err error) {
+// CompileFor is [Model.CompileContext] for a run. The sizes that the options leave open come from these inputs.
+func (m *Model) CompileFor(ctx context.Context, o Options, inputs map[string]Tensor) (*Compiled, error) {
+	o.Managers = true
+	q, err := m.ask(o)
+	if err != nil {
+		return nil, err
+	}
+	dims, shapes, err := sizesOf(q.model, inputs)
+	if err != nil {
+		return nil, err
+	}
+	q.spec = sizes.Spec{}.At(dims).With(q.spec).With(sizes.Spec{Shapes: shapes})
+	c, err := q.compile(ctx)
+	if err != nil {
+		return nil, err
+	}
+	used := c.now.Header().Dims
+	for _, name := range slices.Sorted(maps.Keys(dims)) {
+		if used[name] != dims[name] {
+			return nil, fmt.Errorf("dimension %q is %d in the inputs, but is given as %d; leave that out", name, dims[name], used[name])
+		}
+	}
+	return c, nil
+}
+
+// sizesOf returns the dimensions that inputs give a model, and a whole shape for each input that has a free size with no name.
+func sizesOf(m *load.Model, inputs map[string]Tensor) (dims map[string]int64, shapes []sizes.Shape, err error) {
 	dims = map[string]int64{}
 	setBy := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		if m.graph == nil {
+		if m.Graph == nil {
 			break
 		}
-		v, err := inputNamed(m.graph.Graph, name)
+		v, err := inputNamed(m.Graph.Graph, name)
 		if err != nil {
 			return nil, nil, err
 		}
-		sizes, nameless := inputs[name].Shape, v.Declared == nil
-		if !nameless && len(sizes) != len(v.Declared) {
-			return nil, nil, fmt.Errorf("input %q has %d dimensions, but was given the shape %v", name, len(v.Declared), sizes)
+		given, nameless := inputs[name].Shape, v.Declared == nil
+		if !nameless && len(given) != len(v.Declared) {
+			return nil, nil, fmt.Errorf("input %q has %d dimensions, but was given the shape %v", name, len(v.Declared), given)
 		}
 		for i, axis := range v.Declared {
-			if before, set := dims[axis.Name]; set && before != sizes[i] {
-				return nil, nil, fmt.Errorf("dimension %q is %d in input %q, but %d in %q", axis.Name, before, setBy[axis.Name], sizes[i], name)
+			if before, set := dims[axis.Name]; set && before != given[i] {
+				return nil, nil, fmt.Errorf("dimension %q is %d in input %q, but %d in %q", axis.Name, before, setBy[axis.Name], given[i], name)
 			} else if axis.Name != "" {
-				dims[axis.Name], setBy[axis.Name] = sizes[i], name
+				dims[axis.Name], setBy[axis.Name] = given[i], name
 			}
 			nameless = nameless || axis.Name == "" && (axis.Size < 0 || axis.Free)
 		}
 		if nameless {
-			shapes = append(shapes, Shape{Tensor: v.Name, Sizes: sizes})
+			shapes = append(shapes, sizes.ShapeOf(v.Name, given))
 		}
 	}
 	return dims, shapes, nil
@@ -87,15 +115,15 @@ func inputNamed(g *graph.Graph, name string) (*graph.Value, error) {
 }
 
 // checkInputs makes sure that the inputs are the model's, at these sizes.
-func (s *sized) checkInputs(inputs map[string]Tensor) (map[string]graph.Tensor, error) {
+func checkInputs(s *report.Scenario, inputs map[string]Tensor) (map[string]graph.Tensor, error) {
 	checked := map[string]graph.Tensor{}
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		v, err := inputNamed(s.program.Graph, name)
+		v, err := inputNamed(s.Program.Graph, name)
 		if err != nil {
 			return nil, err
 		}
 		x, err := inputs[name].internal()
-		switch shape := s.binding.Sizes(v.Shape); {
+		switch shape := s.Binding.Sizes(v.Shape); {
 		case err != nil:
 			return nil, fmt.Errorf("input %q: %w", name, err)
 		case x.Type != v.Type:

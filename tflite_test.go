@@ -20,16 +20,16 @@ func openTFLite(t *testing.T, file []byte) *memstat.Model {
 // replanned returns the arena that m needs once it holds its plan.
 func replanned(t *testing.T, m *memstat.Model, o memstat.Options) int64 {
 	t.Helper()
-	plan, err := compile(t, m, o).PlanTFLite(t.Context(), pack.Options{Threads: 1})
+	plan, err := compile(t, m, o).PlanFile(t.Context(), memstat.FileOptions{Options: pack.Options{Threads: 1}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var file bytes.Buffer
-	if err := plan.WriteTFLite(&file); err != nil {
+	if err := plan.WriteModel(&file); err != nil {
 		t.Fatal(err)
 	}
 	planned, promised := openTFLite(t, file.Bytes()), plan.Summary.BestBytes
-	if verdict, err := planned.Verify(promised); err != nil || !verdict.Valid || verdict.ArenaBytes != promised {
+	if verdict, err := planned.Verify(t.Context(), memstat.Options{}, promised); err != nil || !verdict.Valid || verdict.ArenaBytes != promised {
 		t.Errorf("the plan of %d bytes: %+v, %v", promised, verdict, err)
 	}
 	return report(t, compile(t, planned, memstat.Options{})).Activations.RuntimeBytes
@@ -82,7 +82,7 @@ func TestOfflinePlans(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := openTFLite(t, chainWithPlan(c.offsets...))
-			verdict, err := m.Verify(pack.NoCapacity)
+			verdict, err := m.Verify(t.Context(), memstat.Options{}, pack.NoCapacity)
 			if err != nil || verdict.Valid != (c.fault == "") || !strings.Contains(verdict.Fault, c.fault) {
 				t.Errorf("got %+v, %v; want the fault %q", verdict, err, c.fault)
 			}
@@ -102,7 +102,7 @@ func TestResizingDropsTheOfflinePlan(t *testing.T) {
 	if got := report(t, c).Activations.RuntimeBytes; got != 800 {
 		t.Errorf("the arena is %d bytes, want 800", got)
 	}
-	if _, err := c.PlanTFLite(t.Context(), pack.Options{}); err == nil {
+	if _, err := c.PlanFile(t.Context(), memstat.FileOptions{Options: pack.Options{}}); err == nil {
 		t.Error("a plan for other shapes was put into the file")
 	}
 }

@@ -66,7 +66,7 @@ func layPlan(p *page.Page, r *stats.Plan) {
 			p.Say("%s", sentence)
 		}
 		if r.RAMBudget != nil {
-			p.Say("%s", ramVerdict(ram, r.Loads, r.RAMBudget))
+			p.Say("%s", verdictOf("RAM", ram.LimitBytes, r.RAMBudget, r.DecideOn(ram, r.Loads, r.RAMBudget.AllowedBytes)).Text)
 		}
 	}
 	sayBudget(p, "capacity", r.BestBytes, r.Budget)

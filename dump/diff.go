@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -23,13 +24,22 @@ func layDiff(p *page.Page, d *stats.Diff) {
 		figures = slices.Insert(figures, 0, *d.RAM)
 		headline = growthText("RAM", *d.RAM)
 	}
+	if d.NotCounted != nil {
+		headline += ", as far as it is counted"
+	}
 	p.Section("%s", headline)
 	p.Say("Old: %s", subject(&d.Old))
 	p.Say("New: %s", subject(&d.New))
-	if d.RAM != nil {
-		sayBudget(p, "RAM growth limit", d.RAM.NewBytes, d.RAMBudget)
+	if d.NotCounted != nil {
+		p.Say("%s", notCounted(&stats.RAM{NotCounted: d.NotCounted}))
 	}
-	sayBudget(p, "growth limit", d.Total.NewBytes, d.Budget)
+	decision := *cmp.Or(d.Gate, &stats.Decision{Answer: stats.Yes})
+	if d.RAMBudget != nil {
+		p.Say("%s", verdictOf("RAM growth limit", d.RAM.NewBytes, d.RAMBudget, decision).Text)
+	}
+	if d.Budget != nil {
+		p.Say("%s", verdictOf("growth limit", d.Total.NewBytes, d.Budget, decision).Text)
+	}
 
 	p.Section("")
 	t := p.Table("Figure", ">Old", ">New", ">Change", ">%", "Accuracy")

@@ -18,38 +18,31 @@ func layFit(p *page.Page, f *stats.Fit) {
 	default:
 		p.Section("The largest %s that fits is %d", f.Dim, f.Value)
 	}
-	budget, figure := "budget", "total"
-	if f.BudgetOn == stats.OnRAM {
-		budget, figure = "RAM budget", "RAM limit"
+	if f.RAM == nil {
+		return
 	}
-	needed := f.NeededBytes()
-	sayBudget(p, budget, needed, stats.NewBudget(f.BudgetBytes, needed))
-	if bytes := cmp.Or(f.NextBytes, f.NextTotalBytes); bytes > 0 {
-		value := cmp.Or(f.NextValue, f.Value+1)
+	p.Say("%s", verdictOf("RAM", f.RAM.LimitBytes, stats.NewBudget(f.BudgetBytes, f.RAM.LimitBytes), f.Decide()).Text)
+	if bytes, value := f.NextBytes, f.NextValue; bytes > 0 {
 		gap := ""
 		if value > f.Value+1 {
 			gap = ", the next that the model takes,"
 		}
-		p.Say("At %s=%d%s the %s is %s, which is %s over.",
-			f.Dim, value, gap, figure, bytesize.Full(bytes), bytesize.Format(bytes-f.BudgetBytes))
+		p.Say("At %s=%d%s the limit is %s, which is %s over.",
+			f.Dim, value, gap, bytesize.Full(bytes), bytesize.Format(bytes-f.BudgetBytes))
+	}
+	if f.How != "" {
+		p.Say("The runtime reserves its whole cache at once, so this holds only with max_length set to %d:", f.MaxLength)
+		p.Code(f.How)
 	}
 	layPhases(p, f)
-	if f.RAM != nil {
-		p.Section("%s", ramHeadline(&stats.Report{RAM: f.RAM}))
-	}
-	if f.BudgetOn == stats.OnRAM && f.RAM != nil {
-		layParts(p, f.RAM.Parts, f.RAM.Bytes)
-		sayKVCache(p, f.KVCache)
-		for _, sentence := range []string{notCounted(f.RAM), f.RAM.Note} {
-			if sentence != "" {
-				p.Say("%s", sentence)
-			}
-		}
-		return
-	}
-	p.Section("Total: %s, %s", bytesize.Full(f.TotalBytes), qualifier(f.TotalAccuracy))
-	layParts(p, f.Parts, f.TotalBytes)
+	p.Section("%s", ramHeadline(&stats.Report{RAM: f.RAM}))
+	layRAMParts(p, f.RAM)
 	sayKVCache(p, f.KVCache)
+	for _, sentence := range []string{notCounted(f.RAM), f.RAM.Note} {
+		if sentence != "" {
+			p.Say("%s", sentence)
+		}
+	}
 }
 
 // layPhases sets the prompt of a context beside its generation.
@@ -97,7 +90,7 @@ type fitRow struct {
 	BudgetOn      text   `csv:"budget_on"`
 	LimitedBy     text   `csv:"limited_by"`
 	LimitingPhase text   `csv:"limiting_phase"`
-	Prompt        number `csv:"prompt_bytes"` // the figure that the budget is on
+	Prompt        number `csv:"prompt_bytes"` // the RAM's limit
 	Generation    number `csv:"generation_bytes"`
 }
 
@@ -119,10 +112,7 @@ func fitRows(f *stats.Fit) []fitRow {
 		row.RAMLimit = unlessZero(f.RAM.LimitBytes)
 	}
 	for _, phase := range f.Phases {
-		bytes := phase.TotalBytes
-		if f.BudgetOn == stats.OnRAM && phase.RAM != nil {
-			bytes = phase.RAM.LimitBytes
-		}
+		bytes := cmp.Or(phase.RAM, &stats.RAM{}).LimitBytes
 		if phase.Name == stats.PhasePrompt {
 			row.Prompt = unlessZero(bytes)
 		} else {

@@ -73,9 +73,9 @@ func fourTensors(t testing.TB, name string, size int64) *stats.Report {
 func everyResult(t testing.TB, name string) map[string]stats.Result {
 	r, detailed := fourTensors(t, name, 3000), fourTensors(t, name, 3000)
 	detailed.Level = 3
-	detailed.SetBudget(9000)
+	detailed.Budget = stats.NewBudget(9000, detailed.TotalBytes)
 	diff := stats.Compare(fourTensors(t, name, 1000), r)
-	diff.LimitGrowth(100)
+	stats.Limits{Growth: &stats.Growth{Bytes: 100}}.Check(diff)
 	point := func(n int64) stats.Point {
 		return stats.Point{Dims: map[string]int64{name: n, "batch": 1}, Activations: *r.Activations, TotalBytes: r.TotalBytes}
 	}
@@ -86,7 +86,8 @@ func everyResult(t testing.TB, name string) map[string]stats.Result {
 		"diff":     diff,
 		"sweep":    &stats.Sweep{Header: r.Header, Swept: []string{name}, Replay: true, Points: []stats.Point{point(8), point(4)}, Plateau: &stats.Plateau{NeedBytes: 7040}},
 		"fit": &stats.Fit{Header: r.Header, Dim: name, Fits: true, Value: 8, BudgetBytes: 10000, TotalBytes: r.TotalBytes, NextTotalBytes: 11000,
-			BudgetOn: stats.OnTotal, LimitedBy: stats.LimitedByBudget, Parts: r.Parts},
+			RAM: &stats.RAM{Bytes: r.TotalBytes, LimitBytes: r.TotalBytes, Parts: r.Parts}, NextValue: 9, NextBytes: 11000,
+			BudgetOn: stats.OnRAM, LimitedBy: stats.LimitedByBudget, Parts: r.Parts},
 		"passes": &stats.Passes{Header: r.Header, FoldBuiltin: []stats.Fold{{Op: name, Calls: 2, Time: time.Millisecond}},
 			Passes: []stats.Pass{{Name: "read", Nodes: 9, PeakBytes: -1}, {Name: "fold", Nodes: 5, PeakBytes: 4096, Time: time.Millisecond}, {Name: "fuse", Disabled: true, Nodes: 5, PeakBytes: 4096}}},
 		"plan":   &stats.Plan{Header: r.Header, Output: name, Regions: 4, LowerBoundBytes: 160, BestBytes: 176, RuntimeBytes: 192, Budget: &stats.Budget{AllowedBytes: 170, ExcessBytes: 6}},

@@ -33,20 +33,15 @@ type document struct {
 
 // An answer is the first screen of a report: its RAM, or its total if it has none.
 type answer struct {
-	Verdicts []verdict
-	Bytes    int64
-	Accuracy stats.Accuracy
-	Parts    []stats.Figure // those that have bytes
-	KVCache  string
-	Remarks  []string
-	Advice   template.HTML
-	Notes    []string
-}
-
-// A verdict says how a figure stands against what was allowed.
-type verdict struct {
-	Text   string
-	Passes bool
+	Verdicts   []verdict
+	Bytes      int64
+	Accuracy   stats.Accuracy
+	Parts      []stats.Figure // those that have bytes
+	Allowances []stats.Allowance
+	KVCache    string
+	Remarks    []string
+	Advice     template.HTML
+	Notes      []string
 }
 
 // HTML writes one page that needs no other file and no network. A report gets
@@ -176,10 +171,7 @@ func answerOf(r *stats.Report) *answer {
 	if r.RAM != nil {
 		a.setRAM(r)
 	}
-	if r.FileBytes != nil {
-		a.judge("flash", *r.FileBytes, r.FlashBudget, true)
-	}
-	a.judge("budget", r.TotalBytes, r.Budget, true)
+	a.Verdicts = append(a.Verdicts, verdictsOn(r)...)
 	if r.KVCache != nil {
 		a.KVCache = kvCacheText(r.KVCache)
 	}
@@ -192,26 +184,12 @@ func (a *answer) setRAM(r *stats.Report) {
 	a.Bytes = ram.Bytes
 	a.Accuracy = ram.Accuracy
 	a.Parts = ram.Parts
-
-	// The gate fails on a figure that leaves something out, and on a model that does not load.
-	missing := notCounted(ram)
-	if missing != "" {
+	for _, allowance := range ram.Allowances {
+		allowance.Narrow = narrowing(ram, allowance)
+		a.Allowances = append(a.Allowances, allowance)
+	}
+	if missing := notCounted(ram); missing != "" {
 		a.Verdicts = append(a.Verdicts, verdict{Text: missing})
 	}
-	loads := r.Loads == nil || *r.Loads
-	a.judge("RAM", ram.LimitBytes, r.RAMBudget, loads && missing == "")
-
-	if ram.Note != "" {
-		a.Remarks = append(a.Remarks, ram.Note)
-	}
-	for _, other := range r.Others {
-		a.Remarks = append(a.Remarks, otherRuntime(other))
-	}
-}
-
-// judge adds the verdict on a limit, if there is one.
-func (a *answer) judge(limit string, needed int64, b *stats.Budget, canPass bool) {
-	if b != nil {
-		a.Verdicts = append(a.Verdicts, verdict{Text: budgetText(limit, needed, b), Passes: canPass && !b.Exceeded()})
-	}
+	a.Remarks = remarksOn(r)
 }

@@ -3,6 +3,7 @@ package dump
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/memstat/memstat/internal/bytesize"
@@ -30,16 +31,34 @@ func notCounted(ram *stats.RAM) string {
 	return "Not counted: " + strings.Join(ram.NotCounted, " and ") + "."
 }
 
-// ramVerdict sets a RAM against its budget. It never says that a model fits unless that is known.
-func ramVerdict(ram *stats.RAM, loads *bool, b *stats.Budget) string {
-	allowed := bytesize.Full(b.AllowedBytes)
-	switch {
-	case loads != nil && !*loads:
-		return fmt.Sprintf("It does not pass the RAM of %s, since the runtime would not run it.", allowed)
-	case !b.Exceeded() && len(ram.NotCounted) > 0:
-		return fmt.Sprintf("What is counted is within the RAM of %s, but the whole may not be.", allowed)
+// A verdict says how a figure stands against what was allowed.
+type verdict struct {
+	Text   string
+	Passes bool
+}
+
+// verdictOf words a gate's decision on one limit, such as the "RAM". Only a yes says that the model is within it.
+func verdictOf(limit string, needed int64, b *stats.Budget, d stats.Decision) verdict {
+	if d.Answer == stats.Yes || d.Answer == stats.No && b.Exceeded() {
+		return verdict{budgetText(limit, needed, b), d.Answer == stats.Yes}
 	}
-	return budgetText("RAM", ram.LimitBytes, b)
+	why, _, _ := strings.Cut(d.Reason, ";") // the remedy is for the error, and any warning stands above
+	why, _, _ = strings.Cut(why, ":")
+	return verdict{Text: fmt.Sprintf("It does not pass the %s of %s: %s.", limit, bytesize.Full(b.AllowedBytes), why)}
+}
+
+// verdictsOn returns what the gate says of each limit that a report was held to.
+func verdictsOn(r *stats.Report) (verdicts []verdict) {
+	if r.RAMBudget != nil {
+		verdicts = append(verdicts, verdictOf("RAM", r.RAM.LimitBytes, r.RAMBudget, r.DecideRAM()))
+	}
+	if r.FlashBudget != nil {
+		verdicts = append(verdicts, verdictOf("flash", *r.FileBytes, r.FlashBudget, r.DecideFlash()))
+	}
+	if r.Budget != nil {
+		verdicts = append(verdicts, verdict{budgetText("budget", r.TotalBytes, r.Budget), !r.Budget.Exceeded()})
+	}
+	return verdicts
 }
 
 // layRAM opens a report with its RAM, the verdicts on it, and its parts.
@@ -49,28 +68,91 @@ func layRAM(p *page.Page, r *stats.Report) {
 	if sentence := notCounted(r.RAM); sentence != "" {
 		p.Say("%s", sentence)
 	}
-	if r.RAMBudget != nil {
-		p.Say("%s", ramVerdict(r.RAM, r.Loads, r.RAMBudget))
+	for _, v := range verdictsOn(r) {
+		p.Say("%s", v.Text)
 	}
-	if r.FileBytes != nil {
-		sayBudget(p, "flash", *r.FileBytes, r.FlashBudget)
-	}
-	layParts(p, r.RAM.Parts, r.RAM.Bytes)
+	layRAMParts(p, r.RAM)
 	sayKVCache(p, r.KVCache)
-	if r.RAM.Note != "" {
-		p.Say("%s", r.RAM.Note)
-	}
-	for _, other := range r.Others {
-		p.Say("%s", otherRuntime(other))
+	for _, remark := range remarksOn(r) {
+		p.Say("%s", remark)
 	}
 }
 
-// changedOptions ends a report's subject with the number of requests that it serves at once.
+// layRAMParts adds up the RAM from its parts, and then the limit from its allowances, in one table.
+func layRAMParts(p *page.Page, ram *stats.RAM) {
+	t := p.Table("Part", ">Size", ">Share", "Accuracy", "To narrow it")
+	t.Whole = true
+	for _, part := range ram.Parts {
+		t.Row(part.Name, bytesize.Format(part.Bytes), bytesize.Percent(part.Bytes, ram.Bytes), part.Accuracy.String(), "")
+	}
+	for _, a := range ram.Allowances {
+		t.Row("+ "+a.Name, bytesize.Format(a.Bytes), "", "allowance", narrowing(ram, a))
+	}
+}
+
+// narrowing names the flag that lowers an allowance. Fixed traffic removes its allowances whole, so that limit is known.
+func narrowing(ram *stats.RAM, a stats.Allowance) string {
+	if a.Narrow != "--traffic "+stats.TrafficFixed {
+		return a.Narrow
+	}
+	limit := ram.LimitBytes
+	for _, other := range ram.Allowances {
+		if other.Narrow == a.Narrow {
+			limit -= other.Bytes
+		}
+	}
+	return fmt.Sprintf("%s: %s", a.Narrow, bytesize.Format(limit))
+}
+
+// remarksOn returns the sentences that follow the parts of a report's RAM.
+func remarksOn(r *stats.Report) (remarks []string) {
+	if r.RAM.Note != "" {
+		remarks = append(remarks, r.RAM.Note)
+	}
+	if r.WhatIf != nil {
+		const format = "That is for the file as it is. If the runtime worked as you asked, the RAM would be %s, and the %s %s."
+		ram, limit := bytesize.Format(r.WhatIf.Bytes), bytesize.Format(r.WhatIf.LimitBytes)
+		remarks = append(remarks, fmt.Sprintf(format, ram, limitName(r.WhatIf), limit))
+	}
+	for _, other := range r.Others {
+		remarks = append(remarks, otherRuntime(other))
+	}
+	return remarks
+}
+
+// layModels lists the models of a process.
+func layModels(p *page.Page, r *stats.Report) {
+	p.Section("Each model in a process of its own")
+	t := p.Table("Model", "Target", ">RAM", ">Limit", ">Activations")
+	for _, m := range r.Models {
+		var activations string
+		if m.Activations != nil {
+			activations = bytesize.Format(m.Activations.RuntimeBytes)
+		}
+		t.Row(fileName(&m.Header), m.Target, bytesize.Format(m.RAM.Bytes), bytesize.Format(m.RAM.LimitBytes), activations)
+	}
+	for _, m := range r.Models {
+		if len(m.Advice) > 0 && m.Advice[0].SavedBytes > 0 {
+			best := m.Advice[0]
+			best.Text = fileName(&m.Header) + ": " + best.Text
+			layAdvice(p, []stats.Advice{best})
+		}
+	}
+}
+
+// changedOptions ends a report's subject with the number of requests that it serves at once, and where they come from.
 func changedOptions(r *stats.Report) string {
-	if len(r.Streams) < 2 {
+	if r.Options == nil {
 		return ""
 	}
-	return fmt.Sprintf(", %d requests at once", len(r.Streams))
+	var words string
+	if r.StreamsCount > 1 {
+		words = fmt.Sprintf(", %d requests at once", r.StreamsCount)
+	}
+	if r.Traffic != "" && r.Traffic != stats.TrafficMixed && r.Traffic != stats.TrafficFixed {
+		words += ", the largest request in " + filepath.Base(r.Traffic)
+	}
+	return words
 }
 
 func otherRuntime(other stats.OtherRuntime) string {
@@ -88,8 +170,17 @@ func ramRows(r *stats.Report) (rows []reportRow) {
 			figureRow("ram", "limit", ram.LimitBytes, ram.Accuracy),
 			figureRow("ram", "load", ram.LoadBytes, ram.Accuracy),
 			figureRow("ram", "anonymous", ram.AnonymousBytes, ram.Accuracy))
+		if ram.RestBytes > 0 {
+			rows = append(rows, figureRow("ram", "rest", ram.RestBytes, ram.Accuracy))
+		}
 		for _, f := range ram.Parts {
 			rows = append(rows, figureRow("ram_part", f.Name, f.Bytes, f.Accuracy))
+		}
+		for _, a := range ram.Allowances {
+			rows = append(rows, figureRow("allowance", a.Name, a.Bytes, stats.Estimate))
+		}
+		for _, m := range r.Models {
+			rows = append(rows, figureRow("model", fileName(&m.Header), m.RAM.Bytes, m.RAM.Accuracy))
 		}
 		rows = append(rows, budgetRows("ram_budget", r.RAMBudget, ram.Accuracy)...)
 	}

@@ -36,14 +36,47 @@ func storedWeights(w stats.Weights) string {
 	}
 }
 
+// mostAdvice is how many pieces of advice a report shows unless more detail is asked for.
+const mostAdvice = 2
+
 func layReport(p *page.Page, r *stats.Report) {
-	if r.RAM != nil {
-		layRAM(p, r)
-	} else {
+	if r.RAM == nil {
 		p.Section("%s", subject(&r.Header))
+		for _, v := range verdictsOn(r) {
+			p.Say("%s", v.Text)
+		}
+		layAdvice(p, r.Advice)
+		layBreakdown(p, r)
+		return
 	}
-	layAdvice(p, r.Advice)
-	layBreakdown(p, r)
+	layRAM(p, r)
+	if r.Level >= debugcaps.LevelBlocks || r.Models != nil {
+		layAdvice(p, r.Advice)
+		layBreakdown(p, r)
+		return
+	}
+	layAdvice(p, r.Advice[:min(len(r.Advice), mostAdvice)])
+	if a := r.Activations; a != nil {
+		p.Section("")
+		p.Say("%s", activationsText(a))
+	}
+	if r.Peak != nil {
+		layPeak(p, r)
+	}
+}
+
+// activationsText sets the actual size of the activations against the optimal.
+func activationsText(a *stats.Activations) string {
+	text := "Activations: " + bytesize.Format(a.RuntimeBytes) + " as the runtime plans them"
+	switch {
+	case !a.Optimal:
+		return fmt.Sprintf("%s; the optimal lies between %s and %s.", text, bytesize.Format(a.LowerBoundBytes), bytesize.Format(a.BestBytes))
+	case a.BestBytes < a.RuntimeBytes:
+		return fmt.Sprintf("%s, %s over the optimal %s.", text, bytesize.Percent(a.RuntimeBytes-a.BestBytes, a.BestBytes), bytesize.Format(a.BestBytes))
+	case a.Overlapped:
+		return text + ", the optimal size with the file's overlaps."
+	}
+	return text + ", the optimal size for whole tensors kept apart."
 }
 
 func layAdvice(p *page.Page, advice []stats.Advice) {
@@ -60,8 +93,12 @@ func layAdvice(p *page.Page, advice []stats.Advice) {
 
 // layBreakdown gives the figures behind a report's answer.
 func layBreakdown(p *page.Page, r *stats.Report) {
+	if r.Models != nil {
+		layModels(p, r)
+		return
+	}
 	// The managers' records are for those who ask, unless they are all that there is.
-	detailed := r.Activations == nil || r.Level >= debugcaps.LevelBlocks
+	detailed := r.IsDump() || r.Level >= debugcaps.LevelBlocks
 	layTotal(p, r, detailed || r.RAM == nil)
 	if a := r.Activations; a != nil {
 		p.Section("Activations of one request, %s", qualifier(a.Accuracy))
@@ -78,7 +115,7 @@ func layBreakdown(p *page.Page, r *stats.Report) {
 	layDetail(p, r)
 }
 
-// layTotal gives the tensors and weights alone, which is what --budget gates on.
+// layTotal gives the tensors and weights alone.
 func layTotal(p *page.Page, r *stats.Report, withParts bool) {
 	scope := ""
 	if r.RAM != nil {
@@ -90,7 +127,6 @@ func layTotal(p *page.Page, r *stats.Report, withParts bool) {
 	}
 	p.Section("Total: %s, %s%s", bytesize.Full(r.TotalBytes), qualifier(r.TotalAccuracy), scope)
 	sayNodes(p, r)
-	sayBudget(p, "budget", r.TotalBytes, r.Budget)
 	if !withParts {
 		return
 	}
@@ -218,7 +254,7 @@ func layPeak(p *page.Page, r *stats.Report) {
 		if !whole {
 			l.Name, producer, l.LastReader = firstName(l.Name), firstName(producer), firstName(l.LastReader)
 		}
-		size := bytesize.FormatLike(l.Bytes, live[0].Bytes)
+		size := bytesize.Format(l.Bytes)
 		t.Row(l.Name, kind, size, caveat(r.Regions[l.Region].Accuracy), producer, l.LastReader)
 	}
 	if len(peak.Layers) > 1 {

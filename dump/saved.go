@@ -3,9 +3,9 @@ package dump
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -89,10 +89,14 @@ func contradiction(r *stats.Report) string {
 	case r.RAM == nil:
 		return ""
 	}
+	var allowed int64
+	for _, a := range r.RAM.Allowances {
+		allowed = sat.Sum(allowed, a.Bytes)
+	}
 	switch ram := sumOf(r.RAM.Parts); {
 	case r.RAM.Bytes != ram.Bytes:
 		return "ram.bytes"
-	case r.RAM.LimitBytes < ram.Bytes:
+	case r.RAM.LimitBytes < ram.Bytes, r.RAM.Allowances != nil && r.RAM.LimitBytes != sat.Sum(ram.Bytes, allowed):
 		return "ram.limit_bytes"
 	case r.RAM.Accuracy < ram.Accuracy:
 		return "ram.accuracy"
@@ -103,7 +107,7 @@ func contradiction(r *stats.Report) string {
 // sumOf adds figures that are not negative, and stops at the largest int64.
 func sumOf(figures []stats.Figure) (sum stats.Figure) {
 	for _, f := range figures {
-		sum.Bytes += min(f.Bytes, math.MaxInt64-sum.Bytes)
+		sum.Bytes = sat.Sum(sum.Bytes, f.Bytes)
 		sum.Accuracy = max(sum.Accuracy, f.Accuracy)
 	}
 	return sum

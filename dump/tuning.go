@@ -17,7 +17,7 @@ func layTuning(p *page.Page, t *stats.Tuning) {
 		return
 	}
 	best := t.Options[0]
-	p.Section("Least RAM: %s on %s, with %s", bytesize.Format(best.RAM.Bytes), best.Target, settingsText(best))
+	p.Section("Lowest limit: %s on %s, with %s", bytesize.Format(best.RAM.LimitBytes), best.Target, settingsText(best))
 	p.Say("%s", subject(&t.Header))
 	var fitsTitle string
 	if t.Budget != nil {
@@ -27,17 +27,20 @@ func layTuning(p *page.Page, t *stats.Tuning) {
 	table.Whole = true
 	for i, o := range t.Options {
 		var saves string
-		if o.SavedBytes > 0 {
-			saves = bytesize.Percent(o.SavedBytes, o.RAM.Bytes+o.SavedBytes)
+		if o.SavedLimitBytes > 0 {
+			saves = bytesize.Percent(o.SavedLimitBytes, o.RAM.LimitBytes+o.SavedLimitBytes)
 		}
 		table.Row(fmt.Sprint(i+1), o.Target, settingsText(o),
-			bytesize.Format(o.RAM.Bytes), bytesize.Format(o.RAM.LimitBytes), saves, fits(&o.RAM, t.Budget))
+			bytesize.Format(o.RAM.Bytes), bytesize.Format(o.RAM.LimitBytes), saves, fits(t, &o.RAM))
 	}
 	if sentence := notCounted(&best.RAM); sentence != "" {
 		p.Say("%s", sentence)
 	}
-	if !slices.ContainsFunc(t.Options, func(o stats.Option) bool { return o.SavedBytes > 0 }) {
+	if !slices.ContainsFunc(t.Options, func(o stats.Option) bool { return o.SavedLimitBytes != 0 }) {
 		p.Say("No setting saves enough to be worth changing.")
+	}
+	if f := t.LargestBatch; f != nil {
+		p.Say("None fits. With the first, the largest %s that does is %d, at a limit of %s.", f.Dim, f.Value, bytesize.Format(f.RAM.LimitBytes))
 	}
 	layAdvice(p, t.Advice)
 	for i, o := range t.Options {
@@ -54,17 +57,12 @@ func layTuning(p *page.Page, t *stats.Tuning) {
 
 func settingsText(o stats.Option) string { return cmp.Or(pairsText(o.Settings), "its defaults") }
 
-// fits is the cell that says if RAM is within a budget, which may be nil.
-func fits(ram *stats.RAM, b *stats.Budget) string {
-	switch {
-	case b == nil:
+// fits is the cell that says if an option is within the tuning's budget, if it has one.
+func fits(t *stats.Tuning, ram *stats.RAM) string {
+	if t.Budget == nil {
 		return ""
-	case ram.LimitBytes > b.AllowedBytes:
-		return "no"
-	case len(ram.NotCounted) > 0:
-		return "unknown"
 	}
-	return "yes"
+	return string(t.DecideOn(ram, nil, t.Budget.AllowedBytes).Answer)
 }
 
 type optionRow struct {
@@ -118,14 +116,14 @@ func formatsText(formats []string) string {
 }
 
 func valuesText(s stats.Setting) string {
-	values := strings.Join(s.Values, ", ")
-	switch {
-	case s.Values == nil:
-		return fmt.Sprint("1 to ", s.Most)
-	case s.FromFile:
-		return "the file's, or " + values
+	values := s.Values
+	if s.Most > 0 {
+		values = append(slices.Clip(values), fmt.Sprint("1 to ", s.Most))
 	}
-	return values
+	if s.FromFile {
+		return "the file's, or " + strings.Join(values, ", ")
+	}
+	return strings.Join(values, ", ")
 }
 
 type settingRow struct {

@@ -17,12 +17,17 @@ var formatNames = map[string]string{"onnx": "ONNX", "tflite": "TFLite", "openvin
 	"openvino-exec": "execution graph", "openvino-dump": "OpenVINO dump", "lifetimes": "lifetime list",
 	"executorch": "ExecuTorch"}
 
+// fileName returns the name by which the user knows a result's model.
+func fileName(h *stats.Header) string {
+	if h.File != "" {
+		return filepath.Base(h.File)
+	}
+	return cmp.Or(h.Model, "unnamed model")
+}
+
 // subject names a result's model, target and dimensions.
 func subject(h *stats.Header) string {
-	s := cmp.Or(h.Model, "unnamed model")
-	if h.File != "" {
-		s = filepath.Base(h.File)
-	}
+	s := fileName(h)
 	var about []string
 	if h.Format != "" {
 		about = append(about, cmp.Or(formatNames[h.Format], h.Format))

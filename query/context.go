@@ -7,8 +7,8 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-// A PhaseReporter reports on a language model that reads some new tokens, with others in its cache.
-type PhaseReporter func(past, tokens int64) (*stats.Report, error)
+// A PhaseReporter reports on a language model in a fresh process that has served these requests, in order.
+type PhaseReporter func(phases ...stats.Phase) (*stats.Report, error)
 
 // Requests says how a language model is given its tokens.
 type Requests struct {
@@ -18,6 +18,8 @@ type Requests struct {
 	Fixed bool
 	// NoCache says that the model has no cache, so that every request holds the whole context.
 	NoCache bool
+	// OneProcess says that the budget is for a process that serves both phases, and not for each by itself.
+	OneProcess bool
 }
 
 // phases returns the requests that take the most memory in a context of some length:
@@ -39,7 +41,7 @@ func (q Requests) phases(length int64) []stats.Phase {
 // FitContext finds the longest context, past and new tokens together, that a language model takes and
 // at which both the prompt and generation are within a budget. If the prompt is what limits it, it also
 // finds what smaller chunks would gain.
-func FitContext(ctx context.Context, report PhaseReporter, requests Requests, budget Budget) (*stats.Fit, error) {
+func FitContext(ctx context.Context, report PhaseReporter, requests Requests, budget int64) (*stats.Fit, error) {
 	if requests.Chunk < 0 {
 		return nil, fmt.Errorf("a chunk of %d tokens is too small; give 1 or more", requests.Chunk)
 	}
@@ -52,7 +54,8 @@ func FitContext(ctx context.Context, report PhaseReporter, requests Requests, bu
 	if !f.Fits || !promptLimits || requests.Fixed || requests.NoCache || smaller == 0 {
 		return f, nil
 	}
-	chunked, err := fitPhases(ctx, report, Requests{Chunk: smaller}, budget)
+	requests.Chunk = smaller
+	chunked, err := fitPhases(ctx, report, requests, budget)
 	if err != nil {
 		return nil, err
 	}
@@ -72,9 +75,9 @@ func smallerChunk(tokens int64) int64 {
 	return chunk
 }
 
-func fitPhases(ctx context.Context, report PhaseReporter, requests Requests, budget Budget) (*stats.Fit, error) {
-	s := search{ctx: ctx, name: "context", allowed: budget.Bytes}
-	s.measure = func(length int64) probe { return measurePhases(report, requests.phases(length), budget) }
+func fitPhases(ctx context.Context, report PhaseReporter, requests Requests, budget int64) (*stats.Fit, error) {
+	s := search{ctx: ctx, name: "context", allowed: budget}
+	s.measure = func(length int64) probe { return measureContext(report, requests, length) }
 	best, next, err := s.run()
 	if err != nil {
 		return nil, err
@@ -89,28 +92,43 @@ func fitPhases(ctx context.Context, report PhaseReporter, requests Requests, bud
 	return f, nil
 }
 
-// measurePhases returns the probe of the phase that takes the most, with the figures of all.
-func measurePhases(report PhaseReporter, phases []stats.Phase, budget Budget) (largest probe) {
-	for i := range phases {
-		phase := &phases[i]
-		r, err := report(phase.PastTokens, phase.NewTokens)
+// measureContext returns the probe of a context, with the figures of each phase by itself.
+func measureContext(report PhaseReporter, requests Requests, length int64) probe {
+	measure := func(phases ...stats.Phase) probe {
+		r, err := report(phases...)
 		if err == nil {
 			err = checkLimit(r)
 		}
 		if err != nil {
-			return probe{refusal: pointError(map[string]int64{"context": phase.PastTokens + phase.NewTokens}, err)}
+			return probe{refusal: pointError(map[string]int64{"context": length}, err)}
 		}
-		p := budget.probe(r)
+		return probeOf(r)
+	}
+	var largest probe
+	phases := requests.phases(length)
+	for i := range phases {
+		p := measure(phases[i])
 		if p.refusal != nil {
 			return p
 		}
-		phase.TotalBytes = r.TotalBytes
-		phase.RAM = r.RAM
+		phases[i].TotalBytes, phases[i].RAM = p.report.TotalBytes, p.report.RAM
 		if i == 0 || p.bytes > largest.bytes {
 			largest = p
-			largest.largest = phase.Name
+			largest.largest = phases[i].Name
 		}
 	}
 	largest.phases = phases
+	if !requests.OneProcess || requests.NoCache {
+		return largest
+	}
+
+	// The report stays that of the larger phase, but the RAM is the whole conversation's.
+	both := measure(phases...)
+	if both.refusal != nil {
+		return both
+	}
+	if both.bytes > largest.bytes {
+		largest.report.RAM, largest.bytes = both.report.RAM, both.bytes
+	}
 	return largest
 }

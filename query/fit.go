@@ -9,38 +9,18 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-// A Budget is the most bytes that a model may take.
-type Budget struct {
-	Bytes int64
-	// RAM makes it a budget for the RAM's limit, in place of the total.
-	RAM bool
-}
-
-// figure returns what the budget limits.
-func (b Budget) figure(r *stats.Report) int64 {
-	if b.RAM {
-		return r.RAM.LimitBytes
-	}
-	return r.TotalBytes
-}
-
 var (
 	errPastLimit = errors.New("past the model's limit")
 	errNoRAM     = errors.New("the report has no figure for RAM")
 )
 
-// Fit is [FitWithin] for a budget on the total.
-func Fit(ctx context.Context, report Reporter, dim string, budget int64) (*stats.Fit, error) {
-	return FitWithin(ctx, report, dim, Budget{Bytes: budget})
-}
-
-// FitWithin finds the largest value of a dimension, from 1 up, that the model takes and that is within a budget.
+// FitWithin finds the largest value of a dimension, from 1 up, that the model takes and whose RAM limit is within a budget.
 // The answer is checked: it fits, and the next value that the model takes is over the budget, or there is none.
 // A greedy planner's figures can dip, so a value further on might fit again.
-func FitWithin(ctx context.Context, report Reporter, dim string, budget Budget) (*stats.Fit, error) {
+func FitWithin(ctx context.Context, report Reporter, dim string, budget int64) (*stats.Fit, error) {
 	// If the other dimensions alone pass a language model's limit, the result says so, and the search goes on.
 	heedLimit := true
-	s := search{ctx: ctx, name: dim, allowed: budget.Bytes}
+	s := search{ctx: ctx, name: dim, allowed: budget}
 	s.measure = func(value int64) probe {
 		dims := map[string]int64{dim: value}
 		r, err := report(dims)
@@ -53,7 +33,7 @@ func FitWithin(ctx context.Context, report Reporter, dim string, budget Budget) 
 		if err != nil {
 			return probe{refusal: pointError(dims, err)}
 		}
-		return budget.probe(r)
+		return probeOf(r)
 	}
 	best, next, err := s.run()
 	if err != nil {
@@ -62,11 +42,11 @@ func FitWithin(ctx context.Context, report Reporter, dim string, budget Budget) 
 	return newFit(dim, budget, best, next), nil
 }
 
-func (b Budget) probe(r *stats.Report) probe {
-	if b.RAM && r.RAM == nil {
+func probeOf(r *stats.Report) probe {
+	if r.RAM == nil {
 		return probe{refusal: errNoRAM}
 	}
-	return probe{report: r, bytes: b.figure(r)}
+	return probe{report: r, bytes: r.RAM.LimitBytes}
 }
 
 // checkLimit refuses a report whose context is longer than its model takes.
@@ -78,14 +58,14 @@ func checkLimit(r *stats.Report) error {
 }
 
 // newFit states what a search found.
-func newFit(dim string, budget Budget, best, next probe) *stats.Fit {
+func newFit(dim string, budget int64, best, next probe) *stats.Fit {
 	r := best.report
 	f := &stats.Fit{
 		Header:        r.Header,
 		Dim:           dim,
-		Fits:          best.bytes <= budget.Bytes,
-		BudgetBytes:   budget.Bytes,
-		BudgetOn:      stats.OnTotal,
+		Fits:          best.bytes <= budget,
+		BudgetBytes:   budget,
+		BudgetOn:      stats.OnRAM,
 		LimitedBy:     stats.LimitedByBudget,
 		TotalBytes:    r.TotalBytes,
 		TotalAccuracy: r.TotalAccuracy,
@@ -93,9 +73,6 @@ func newFit(dim string, budget Budget, best, next probe) *stats.Fit {
 		Loads:         r.Loads,
 		Parts:         r.Parts,
 		KVCache:       r.KVCache,
-	}
-	if budget.RAM {
-		f.BudgetOn = stats.OnRAM
 	}
 	if !f.Fits {
 		return f

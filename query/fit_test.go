@@ -47,7 +47,7 @@ func TestFit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			calls := 0
-			f, err := Fit(t.Context(), curve(tt.total, &calls), "n", tt.budget)
+			f, err := FitWithin(t.Context(), curve(tt.total, &calls), "n", tt.budget)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -79,7 +79,7 @@ func TestFitAgreesWithTryingEveryValue(t *testing.T) {
 				want = n
 			}
 		}
-		if f, err := Fit(t.Context(), curve(total, new(int)), "n", budget); err != nil || f.Value != want {
+		if f, err := FitWithin(t.Context(), curve(total, new(int)), "n", budget); err != nil || f.Value != want {
 			t.Errorf(
 				"runs of %d in %d, shifted by %d, up to %d, in %d: got %+v, %v; want %d",
 				run,
@@ -97,20 +97,20 @@ func TestFitAgreesWithTryingEveryValue(t *testing.T) {
 
 func TestFitErrors(t *testing.T) {
 	flat := curve(func(int64) int64 { return 5 }, new(int))
-	if _, err := Fit(t.Context(), flat, "n", 9); err == nil || !strings.Contains(err.Error(), "hardly depends") {
+	if _, err := FitWithin(t.Context(), flat, "n", 9); err == nil || !strings.Contains(err.Error(), "hardly depends") {
 		t.Errorf("a flat curve: %v", err)
 	}
-	if _, err := FitWithin(t.Context(), flat, "n", Budget{Bytes: 9, RAM: true}); !errors.Is(err, errNoRAM) {
+	if _, err := FitWithin(t.Context(), func(map[string]int64) (*stats.Report, error) { return &stats.Report{}, nil }, "n", 9); !errors.Is(err, errNoRAM) {
 		t.Errorf("reports without RAM: %v", err)
 	}
-	if _, err := Fit(t.Context(), curve(func(int64) int64 { return -1 }, new(int)), "n", 9); !errors.Is(
+	if _, err := FitWithin(t.Context(), curve(func(int64) int64 { return -1 }, new(int)), "n", 9); !errors.Is(
 		err,
 		errRefused,
 	) {
 		t.Errorf("a model that takes nothing: %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := Fit(ctx, curve(func(n int64) int64 { cancel(); return n }, new(int)), "n", 99); !errors.Is(
+	if _, err := FitWithin(ctx, curve(func(n int64) int64 { cancel(); return n }, new(int)), "n", 99); !errors.Is(
 		err,
 		context.Canceled,
 	) {
@@ -121,8 +121,12 @@ func TestFitErrors(t *testing.T) {
 // attention needs a byte for each pair of a new token and any token, and 1,000 bytes for each token of its past.
 // Its RAM limit is twice its total.
 func attention(limit int64) PhaseReporter {
-	return func(past, tokens int64) (*stats.Report, error) {
-		total := tokens*(past+tokens) + 1000*past
+	return func(phases ...stats.Phase) (*stats.Report, error) {
+		var past, tokens, total int64
+		for _, phase := range phases { // a process gives nothing back
+			past, tokens = phase.PastTokens, phase.NewTokens
+			total += tokens*(past+tokens) + 1000*past
+		}
 		return &stats.Report{
 			TotalBytes: total,
 			RAM:        &stats.RAM{Bytes: total, LimitBytes: 2 * total},
@@ -140,24 +144,26 @@ func TestFitContext(t *testing.T) {
 	for name, tt := range map[string]struct {
 		limit    int64
 		requests Requests
-		budget   Budget
+		budget   int64
 		want     answer
 	}{
 		// With chunks of 512, 512*n + 1000*(n-512) is within 9,000,000 up to n = 6291.
 		"a whole prompt": {
-			1e6, Requests{}, Budget{Bytes: 9e6},
+			1e6, Requests{}, 18e6,
 			answer{3000, "budget", "prompt", &stats.ChunkGain{Chunk: 512, Value: 6291}},
 		},
-		"on the RAM": {
-			1e6, Requests{NoCache: true}, Budget{Bytes: 18e6, RAM: true},
+		"no cache": {
+			1e6, Requests{NoCache: true}, 18e6,
 			answer{3000, "budget", "prompt", nil},
 		},
 		"in chunks": {
-			1e6, Requests{Chunk: 512}, Budget{Bytes: 9e6},
+			1e6, Requests{Chunk: 512}, 18e6,
 			answer{6291, "budget", "prompt", &stats.ChunkGain{Chunk: 128, Value: 8092}},
 		},
-		"a dear cache":  {1e6, Requests{}, Budget{Bytes: 100_000}, answer{100, "budget", "generation", nil}},
-		"a short table": {2048, Requests{}, Budget{Bytes: 9e9}, answer{2048, "model", "prompt", nil}},
+		// n*n + n + 1000*(n-1) is within 100,000 up to n = 92.
+		"one process":   {1e6, Requests{OneProcess: true}, 200_000, answer{92, "budget", "generation", nil}},
+		"a dear cache":  {1e6, Requests{}, 200_000, answer{100, "budget", "generation", nil}},
+		"a short table": {2048, Requests{}, 9e9, answer{2048, "model", "prompt", nil}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, err := FitContext(t.Context(), attention(tt.limit), tt.requests, tt.budget)

@@ -60,6 +60,7 @@ func curve(total func(n int64) int64, calls *int) Reporter {
 		return &stats.Report{
 			Header:      stats.Header{Dims: map[string]int64{"n": n, "m": dims["m"], "fixed": 3}},
 			TotalBytes:  bytes,
+			RAM:         &stats.RAM{Bytes: bytes, LimitBytes: bytes},
 			Activations: &stats.Activations{LowerBoundBytes: n, RuntimeBytes: bytes},
 		}, nil
 	}
@@ -99,12 +100,11 @@ func TestSweep(t *testing.T) {
 
 func TestReplayFindsThePlateau(t *testing.T) {
 	var held int64
-	s, err := Replay(
-		t.Context(),
-		curve(func(n int64) int64 { held = max(held, 2*n); return held }, new(int)),
-		[]Axis{{"n", []int64{5, 9, 3, 9}}},
-		nil,
-	)
+	growing := curve(func(n int64) int64 { held = max(held, 2*n); return held }, new(int))
+	s, err := SweepRows(t.Context(), growing, []string{"n"}, [][]int64{{5}, {9}, {3}, {9}}, nil)
+	if err == nil {
+		FindPlateau(s)
+	}
 	if err != nil || *s.Plateau != (stats.Plateau{Point: 1, NeedBytes: 9}) {
 		t.Errorf("got %+v, %v", s.Plateau, err)
 	}

@@ -30,7 +30,7 @@ const (
 type probe struct {
 	value   int64
 	report  *stats.Report
-	bytes   int64 // the figure that the budget limits
+	bytes   int64 // the RAM's limit
 	refusal error
 
 	// For a context, the report is that of the phase that takes the most.

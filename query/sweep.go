@@ -18,25 +18,45 @@ type Reporter func(dims map[string]int64) (*stats.Report, error)
 // Sweep reports on every combination of the axes' values. The first axis changes slowest.
 // Progress, if not nil, is called after each point.
 func Sweep(ctx context.Context, report Reporter, axes []Axis, progress func(done, all int)) (*stats.Sweep, error) {
-	s := &stats.Sweep{Swept: []string{}}
-	swept := map[string]bool{}
+	swept := []string{}
 	count := 1
 	for _, axis := range axes {
-		if len(axis.Values) == 0 || swept[axis.Dim] {
+		if len(axis.Values) == 0 || slices.Contains(swept, axis.Dim) {
 			return nil, fmt.Errorf("dimension %q needs one list of values", axis.Dim)
 		}
 		if count > MaxPoints/len(axis.Values) {
 			return nil, errTooManyPoints
 		}
-		s.Swept = append(s.Swept, axis.Dim)
-		swept[axis.Dim] = true
+		swept = append(swept, axis.Dim)
 		count *= len(axis.Values)
 	}
+	return sweep(ctx, report, swept, count, func(i int) map[string]int64 { return pointAt(axes, i) }, progress)
+}
+
+// SweepRows is [Sweep] for points that are listed one by one, each with a value for every dimension.
+func SweepRows(ctx context.Context, report Reporter, dims []string, rows [][]int64, progress func(done, all int)) (*stats.Sweep, error) {
+	if len(rows) > MaxPoints {
+		return nil, fmt.Errorf("a sweep may have at most %d points; a report takes a longer list of requests", MaxPoints)
+	}
+	point := func(row int) map[string]int64 {
+		values := make(map[string]int64, len(dims))
+		for i, dim := range dims {
+			values[dim] = rows[row][i]
+		}
+		return values
+	}
+	return sweep(ctx, report, dims, len(rows), point, progress)
+}
+
+func sweep(
+	ctx context.Context, report Reporter, swept []string, count int, point func(int) map[string]int64, progress func(done, all int),
+) (*stats.Sweep, error) {
+	s := &stats.Sweep{Swept: swept}
 	for i := range count {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		dims := pointAt(axes, i)
+		dims := point(i)
 		r, err := report(dims)
 		if err != nil {
 			return nil, pointError(dims, err)
@@ -52,13 +72,9 @@ func Sweep(ctx context.Context, report Reporter, axes []Axis, progress func(done
 	return s, nil
 }
 
-// Replay is [Sweep] for a reporter that keeps one set of managers from point to point, as
-// a server would. It also finds where the memory that they hold levels off.
-func Replay(ctx context.Context, report Reporter, axes []Axis, progress func(done, all int)) (*stats.Sweep, error) {
-	s, err := Sweep(ctx, report, axes, progress)
-	if err != nil {
-		return nil, err
-	}
+// FindPlateau marks a sweep whose reporter kept one set of managers from point to point, as
+// a server would, and finds where the memory that they hold levels off.
+func FindPlateau(s *stats.Sweep) {
 	s.Replay = true
 	s.Plateau = &stats.Plateau{}
 	for i, p := range s.Points {
@@ -67,7 +83,6 @@ func Replay(ctx context.Context, report Reporter, axes []Axis, progress func(don
 			s.Plateau.Point = i
 		}
 	}
-	return s, nil
 }
 
 func pointAt(axes []Axis, i int) map[string]int64 {
@@ -94,6 +109,7 @@ func addPoint(s *stats.Sweep, r *stats.Report) {
 		for _, warning := range r.Warnings {
 			s.Warn(warning)
 		}
+		s.Rejection = r.Rejection
 	}
 	for _, note := range r.Notes {
 		if len(s.Notes) < maxNotes && !slices.Contains(s.Notes, note) && !slices.Contains(r.Warnings, note) {

@@ -48,22 +48,11 @@ func (r *Report) advise() (advice []Advice) {
 
 func advisePlanner(r *Report) string {
 	a := r.Activations
-	switch saved := a.RuntimeBytes - a.BestBytes; {
-	case saved > 0 && r.OwnPlanOnly:
-		const sentence = "The runtime's planner holds %s more than the best plan, and it takes no other plan."
-		return fmt.Sprintf(sentence, bytesize.Format(saved))
-	case saved > 0:
-		share := bytesize.Percent(saved, a.RuntimeBytes)
-		return fmt.Sprintf("The best plan would save %s, %s of the activations.", bytesize.Format(saved), share)
-	case a.Optimal && a.Overlapped:
-		return "The runtime's plan is optimal, with the overlaps that the file allows."
-	case a.Optimal:
-		return "No planner that keeps live tensors apart can do better: the runtime's plan is optimal."
-	case r.OwnPlanOnly:
+	saved := a.RuntimeBytes - a.BestBytes
+	if saved == 0 || r.OwnPlanOnly {
 		return ""
-	default:
-		return fmt.Sprintf("A longer search could save at most %s.", bytesize.Format(a.RuntimeBytes-a.LowerBoundBytes))
 	}
+	return fmt.Sprintf("The best plan would save %s, %s of the activations.", bytesize.Format(saved), bytesize.Percent(saved, a.RuntimeBytes))
 }
 
 func advisePeak(r *Report) string {

@@ -127,9 +127,6 @@ func TestTotalCountsNothingTwice(t *testing.T) {
 		if diff := cmp.Diff(want, r.Parts); diff != "" || r.TotalBytes != 15089 || r.TotalAccuracy != Estimate {
 			t.Errorf("total %d, %v; parts (-want +got):\n%s", r.TotalBytes, r.TotalAccuracy, diff)
 		}
-		if !r.SetBudget(15089) || r.SetBudget(15088) || r.Budget.ExcessBytes != 1 {
-			t.Errorf("budget %+v", r.Budget)
-		}
 	}
 }
 

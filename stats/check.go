@@ -17,6 +17,16 @@ func (r *Report) CheckValid() error {
 	if ram := r.RAM; ram != nil {
 		sizes = append(sizes, ram.Bytes, ram.LimitBytes, ram.LoadBytes, ram.AnonymousBytes)
 		figures = append(figures, ram.Parts...)
+		for _, a := range ram.Allowances {
+			sizes = append(sizes, a.Bytes)
+		}
+	}
+	for i, model := range r.Models {
+		if model == nil || model.RAM == nil || model.Models != nil {
+			return fmt.Errorf("model %d has no report with a RAM of its own", i)
+		} else if err := model.CheckValid(); err != nil {
+			return fmt.Errorf("model %d: %w", i, err)
+		}
 	}
 	for _, f := range figures {
 		sizes = append(sizes, f.Bytes)

@@ -3,7 +3,6 @@ package stats
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 )
 
@@ -19,6 +18,9 @@ type Diff struct {
 	Tensors   []TensorChange `json:"tensors"`              // the most telling first
 	Budget    *Budget        `json:"budget,omitempty"`     // on the new total
 	RAMBudget *Budget        `json:"ram_budget,omitempty"` // on the new RAM
+
+	Loads      *bool    `json:"loads,omitempty"`       // of the new model
+	NotCounted []string `json:"not_counted,omitempty"` // what the RAM of either side leaves out
 }
 
 // A Change is one figure in two reports.
@@ -44,7 +46,13 @@ type TensorChange struct {
 // dump has, the totals cover only what such records hold.
 func Compare(before, after *Report) *Diff {
 	d := &Diff{Old: before.Header, New: after.Header, Tensors: []TensorChange{}}
-	d.Header = Header{Model: after.Model, Dims: after.Dims}
+	d.Header = Header{Model: after.Model, Dims: after.Dims, Rejection: after.Rejection}
+	d.Loads = after.Loads
+	for _, r := range []*Report{before, after} {
+		if r.RAM != nil {
+			d.NotCounted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.NotCounted, r.RAM.NotCounted))))
+		}
+	}
 	d.Options = compareOptions(before, after)
 	if before.RAM != nil && after.RAM != nil {
 		d.RAM = &Change{"RAM", before.RAM.Bytes, after.RAM.Bytes, max(before.RAM.Accuracy, after.RAM.Accuracy)}
@@ -52,7 +60,7 @@ func Compare(before, after *Report) *Diff {
 	for _, warning := range after.Warnings {
 		d.Warn(warning)
 	}
-	if (before.Activations == nil) != (after.Activations == nil) {
+	if before.IsDump() != after.IsDump() {
 		const note = "One side is a dump, so both totals cover only the managers, scratchpads and weights caches."
 		d.Notes = append(d.Notes, note)
 		before, after = before.recordsOnly(), after.recordsOnly()
@@ -74,13 +82,6 @@ func Compare(before, after *Report) *Diff {
 		d.Tensors = compareTensors(before, after)
 	}
 	return d
-}
-
-// LimitGrowth allows the total to grow by so many bytes, and reports whether it kept to that.
-func (d *Diff) LimitGrowth(bytes int64) bool {
-	allowed := d.Total.OldBytes + min(bytes, math.MaxInt64-d.Total.OldBytes)
-	d.Budget = NewBudget(allowed, d.Total.NewBytes)
-	return d.Budget.ExcessBytes == 0
 }
 
 func (r *Report) recordsOnly() *Report {

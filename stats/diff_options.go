@@ -10,51 +10,55 @@ import (
 
 // An OptionChange is an option or a size that two reports do not share.
 type OptionChange struct {
-	Name string `json:"name"` // the flag that sets it, as in "streams", "dim batch" or "set arena"
+	Name string `json:"name"` // the label of its flag, as in "streams", "dim batch" or "set arena"
 	Old  string `json:"old"`
 	New  string `json:"new"`
-}
+	// FromFile says that each model's file gave its own value, so that the change is one of the model.
+	FromFile bool `json:"from_file,omitempty"`
 
-// knownOptions spells each option that a report records, by name. A dump records none.
-func (r *Report) knownOptions() map[string]string {
-	known := map[string]string{}
-	if r.Activations == nil {
-		return known
-	}
-	known["target"] = cmp.Or(r.Target, "none")
-	known["planner"] = cmp.Or(r.Planner, "runtime")
-	known["streams"] = fmt.Sprint(len(r.Streams))
-	known["sockets"] = fmt.Sprint(len(r.WeightsCache))
-	for name, size := range r.Dims {
-		known["dim "+name] = fmt.Sprint(size)
-	}
-	if r.Options == nil {
-		return known
-	}
-	for name, value := range r.Settings {
-		known["set "+name] = value
-	}
-	shapes := map[string]bool{}
-	for _, s := range r.Shapes {
-		shapes[s.Tensor+"="+Tensor{Shape: s.Sizes}.ShapeText()] = true
-	}
-	known["shape"] = cmp.Or(strings.Join(slices.Sorted(maps.Keys(shapes)), " "), "none")
-	known["static"] = fmt.Sprint(r.Static)
-	known["precision"] = cmp.Or(r.Precision, "the runtime's")
-	known["kv"] = cmp.Or(r.KV, "separate")
-	known["reorder"] = fmt.Sprint(r.Reorder)
-	known["disable-pass"] = cmp.Or(strings.Join(slices.Sorted(slices.Values(r.DisabledPasses)), ","), "none")
-	known["entry"] = cmp.Or(r.Entry, "the default")
-	return known
+	flag Flag
 }
 
 // compareOptions lists the options that both reports record, and that differ.
 func compareOptions(before, after *Report) (changes []OptionChange) {
-	olds, news := before.knownOptions(), after.knownOptions()
-	for _, name := range slices.Sorted(maps.Keys(news)) {
-		if old, known := olds[name]; known && old != news[name] {
-			changes = append(changes, OptionChange{name, old, news[name]})
+	olds, news := byLabel(before.Flags()), byLabel(after.Flags())
+	for _, label := range slices.Sorted(maps.Keys(news)) {
+		now := news[label]
+		if old, known := olds[label]; known && old.Value != now.Value {
+			changes = append(changes, OptionChange{
+				Name: label, Old: cmp.Or(old.Value, "none"), New: cmp.Or(now.Value, "none"),
+				FromFile: old.FromFile && now.FromFile, flag: now,
+			})
 		}
 	}
 	return changes
+}
+
+// byLabel joins the values of a flag that is repeated.
+func byLabel(flags []Flag) map[string]Flag {
+	joined, values := map[string]Flag{}, map[string][]string{}
+	for _, f := range flags {
+		joined[f.Label()] = f
+		values[f.Label()] = append(values[f.Label()], f.Value)
+	}
+	for label, f := range joined {
+		f.Value = strings.Join(slices.Compact(slices.Sorted(slices.Values(values[label]))), " ")
+		joined[label] = f
+	}
+	return joined
+}
+
+// unaskedChanges describes the changes that the user did not ask for, either by their own flags or by one that they follow from.
+func unaskedChanges(changes []OptionChange, asked []string) (unasked []string) {
+	has := func(label string) bool { return slices.Contains(asked, label) }
+	hasSizes := slices.ContainsFunc(asked, func(label string) bool { return strings.HasPrefix(label, "dim ") })
+	for _, c := range changes {
+		follows := c.flag.Runtime && has("target") ||
+			c.flag.Name == "dim" && (has("shape") || has("traffic")) ||
+			c.flag.Name == "shape" && hasSizes
+		if !has(c.Name) && !follows && !c.FromFile {
+			unasked = append(unasked, fmt.Sprintf("%s (%s and %s)", c.Name, c.Old, c.New))
+		}
+	}
+	return unasked
 }

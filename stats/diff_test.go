@@ -38,7 +38,8 @@ func TestCompareNamesTheCauseFirst(t *testing.T) {
 			if diff := cmp.Diff(tt.want, got); diff != "" || d.Total.Growth() != tt.growth {
 				t.Errorf("growth %d, want %d; tensors (-want +got):\n%s", d.Total.Growth(), tt.growth, diff)
 			}
-			if !d.LimitGrowth(tt.growth) || tt.growth > 0 && d.LimitGrowth(tt.growth-1) {
+			within := func(bytes int64) bool { return Limits{Growth: &Growth{Bytes: bytes}}.Check(d).Answer == Yes }
+			if !within(max(tt.growth, 0)) || tt.growth > 0 && within(tt.growth-1) {
 				t.Errorf("the limit on growth is off: %+v", d.Budget)
 			}
 		})

@@ -1,6 +1,6 @@
 package stats
 
-// Fit is the largest value of one dimension, or the longest context, that is within a budget.
+// Fit is the largest value of one dimension, or the longest context, whose RAM limit is within a budget.
 type Fit struct {
 	Header
 	Dim   string `json:"dim"`
@@ -8,7 +8,7 @@ type Fit struct {
 	Value int64  `json:"value"` // 0 if no value fits; for a context, past and new tokens together
 
 	BudgetBytes int64  `json:"budget_bytes"`
-	BudgetOn    string `json:"budget_on"`  // OnTotal or OnRAM
+	BudgetOn    string `json:"budget_on"`  // always OnRAM
 	LimitedBy   string `json:"limited_by"` // LimitedByBudget or LimitedByModel
 
 	// For a context, these are the figures of the phase that takes the most.
@@ -20,7 +20,7 @@ type Fit struct {
 	KVCache       *KVCache `json:"kv_cache,omitempty"`
 
 	NextValue      int64 `json:"next_value,omitempty"`       // the next that the model takes; 0 if there is none
-	NextBytes      int64 `json:"next_bytes,omitempty"`       // the figure that the budget is on, at NextValue
+	NextBytes      int64 `json:"next_bytes,omitempty"`       // the RAM's limit at NextValue
 	NextTotalBytes int64 `json:"next_total_bytes,omitempty"` // at Value+1; 0 if the model cannot take that value
 
 	// These are set only for a context.
@@ -28,12 +28,14 @@ type Fit struct {
 	LimitingPhase string     `json:"limiting_phase,omitempty"` // PhasePrompt or PhaseGeneration
 	Chunk         int64      `json:"chunk,omitempty"`          // the prompt's tokens in one request; 0 for all
 	SmallerChunk  *ChunkGain `json:"smaller_chunk,omitempty"`  // nil if a smaller chunk gains nothing
+	// MaxLength is what a runtime that reserves its whole cache must be told for these figures to hold, and How tells it.
+	MaxLength int64  `json:"max_length,omitempty"`
+	How       string `json:"how,omitempty"`
 }
 
 // The words of a [Fit].
 const (
-	OnTotal = "total"
-	OnRAM   = "ram" // the RAM's limit
+	OnRAM = "ram" // the RAM's limit
 
 	LimitedByBudget = "budget"
 	LimitedByModel  = "model"
@@ -41,14 +43,6 @@ const (
 	PhasePrompt     = "prompt"
 	PhaseGeneration = "generation"
 )
-
-// NeededBytes returns the figure that the budget is on.
-func (f *Fit) NeededBytes() int64 {
-	if f.BudgetOn == OnRAM && f.RAM != nil {
-		return f.RAM.LimitBytes
-	}
-	return f.TotalBytes
-}
 
 // Smallest returns, for a result that does not fit, the value whose figures it has.
 func (f *Fit) Smallest() int64 {

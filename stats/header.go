@@ -6,6 +6,7 @@
 package stats
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -16,16 +17,28 @@ type Result interface{ Head() *Header }
 
 // Header says what a result is about.
 type Header struct {
-	Schema  Schema           `json:"schema"`
-	Model   string           `json:"model"`             // the model's own name
-	File    string           `json:"file,omitempty"`    // as the user named it
-	Format  string           `json:"format,omitempty"`  // of that file, such as "onnx"
-	Target  string           `json:"target,omitempty"`  // such as "openvino"
-	Planner string           `json:"planner,omitempty"` // "runtime" or "best"
-	Dims    map[string]int64 `json:"dims"`
-	Notes   []string         `json:"notes,omitempty"` // assumptions and warnings, as sentences
+	Schema Schema `json:"schema"`
+	Model  string `json:"model"`            // the model's own name
+	File   string `json:"file,omitempty"`   // as the user named it
+	Format string `json:"format,omitempty"` // of that file, such as "onnx"
+	Target string `json:"target,omitempty"` // such as "openvino"
+	// TargetNamed is false if Target is only the default, and otherwise nil.
+	TargetNamed *bool            `json:"target_named,omitempty"`
+	Planner     string           `json:"planner,omitempty"` // "runtime" or "best"
+	Dims        map[string]int64 `json:"dims"`
+	Notes       []string         `json:"notes,omitempty"` // assumptions and warnings, as sentences
 	// Warnings are those of the notes that come before any figure, such as that the runtime would reject the model.
 	Warnings []string `json:"warnings,omitempty"`
+	// Rejection is the warning that says why the model would not load or run, if there is one.
+	Rejection string `json:"rejection,omitempty"`
+	// Gate is the decision on the limits that the result was held to, or nil if there were none.
+	Gate *Decision `json:"gate,omitempty"`
+}
+
+// Reject warns that the model would not load or run. The first such reason is the Rejection.
+func (h *Header) Reject(sentence string) {
+	h.Warn(sentence)
+	h.Rejection = cmp.Or(h.Rejection, sentence)
 }
 
 // Warn adds a note that comes before any figure, unless it is there already.

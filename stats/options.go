@@ -23,7 +23,19 @@ type Options struct {
 	DisabledPasses []string `json:"disabled_passes"`
 	Shapes         Shapes   `json:"shapes"`
 	Entry          string   `json:"entry"`
+
+	// Traffic is TrafficMixed, TrafficFixed, or the file that lists the requests. It is empty if an earlier release saved it.
+	Traffic string `json:"traffic,omitempty"`
+	// DimSets has the values that occur of each dimension that was given several, as they were written.
+	DimSets   map[string]string `json:"dim_sets,omitempty"`
+	BaseBytes *int64            `json:"base_bytes,omitempty"` // the user's own program, if it was given
 }
+
+// The kinds of traffic that are no file.
+const (
+	TrafficMixed = "mixed" // any sizes up to those given, in any order
+	TrafficFixed = "fixed" // exactly those
+)
 
 // Shapes are the whole shapes that were given. A later one wins, so their JSON is an object that keeps their order.
 type Shapes []Shape

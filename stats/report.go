@@ -14,6 +14,8 @@ type Report struct {
 	Loads     *bool  `json:"loads,omitempty"`      // false if the runtime would reject it, as a warning says
 	FileBytes *int64 `json:"file_bytes,omitempty"` // the model's files together, whether or not the weights are present
 	*Options
+	// WhatIf is the RAM with the planner, order or passes that were asked for, where the runtime cannot be made to use them.
+	WhatIf *RAM `json:"ram_what_if,omitempty"`
 	// Fitted gives, for each constant that was fitted to recorded runs, the bytes of the RAM that are proportional to it.
 	Fitted map[string]int64 `json:"fitted,omitempty"`
 
@@ -29,7 +31,7 @@ type Report struct {
 	TotalAccuracy Accuracy `json:"total_accuracy"`
 	Parts         []Figure `json:"parts"`            // add up to the total, over all streams and sockets
 	Extras        []Figure `json:"extras,omitempty"` // a target's own figures, outside the total
-	Budget        *Budget  `json:"budget,omitempty"`
+	Budget        *Budget  `json:"budget,omitempty"` // on the total; only an earlier release set it
 
 	Nodes       Nodes        `json:"nodes"`
 	Weights     Weights      `json:"weights"`
@@ -40,6 +42,9 @@ type Report struct {
 
 	Streams      []Stream `json:"streams"`
 	WeightsCache []Cache  `json:"weights_cache"`
+
+	// Models has the report of each model, if several share the process. It then has no activations or streams of its own.
+	Models []*Report `json:"models,omitempty"`
 
 	// The rest describes one stream.
 	Peak    *Peak    `json:"peak,omitempty"`
@@ -69,11 +74,8 @@ type Budget struct {
 	ExcessBytes  int64 `json:"excess_bytes"` // 0 if the figure fits
 }
 
-// SetBudget records a limit on the total, and reports whether the total is within it.
-func (r *Report) SetBudget(allowed int64) bool {
-	r.Budget = NewBudget(allowed, r.TotalBytes)
-	return !r.Budget.Exceeded()
-}
+// IsDump reports whether it has only the managers' records, as one that was read from an OpenVINO dump.
+func (r *Report) IsDump() bool { return r.Activations == nil && r.Models == nil }
 
 // Part returns the part of the total that has this name. One that the report lacks has no bytes.
 func (r *Report) Part(name string) Figure {

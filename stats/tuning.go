@@ -1,12 +1,14 @@
 package stats
 
-// Tuning is the runtimes and settings that are worth taking for one model, the least RAM first.
+// Tuning is the runtimes and settings that are worth taking for one model, the least limit first.
 // Each runtime's defaults are among them, to compare with.
 type Tuning struct {
 	Header
 	Options []Option `json:"options"`
 	Advice  []Advice `json:"advice,omitempty"`     // savings that no setting gives, each with its command
-	Budget  *Budget  `json:"ram_budget,omitempty"` // on the least limit of any option
+	Budget  *Budget  `json:"ram_budget,omitempty"` // on the option that comes closest to passing
+	// LargestBatch is the largest that fits under the first option, if no option fits with the batch that was given.
+	LargestBatch *Fit `json:"largest_batch,omitempty"`
 }
 
 // An Option is one runtime with some settings changed.
@@ -14,11 +16,13 @@ type Option struct {
 	Target   string            `json:"target"`
 	Settings map[string]string `json:"settings"` // those that are not left at their defaults
 	RAM      RAM               `json:"ram"`
-	// SavedBytes is how much less RAM it takes than the runtime's defaults, with any settings that were pinned.
-	SavedBytes int64    `json:"saved_bytes"`
-	How        []string `json:"how"`   // the runtime's own options, ready to paste
-	Cost       string   `json:"cost"`  // what they give up
-	Flags      []string `json:"flags"` // after the file and its sizes, they make a report give this figure
+	// These say how much lower the RAM and its limit are than with the runtime's defaults and any settings that were pinned.
+	SavedBytes      int64 `json:"saved_bytes"`
+	SavedLimitBytes int64 `json:"saved_limit_bytes"`
+
+	How   []string `json:"how"`   // the runtime's own options, ready to paste
+	Cost  string   `json:"cost"`  // what they give up
+	Flags []string `json:"flags"` // after the file and its sizes, they make a report give this figure
 }
 
 // A Target describes a runtime that memstat can predict.

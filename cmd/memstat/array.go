@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -13,13 +14,10 @@ import (
 )
 
 // asArray returns a planned copy of a model as C source, with the size of its arena.
-func (a *app) asArray(s *session, plan *memstat.FilePlan) (found, error) {
-	report, err := s.Report()
+func (a *app) asArray(ctx context.Context, c *memstat.Compiled, plan *memstat.FilePlan) (found, error) {
+	report, err := c.Totals(context.WithoutCancel(ctx))
 	if err != nil {
 		return found{}, err
-	}
-	if !*report.Loads { // the first note says why
-		return found{}, answerNo("no array is written, since no arena would serve. " + report.Notes[0])
 	}
 	var model bytes.Buffer
 	if err := plan.WriteModel(&model); err != nil {

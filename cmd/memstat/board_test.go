@@ -71,15 +71,15 @@ func TestEachStreamHasAnArena(t *testing.T) {
 	}
 }
 
-// The weights stay in flash, and the tail does not: --budget has both the other way round.
+// The weights stay in flash, and the tail does not: the plain target has both the other way round.
 func TestRAMGateIsOnTheArenaThatBoots(t *testing.T) {
 	t.Chdir(t.TempDir())
 	weights := tt.Tensor{Shape: []int32{64, 64}, Data: make([]byte, 4*64*64)}
 	dense := tt.Graph([]tt.Tensor{tt.Floats(1, 64), weights, tt.Floats(1, 64)}, tt.Op(tt.FullyConnected, 0, 1, -1, 2))
 	wide := tt.Graph([]tt.Tensor{tt.Floats(480), tt.Floats(480)}, tt.Op(tt.Relu, 0, 1))
 	for name, c := range map[string]struct {
-		model       tt.Subgraph
-		budget, ram int
+		model      tt.Subgraph
+		plain, ram int
 	}{
 		"heavy weights": {dense, exitNo, exitOK},
 		"a full head":   {wide, exitOK, exitNo},
@@ -87,10 +87,10 @@ func TestRAMGateIsOnTheArenaThatBoots(t *testing.T) {
 		if err := os.WriteFile("model.tflite", tt.File(c.model), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		budget, _, _ := execute(t.Context(), "model.tflite", "--budget=4096")
+		plain, _, _ := execute(t.Context(), "model.tflite", "--target=plain", "--ram=4096")
 		ram, _, _ := execute(t.Context(), "model.tflite", "--ram=4096")
-		if budget != c.budget || ram != c.ram {
-			t.Errorf("%s: --budget exits with %d and --ram with %d, want %d and %d", name, budget, ram, c.budget, c.ram)
+		if plain != c.plain || ram != c.ram {
+			t.Errorf("%s: plain exits with %d and tflm with %d, want %d and %d", name, plain, ram, c.plain, c.ram)
 		}
 	}
 }

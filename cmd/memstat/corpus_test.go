@@ -89,7 +89,7 @@ func BenchmarkCommand(b *testing.B) {
 	for name, args := range map[string][]string{
 		"report_bert":    corpusArgs(b, bert),
 		"sweep_100_bert": append(corpusArgs(b, bert, "sweep"), "--dim=seq=5..500:5"),
-		"fit_7b":         corpusArgs(b, decode7B, "fit", "--solve=past_seq", "--budget=80GiB"),
+		"fit_7b":         corpusArgs(b, decode7B, "fit", "--solve=past_seq", "--target=openvino", "--ram=80GiB"),
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -101,7 +101,7 @@ func TestHintsWorkWhenPasted(t *testing.T) {
 	for _, given := range []string{"--dim=past_seq=9", "--dim=total_seq=200", "--dim=seq=7", "--shape=input_ids=2x5"} {
 		t.Run(given, func(t *testing.T) { checkHintWorks(t, genai, given) })
 	}
-	checkHintWorks(t, "fit", genai, "--solve=past_seq", "--budget=1GiB")
+	checkHintWorks(t, "fit", genai, "--solve=past_seq", "--target=plain", "--ram=1GiB")
 	if hint, _ := hinted(t, genai); !strings.HasSuffix(hint, " --dim total_seq=past_seq+seq") {
 		t.Errorf("the hint lacks the relation: %s", hint)
 	}
@@ -128,7 +128,7 @@ func TestRefusedSizesNameTheNearest(t *testing.T) {
 func TestContextIsTheSameUnderAnyNames(t *testing.T) {
 	// The prompt's peak is its scores twice and x, the present and the mask: 8n² + 68n bytes. The weights take 22,408.
 	const want = 200
-	budget := fmt.Sprint("--budget=", 22_408+8*want*want+68*want)
+	budget := fmt.Sprint("--ram=", 22_408+8*want*want+68*want)
 	for name, data := range decoders {
 		f := result[stats.Fit](t, "fit", writeModel(t, data), "--solve=context", "--target=plain", budget)
 		if f.Value != want || f.LimitedBy != "budget" || f.LimitingPhase != "prompt" || f.Warnings != nil {
@@ -155,7 +155,7 @@ func TestContextIsTheSameUnderAnyNames(t *testing.T) {
 func TestContextFitsBothPhasesOnEveryTarget(t *testing.T) {
 	path := writeModel(t, decoders["genai"])
 	for _, runtime := range all.Names(nil) {
-		flags := []string{path, "--target=" + runtime, "--dim=batch=500"}
+		flags := []string{path, "--target=" + runtime, "--dim=batch=500", "--traffic=fixed"}
 		report := func(past, tokens int64) stats.Report {
 			sizes := fmt.Sprintf("--dim=past_seq=%d --dim=seq=%d --dim=total_seq=past_seq+seq", past, tokens)
 			return result[stats.Report](t, slices.Concat(flags, strings.Fields(sizes))...)
@@ -185,12 +185,12 @@ func TestContextFitsBothPhasesOnEveryTarget(t *testing.T) {
 
 func TestModelsOwnLimit(t *testing.T) {
 	path := writeModel(t, decoders["genai"])
-	if f := result[stats.Fit](t, "fit", path, "--solve=context", "--budget=1GiB"); f.Value != 300 ||
+	if f := result[stats.Fit](t, "fit", path, "--solve=context", "--target=plain", "--ram=1GiB"); f.Value != 300 ||
 		f.LimitedBy != "model" {
 		t.Errorf("the context: got %+v", f)
 	}
 	sizes := []string{path, "--target=plain", "--dim=batch=1", "--dim=seq=1", "--dim=total_seq=past_seq+seq"}
-	f := result[stats.Fit](t, append([]string{"fit", "--solve=past_seq", "--budget=1GiB"}, sizes...)...)
+	f := result[stats.Fit](t, append([]string{"fit", "--solve=past_seq", "--ram=1GiB"}, sizes...)...)
 	if f.Value != 299 || f.LimitedBy != "model" {
 		t.Errorf("the past: got %+v", f)
 	}
@@ -224,7 +224,7 @@ func TestContextSaysWhatIsMissing(t *testing.T) {
 	} {
 		status, _, stderr := execute(
 			t.Context(),
-			append([]string{"fit", "--solve=context", "--budget=1GiB"}, args...)...)
+			append([]string{"fit", "--solve=context", "--ram=1GiB"}, args...)...)
 		if status != exitBadInput || !strings.Contains(stderr, want) {
 			t.Errorf("status %d and %q, want %q", status, stderr, want)
 		}
@@ -237,11 +237,11 @@ func TestCorpusFits(t *testing.T) {
 		want        int64
 		limitedBy   string
 	}{
-		{"reported/fit_multiple_of_32.onnx", "--target=plain --solve=n --budget=4MiB", 832, "budget"},
-		{"reported/fit512.onnx", "--solve=seq --budget=3MiB", 5632, "budget"},
+		{"reported/fit_multiple_of_32.onnx", "--target=plain --solve=n --ram=4MiB", 832, "budget"},
+		{"reported/fit512.onnx", "--target=plain --solve=seq --ram=3MiB", 5632, "budget"},
 		{"onnx/llama_135m_gqa_int4.onnx", "--target=onnxruntime --solve=context --ram=64GiB", 2048, "model"},
-		{"onnx/gpt2_kv.onnx", "--target=plain --solve=context --budget=64GiB", 1024, "model"},
-		{"onnx/bert_base.onnx", "--target=plain --solve=context --budget=64GiB", 512, "model"},
+		{"onnx/gpt2_kv.onnx", "--target=plain --solve=context --ram=64GiB", 1024, "model"},
+		{"onnx/bert_base.onnx", "--target=plain --solve=context --ram=64GiB", 512, "model"},
 	} {
 		f := result[stats.Fit](t, append([]string{"fit", corpus.File(t, tt.file)}, strings.Fields(tt.flags)...)...)
 		if f.Value != tt.want || f.LimitedBy != tt.limitedBy {
@@ -251,7 +251,7 @@ func TestCorpusFits(t *testing.T) {
 	for _, file := range []string{
 		"onnx/llama_4l_opset23_dynamo.onnx", "onnx/tiny_llama.onnx", "openvino/tiny_llama_stateful.xml.gz",
 	} {
-		f := result[stats.Fit](t, "fit", corpus.File(t, file), "--solve=context", "--budget=1GiB")
+		f := result[stats.Fit](t, "fit", corpus.File(t, file), "--solve=context", "--target=plain", "--ram=1GiB")
 		if f.Value < 100 || f.LimitedBy != "budget" || f.Warnings != nil {
 			t.Errorf("%s: got %+v", file, f)
 		}

@@ -3,11 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"math/big"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
 )
 
 // setter is a flag whose text a function reads.
@@ -36,15 +35,6 @@ func choice(cmd *cobra.Command, value *string, name, usage string, words ...stri
 	complete(cmd, name, words)
 }
 
-// word is choice for an option of the library, which checks it.
-func word(cmd *cobra.Command, value *string, name, usage string, words ...string) {
-	cmd.Flags().Var(setter(func(text string) error {
-		*value = text
-		return nil
-	}), name, usage+": "+target.Or(words))
-	complete(cmd, name, words)
-}
-
 // complete offers words for a flag in a shell.
 func complete(cmd *cobra.Command, name string, words []string) {
 	completeWith(cmd, name, func() []string { return words })
@@ -56,19 +46,6 @@ func completeWith(cmd *cobra.Command, name string, words func() []string) {
 		return words(), cobra.ShellCompDirectiveNoFileComp
 	}
 	_ = cmd.RegisterFlagCompletionFunc(name, offer) // it fails only for a flag that is missing or has been registered
-}
-
-// countFlag adds a flag for a number of things.
-// It stays 0, which the library takes for its default, unless it is given.
-func countFlag(cmd *cobra.Command, value *int, name, usage string) {
-	cmd.Flags().Var(setter(func(text string) error {
-		n, err := strconv.ParseInt(text, 0, 32)
-		if err != nil || n < 1 {
-			return errors.New("it must be a whole number, at least 1")
-		}
-		*value = int(n)
-		return nil
-	}), name, usage)
 }
 
 // sizeFlag adds a flag for a number of bytes, which stays nil unless it is given.
@@ -94,69 +71,16 @@ func parseDuration(text string) (time.Duration, error) {
 
 var percentage = regexp.MustCompile(`^\+?(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?%$`)
 
-// parseGrowth reads a percentage or a size, and returns how many bytes that lets a total grow by.
-func parseGrowth(text string) (growthLimit, error) {
-	m := percentage.FindStringSubmatch(text)
-	if m == nil {
-		n, err := bytesize.Parse(text)
-		if err != nil {
-			return nil, fmt.Errorf("%w; or write a percentage, such as 2%%", err)
+// growthFlag adds a flag for a percentage or a size, which stays nil unless it is given.
+func growthFlag(cmd *cobra.Command, limit **stats.Growth, name, usage string) {
+	cmd.Flags().Var(setter(func(text string) (err error) {
+		growth := &stats.Growth{}
+		*limit = growth
+		if m := percentage.FindStringSubmatch(text); m != nil {
+			growth.Percent, _ = new(big.Rat).SetString(m[1])
+		} else if growth.Bytes, err = bytesize.Parse(text); err != nil {
+			err = fmt.Errorf("%w; or write a percentage, such as 2%%", err)
 		}
-		return func(int64) int64 { return n }, nil
-	}
-	percent, _ := new(big.Rat).SetString(m[1])
-	return func(total int64) int64 {
-		share := new(big.Rat).Mul(percent, big.NewRat(total, 100))
-		if n := new(big.Int).Quo(share.Num(), share.Denom()); n.IsInt64() {
-			return n.Int64()
-		}
-		return math.MaxInt64
-	}, nil
-}
-
-// cutSetting splits NAME=VALUE at the last equals sign, as names may have one.
-func cutSetting(text, example string) (name, value string, err error) {
-	i := strings.LastIndexByte(text, '=')
-	if i <= 0 {
-		return "", "", errors.New("write a name and a value, such as " + example)
-	}
-	return text[:i], strings.TrimSpace(text[i+1:]), nil
-}
-
-// A shapeFlag is a tensor's shape, in which each size is a number or a formula.
-type shapeFlag struct {
-	tensor string
-	sizes  []string
-}
-
-// fixedShape returns the flag that gives a tensor these sizes.
-func fixedShape(tensor string, sizes []int64) shapeFlag {
-	flag := shapeFlag{tensor: tensor}
-	for _, size := range sizes {
-		flag.sizes = append(flag.sizes, strconv.FormatInt(size, 10))
-	}
-	return flag
-}
-
-// parseShape reads TENSOR=1x3x8x8. With commas between the sizes, they may be formulas.
-func parseShape(text string) (shapeFlag, error) {
-	tensor, value, err := cutSetting(text, "input=1x3x224x224")
-	if value = strings.Trim(value, "[] "); err != nil || value == "scalar" {
-		return shapeFlag{tensor: tensor}, err
-	}
-	sizes := strings.Split(strings.ToLower(value), "x")
-	formulas := strings.Contains(value, ",")
-	if formulas {
-		sizes = strings.Split(strings.TrimSuffix(value, ","), ",")
-	}
-	for i := range sizes {
-		sizes[i] = strings.TrimSpace(sizes[i])
-		_, err := strconv.ParseUint(sizes[i], 10, 63)
-		if sizes[i] == "?" {
-			return shapeFlag{}, errors.New("put a size in place of each ?")
-		} else if err != nil && (!formulas || sizes[i] == "") {
-			return shapeFlag{}, errors.New("write sizes as 1x3x224x224, or with commas to use dimensions: batch,3,224,224")
-		}
-	}
-	return shapeFlag{tensor, sizes}, nil
+		return err
+	}), name, usage)
 }

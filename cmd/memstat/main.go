@@ -1,9 +1,8 @@
-// Memstat tells how much memory a neural network needs, which tensors make the peak,
-// how much its runtime wastes, and what the best plan is.
+// Memstat tells how much RAM a neural network will take on its runtime, why, and how to lower it.
 //
 // Usage:
 //
-//	memstat FILE [flags]
+//	memstat FILE... [flags]
 //	memstat COMMAND FILE [flags]
 //
 // Run "memstat --help" for the commands and for examples.
@@ -17,11 +16,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/trace"
@@ -30,7 +32,7 @@ import (
 // The exit statuses.
 const (
 	exitOK          = 0
-	exitNo          = 1 // over budget, grown too much, no plan within the capacity, an invalid plan
+	exitNo          = 1 // over a limit, grown too much, a model that would not load, an invalid plan
 	exitBadInput    = 2
 	exitInterrupted = 130 // as a shell reports Ctrl-C
 )
@@ -49,6 +51,7 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	out := &checkedWriter{Writer: stdout}
 	a := &app{stdout: out, stderr: stderr, stdoutIsTerminal: isTerminal(stdout)}
+	a.options.Stdout = out
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	root.SetOut(out)
@@ -57,22 +60,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err = cmp.Or(out.err, err); err == nil {
 		return exitOK
 	}
-	a.warn("%v", err)
-	if hint := hint(err); hint != "" {
-		a.warn("%s", hint)
-	}
-	if _, ok := errors.AsType[answerNo](err); ok {
-		return exitNo
-	} else if errors.Is(err, errInterrupted) {
-		return exitInterrupted
-	}
-	return exitBadInput
+	return a.fail(err, args)
 }
-
-// answerNo is the error of a command that worked, and whose answer is no.
-type answerNo string
-
-func (no answerNo) Error() string { return string(no) }
 
 // app is the state of one run of the command.
 type app struct {
@@ -80,10 +69,10 @@ type app struct {
 	stdoutIsTerminal bool
 
 	output      // where the result goes, and in which format
-	model       modelFlags
+	options     memstat.Options
+	entry       string
 	level       int
 	tracePath   string
-	debug       *debugcaps.Config
 	dumpReplace bool // OpenVINO's dump on standard output stands in for the table
 }
 
@@ -127,13 +116,16 @@ func (a *app) command(cmd *cobra.Command, work action, otherFormats ...string) *
 	flags.StringVar(&a.tracePath, "trace", "", "write a timeline of memstat's own work to `FILE.json`, for Perfetto")
 	cmd.Args = checkArgs
 	cmd.RunE = func(cmd *cobra.Command, files []string) (err error) {
-		if err := a.chooseFormat(formats); err != nil {
-			return usageError{cmd, err}
-		}
-		if a.debug, err = debugcaps.FromEnv(); err != nil {
+		if a.options.Debug, err = debugcaps.FromEnv(); err != nil {
 			return err
 		}
-		if err := cmp.Or(a.applyLevel(cmd), a.protect(files...), a.checkOutputs("")); err != nil {
+		if err := a.protect(append(slices.Clip(files), a.options.Traffic)...); err != nil {
+			return err
+		}
+		if err := cmp.Or(a.chooseFormat(formats), checkExtension(a.tracePath, ".json")); err != nil {
+			return usageError{cmd, err}
+		}
+		if err := cmp.Or(a.applyLevel(cmd), a.checkOutputs("")); err != nil {
 			return err
 		}
 		return a.traced(func() error { return work(cmd, files) })
@@ -141,11 +133,11 @@ func (a *app) command(cmd *cobra.Command, work action, otherFormats ...string) *
 	return cmd
 }
 
-// checkArgs expects a file for each word of the command's Use after its name.
+// checkArgs expects a file for each word of the command's Use after its name, and any more after one that ends in dots.
 func checkArgs(cmd *cobra.Command, args []string) error {
-	want := strings.Fields(cmd.Use)[1:]
+	want := strings.Fields(strings.TrimSuffix(cmd.Use, "..."))[1:]
 	if len(args) > 0 && !cmd.HasParent() {
-		if _, err := os.Stat(args[0]); err != nil && len(args) > 1 {
+		if _, err := os.Stat(args[0]); err != nil && len(args) > 1 && filepath.Ext(args[0]) == "" {
 			message := fmt.Sprintf("unknown command %q", args[0])
 			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
 				message += fmt.Sprintf("; did you mean %q?", similar[0])
@@ -156,7 +148,7 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) < len(want):
 		return usageError{cmd, fmt.Errorf("%s is missing: %s", want[len(args)], cmd.UseLine())}
-	case len(args) > len(want):
+	case len(args) > len(want) && !strings.HasSuffix(cmd.Use, "..."):
 		return usageError{cmd, fmt.Errorf("unexpected argument %q: %s", args[len(want)], cmd.UseLine())}
 	}
 	return nil
@@ -168,16 +160,16 @@ func (a *app) applyLevel(cmd *cobra.Command) error {
 		return usageError{cmd, fmt.Errorf("--level is %d; choose 0 to %d", a.level, debugcaps.LevelRegions)}
 	}
 	if !cmd.Flags().Changed("level") {
-		a.level = a.debug.StatisticsLevel
-	} else if a.debug.StatisticsPath != "" || os.Getenv(debugcaps.LevelVariable) != "" {
-		a.debug.StatisticsLevel = a.level
+		a.level = a.options.Debug.StatisticsLevel
+	} else if a.options.Debug.StatisticsPath != "" || os.Getenv(debugcaps.LevelVariable) != "" {
+		a.options.Debug.StatisticsLevel = a.level
 	}
-	if a.debug.StatisticsLevel != debugcaps.LevelOff && a.debug.StatisticsFile("") == "" && a.path == "" {
+	if a.options.Debug.StatisticsLevel != debugcaps.LevelOff && a.options.Debug.StatisticsFile("") == "" && a.path == "" {
 		if a.dumpReplace = a.formatName == ""; !a.dumpReplace {
-			a.debug.StatisticsLevel = debugcaps.LevelOff
+			a.options.Debug.StatisticsLevel = debugcaps.LevelOff
 		}
 	}
-	return a.debug.Check()
+	return a.options.Debug.Check()
 }
 
 // traced runs work, and writes its trace if one is wanted, even if it fails.

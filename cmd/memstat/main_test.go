@@ -87,13 +87,14 @@ func TestEachPointEqualsItsReport(t *testing.T) {
 	for _, flag := range []string{"--target=plain", "--target=openvino", "--static", "--planner=best", "--streams=3"} {
 		for _, p := range result[stats.Sweep](t, "sweep", example, flag, "--dim", "batch=3,1,8").Points {
 			r := result[stats.Report](t, example, flag, "--dim", fmt.Sprint("batch=", p.Dims["batch"]))
-			if diff := cmp.Diff(*r.Activations, p.Activations); diff != "" || p.TotalBytes != r.TotalBytes {
+			if diff := cmp.Diff(*r.Activations, p.Activations); diff != "" || p.TotalBytes != r.TotalBytes || !cmp.Equal(p.RAM, r.RAM) {
 				t.Errorf("%s at %v: total %d, want %d (-report +point):\n%s", flag, p.Dims, p.TotalBytes, r.TotalBytes, diff)
 			}
 		}
-		f := result[stats.Fit](t, "fit", example, flag, "--solve", "batch", "--budget", "100MB")
+		gated := []string{example, "--target=onnxruntime", flag, "--ram=500MB"}
+		f := result[stats.Fit](t, append([]string{"fit", "--solve=batch"}, gated...)...)
 		for value, want := range map[int64]int{f.Value: exitOK, f.Value + 1: exitNo} {
-			if status, _, _ := execute(t.Context(), example, flag, "--budget", "100MB", "--dim", fmt.Sprint("batch=", value)); status != want {
+			if status, _, _ := execute(t.Context(), append(gated, fmt.Sprint("--dim=batch=", value))...); status != want {
 				t.Errorf("%s: fit gave %d, but batch=%d exits with %d", flag, f.Value, value, status)
 			}
 		}
@@ -113,7 +114,7 @@ type fullDisk struct{}
 func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
 
 func TestFailedWriteIsNoSuccess(t *testing.T) {
-	for _, args := range [][]string{{example, "--dim=batch=1"}, {example, "--dim=batch=1", "--budget=1"}, {"plan", example, "--dim=batch=1"}, {"--help"}, {"completion", "bash"}} {
+	for _, args := range [][]string{{example, "--dim=batch=1"}, {example, "--dim=batch=1", "--flash=1"}, {"plan", example, "--dim=batch=1"}, {"--help"}, {"completion", "bash"}} {
 		var stderr bytes.Buffer
 		if status := run(t.Context(), args, fullDisk{}, &stderr); status != exitBadInput || !strings.Contains(stderr.String(), "cannot write") {
 			t.Errorf("%s: status %d: %s", args, status, &stderr)
@@ -143,18 +144,6 @@ func TestProgressLine(t *testing.T) {
 	}
 	if (&app{stderr: io.Discard}).progress(0).terminal != nil {
 		t.Error("progress is shown where there is no terminal")
-	}
-}
-
-func TestWildcards(t *testing.T) {
-	var flags sizeFlags
-	for _, name := range strings.Fields("ids kv.0.k kv.0.v kv.1.k in1 in2") {
-		flags.shapes = append(flags.shapes, shapeFlag{name, []string{"8"}})
-	}
-	flags.shapes = append(flags.shapes, shapeFlag{"in3", []string{"n"}})
-	const want = "--shape 'kv.*=8' --shape ids=8 --shape in1=8 --shape in2=8 --shape in3=n,"
-	if got := flags.withWildcards().String(); got != want {
-		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

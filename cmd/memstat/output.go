@@ -18,6 +18,8 @@ import (
 
 	"github.com/memstat/memstat/dump"
 	"github.com/memstat/memstat/internal/atomicfile"
+	"github.com/memstat/memstat/internal/load"
+	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -28,6 +30,8 @@ type output struct {
 	inputs     []string // that no output may replace
 	formatName string   // "" unless --format was given
 	format     dump.Format
+	printed    bool // a result has gone to standard output
+	dumped     bool // some model has been compiled, so there is a dump if one is wanted
 }
 
 var (
@@ -45,14 +49,38 @@ func (a *app) chooseFormat(allowed []string) error {
 	}
 	formats := slices.DeleteFunc(dump.Formats(), func(f dump.Format) bool { return !slices.Contains(allowed, f.Name) })
 	i := slices.IndexFunc(formats, isAsked)
-	if i < 0 && a.path != "" && slices.ContainsFunc(dump.Formats(), isAsked) {
-		a.warn("%s will hold a table of text, as this command writes only %s", a.path, strings.Join(allowed, ", "))
+	var written []string
+	for _, format := range formats {
+		written = append(written, format.Extension)
+	}
+	if err := checkExtension(a.path, written...); err != nil {
+		return err
 	}
 	a.format = formats[max(i, 0)]
 	if a.format.Name == "pprof" && a.path == "" && a.stdoutIsTerminal {
 		return errors.New("the pprof format is binary: add -o FILE.pprof")
 	}
 	return nil
+}
+
+// otherKinds are the extensions of files that no command writes: weights, other models, and documents.
+var otherKinds = strings.Fields(".bin .data .onnx_data .ptd .ort .pb .pt .pth .h5 .keras .gguf .safetensors .npy .npz " +
+	".pdf .xlsx .xls .ods .docx .png .svg .jpg .htm .py .go")
+
+// checkExtension refuses a file whose name promises a kind of content other than those that may be written.
+func checkExtension(path string, written ...string) error {
+	extension := strings.ToLower(filepath.Ext(path))
+	isModel := slices.Contains(load.Extensions(), extension)
+	isResult := slices.ContainsFunc(dump.Formats(), func(f dump.Format) bool { return f.Extension == extension })
+	if slices.Contains(written, extension) || !isModel && !isResult && !slices.Contains(otherKinds, extension) {
+		return nil
+	}
+	kinds := target.Or(slices.Compact(slices.Sorted(slices.Values(written))))
+	err := fmt.Errorf("cannot write %s, as this output can only be %s", path, kinds)
+	if isModel {
+		err = fmt.Errorf("%w; memstat shrink and memstat plan write a copy of a model, in its own format", err)
+	}
+	return err
 }
 
 func (a *app) outputs() []string {
@@ -72,7 +100,7 @@ func (a *app) checkOutputs(dumpPath string) error {
 			return err
 		}
 		real := atomicfile.Replaced(path)
-		if real != "" && (replaced[real] || a.debug.BrgemmPath != "" && sameFile(path, a.debug.BrgemmPath)) {
+		if real != "" && (replaced[real] || a.options.Debug.BrgemmPath != "" && sameFile(path, a.options.Debug.BrgemmPath)) {
 			return fmt.Errorf("cannot write two outputs to %s; give each a name of its own", path)
 		}
 		replaced[real] = true
@@ -83,7 +111,7 @@ func (a *app) checkOutputs(dumpPath string) error {
 // protect refuses to go on if an output would replace one of these inputs.
 func (a *app) protect(inputs ...string) error {
 	a.inputs = append(a.inputs, inputs...)
-	return a.checkNotInputs(append(a.outputs(), a.debug.BrgemmPath)...)
+	return a.checkNotInputs(append(a.outputs(), a.options.Debug.BrgemmPath)...)
 }
 
 func (a *app) checkNotInputs(outputs ...string) error {
@@ -119,7 +147,7 @@ func (a *app) print(results ...stats.Result) error {
 		}
 		return nil
 	}
-	if a.dumpReplace && a.model.compiled {
+	if a.dumpReplace && a.dumped {
 		if _, isReport := results[0].(*stats.Report); !isReport {
 			a.warn("OpenVINO's dump takes the place of this command's table; add --format table to see that instead")
 		}
@@ -132,7 +160,13 @@ func (a *app) print(results ...stats.Result) error {
 	if a.path != "" {
 		return writeFile(a.path, write)
 	}
+	a.printed = true
 	return write(a.stdout)
+}
+
+// answer prints a result, and returns what its gate says unless that is yes.
+func (a *app) answer(result stats.Result) error {
+	return cmp.Or(a.print(result), refusalOf(result.Head().Gate))
 }
 
 // warnNotes prints the notes of results whose format has no place for them.
@@ -147,7 +181,7 @@ func (a *app) warnNotes(results ...stats.Result) {
 // interruptible returns a context that Ctrl-C ends. Outside one, Ctrl-C ends the process at once,
 // and so it does when pressed again after the work has had some seconds to stop.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, func() { time.AfterFunc(3*time.Second, stop) })
 	return ctx, stop
 }

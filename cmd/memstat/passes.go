@@ -1,6 +1,10 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/memstat/memstat"
+)
 
 func (a *app) passesCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -10,9 +14,9 @@ func (a *app) passesCommand() *cobra.Command {
   memstat passes model.onnx --dim batch=1 --disable-pass fold-constants`,
 	}
 	a.addModelFlags(cmd)
-	return a.command(cmd, func(_ *cobra.Command, files []string) error {
-		return a.withCompiled(files[0], func(s *session) error {
-			passes, err := s.Passes()
+	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
+		return a.withCompiled(cmd.Context(), files[0], func(_ *memstat.Model, c *memstat.Compiled) error {
+			passes, err := c.Passes(cmd.Context())
 			if err != nil {
 				return err
 			}

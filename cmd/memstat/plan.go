@@ -17,7 +17,6 @@ import (
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/carray"
-	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -44,7 +43,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 		"in a copy, let a result take the bytes of an input that dies at its node")
 	f.BoolVar(&options.Overlap, "overlap", false,
 		"as --in-place, and let a result grow into its input; needs --set kernels=")
-	sizeFlag(cmd, &options.RAM, "ram",
+	a.option(cmd, "ram",
 		"stop once the copy's RAM limit is within `SIZE`, and exit with 1 if it never is")
 	sizeFlag(cmd, &options.Capacity, "capacity",
 		"stop at the first plan within `SIZE`, and exit with 1 if none is found")
@@ -59,11 +58,18 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 		if options.Threads < 0 {
 			return usageError{cmd, errors.New("--threads cannot be negative")}
 		}
-		return a.withCompiled(files[0], func(s *session) error {
+		if err := checkExtension(a.planPath, slices.Concat(planExtensions, carray.Extensions)...); err != nil {
+			return usageError{cmd, err}
+		}
+		a.options.Managers = true
+		if a.planTakesStdout() && a.dumpReplace {
+			a.options.Debug.StatisticsLevel = debugcaps.LevelOff
+		}
+		return a.withCompiled(cmd.Context(), files[0], func(m *memstat.Model, c *memstat.Compiled) error {
 			// Writing takes about as long as reading did.
 			ctx, cancel := context.WithDeadline(cmd.Context(), start.Add(limit-limit/50-time.Since(start)))
 			defer cancel()
-			plan, interrupted, err := a.search(ctx, s, options)
+			plan, interrupted, err := a.search(ctx, m, c, options)
 			if err != nil {
 				return err
 			}
@@ -73,7 +79,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 }
 
 // search plans until ctx ends or Ctrl-C comes, and shows its progress.
-func (a *app) search(ctx context.Context, s *session, options memstat.FileOptions) (plan found, interrupted bool, err error) {
+func (a *app) search(ctx context.Context, m *memstat.Model, c *memstat.Compiled, options memstat.FileOptions) (plan found, interrupted bool, err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	line := a.progress(0)
@@ -83,7 +89,7 @@ func (a *app) search(ctx context.Context, s *session, options memstat.FileOption
 		over := bytesize.Percent(size-bound, max(bound, 1))
 		line.show("best so far: %s bytes, %s over the bound (Ctrl-C keeps it)", bytesize.Commas(size), over)
 	}
-	plan, err = a.find(ctx, s, options)
+	plan, err = a.find(ctx, m, c, options)
 	return plan, errors.Is(ctx.Err(), context.Canceled), err
 }
 
@@ -94,10 +100,13 @@ type found struct {
 }
 
 // copyFormats holds, for each extension that asks for a copy of the model, the format that the model must have.
-var copyFormats = map[string]string{".pte": "executorch", ".tflite": "tflite"}
+var copyFormats = map[string]string{".pte": "executorch", ".tflite": "tflite", ".lite": "tflite"}
+
+// planExtensions are those of the files that a plan may go in, besides C source.
+var planExtensions = []string{".csv", ".txt", ".tflite", ".lite", ".pte"}
 
 // find makes the kind of plan that the output's name asks for.
-func (a *app) find(ctx context.Context, s *session, options memstat.FileOptions) (found, error) {
+func (a *app) find(ctx context.Context, m *memstat.Model, c *memstat.Compiled, options memstat.FileOptions) (found, error) {
 	extension := strings.ToLower(filepath.Ext(a.planPath))
 	format, isCopy := copyFormats[extension]
 	isSource := slices.Contains(carray.Extensions, extension)
@@ -105,45 +114,38 @@ func (a *app) find(ctx context.Context, s *session, options memstat.FileOptions)
 		format = copyFormats[".tflite"]
 	}
 	if isCopy || isSource {
-		if got := s.model.Format(); got != format {
+		if got := m.Format(); got != format {
 			return found{}, fmt.Errorf("only a %s model can be written to a %s file, and this one is %s; write its plan to a CSV file",
 				format, extension, got)
 		}
-		plan, err := s.PlanFile(ctx, options)
+		plan, err := c.PlanFile(ctx, options)
 		if err != nil {
 			return found{}, err
 		}
 		if isSource {
-			return a.asArray(s, plan)
+			return a.asArray(ctx, c, plan)
 		}
 		return found{plan.Summary, plan.WriteModel}, nil
 	}
-	if options.InPlace || options.Overlap || options.RAM != nil {
+	if options.InPlace || options.Overlap || a.options.RAM != nil {
 		return found{}, errors.New("--in-place, --overlap and --ram are for a plan inside a copy of the model: add -o with its extension")
 	}
-	plan, err := s.Plan(ctx, options.Options)
+	plan, err := c.Plan(ctx, options.Options)
 	if err != nil {
 		return found{}, err
 	}
 	return found{plan.Summary, plan.WriteCSV}, nil
 }
 
+// planTakesStdout reports whether the plan's CSV goes to standard output, in place of its summary.
+func (a *app) planTakesStdout() bool {
+	return (a.planPath == "" || a.planPath == "-") && (a.formatName == "" || a.formatName == "csv")
+}
+
 // deliver writes a plan and its summary. A plan over the capacity is kept only after Ctrl-C.
 func (a *app) deliver(plan found, interrupted bool) error {
 	summary := plan.summary
-	var verdict error
-	if b := summary.Budget; b != nil && b.ExcessBytes > 0 {
-		verdict = overBy("no plan was found within the capacity", summary.BestBytes, b)
-		if summary.Infeasible {
-			verdict = overBy("no plan can fit the capacity", summary.BestBytes, b)
-		}
-	}
-	if b := summary.Budget; b != nil {
-		a.warnIfRAMDisagrees("--capacity", !b.Exceeded(), b.AllowedBytes, summary.RAM)
-	}
-	if summary.RAMBudget != nil {
-		verdict = cmp.Or(rejection(&summary.Header, summary.Loads), verdict, ramAnswer(summary.RAM, summary.RAMBudget))
-	}
+	verdict := refusalOf(summary.Gate)
 	if interrupted {
 		a.warn("interrupted: keeping the best plan so far")
 	}
@@ -156,10 +158,7 @@ func (a *app) deliver(plan found, interrupted bool) error {
 			}
 			summary.Output = a.planPath
 		}
-	case a.formatName == "" || a.formatName == "csv": // the plan takes standard output
-		if a.dumpReplace {
-			a.debug.StatisticsLevel = debugcaps.LevelOff
-		}
+	case a.planTakesStdout():
 		a.warnNotes(summary)
 		if !keep {
 			return verdict
@@ -200,20 +199,15 @@ PLAN is a CSV with the columns id,lower,upper,size,offset, or a TFLite model wit
 	a.addSetFlag(cmd)
 	a.addEntryFlag(cmd)
 	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
-		return a.withModel(files[0], func(s *session) error {
-			verdict, err := s.model.VerifyWith(s.options.Settings, *capacity)
+		return a.withModel(files[0], func(m *memstat.Model) error {
+			verdict, err := m.Verify(cmd.Context(), a.options, *capacity)
 			if err != nil {
 				return err
-			}
-			if verdict.Valid && verdict.Budget != nil && s.model.Format() != string(graph.Lifetimes) {
-				if r, err := s.onTarget(cmd.Context(), ""); err == nil {
-					a.warnIfRAMDisagrees("--capacity", true, *capacity, r.RAM)
-				}
 			}
 			if err := a.print(verdict); err != nil || verdict.Valid {
 				return err
 			}
-			return answerNo(fmt.Sprint("the plan is not valid: ", verdict.Fault))
+			return refusal{stats.No, "the plan is not valid: " + verdict.Fault}
 		})
 	})
 }

@@ -1,11 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/stats"
 )
 
 // reportFormats are those that only a report has.
@@ -13,60 +17,67 @@ var reportFormats = []string{"html", "pprof", "openvino", "openvino-csv"}
 
 func (a *app) reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "memstat FILE",
+		Use: "memstat FILE...",
 		Long: `memstat tells how much RAM a neural network will take on its runtime, why, and how to
 lower it. It reads only the model's structure, and runs nothing.
 
 FILE is an ONNX, OpenVINO IR, TFLite or ExecuTorch model, a folder or bundle that holds one, a
-C array, or a CSV of lifetimes with the columns id,lower,upper,size. A SIZE is bytes, or has a
-unit: 256KiB, 8GB.
+C array, or a CSV of lifetimes with the columns id,lower,upper,size. Several files are one
+process; --dim and --shape then take a file's name as a prefix, as in det:height=736. A SIZE is
+bytes, or has a unit: 256KiB, 8GB.
 
-Exit status: 0 fine; 1 the answer is no, such as over the RAM; 2 bad input or usage.`,
+Exit status: 0 fine; 1 the answer is no, such as over the RAM; 2 bad input, or it cannot tell.`,
 		Example: `  memstat model.onnx --target onnxruntime --dim batch=1 --dim seq=128
+  memstat encoder.onnx decoder.onnx --traffic requests.csv --base 200MiB
   memstat model.tflite --ram 256KiB --flash 1MiB
   memstat model.xml --shape input=1x3x224x224 --streams 4 -o report.html
   OV_CPU_MEMORY_STATISTICS_PATH=cout memstat model.onnx     # OpenVINO's own dump`,
 	}
 	a.addModelFlags(cmd)
-	gates := a.addReportFlags(cmd)
+	a.addReportFlags(cmd)
 	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
-		return a.withCompiled(files[0], func(s *session) error { return a.report(cmd.Context(), s, gates) })
+		// A format gets as much advice as it has room for.
+		forPeople := slices.Contains([]string{"table", "markdown", "html"}, a.format.Name) && !a.dumpReplace
+		a.options.OtherRuntimes = forPeople
+		a.options.SkipAdvice = !forPeople && a.format.Name != "json"
+		a.options.Managers = strings.HasPrefix(a.format.Name, "openvino")
+		a.dumped = true
+		if len(files) > 1 {
+			return a.reportOnProcess(cmd.Context(), files)
+		}
+		return a.withModel(files[0], func(m *memstat.Model) error { return a.report(m.Report(cmd.Context(), a.options)) })
 	}, reportFormats...)
 }
 
-func (a *app) addReportFlags(cmd *cobra.Command) *gates {
-	g := addGateFlags(cmd)
+func (a *app) addReportFlags(cmd *cobra.Command) {
+	a.option(cmd, "ram", "exit with 1 if the RAM limit, or the arena to declare, is more than `SIZE`")
+	a.option(cmd, "flash", "exit with 1 if the model's files are more than `SIZE`")
 	cmd.Flags().IntVar(&a.level, "level", 1,
-		"print `N` levels of detail: 2 adds the managers, the blocks and the whole peak, 3 every region")
-	return g
+		"print `N` levels of detail: 2 adds the total, the plans, the managers and the whole peak, 3 every region")
 }
 
-// report prints a model's report, with as much advice as the format has room for, and applies the gates.
-func (a *app) report(ctx context.Context, s *session, g *gates) error {
-	if g.ram != nil {
-		if err := s.requireTarget(ctx); err != nil {
-			return err
-		}
+func (a *app) reportOnProcess(ctx context.Context, files []string) error {
+	if slices.Contains([]string{"pprof", "openvino", "openvino-csv"}, a.format.Name) {
+		return fmt.Errorf("the %s format shows one model; give one file, or choose another format", a.format.Name)
 	}
-	r, err := s.report()
+	var models []*memstat.Model
+	for _, path := range files {
+		m, err := a.open(path, a.entry)
+		if err != nil {
+			return fileError(path, err)
+		}
+		defer m.Close()
+		models = append(models, m)
+	}
+	return a.report(memstat.Report(ctx, models, a.options))
+}
+
+func (a *app) report(r *stats.Report, err error) error {
 	if err != nil {
 		return err
 	}
-	if err := g.check(r); err != nil {
-		return err
-	}
 	r.Level = a.level
-	forPeople := slices.Contains([]string{"table", "markdown", "html"}, a.format.Name) && !a.dumpReplace
-	if forPeople || a.format.Name == "json" {
-		if err := s.leadWithTuning(ctx, r); err != nil {
-			return err
-		}
-	}
-	if forPeople && s.options.Target == "" {
-		s.addOtherRuntimes(ctx, r)
-	}
-	verdict := a.applyGates(g, r)
-	return cmp.Or(a.print(r), verdict)
+	return a.answer(r)
 }
 
 func (a *app) tensorsCommand() *cobra.Command {
@@ -78,9 +89,10 @@ func (a *app) tensorsCommand() *cobra.Command {
 	}
 	atPeak := cmd.Flags().Bool("at-peak", false, "list only the tensors that make the peak, the largest first")
 	a.addModelFlags(cmd)
-	return a.command(cmd, func(_ *cobra.Command, files []string) error {
-		return a.withCompiled(files[0], func(s *session) error {
-			r, err := s.report()
+	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
+		a.options.SkipAdvice, a.dumped = true, true
+		return a.withModel(files[0], func(m *memstat.Model) error {
+			r, err := m.Report(cmd.Context(), a.options)
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/internal/page"
+	"github.com/memstat/memstat/stats"
 )
 
 // runFlags say what requests to make.
@@ -50,16 +51,18 @@ func (a *app) runCommand() *cobra.Command {
 		case r.dry && r.outputDir != "":
 			return usageError{cmd, errors.New("a dry run computes no outputs: leave out --dry or --output-dir")}
 		}
-		r.requests = cmp.Or(r.requests, a.model.options.Streams, 1)
+		r.requests = cmp.Or(r.requests, a.options.Streams, 1)
 		inputs, err := r.readInputs()
 		if err = cmp.Or(err, a.protect(slices.Collect(maps.Values(r.inputs))...)); err != nil {
 			return err
 		}
-		return a.withModel(files[0], func(s *session) error {
-			if err := s.compileFor(inputs); err != nil {
-				return err
+		return a.withModel(files[0], func(m *memstat.Model) error {
+			c, err := m.CompileFor(cmd.Context(), a.options, inputs)
+			if err != nil {
+				return memstat.Explain(cmd.Context(), err)
 			}
-			return a.runRequests(cmd, s, r, inputs)
+			a.dumped = true
+			return closing(c, a.runRequests(cmd, c, r, inputs))
 		})
 	})
 }
@@ -89,30 +92,7 @@ func (r *runFlags) readInputs() (map[string]memstat.Tensor, error) {
 	return inputs, nil
 }
 
-// compileFor compiles at the sizes of the flags, and takes those that they leave open from the inputs.
-func (s *session) compileFor(inputs map[string]memstat.Tensor) error {
-	dims, shapes, err := s.model.SizesOf(inputs)
-	if err != nil {
-		return err
-	}
-	for name, size := range dims {
-		s.formulas[name] = cmp.Or(s.formulas[name], strconv.FormatInt(size, 10))
-	}
-	for _, shape := range shapes {
-		s.flags.shapes = append(s.flags.shapes, fixedShape(shape.Tensor, shape.Sizes))
-	}
-	if err := s.resize(nil, false); err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(dims)) {
-		if s.sizes[name] != dims[name] {
-			return fmt.Errorf("dimension %q is %d in the inputs, but --dim makes it %d; leave the flag out", name, dims[name], s.sizes[name])
-		}
-	}
-	return nil
-}
-
-func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs map[string]memstat.Tensor) error {
+func (a *app) runRequests(cmd *cobra.Command, c *memstat.Compiled, r *runFlags, inputs map[string]memstat.Tensor) error {
 	if r.outputDir != "" {
 		if err := os.MkdirAll(r.outputDir, 0o777); err != nil {
 			return err
@@ -125,7 +105,7 @@ func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs ma
 		for i := 0; i < r.requests && yield(memstat.Request{Inputs: inputs, Seed: r.seed, Dry: r.dry}); i++ {
 		}
 	}
-	result, err := s.Run(ctx, requests, func(response memstat.Response) error {
+	result, err := c.Run(ctx, requests, func(response memstat.Response) error {
 		done := response.Index + 1
 		line.show("%d of %d requests", done, r.requests)
 		if r.outputDir == "" || done < r.requests {
@@ -136,7 +116,7 @@ func (a *app) runRequests(cmd *cobra.Command, s *session, r *runFlags, inputs ma
 	line.clear()
 	switch _, unsound := errors.AsType[*memstat.UnsoundError](err); {
 	case unsound:
-		return answerNo(err.Error())
+		return refusal{stats.No, err.Error()}
 	case ctx.Err() != nil:
 		return errInterrupted
 	case err != nil:

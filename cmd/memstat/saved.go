@@ -28,7 +28,7 @@ The name - stands for standard input.`,
   memstat show mem_Model0.csv --format csv
   memstat show report.json -o report.html`,
 	}
-	gates := a.addReportFlags(cmd)
+	a.addReportFlags(cmd)
 	nth := addNthFlag(cmd)
 	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
 		reports, err := readSaved(files[0], cmd.InOrStdin())
@@ -43,13 +43,11 @@ The name - stands for standard input.`,
 		}
 		var results []stats.Result
 		var verdict error
+		limits := stats.Limits{RAM: a.options.RAM, Flash: a.options.Flash}
 		for _, r := range reports {
-			if err := gates.check(r); err != nil {
-				return fileError(files[0], err)
-			}
 			r.Level = a.level
 			results = append(results, r)
-			verdict = cmp.Or(verdict, a.applyGates(gates, r))
+			verdict = cmp.Or(verdict, refusalOf(limits.Check(r)))
 		}
 		return cmp.Or(a.print(results...), fileError(files[0], verdict))
 	}, reportFormats...)

@@ -77,7 +77,7 @@ func BenchmarkTenfold(b *testing.B) {
 			diff r.json m.onnx
 			tensors m.onnx --dim n=1 --format csv
 			sweep m.onnx --dim n=1..10
-			fit m.onnx --solve n --budget 8GiB
+			fit m.onnx --solve n --target openvino --ram 8GiB
 			passes m.onnx --dim n=1
 			run m.onnx --dim n=1
 			run m.onnx --dim n=1 --dry

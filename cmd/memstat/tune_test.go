@@ -12,6 +12,7 @@ import (
 	"github.com/memstat/memstat/internal/corpus"
 	"github.com/memstat/memstat/internal/graph"
 	ot "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
+	"github.com/memstat/memstat/internal/tune"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -24,10 +25,10 @@ func checkOptions(t *testing.T, sized []string, pinned ...string) []stats.Option
 		if diff := cmp.Diff(*report.RAM, option.RAM); diff != "" {
 			t.Errorf("%v (-report +option):\n%s", option.Flags, diff)
 		}
-		if i > 0 && option.RAM.Bytes < options[i-1].RAM.Bytes {
-			t.Errorf("%v takes less than the option before it", option.Flags)
+		if i > 0 && tune.Compare(option.RAM, options[i-1].RAM) < 0 {
+			t.Errorf("%v has a lower limit than the option before it", option.Flags)
 		}
-		if option.SavedBytes > 0 && (len(option.How) == 0 || option.Cost == "") {
+		if option.SavedLimitBytes > 0 && (len(option.How) == 0 || option.Cost == "") {
 			t.Errorf("%v does not say how to take it, or what it costs", option.Flags)
 		}
 	}
@@ -42,7 +43,7 @@ func TestEachOptionEqualsItsReport(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, sized := range [][]string{{example, "--dim=batch=64"}, {dense, "--dim=batch=1"}, {dense, "--dim=batch=4096"}} {
-		if options := checkOptions(t, sized); options[0].SavedBytes == 0 {
+		if options := checkOptions(t, sized); options[0].SavedLimitBytes == 0 {
 			t.Errorf("%v: the first option is %+v, want one that saves something", sized, options[0])
 		}
 		for _, option := range checkOptions(t, sized, "--set=shrink=on", "--streams=2") {
@@ -57,8 +58,8 @@ func TestEachOptionEqualsItsReport(t *testing.T) {
 func TestTuningFindsThePattern(t *testing.T) {
 	sized := []string{corpus.Path(t, "onnx/efficientnet_b0_dynamo.onnx"), "--dim=batch=8"}
 	found := map[string]int64{}
-	for _, option := range checkOptions(t, sized, "--target=onnxruntime") {
-		found[strings.Join(option.Flags[1:], " ")] = option.RAM.Bytes >> 20
+	for _, option := range checkOptions(t, sized, "--target=onnxruntime", "--set=malloc=default") {
+		found[strings.TrimSpace(strings.Replace(strings.Join(option.Flags[1:], " "), "--set=malloc=default", "", 1))] = option.RAM.Bytes >> 20
 	}
 	for flags, real := range map[string]int64{"": 251, "--set=pattern=off": 149} {
 		if got := found[flags]; got < real*95/100 || got > real*105/100 {
@@ -71,13 +72,5 @@ func BenchmarkTune(b *testing.B) {
 	args := []string{"tune", corpus.Path(b, "onnx/bert_base.onnx"), "--dim=batch=8", "--dim=seq=128"}
 	for b.Loop() {
 		result[stats.Tuning](b, args...)
-	}
-}
-
-func TestAnExtensionThatTuneLacksIsPointedOut(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "options.html")
-	status, _, stderr := execute(t.Context(), "tune", example, "--dim=batch=1", "-o", path)
-	if status != exitOK || !strings.Contains(stderr, "will hold a table of text") {
-		t.Errorf("status %d, and on standard error: %s", status, stderr)
 	}
 }

@@ -174,7 +174,10 @@ func loadCopy(v *graph.Value) (x graph.Tensor, err error) {
 		x.Data = bytes.Clone(x.Data)
 		return err
 	})
-	return x, err
+	if err != nil {
+		return graph.Tensor{}, err // x may still point into the file
+	}
+	return x, nil
 }
 
 // inPlace returns the stored weights that kernels use as they are, which all streams share.

@@ -40,7 +40,7 @@ func must(t testing.TB, err error) {
 func request(t testing.TB, targetName string, parts ...x.Part) Request {
 	t.Helper()
 	m := x.Read(t, x.Model(17, parts...))
-	how, err := all.Lookup(targetName, m.Format)
+	how, err := all.Lookup(targetName)
 	must(t, err)
 	dims := map[string]int64{}
 	for _, name := range ops.DimNames(m.Graph) {

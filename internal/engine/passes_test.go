@@ -148,7 +148,7 @@ func FuzzPassesKeepResults(f *testing.F) {
 		m, sizes := x.Read(t, c.model()), ops.Options{Dims: map[string]int64{"n": 1 + c.Int64N(2)}, Static: c.IntN(4) > 0}
 		t.Log(strings.Join(c.text, "\n"))
 		run := func(name string, dry bool) (results []string) {
-			how, _ := all.Lookup(name, m.Format)
+			how, _ := all.Lookup(name)
 			p, err := target.Compile(t.Context(), m, target.Options{Runtime: how, Sizes: sizes, Debug: &debugcaps.Config{}})
 			must(t, err)
 			must(t, graph.Check(p.Graph))
@@ -170,7 +170,7 @@ func FuzzPassesKeepResults(f *testing.F) {
 func TestPassesKeepEachOperator(t *testing.T) {
 	for _, c := range x.NodeCases(t) {
 		run := func(name string, r Request) (outputs []graph.Tensor, compiled bool, err error) {
-			how, _ := all.Lookup(name, c.Model.Format)
+			how, _ := all.Lookup(name)
 			if r.Program, err = target.Compile(t.Context(), c.Model, target.Options{Runtime: how, Debug: &debugcaps.Config{}}); err != nil {
 				return nil, false, err
 			}

@@ -53,7 +53,7 @@ func File(t *testing.T, path string, choice uint8) {
 		return
 	}
 	defer m.Close()
-	_, _ = m.Verify(pack.NoCapacity)
+	_, _ = m.Verify(t.Context(), memstat.Options{Debug: &debugcaps.Config{}}, pack.NoCapacity)
 
 	o := options[int(choice)%len(options)]
 	o.Debug, o.Dims = &debugcaps.Config{}, map[string]int64{}

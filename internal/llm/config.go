@@ -20,6 +20,7 @@ type config struct {
 	limit       int64
 	limitSource string
 	headSize    int64
+	files       []string // that were read
 }
 
 // configFiles lists the keys that each file may have, the most telling first. A dot leads into an object.
@@ -63,6 +64,9 @@ func readConfig(modelPath string) (config, error) {
 			object, err := readObject(filepath.Join(folder, file.name))
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				firstErr = cmp.Or(firstErr, fmt.Errorf("%s could not be read: %w", file.name, err))
+			}
+			if object != nil {
+				c.files = append(c.files, filepath.Join(folder, file.name))
 			}
 			if key, limit := firstSize(object, file.limits); c.limit == 0 && limit > 0 {
 				c.limit, c.limitSource = limit, key+" in "+file.name

@@ -31,6 +31,8 @@ type Model struct {
 	LimitSource string
 	// LimitInGraph is set if the limit is a table's, so that no runtime can go past it.
 	LimitInGraph bool
+	// Files are the configuration files that were read.
+	Files []string
 }
 
 // Input is an input or a tensor of state.
@@ -84,6 +86,7 @@ func Find(g *graph.Graph, path string) (*Model, error) {
 	m.LimitInGraph = m.Limit > 0
 
 	c, err := readConfig(path)
+	m.Files = c.files
 	if !m.LimitInGraph && f.tokens != nil {
 		m.Limit, m.LimitSource = c.limit, c.limitSource
 	}

@@ -1,14 +1,13 @@
 // Package nearest finds the sizes that a model takes next to one that it refuses.
 //
 // Trying a size means compiling the model, so only likely sizes are tried: the close ones, the
-// multiples of round numbers, and the multiples of the numbers that the refusal quotes.
+// multiples of round numbers, and the multiples of the sizes that clash.
 package nearest
 
 import (
+	"errors"
 	"math"
-	"regexp"
 	"slices"
-	"strconv"
 )
 
 // A Trial returns nil if the model takes a size, and otherwise why it does not.
@@ -19,8 +18,8 @@ const (
 	closeSizes = 64
 	// maxStep is the largest number whose multiples are tried.
 	maxStep = 1 << 20
-	// maxQuoted is how many of a refusal's numbers are tried.
-	maxQuoted = 24
+	// maxClashing is how many of the sizes that clash are tried.
+	maxClashing = 24
 )
 
 // roundSteps are the powers of two, alone or times the odd factors that windows, patches and hops have.
@@ -34,18 +33,20 @@ var roundSteps = func() (steps []int64) {
 	return steps
 }()
 
-var number = regexp.MustCompile(`\d+`)
-
-// steps returns the numbers of which a model may take only multiples. A refusal
-// most often quotes the size that was expected, so its numbers are among them.
-func steps(refusal error) []int64 {
-	all := slices.Clone(roundSteps)
-	for _, digits := range number.FindAllString(refusal.Error(), maxQuoted) {
-		if n, err := strconv.ParseInt(digits, 10, 64); err == nil && n > 0 && n <= maxStep {
-			all = append(all, n)
-		}
+// clashing returns the sizes that a refusal is about, if it has a method that gives them.
+func clashing(refusal error) []int64 {
+	var clash interface{ Sizes() []int64 }
+	if !errors.As(refusal, &clash) {
+		return nil
 	}
-	return all
+	return clash.Sizes()
+}
+
+// steps returns the numbers of which a model may take only multiples.
+// The size that it expected is most often among those that clash.
+func steps(refusal error) []int64 {
+	sizes := slices.DeleteFunc(clashing(refusal), func(n int64) bool { return n < 1 || n > maxStep })
+	return slices.Concat(roundSteps, sizes[:min(len(sizes), maxClashing)])
 }
 
 // Above returns the smallest size found above one that the model refused. It reports false if it finds none.

@@ -64,7 +64,8 @@ type Bill struct {
 
 	// The limit adds a share of the RAM and a fixed amount, for the error of the estimate.
 	MarginPercent, MarginBytes int64
-	// HostBytes is what an idle Python process takes with the runtime imported, if that is how people use it.
+	// HostBytes is what an idle Python process takes with the runtime imported, if that is how most people use it.
+	// The limit includes it, unless the user says what their own program takes.
 	HostBytes int64
 
 	// Arena says that all of it lies in one array for each stream, which the user declares. The RAM is then what

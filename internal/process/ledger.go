@@ -2,7 +2,6 @@ package process
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/internal/sat"
@@ -13,12 +12,17 @@ import (
 const (
 	marginName   = "error of the estimate"
 	startingName = "borrowed while starting"
+	baseName     = "your own program"
+	hostName     = "an idle Python process with the runtime"
 	earlierName  = "other requests"
 )
 
 // A Ledger holds the present bill of each model in a process, and remembers the process's peak.
 // The zero value is an empty process.
 type Ledger struct {
+	// Base is what the user's own program takes, or nil for an idle host of the runtimes. Set it before the first bill.
+	Base *int64
+
 	accounts []account
 	peak     stats.RAM
 }
@@ -28,9 +32,9 @@ type account struct {
 	streams int64
 }
 
-// RAMOf returns the figures of a process that holds one model.
+// RAMOf returns the figures of a process that holds one model, and nothing of the user's own.
 func RAMOf(bill Bill, streams int) stats.RAM {
-	var l Ledger
+	l := Ledger{Base: new(int64)}
 	l.Post(0, bill, streams)
 	return l.RAM()
 }
@@ -74,25 +78,19 @@ func (l *Ledger) present() stats.RAM {
 
 	// The limit is the RAM and the allowances, so that a report can say what each byte of it is for.
 	ram.LimitBytes = ram.Bytes
-	for _, a := range l.allowances(ram) {
-		allow(&ram, stats.Allowance{Name: a.Name, Bytes: a.Bytes, Narrow: a.Narrow})
+	for _, a := range l.allowances(ram.Bytes) {
+		allow(&ram, a)
 	}
 
-	var host int64
 	for _, a := range l.accounts {
 		ram.LimitName = cmp.Or(ram.LimitName, a.LimitName)
 		ram.Note = cmp.Or(ram.Note, a.Note)
 		ram.NotCounted = append(ram.NotCounted, a.NotCounted...)
-		host = max(host, a.HostBytes)
 	}
 	slices.Sort(ram.NotCounted)
 	ram.NotCounted = slices.Compact(ram.NotCounted)
 	if first := l.accounts[0]; first.Arena && (first.streams > 1 || len(l.accounts) > 1) {
 		ram.LimitName = "all the arenas together"
-	}
-	if host > 0 {
-		const note = "Your own program comes on top: an idle Python process with the runtime imported takes about %d MiB."
-		ram.Note = fmt.Sprintf(note, host>>20)
 	}
 	return ram
 }
@@ -124,68 +122,52 @@ func (c Charge) isHeld(phase Phase) bool {
 }
 
 // held returns the charges of the whole process when each model is in some phase.
-func (l *Ledger) held(phaseOf func(model int) Phase) (held []Charge) {
+func (l *Ledger) held(phaseOf func(model int) Phase) []Charge {
+	var t tally[Charge]
 	for model, a := range l.accounts {
-		var own []Charge
 		for _, c := range a.Charges {
 			if c.isHeld(phaseOf(model)) {
-				c.Accuracy = max(c.Accuracy, a.Accuracy)
-				own = append(own, c)
+				kind := Charge{Name: c.Name, Droppable: c.Droppable, Accuracy: max(c.Accuracy, a.Accuracy), Fitted: c.Fitted}
+				t.add(kind, c.Bytes, c.Per, a.streams)
 			}
 		}
-		held = join(held, own, a.streams)
+		t.endModel()
+	}
+	held := slices.Clone(t.kinds)
+	for i, kind := range held {
+		held[i].Bytes = t.sum(kind)
 	}
 	return held
 }
 
-// join adds one model's charges to those of the models before it.
-func join(earlier, own []Charge, streams int64) []Charge {
-	shared := map[Charge][]int{} // the earlier charges for the process that are not yet matched, by their kind
-	kindOf := func(c Charge) Charge { return Charge{Name: c.Name, Droppable: c.Droppable, Fitted: c.Fitted} }
-	for i, c := range earlier {
-		if c.Per == PerProcess {
-			shared[kindOf(c)] = append(shared[kindOf(c)], i)
-		}
-	}
-	for _, c := range own {
-		if c.Per == PerStream {
-			c.Bytes = sat.Mul(c.Bytes, streams)
-		}
-		if same := shared[kindOf(c)]; c.Per == PerProcess && len(same) > 0 {
-			earlier[same[0]].Bytes = max(earlier[same[0]].Bytes, c.Bytes)
-			shared[kindOf(c)] = same[1:]
-		} else {
-			earlier = append(earlier, c)
-		}
-	}
-	return earlier
-}
-
-// allowances returns what the limit adds to the RAM. Several may have one name.
-func (l *Ledger) allowances(ram stats.RAM) []Allowance {
-	// Allowances have scopes, so they are joined as charges are. Fitted stands in for the flag.
-	var all []Charge
+// allowances returns what the limit adds to the RAM.
+func (l *Ledger) allowances(ram int64) []stats.Allowance {
+	var t tally[stats.Allowance]
+	margin := stats.Allowance{Name: marginName}
+	var host int64
 	for _, a := range l.accounts {
-		share := sat.Sum(sat.Percent(ram.Bytes, a.MarginPercent), a.MarginBytes)
-		own := []Charge{{Name: marginName, Bytes: share, Per: PerProcess}}
+		t.add(margin, sat.Sum(sat.Percent(ram, a.MarginPercent), a.MarginBytes), PerProcess, 1)
 		for _, c := range a.Charges {
-			own = append(own, Charge{Name: marginName, Bytes: c.Margin, Per: c.Per})
+			t.add(margin, c.Margin, c.Per, a.streams)
 		}
 		if a.Arena {
-			alone := Ledger{accounts: []account{{a.Bill, 1}}}
-			used, starting := alone.peaks()
-			own = append(own, Charge{Name: startingName, Bytes: max(total(starting)-total(used), 0), Per: PerStream})
+			used, starting := (&Ledger{accounts: []account{{a.Bill, 1}}}).peaks()
+			t.add(stats.Allowance{Name: startingName}, max(total(starting)-total(used), 0), PerStream, a.streams)
 		}
 		for _, open := range a.Allowances {
-			own = append(own, Charge{Name: open.Name, Bytes: open.Bytes, Per: open.Per, Fitted: open.Narrow})
+			t.add(stats.Allowance{Name: open.Name, Narrow: open.Narrow}, open.Bytes, open.Per, a.streams)
 		}
-		all = join(all, own, a.streams)
+		t.endModel()
+		host = max(host, a.HostBytes)
 	}
-	allowances := make([]Allowance, len(all))
-	for i, c := range all {
-		allowances[i] = Allowance{Name: c.Name, Bytes: c.Bytes, Narrow: c.Fitted}
+	allowances := slices.Clone(t.kinds)
+	for i, kind := range allowances {
+		allowances[i].Bytes = t.sum(kind)
 	}
-	return allowances
+	if l.Base != nil {
+		return append(allowances, stats.Allowance{Name: baseName, Bytes: *l.Base})
+	}
+	return append(allowances, stats.Allowance{Name: hostName, Bytes: host, Narrow: "--base SIZE"})
 }
 
 func total(charges []Charge) (sum int64) {

@@ -1,18 +1,26 @@
 package report
 
 import (
+	"context"
 	"maps"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph/pass"
+	"github.com/memstat/memstat/internal/load"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
 
-// Passes describes the passes that p recorded, at the sizes that it was compiled for.
-func Passes(header stats.Header, p *target.Program) (*stats.Passes, error) {
-	out := &stats.Passes{Header: header}
+// Passes compiles the model again, and returns what each pass did to its nodes and to its peak.
+func (s *Scenario) Passes(ctx context.Context) (*stats.Passes, error) {
+	how := s.CompileOptions()
+	how.MeasurePasses = true
+	p, err := load.Use(s.Model, func() (*target.Program, error) { return target.Compile(ctx, s.Model.Graph, how) })
+	if err != nil {
+		return nil, err
+	}
+	out := &stats.Passes{Header: s.Header()}
 	out.FoldLibrary = folds(p.Passes.LibraryFolds)
 	out.FoldBuiltin = folds(p.Passes.BuiltinFolds)
 	b := p.Env.Binding()

@@ -3,43 +3,77 @@ package report
 import (
 	"cmp"
 	"context"
-	"maps"
-	"path/filepath"
-	"slices"
 
 	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/sat"
-	"github.com/memstat/memstat/internal/shell"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan"
 	"github.com/memstat/memstat/stats"
 )
 
-// RAM returns what a fresh process takes for p at the sizes that it was compiled for, under some traffic.
-func RAM(ctx context.Context, p *target.Program, streams int, traffic target.Traffic) (stats.RAM, error) {
-	b := p.Env.Binding()
-	memory := target.NewMemory(1, 1, target.MemoryOptions{Allocator: memplan.Counting})
-	if err := memory.Predict(p, b); err != nil {
-		return stats.RAM{}, err
-	}
-	totals, err := stats.Build(Input(stats.Header{}, p, b, memory, true))
-	if err != nil {
-		return stats.RAM{}, err
-	}
-	request := target.Request{Binding: b, Streams: max(streams, 1), Held: Held(totals), Traffic: traffic}
-	usage, err := p.Lowered.Serve(ctx, request)
-	if err != nil {
-		return stats.RAM{}, err
-	}
-	ram := process.RAMOf(usage.Bill, streams)
-	if ram.LimitBytes == sat.Max {
-		return ram, stats.ErrTooLarge
-	}
-	return ram, nil
+// A history is what a process keeps of the requests that it has served.
+type history struct {
+	requests int
+	ledger   process.Ledger
+	kept     any   // by the runtime
+	held     int64 // the most that one stream's managers have held
 }
 
-// Held returns the parts of a report's total, as a runtime takes them.
-func Held(r *stats.Report) target.Held {
+// served is a scenario's process once it has served the scenario's request.
+type served struct {
+	history
+	request target.Request
+	usage   target.Usage
+}
+
+// serve has the runtime serve the scenario's request, once.
+func (s *Scenario) serve(ctx context.Context) (*served, error) {
+	if s.served != nil {
+		return s.served, nil
+	}
+	r, err := s.build(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	return s.serveWith(ctx, r)
+}
+
+// build reads the managers. A quick report lists no tensors, and has no search for the best plan.
+func (s *Scenario) build(ctx context.Context, quick bool) (*stats.Report, error) {
+	if err := s.hold(ctx); err != nil {
+		return nil, err
+	}
+	in := input(s.Header(), s.Program, s.Binding, s.memory, quick)
+	in.HeldBytes = s.history.held
+	return stats.Build(in)
+}
+
+// serveWith is serve for a caller that has read the managers already.
+func (s *Scenario) serveWith(ctx context.Context, r *stats.Report) (_ *served, err error) {
+	if s.served != nil {
+		return s.served, nil
+	}
+	now := &served{history: s.history}
+	now.request = target.Request{
+		Binding: s.Binding, Streams: len(r.Streams), Held: held(r), Traffic: s.traffic(), Before: s.history.kept,
+	}
+	if now.usage, err = s.Program.Lowered.Serve(ctx, now.request); err != nil {
+		return nil, err
+	}
+	now.requests++
+	now.kept = now.usage.Kept
+	now.held = r.Activations.RuntimeBytes
+	now.ledger.Base = s.Recorded.BaseBytes
+	now.ledger.Post(0, now.usage.Bill, now.request.Streams)
+	if now.ledger.RAM().LimitBytes == sat.Max {
+		return nil, stats.ErrTooLarge
+	}
+	s.served = now
+	return now, nil
+}
+
+// held returns the parts of a report's total, as a runtime takes them.
+func held(r *stats.Report) target.Held {
 	ofOneStream := func(name string) stats.Figure {
 		part := r.Part(name)
 		part.Bytes /= int64(max(len(r.Streams), 1))
@@ -52,67 +86,50 @@ func Held(r *stats.Report) target.Held {
 	}
 }
 
-// Serve has p's runtime serve a request, and completes the request's report with what the process then holds.
-func Serve(ctx context.Context, p *target.Program, r *stats.Report, request target.Request, ledger *process.Ledger) (target.Usage, error) {
-	usage, err := p.Lowered.Serve(ctx, request)
+// RAM returns what the process takes for the file as it is.
+func (s *Scenario) RAM(ctx context.Context) (stats.RAM, error) {
+	served, err := cmp.Or(s.actual, s).serve(ctx)
 	if err != nil {
-		return usage, err
+		return stats.RAM{}, err
 	}
-	ledger.Post(0, usage.Bill, request.Streams)
-	r.RAM = new(ledger.RAM())
-	if r.RAM.LimitBytes == sat.Max {
-		return usage, stats.ErrTooLarge
-	}
-	r.Fitted = ledger.Fitted()
-	r.Loads = new(p.Rejected == "")
-	r.Extras = usage.Extras
-	r.Notes = append(r.Notes, usage.Notes...)
-	for _, warning := range usage.Warnings {
-		r.Warn(warning)
-	}
-	for _, stream := range r.Streams {
-		if len(stream.Controls) > 0 {
-			first := &stream.Controls[0]
-			first.Managers = append(first.Managers, usage.Records...)
-		}
-	}
-	return usage, nil
+	return served.ledger.RAM(), nil
 }
 
-// Advise returns the savings that only p's runtime knows, each with its command.
-func Advise(ctx context.Context, p *target.Program, r *stats.Report, request target.Request) (advice []stats.Advice) {
-	adviser, ok := p.Lowered.(target.Adviser)
-	if !ok || p.Rejected != "" {
-		return nil
+// Retuned returns the RAM of a fresh process under other settings, or nil if that takes another program.
+// Once [Scenario.RAM] has been called, it is safe for concurrent use.
+func (s *Scenario) Retuned(ctx context.Context, settings target.Settings) (*stats.RAM, error) {
+	retuner, ok := s.Program.Lowered.(target.Retuner)
+	if !ok {
+		return nil, nil
 	}
-	for _, a := range adviser.Advise(ctx, request, *r.RAM, r.Activations.BestBytes) {
-		advice = append(advice, stats.Advice{Text: a.Text, SavedBytes: a.SavedBytes, Command: command(p, r, a)})
+	lowered, ok := retuner.Retune(settings)
+	if !ok {
+		return nil, nil
 	}
-	return advice
+	usage, err := lowered.Serve(ctx, s.served.request)
+	ledger := process.Ledger{Base: s.Recorded.BaseBytes}
+	ledger.Post(0, usage.Bill, s.served.request.Streams)
+	return new(ledger.RAM()), err
 }
 
-// command returns the command that takes some advice, with the options that the model was given.
-func command(p *target.Program, r *stats.Report, a target.Advice) string {
-	if a.Verb == "" && a.Flags == nil {
-		return ""
+// RAMOf returns what another program for the same model would take in this scenario, such as that of a rewritten copy.
+func (s *Scenario) RAMOf(ctx context.Context, p *target.Program) (stats.RAM, error) {
+	other := s.Fresh().On(nil)
+	other.Program, other.Binding = p, p.Env.Binding()
+	return other.RAM(ctx)
+}
+
+// RAM returns what a fresh process takes for p alone at the sizes that it was compiled for, under some traffic.
+func RAM(ctx context.Context, p *target.Program, streams int, traffic target.Traffic) (stats.RAM, error) {
+	b := p.Env.Binding()
+	memory := target.NewMemory(1, 1, target.MemoryOptions{Allocator: memplan.Counting})
+	if err := memory.Predict(p, b); err != nil {
+		return stats.RAM{}, err
 	}
-	words := []string{"memstat", a.Verb, cmp.Or(r.File, "MODEL")}
-	if a.Output != "" {
-		output := "planned" + a.Output
-		if filepath.Base(r.File) == output {
-			output = "re" + output
-		}
-		words = append(words, "-o", output)
+	totals, err := stats.Build(input(stats.Header{}, p, b, memory, true))
+	if err != nil {
+		return stats.RAM{}, err
 	}
-	if r.Entry != "" {
-		words = append(words, "--entry", r.Entry)
-	}
-	if p.Reordered() {
-		words = append(words, "--reorder")
-	}
-	words = append(words, a.Flags...)
-	for _, name := range slices.Sorted(maps.Keys(p.Given)) {
-		words = append(words, "--set", name+"="+p.Settings[name])
-	}
-	return shell.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }))
+	usage, err := p.Lowered.Serve(ctx, target.Request{Binding: b, Streams: max(streams, 1), Held: held(totals), Traffic: traffic})
+	return process.RAMOf(usage.Bill, streams), err
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -34,27 +35,57 @@ type Reader struct{ csv *csv.Reader }
 // NewReader finds the first line that isFirst recognises when it is split at
 // commas, semicolons or tabs. It reads on from that line, with that separator.
 func NewReader(r io.Reader, isFirst func(row []string) bool) (*Reader, error) {
+	return newReader(r, 1, func(row []string) int {
+		if isFirst(row) {
+			return 1
+		}
+		return 0
+	})
+}
+
+// NewBestReader is [NewReader] for the first of the lines near the start that score highest, and above 0.
+func NewBestReader(r io.Reader, score func(row []string) int) (*Reader, error) {
+	return newReader(r, math.MaxInt, score)
+}
+
+// newReader reads on from the line with the highest score. It looks no further once a line scores enough.
+func newReader(r io.Reader, enough int, score func(row []string) int) (*Reader, error) {
 	text := bufio.NewReaderSize(Text(r), HeadSize)
 	head, err := text.Peek(HeadSize)
 	if err != nil && err != io.EOF {
 		return nil, err
 	}
 	if bytes.IndexByte(head, '\n') < 0 && bytes.IndexByte(head, '\r') >= 0 { // Excel's "CSV (Macintosh)"
-		return NewReader(transform.NewReader(text, runes.Map(returnToNewline)), isFirst)
+		return newReader(transform.NewReader(text, runes.Map(returnToNewline)), enough, score)
 	}
-	var blanks []byte // stand in for the lines above, to keep the line numbers
-	skip, buffer := 0, bufio.NewReader(nil)
+	type start struct {
+		score, offset, line int
+		separator           rune
+	}
+	var best, here start
+	buffer := bufio.NewReader(nil)
 	for line := range bytes.Lines(head) {
 		for _, separator := range ",;\t" {
 			buffer.Reset(bytes.NewReader(line))
-			if row, err := split(buffer, separator).Read(); err == nil && isFirst(row) {
-				text.Discard(skip) // cannot fail: the bytes are buffered
-				return split(io.MultiReader(bytes.NewReader(blanks), text), separator), nil
+			if row, err := split(buffer, separator).Read(); err == nil && best.score < enough {
+				here.score, here.separator = score(row), separator
+				if here.score > best.score {
+					best = here
+				}
 			}
 		}
-		skip, blanks = skip+len(line), append(blanks, '\n')
+		if best.score >= enough {
+			break
+		}
+		here.offset += len(line)
+		here.line++
 	}
-	return nil, ErrNoHeader
+	if best.score == 0 {
+		return nil, ErrNoHeader
+	}
+	text.Discard(best.offset)                 // cannot fail: the bytes are buffered
+	blanks := strings.Repeat("\n", best.line) // they stand in for the lines above, to keep the line numbers
+	return split(io.MultiReader(strings.NewReader(blanks), text), best.separator), nil
 }
 
 func returnToNewline(r rune) rune {

@@ -31,7 +31,11 @@ func Find(folder string, extensions []string) (found []string, err error) {
 		if entry.IsDir() && (hidden || strings.Count(name, "/")+1 >= maxFolderDepth) {
 			return fs.SkipDir
 		}
-		if !entry.IsDir() && !hidden && slices.Contains(extensions, strings.ToLower(filepath.Ext(name))) {
+		if hidden || !slices.Contains(extensions, strings.ToLower(filepath.Ext(name))) {
+			return nil
+		}
+		// Opening a pipe would wait for ever. A link that leads nowhere counts, so that its error is seen.
+		if info, err := os.Stat(filepath.Join(folder, name)); err != nil || info.Mode().IsRegular() {
 			found = append(found, name)
 		}
 		return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/memstat/memstat/debugcaps"
@@ -79,6 +80,8 @@ func CompileInOrder(ctx context.Context, m *graph.Model, o Options, orders Order
 	if reads := o.Runtime.Reads; reads != nil && !slices.Contains(reads, m.Format) {
 		// The runtime would need the model converted, so no record of it can vouch for these figures.
 		p.Accuracy = Accuracy{stats.Estimate, stats.Estimate, stats.Estimate, stats.Estimate}
+		const format = "The %s target is not for %s files, so these figures are only a guide; convert the model to get its own."
+		p.Rejected = cmp.Or(p.Rejected, fmt.Sprintf(format, o.Runtime.Name, m.Format))
 	}
 	if o.SharedKV {
 		p.shareKV()

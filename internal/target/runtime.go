@@ -25,6 +25,8 @@ type Runtime struct {
 	FollowsPlans bool
 	// DryOnly says that its programs keep only the sizes of tensors, so that the engine cannot compute them.
 	DryOnly bool
+	// Managers says that its memory really lies in managers like package memplan's, so that it has a statistics dump.
+	Managers bool
 	// InFlash says that the model's file is not in RAM.
 	InFlash bool
 

@@ -14,7 +14,7 @@ import (
 type Setting struct {
 	Name    string
 	Summary string // what it is, in a phrase
-	// Choices lists its values, the default first. A setting with none takes a whole number from 1, the default, to Most.
+	// Choices lists its values, the default first. With Most it also takes a whole number from 1 to that, and with no choices 1 is the default.
 	Choices []Choice
 	Most    int
 	// FromFile, if set, returns the default for a model, or "" for the first choice.
@@ -23,6 +23,9 @@ type Setting struct {
 	Matters func(*graph.Model) bool
 	// Machine marks a fact of the machine, which tune leaves alone.
 	Machine bool
+	// Reserves is set if it is the length of context for which a cache is reserved, unless a request has more.
+	// It is the line that asks the runtime for one, with %d for the length.
+	Reserves string
 }
 
 // A Choice is one value of a setting.
@@ -57,17 +60,17 @@ func (s *Setting) Default(m *graph.Model) string {
 // parse returns a value in its one spelling.
 func (s *Setting) parse(text string) (string, error) {
 	value := strings.ToLower(strings.TrimSpace(text))
-	if s.Choices != nil {
-		if !slices.Contains(s.Values(), value) {
-			return "", fmt.Errorf("%s cannot be %q; choose %s", s.Name, text, Or(s.Values()))
-		}
+	if slices.Contains(s.Values(), value) {
 		return value, nil
 	}
-	n, err := strconv.Atoi(value)
-	if err != nil || n < 1 || n > s.Most {
-		return "", fmt.Errorf("%s cannot be %q; choose a whole number from 1 to %d", s.Name, text, s.Most)
+	if n, err := strconv.Atoi(value); err == nil && 1 <= n && n <= s.Most {
+		return strconv.Itoa(n), nil
 	}
-	return strconv.Itoa(n), nil
+	choices := s.Values()
+	if s.Most > 0 {
+		choices = append(choices, fmt.Sprint("a whole number from 1 to ", s.Most))
+	}
+	return "", fmt.Errorf("%s cannot be %q; choose %s", s.Name, text, Or(choices))
 }
 
 // Settings holds a value for each setting of one runtime, by name.

@@ -1,157 +1,68 @@
-// Package tune searches a runtime's settings for those that are worth changing.
 package tune
 
 import (
-	"cmp"
+	"context"
+	"fmt"
+	"maps"
 	"slices"
-	"sync"
+	"strings"
 
-	"github.com/memstat/memstat/internal/graph"
-	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/bytesize"
+	"github.com/memstat/memstat/internal/report"
 	"github.com/memstat/memstat/stats"
 )
 
-// A Change gives one setting another value than its default.
-type Change struct {
-	Setting string
-	target.Choice
+// All returns every way to lower the RAM in a scenario: the settings that are worth taking, and the savings that none gives.
+func All(ctx context.Context, s *report.Scenario) (*stats.Tuning, error) {
+	s = s.Fresh()
+	usual, err := s.Write(ctx, report.Totals, report.Findings{})
+	if err != nil {
+		return nil, err
+	}
+	tuning := &stats.Tuning{Header: usual.Header, Options: []stats.Option{}}
+	if !*usual.Loads {
+		return tuning, nil
+	}
+	if tuning.Options, err = options(ctx, s); err != nil {
+		return nil, err
+	}
+	tuning.Advice, err = s.Savings(ctx)
+	return tuning, err
 }
 
-// A Trial is a set of changes, and the RAM with them.
-type Trial struct {
-	Changes []Change
-	RAM     stats.RAM
-}
+// Lead returns the advice that opens a report: the best settings, if any beat the scenario's own.
+func Lead(ctx context.Context, s *report.Scenario) ([]stats.Advice, error) {
+	if s.Model.Graph == nil || s.Program.Rejected != "" {
+		return nil, nil
+	}
+	found, err := options(ctx, s.Fresh())
+	if err != nil || len(found) < 2 {
+		return nil, err
+	}
+	best, usual := found[0], found[len(found)-1]
 
-// A Measure returns the RAM with some changes, or nil if the runtime would not load the model so.
-// It is called from several goroutines at once.
-type Measure func([]Change) (*stats.RAM, error)
-
-const (
-	// worthwhile is the share of the RAM that one more change must save: less is lost in the estimates' errors.
-	worthwhile = 0.02
-	// littleHarm is the share that a change may add by itself, and yet be tried with another.
-	littleHarm = 0.25
-	// mostOffered keeps the list short enough to choose from.
-	mostOffered = 4
-)
-
-// Candidates lists the changes that a runtime's users can make to a model, beyond the settings that they pinned.
-func Candidates(r *target.Runtime, m *graph.Model, pinned map[string]string) []Change {
-	var changes []Change
-	for _, s := range r.Settings {
-		if _, isPinned := pinned[s.Name]; isPinned || s.Machine || s.Matters != nil && !s.Matters(m) {
-			continue
-		}
-		usual := s.Default(m)
-		for _, choice := range s.Choices {
-			if choice.Value != usual && choice.How != nil {
-				changes = append(changes, Change{s.Name, choice})
-			}
+	var flags, code []string
+	for _, name := range slices.Sorted(maps.Keys(best.Settings)) {
+		if value := best.Settings[name]; value != usual.Settings[name] {
+			flags = append(flags, "--set "+name+"="+value)
 		}
 	}
-	return changes
-}
-
-// Search returns the trials worth taking in place of the defaults, which take usual, the least RAM first.
-// It adds one change at a time to the best set so far while that pays, on up to so many goroutines.
-// Where none does it tries two, since some pay only together, such as mapping weights and not copying them.
-func Search(usual stats.RAM, candidates []Change, measure Measure, workers int) ([]Trial, error) {
-	best := Trial{RAM: usual}
-	var offered []Trial
-	for {
-		trials, err := measureAll(extensions(best.Changes, candidates), measure, workers)
-		if err != nil {
-			return nil, err
-		}
-		better := improvements(trials, best)
-		if len(better) == 0 {
-			trials, err = measureAll(pairs(best, trials), measure, workers)
-			if err != nil {
-				return nil, err
-			}
-			better = improvements(trials, best)
-		}
-		if len(better) == 0 {
-			return shortlist(offered), nil
-		}
-		best = better[0]
-		if len(best.Changes) > 1 {
-			better = better[:1] // of the combinations, one of each size is enough
-		}
-		offered = append(offered, better...)
+	for _, line := range best.How {
+		statement, _, _ := strings.Cut(line, "  # ")
+		code = append(code, statement)
 	}
-}
-
-// extensions returns a set with each candidate added, unless it has changed that setting already.
-func extensions(base, candidates []Change) (sets [][]Change) {
-	for _, c := range candidates {
-		if !slices.ContainsFunc(base, func(made Change) bool { return made.Setting == c.Setting }) {
-			sets = append(sets, append(slices.Clip(base), c))
-		}
+	limit := bytesize.Format(best.RAM.LimitBytes)
+	var gain string
+	switch {
+	case len(best.RAM.NotCounted) < len(usual.RAM.NotCounted):
+		gain = "a limit of " + limit + " holds"
+	case float64(best.SavedBytes) > float64(usual.RAM.Bytes)*worthwhile:
+		share := bytesize.Percent(best.SavedBytes, usual.RAM.Bytes)
+		gain = fmt.Sprintf("the RAM falls by %s, to %s, and the limit to %s", share, bytesize.Format(best.RAM.Bytes), limit)
+	default:
+		gain = fmt.Sprintf("the limit falls by %s, to %s", bytesize.Percent(best.SavedLimitBytes, usual.RAM.LimitBytes), limit)
 	}
-	return sets
-}
-
-// pairs returns the sets that add two changes to the best, from those that did little harm when added alone.
-func pairs(best Trial, singles []Trial) (sets [][]Change) {
-	var harmless []Change
-	for _, t := range singles {
-		if float64(t.RAM.Bytes) <= float64(best.RAM.Bytes)*(1+littleHarm) {
-			sets = append(sets, extensions(t.Changes, harmless)...)
-			harmless = append(harmless, t.Changes[len(t.Changes)-1])
-		}
-	}
-	return sets
-}
-
-// improvements returns the trials that save enough over the best of the simpler ones, the least RAM first.
-// One that needs a higher limit saves nothing, since the limit is what people set.
-func improvements(trials []Trial, best Trial) (better []Trial) {
-	for _, t := range trials {
-		saves := float64(t.RAM.Bytes) < float64(best.RAM.Bytes)*(1-worthwhile)
-		if saves && t.RAM.LimitBytes <= best.RAM.LimitBytes {
-			better = append(better, t)
-		}
-	}
-	slices.SortStableFunc(better, byRAM)
-	return better
-}
-
-func byRAM(a, b Trial) int { return cmp.Compare(a.RAM.Bytes, b.RAM.Bytes) }
-
-// shortlist sorts the trials. If they are too many it keeps the least of all, and then the simplest.
-func shortlist(trials []Trial) []Trial {
-	slices.SortStableFunc(trials, byRAM)
-	if len(trials) <= mostOffered {
-		return trials
-	}
-	slices.SortStableFunc(trials[1:], func(a, b Trial) int { return len(a.Changes) - len(b.Changes) })
-	trials = trials[:mostOffered]
-	slices.SortStableFunc(trials, byRAM)
-	return trials
-}
-
-// measureAll returns the trials of those sets that the runtime would load.
-func measureAll(sets [][]Change, measure Measure, workers int) ([]Trial, error) {
-	rams := make([]*stats.RAM, len(sets))
-	errs := make([]error, len(sets))
-	var running sync.WaitGroup
-	slots := make(chan struct{}, workers)
-	for i, set := range sets {
-		slots <- struct{}{}
-		running.Go(func() {
-			rams[i], errs[i] = measure(set)
-			<-slots
-		})
-	}
-	running.Wait()
-
-	var trials []Trial
-	for i, ram := range rams {
-		if ram != nil {
-			trials = append(trials, Trial{sets[i], *ram})
-		}
-	}
-	return trials, cmp.Or(errs...)
+	const format = "With %s %s. In Python, that is %s. See memstat tune for what it costs."
+	text := fmt.Sprintf(format, strings.Join(flags, " "), gain, strings.Join(code, " and "))
+	return []stats.Advice{{Text: text, SavedBytes: max(best.SavedLimitBytes, 0)}}, nil
 }

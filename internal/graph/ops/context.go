@@ -26,7 +26,7 @@ type failure struct{ err error }
 
 // Failf ends the rule or kernel with an error.
 func (c *Context) Failf(format string, args ...any) {
-	panic(failure{fmt.Errorf(format, args...)})
+	panic(failure{&ruleError{fmt.Errorf(format, args...), args}})
 }
 
 // Need fails unless ok.

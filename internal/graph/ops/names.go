@@ -38,9 +38,12 @@ func (index nameIndex) match(pattern string) (found []*graph.Value) {
 	return found
 }
 
+// IsPattern reports whether a [ShapeOverride] with this name may apply to tensors of several names.
+func IsPattern(name string) bool { return strings.Contains(name, "*") }
+
 // Matches reports whether a [ShapeOverride] with this pattern applies to a tensor of this name.
 func Matches(pattern, name string) bool {
-	return pattern == name || strings.Contains(pattern, "*") && consistsOf(name, strings.Split(pattern, "*"))
+	return pattern == name || IsPattern(pattern) && consistsOf(name, strings.Split(pattern, "*"))
 }
 
 // consistsOf reports whether name is two or more parts in order, with any text between them.

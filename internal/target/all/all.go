@@ -37,12 +37,24 @@ func Names(test func(*target.Runtime) bool) []string {
 	return names
 }
 
-// Lookup returns the named runtime or, for "", the format's default.
-func Lookup(name string, format graph.Format) (*target.Runtime, error) {
+// Lookup returns the named runtime.
+func Lookup(name string) (*target.Runtime, error) {
 	for _, r := range Runtimes {
-		if strings.EqualFold(r.Name, name) || name == "" && slices.Contains(r.Default, format) {
+		if strings.EqualFold(r.Name, name) {
 			return r, nil
 		}
 	}
 	return nil, fmt.Errorf("unknown target %q; choose %s", name, target.Or(Names(nil)))
+}
+
+// For returns the format's default runtime, and then the others that read it.
+func For(format graph.Format) (runtimes []*target.Runtime) {
+	for _, r := range Runtimes {
+		if slices.Contains(r.Default, format) {
+			runtimes = slices.Insert(runtimes, 0, r)
+		} else if slices.Contains(r.Reads, format) {
+			runtimes = append(runtimes, r)
+		}
+	}
+	return runtimes
 }

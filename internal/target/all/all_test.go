@@ -17,7 +17,7 @@ func TestVariablesAreStateUnderEveryTarget(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"plain", "openvino", "tflm"} {
-		runtime, err := Lookup(name, m.Format)
+		runtime, err := Lookup(name)
 		if err != nil {
 			t.Fatal(err)
 		}

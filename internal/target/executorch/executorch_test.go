@@ -98,7 +98,7 @@ func replanned(t *testing.T, data []byte, w way) []byte {
 	t.Helper()
 	plan := must(w.plan(open(t, data, w.entry)))
 	out := written(t, plan)
-	verdict := must(open(t, out, w.entry).Verify(plan.Summary.RuntimeBytes))
+	verdict := must(open(t, out, w.entry).Verify(t.Context(), memstat.Options{}, plan.Summary.RuntimeBytes))
 	if !verdict.Valid || verdict.ArenaBytes != plan.Summary.BestBytes {
 		t.Fatalf("planned %s for %d bytes, the copy has %d, and the fault %q",
 			w.name, plan.Summary.BestBytes, verdict.ArenaBytes, verdict.Fault)

@@ -84,11 +84,11 @@ func (c testCase) compile(t testing.TB, path string) *memstat.Compiled {
 func (c testCase) report(t testing.TB, path string) *stats.Report {
 	t.Helper()
 	compiled := c.compile(t, path)
-	r, err := compiled.Totals()
+	r, err := compiled.Totals(t.Context())
 	must(t, err)
 	for _, dims := range c.then {
 		must(t, compiled.Replay(dims))
-		r, err = compiled.Totals()
+		r, err = compiled.Totals(t.Context())
 		must(t, err)
 	}
 	return r

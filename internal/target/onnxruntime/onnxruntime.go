@@ -20,6 +20,7 @@ var Runtime = &target.Runtime{
 	Name:     "onnxruntime",
 	Title:    "onnxruntime 1.32, CPU provider",
 	Reads:    []graph.Format{graph.ONNX},
+	Default:  []graph.Format{graph.ONNX},
 	Settings: settings,
 	Passes:   optimize.Names(),
 	DryOnly:  true,

@@ -56,7 +56,7 @@ func open(t *testing.T, path string) *memstat.Model {
 
 func totals(t *testing.T, m *memstat.Model, o memstat.Options) *stats.Report {
 	t.Helper()
-	r, err := compile(t, m, o).Totals()
+	r, err := compile(t, m, o).Totals(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -172,7 +172,7 @@ func TestNoPlanOrPassIsCalledExact(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := compile(t, m, memstat.Options{Dims: map[string]int64{"batch": 2}})
-	passes, err := c.Passes()
+	passes, err := c.Passes(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,10 +1,12 @@
-package memstat
+package load
 
 import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
+	"github.com/memstat/memstat/internal/graph/openvino"
 	"github.com/memstat/memstat/internal/source"
 )
 
@@ -19,13 +21,39 @@ func findInFolder(folder, entry string) (path, inner string, err error) {
 	}
 	var models []contained
 	for _, name := range names {
-		models = append(models, contained{name: name})
+		if !isOtherXML(filepath.Join(folder, name)) {
+			models = append(models, contained{name: name})
+		}
 	}
 	if len(models) == 0 {
 		return "", "", noModelIn(folder)
 	}
 	chosen, inner, err := chooseContained(models, entry)
+	if stages := pipeline(models); err != nil && entry == "" && stages != nil {
+		for i, name := range stages {
+			stages[i] = filepath.Join(folder, filepath.FromSlash(name))
+		}
+		err = &PipelineError{Files: stages, err: err}
+	}
 	return filepath.Join(folder, filepath.FromSlash(chosen.name)), inner, err
+}
+
+// isOtherXML reports whether a file is XML of some other kind than a model, as a pom.xml is.
+func isOtherXML(path string) bool {
+	if !strings.EqualFold(filepath.Ext(path), ".xml") {
+		return false
+	}
+	file, err := source.Open(path)
+	if err != nil {
+		return false // opening the model will say why
+	}
+	defer file.Close()
+	var other bool
+	_ = file.Use(func() error { // a file that changes counts as a model, and is refused then
+		other = source.Impostor(file.Data) == nil && !openvino.Sniff(file.Data)
+		return nil
+	})
+	return other
 }
 
 // noModelIn says what a folder holds instead of a model, if it holds weights of a kind that memstat does not read.

@@ -1,4 +1,4 @@
-package memstat
+package load
 
 import (
 	"errors"
@@ -18,6 +18,7 @@ type contained struct {
 	name  string
 	load  func() ([]byte, error)
 	notes []string
+	arena int64 // that C source declares for it
 }
 
 func (m *Model) readArrays(source []byte) error {
@@ -25,9 +26,12 @@ func (m *Model) readArrays(source []byte) error {
 	if err != nil {
 		return err
 	}
+	m.InSource = true
+	m.FileBytes = 0 // the text is no part of the firmware
 	var models []contained
 	for _, a := range arrays {
-		model := contained{name: a.Name, load: func() ([]byte, error) { return a.Data, nil }}
+		m.FileBytes += int64(len(a.Data))
+		model := contained{name: a.Name, load: func() ([]byte, error) { return a.Data, nil }, arena: a.ArenaBytes}
 		if a.IsWritable {
 			const format = "Array %s is not const, so a board would copy its %s from flash into RAM. Declare it const."
 			model.notes = []string{fmt.Sprintf(format, a.Name, bytesize.Format(len(a.Data)))}
@@ -47,7 +51,12 @@ func (m *Model) readBundle(archive []byte) error {
 			"export the model to ONNX, OpenVINO IR, TFLite or ExecuTorch")
 	}
 	var models []contained
+	seen := map[string]bool{}
 	for _, member := range members {
+		if seen[member.Name] { // readers of zip archives disagree on which one counts
+			return fmt.Errorf("it holds two members named %q; pack it again with only the one that is meant", member.Name)
+		}
+		seen[member.Name] = true
 		models = append(models, contained{name: member.Name, load: member.Data})
 	}
 	return m.readContained(models)
@@ -59,13 +68,14 @@ func (m *Model) readContained(models []contained) error {
 	if err != nil {
 		return err
 	}
-	if *m.data, err = chosen.load(); err != nil {
+	if m.Data, err = chosen.load(); err != nil {
 		return err
 	}
-	if m.graph, err = tflite.ReadEntry(*m.data, signature); err != nil {
+	if m.Graph, err = tflite.ReadEntry(m.Data, signature); err != nil {
 		return fmt.Errorf("%q: %w", chosen.name, err)
 	}
-	m.graph.Notes = append(m.graph.Notes, chosen.notes...)
+	m.Graph.Notes = append(m.Graph.Notes, chosen.notes...)
+	m.DeclaredArena = chosen.arena
 	return nil
 }
 

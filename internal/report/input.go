@@ -1,4 +1,3 @@
-// Package report describes a program and its memory in the plain lists that package stats takes.
 package report
 
 import (
@@ -11,8 +10,9 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-// Input describes p at the sizes b, which memory must be holding. A quick one lists no steps or tensors.
-func Input(header stats.Header, p *target.Program, b dim.Binding, memory *target.Memory, quick bool) stats.Input {
+// input describes p at the sizes b, which memory must be holding, in the plain lists that package stats takes.
+// A quick one lists no steps or tensors.
+func input(header stats.Header, p *target.Program, b dim.Binding, memory *target.Memory, quick bool) stats.Input {
 	in := stats.Input{
 		Header:     header,
 		Memory:     stats.Memory{Caches: memory.Caches},

@@ -1,0 +1,91 @@
+package sizes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/load"
+)
+
+// Share gives each model of a process the sizes that are meant for it. A name with a prefix, as in det:height,
+// is for the files that are called so. Any other is for every model that has it.
+func (s Spec) Share(models []*load.Model) ([]Spec, error) {
+	specs := make([]Spec, len(models))
+	used := map[string]bool{}
+	for i, m := range models {
+		specs[i] = s.shareOf(m, len(models) == 1, used)
+	}
+	if len(models) == 1 { // compiling says what the model has instead
+		return specs, nil
+	}
+	names := slices.Clone(s.names)
+	for _, shape := range s.Shapes {
+		names = append(names, shape.Tensor)
+	}
+	if at := slices.IndexFunc(names, func(name string) bool { return !used[name] }); at >= 0 {
+		var known []string
+		for _, m := range models {
+			for _, name := range m.Dims() {
+				known = append(known, m.Stem()+":"+name)
+			}
+		}
+		return nil, fmt.Errorf("no model has a dimension or tensor %q; the dimensions are %s", names[at], cmp.Or(graph.Quoted(known), "none"))
+	}
+	return specs, nil
+}
+
+// shareOf returns one model's sizes, and notes the names that it took them by. A model that is alone takes them all.
+func (s Spec) shareOf(m *load.Model, alone bool, used map[string]bool) Spec {
+	prefix, dims := m.Stem()+":", map[string]bool{}
+	for _, name := range m.Dims() {
+		dims[name] = true
+	}
+
+	// What is meant for this model by name comes last, and so wins.
+	var common, own Spec
+	for _, shape := range s.Shapes {
+		tensor, isOwn := strings.CutPrefix(shape.Tensor, prefix)
+		switch {
+		case isOwn && !hasTensor(m, shape.Tensor): // TensorFlow's own names have colons too
+			own.Shapes = append(own.Shapes, Shape{tensor, shape.Sizes})
+		case alone || hasTensor(m, shape.Tensor):
+			common.Shapes = append(common.Shapes, shape)
+		default:
+			continue
+		}
+		used[shape.Tensor] = true
+	}
+	for _, name := range s.names {
+		if rest, isOwn := strings.CutPrefix(name, prefix); isOwn && !dims[name] {
+			own.Set(rest, s.dims[name])
+			used[name] = true
+		} else if alone || dims[name] {
+			common.Set(name, s.dims[name])
+			used[name] = true
+		}
+	}
+
+	// Its formulas may need dimensions that are the user's own, and those may need more.
+	all := common.With(own)
+	for grown := true; grown; {
+		grown = false
+		for _, name := range slices.Sorted(maps.Keys(all.Mentioned())) {
+			if s.Has(name) && !all.Has(name) {
+				all.Set(name, s.dims[name])
+				used[name], grown = true, true
+			}
+		}
+	}
+	return all
+}
+
+func hasTensor(m *load.Model, pattern string) bool {
+	return m.Graph != nil && slices.ContainsFunc(m.Graph.Graph.Values(), func(v *graph.Value) bool {
+		return ops.Matches(pattern, v.Name) || ops.Matches(pattern, v.Key)
+	})
+}
