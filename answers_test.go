@@ -164,6 +164,7 @@ func TestWeightsInConstantNodesAreNamed(t *testing.T) {
 		Node("MatMul", "x w", "y"),
 		Output("y"))
 	var text bytes.Buffer
+	r.Level = 2
 	if err := dump.Formats()[0].Write(&text, r); err != nil {
 		t.Fatal(err)
 	}

@@ -71,7 +71,7 @@ func report(t testing.TB, c *memstat.Compiled) *stats.Report {
 
 // optionsFor gives a recorded run's sizes: by name for ONNX, whose files keep the names, and else as whole shapes.
 func optionsFor(model string, run corpus.Run, target string) memstat.Options {
-	o := memstat.Options{Target: target}
+	o := memstat.Options{Target: target, Managers: true}
 	if path.Ext(model) == ".onnx" {
 		o.Dims = run.Dims
 		return o

@@ -48,8 +48,8 @@ var mayImport = map[string][]string{
 	"internal/process":      {"stats"},
 	"internal/target/all":   {aRuntime},
 	"internal/engine":       {"internal/target", "internal/numa", "internal/source"},
-	"internal/load":         {aReader, "internal/source", "internal/bundle", "internal/carray", "internal/llm", "memplan/lifetimes"},
-	"internal/sizes":        {"internal/load", "internal/graph/ops", "query"},
+	"internal/load":         {aReader, "internal/graph/ops", "internal/source", "internal/bundle", "internal/carray", "internal/llm", "memplan/lifetimes"},
+	"internal/sizes":        {"internal/load", "query"},
 	"internal/report":       {"internal/target", "internal/sizes"},
 	"internal/tune":         {"internal/report"},
 

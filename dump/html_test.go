@@ -54,7 +54,7 @@ func TestHTMLPassesOnlyWhatTheGatePasses(t *testing.T) {
 		passes bool
 	}{
 		"within":        {stats.Report{RAM: &stats.RAM{}, RAMBudget: within}, true},
-		"over":          {stats.Report{RAM: &stats.RAM{}, RAMBudget: stats.NewBudget(100, 101)}, false},
+		"over":          {stats.Report{RAM: &stats.RAM{LimitBytes: 101}, RAMBudget: stats.NewBudget(100, 101)}, false},
 		"not counted":   {stats.Report{RAM: &stats.RAM{NotCounted: []string{"a delegate"}}, RAMBudget: within}, false},
 		"fails to load": {stats.Report{RAM: &stats.RAM{}, RAMBudget: within, Loads: new(false)}, false},
 	} {

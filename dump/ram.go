@@ -80,13 +80,13 @@ func layRAM(p *page.Page, r *stats.Report) {
 
 // layRAMParts adds up the RAM from its parts, and then the limit from its allowances, in one table.
 func layRAMParts(p *page.Page, ram *stats.RAM) {
-	t := p.Table("Part", ">Size", ">Share", "Accuracy", "To narrow it")
+	t := p.Table("Part", ">Size", ">Share", "Accuracy, or what narrows it")
 	t.Whole = true
 	for _, part := range ram.Parts {
-		t.Row(part.Name, bytesize.Format(part.Bytes), bytesize.Percent(part.Bytes, ram.Bytes), part.Accuracy.String(), "")
+		t.Row(part.Name, bytesize.Format(part.Bytes), bytesize.Percent(part.Bytes, ram.Bytes), part.Accuracy.String())
 	}
 	for _, a := range ram.Allowances {
-		t.Row("+ "+a.Name, bytesize.Format(a.Bytes), "", "allowance", narrowing(ram, a))
+		t.Row("+ "+a.Name, bytesize.Format(a.Bytes), "", narrowing(ram, a))
 	}
 }
 

@@ -13,7 +13,7 @@ const (
 	marginName   = "error of the estimate"
 	startingName = "borrowed while starting"
 	baseName     = "your own program"
-	hostName     = "an idle Python process with the runtime"
+	hostName     = "an idle Python process"
 	earlierName  = "other requests"
 )
 

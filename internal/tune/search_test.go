@@ -39,21 +39,24 @@ func spell(changes []Change) string {
 
 func TestSearch(t *testing.T) {
 	var candidates []Change
-	for _, name := range strings.Fields("pattern shrink prepack idle refused") {
+	for _, name := range strings.Fields("pattern shrink prepack idle refused unbounded") {
 		candidates = append(candidates, Change{name, target.Choice{Value: "x"}})
 	}
 	// The first two save the same bytes, so together they are no better than either.
 	measure := func(changes []Change) (*stats.RAM, error) {
 		has := func(name string) bool { return strings.Contains(spell(changes), name) }
-		ram := &stats.RAM{Bytes: 1000}
+		ram := &stats.RAM{Bytes: 1000, LimitBytes: 1000}
 		if has("pattern") || has("shrink") {
-			ram.Bytes -= 400
+			ram.LimitBytes -= 400
 		}
 		if has("prepack") {
-			ram.Bytes -= 100
+			ram.LimitBytes -= 100
 		}
 		if has("idle") {
-			ram.Bytes -= 5
+			ram.LimitBytes -= 5
+		}
+		if has("unbounded") { // the lowest limit of all, but it does not hold
+			ram.LimitBytes, ram.NotCounted = 1, []string{"holes"}
 		}
 		if has("refused") {
 			return nil, nil
@@ -62,13 +65,13 @@ func TestSearch(t *testing.T) {
 	}
 	want := []string{"500 pattern=x prepack=x", "600 pattern=x", "600 shrink=x", "900 prepack=x"}
 	for _, workers := range []int{1, 4} {
-		trials, err := Search(stats.RAM{Bytes: 1000}, candidates, measure, workers)
+		trials, err := Search(stats.RAM{Bytes: 1000, LimitBytes: 1000}, candidates, measure, workers)
 		if err != nil {
 			t.Fatal(err)
 		}
 		var got []string
 		for _, trial := range trials {
-			got = append(got, fmt.Sprint(trial.RAM.Bytes, " ", spell(trial.Changes)))
+			got = append(got, fmt.Sprint(trial.RAM.LimitBytes, " ", spell(trial.Changes)))
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("on %d workers (-want +got):\n%s", workers, diff)
@@ -80,12 +83,12 @@ func TestChangesThatPayOnlyTogether(t *testing.T) {
 	candidates := []Change{{Setting: "mapped"}, {Setting: "idle"}, {Setting: "uncopied"}}
 	measure := func(changes []Change) (*stats.RAM, error) {
 		if words := spell(changes); strings.Contains(words, "mapped") && strings.Contains(words, "uncopied") {
-			return &stats.RAM{Bytes: 500}, nil
+			return &stats.RAM{LimitBytes: 500}, nil
 		}
-		return &stats.RAM{Bytes: 1000}, nil
+		return &stats.RAM{Bytes: 1000, LimitBytes: 1000}, nil
 	}
-	trials, err := Search(stats.RAM{Bytes: 1000}, candidates, measure, 1)
-	if err != nil || len(trials) != 1 || len(trials[0].Changes) != 2 || trials[0].RAM.Bytes != 500 {
+	trials, err := Search(stats.RAM{Bytes: 1000, LimitBytes: 1000}, candidates, measure, 1)
+	if err != nil || len(trials) != 1 || len(trials[0].Changes) != 2 || trials[0].RAM.LimitBytes != 500 {
 		t.Errorf("got %+v and %v, want just the pair", trials, err)
 	}
 }

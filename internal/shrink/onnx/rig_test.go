@@ -38,7 +38,7 @@ func compile(ctx context.Context, file []byte, path, runtime string, sizes dims)
 	if err != nil {
 		return nil, err
 	}
-	how, err := all.Lookup(runtime, m.Format)
+	how, err := all.Lookup(runtime)
 	if err != nil {
 		return nil, err
 	}

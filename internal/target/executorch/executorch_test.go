@@ -318,7 +318,7 @@ func TestVerifyFindsFaults(t *testing.T) {
 		"not a multiple of 4":   b.Forward(144, []b.Value{b.At(0, 64), b.At(66, 64)}, b.Op(relu, 0, 1)),
 		"beyond the capacity":   chain(relu),
 	} {
-		verdict := must(open(t, b.File(method), "").Verify(200))
+		verdict := must(open(t, b.File(method), "").Verify(t.Context(), memstat.Options{}, 200))
 		if verdict.Valid || !strings.Contains(verdict.Fault, want) {
 			t.Errorf("got the fault %q, want one with %q", verdict.Fault, want)
 		}
