@@ -96,6 +96,21 @@ func (p *interpreter) overlapFlags() []string {
 	return []string{"--overlap", "--set", kernelsSetting + "=" + cmp.Or(recordedKernels(p.Model), "LIBRARY")}
 }
 
+// offerNaming returns the note for a plan that missed the user's limit with only some of the libraries left open.
+func (s *planSearch) offerNaming() []string {
+	var fitting []string
+	for i, a := range s.arenas {
+		if a.declared <= *s.RAM {
+			fitting = append(fitting, s.libraries[i].name)
+		}
+	}
+	if fitting == nil || len(fitting) == len(s.arenas) {
+		return nil
+	}
+	return []string{fmt.Sprintf("The arena fits if the firmware's kernel library is %s; say which with --set %s=LIBRARY.",
+		target.Or(fitting), kernelsSetting)}
+}
+
 // offerOverlaps returns the note for a plan that missed the user's limit, if overlaps would bring it closer.
 func (p *interpreter) offerOverlaps(ctx context.Context, original *interpreter, share sharing) []string {
 	overlapped := p.overlappedArena(ctx, original, share)

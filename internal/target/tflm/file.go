@@ -68,6 +68,7 @@ func (p *interpreter) PlanFile(ctx context.Context, file []byte, o target.PlanOp
 	}
 	summary.Notes = append(p.describeOrder(search.winner), search.describe(original, share)...)
 	if o.RAM != nil && !search.isMet() {
+		summary.Notes = append(summary.Notes, search.offerNaming()...)
 		summary.Notes = append(summary.Notes, p.offerOverlaps(ctx, original, share)...)
 	}
 	write := func(w io.Writer) error {

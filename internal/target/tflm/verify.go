@@ -72,13 +72,12 @@ func (p *interpreter) growthNote() string {
 	if p.hasWorkspace() || len(p.placeholders) > 0 { // such a model cannot do without one
 		return ""
 	}
-	for _, l := range p.open() {
-		firmware := p.under(l)
+	for _, firmware := range p.firmwares(p.open()) {
 		with, _ := firmware.runtimePlan() // findFault has made both kinds of plan
 		without, _ := pack.TFLiteMicro(firmware.pinned(nil))
 		if with.Size > without.Size {
 			return fmt.Sprintf("With the %s kernels the plan makes the head larger: %s, against %s with no plan. "+
-				"Plan the original model again.", l.name, bytesize.Full(with.Size), bytesize.Full(without.Size))
+				"Plan the original model again.", firmware.build.library.name, bytesize.Full(with.Size), bytesize.Full(without.Size))
 		}
 	}
 	return ""
@@ -89,8 +88,8 @@ func (p *interpreter) findFault() (string, error) {
 	if fault := p.staleUnderVela(); fault != "" {
 		return fault, nil
 	}
-	for _, l := range p.open() {
-		v, err := newVerifier(p.under(l))
+	for _, firmware := range p.firmwares(p.open()) {
+		v, err := newVerifier(firmware)
 		if err != nil {
 			return "", err
 		}

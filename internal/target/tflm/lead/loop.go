@@ -30,10 +30,14 @@ type Loop struct {
 	first, step     int64
 	passes          int
 	known           map[*graph.Value][][]int64 // what vectors has found
+	numbers         int64                      // how many it has handed out
 }
 
-// mostPasses is well above the rows of any image.
-const mostPasses = 1 << 13
+// A loop beyond these limits gets fewer leads. They are well above the rows of any image, and its indices.
+const (
+	mostPasses  = 1 << 13
+	mostNumbers = 1 << 22
+)
 
 // LoopOf returns the loop that a well-formed WHILE is, or nil if it has another form.
 func LoopOf(n *graph.Node) *Loop {
@@ -69,10 +73,16 @@ func (l *Loop) vectors(v *graph.Value) [][]int64 {
 	if l == nil || v == nil {
 		return once(constantInts(v))
 	}
+	if l.numbers > mostNumbers {
+		return nil
+	}
 	vectors, found := l.known[v]
 	if !found {
 		vectors = l.derive(v)
 		l.known[v] = vectors
+	}
+	for _, vector := range vectors {
+		l.numbers += int64(len(vector))
 	}
 	return vectors
 }
