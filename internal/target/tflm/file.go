@@ -9,7 +9,6 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/tflite"
-	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -17,6 +16,10 @@ import (
 
 var errOtherEntry = errors.New("TFLite Micro runs only a model's first subgraph, so a plan must be for that one; " +
 	"leave out --entry, or export this signature as a model of its own")
+
+// Three models take part in making a copy. The original is the file as it is, which sets the arenas to beat.
+// The candidates are the orders of its operators that are worth planning, one of which may be p's.
+// The copy is read back from the bytes that will be written, and gives the verdict and all the figures.
 
 // PlanFile adds an offline plan, and any new order of the operators, to a copy of the model. With each library that
 // the firmware may have, the copy is safe, and it needs no larger an arena than an original that is safe too.
@@ -126,7 +129,7 @@ func (p *interpreter) inFileOrder(ctx context.Context) (*interpreter, error) {
 	return p.compileModel(ctx, p.Model)
 }
 
-// orders returns the orders of the operators that are worth planning. The last is the file's own.
+// orders returns the orders of the operators that are worth planning. The first is the file's own, which wins a tie.
 // Without reorder, it searches for none, and the only other is the one that p was compiled in.
 func (s *planSearch) orders(ctx context.Context, p *interpreter, share sharing, reorder bool) ([]*candidate, error) {
 	original := s.original[0]
@@ -139,21 +142,19 @@ func (s *planSearch) orders(ctx context.Context, p *interpreter, share sharing, 
 	}
 	movesVariables := slices.ContainsFunc(original.Values, isMoved)
 
-	var programs []*interpreter
-	if reorder && (movesVariables || share != p.recordedSharing() || p.KeepOrder != "") {
-		// What a node can share changes which order has the lowest peak. An error means that time has run out.
-		if shared, err := target.Compile(ctx, draft, p.Options); err == nil && shared.Reordered() {
-			programs = append(programs, shared.Lowered.(*interpreter))
-		}
-	}
+	programs := slices.Compact([]*interpreter{original, p})
 	if movesVariables {
 		drafted, err := p.compileModel(ctx, draft)
 		if err != nil {
 			return nil, err
 		}
-		programs = append(programs, drafted)
-	} else {
-		programs = append(programs, slices.Compact([]*interpreter{p, original})...)
+		programs = []*interpreter{drafted}
+	}
+	if reorder && (movesVariables || share != p.recordedSharing() || p.KeepOrder != "") {
+		// What a node can share changes which order has the lowest peak. An error means that time has run out.
+		if shared, err := target.Compile(ctx, draft, p.Options); err == nil && shared.Reordered() {
+			programs = append(programs, shared.Lowered.(*interpreter))
+		}
 	}
 
 	var orders []*candidate
@@ -181,77 +182,4 @@ func (p *interpreter) readBack(ctx context.Context, file []byte) (*interpreter, 
 		return nil, nil, &target.NoCopyError{Reason: "The copy failed its own check: " + verdict.Fault + "."}
 	}
 	return copied, verdict, nil
-}
-
-// summarize returns the figures of the copy, and what has been proved about the orders that were searched.
-func (s *planSearch) summarize(ctx context.Context, orders []*candidate, copied *interpreter, verdict *stats.Verdict) (*stats.Plan, error) {
-	before, err := s.original[0].runtimePlan()
-	if err != nil {
-		return nil, err
-	}
-	found := pack.Plan{Size: verdict.ArenaBytes, Bound: verdict.LowerBoundBytes}
-	least, mayFit := found.Size, s.isMet() // a plan that has to stay is the only one
-	if orders != nil {
-		own := s.winner
-		if own == nil {
-			own = orders[len(orders)-1]
-		}
-		found.Bound, least, mayFit = min(own.bounds[0], found.Size), own.least, slices.ContainsFunc(orders, s.mayFit)
-	}
-	switch hasGoal := s.Capacity != nil || s.RAM != nil; {
-	case hasGoal && !mayFit:
-		found.Status = pack.Infeasible
-	case found.Size <= least:
-		found.Status = pack.Optimal
-	}
-
-	summary := target.SummarizePlan(verdict.Regions, found, s.Options)
-	summary.RuntimeBytes = before.Size
-	summary.Accuracy = copied.Accuracy.Activations
-	held := target.Held{Activations: stats.Figure{Bytes: found.Size, Accuracy: summary.Accuracy}}
-	usage, err := copied.Serve(ctx, target.Request{Binding: copied.Env.Binding(), Streams: 1, Held: held})
-	summary.RAM = new(process.RAMOf(usage.Bill, 1))
-	return summary, err
-}
-
-// describeOrder says how the copy's order differs from the one that p was compiled in.
-func (p *interpreter) describeOrder(winner *candidate) []string {
-	switch reordered := winner != nil && winner.Reordered(); {
-	case p.Reordered() && !reordered:
-		return []string{"No plan for the new order beat the model's own order, so the file keeps that."}
-	case reordered && winner.interpreter != p:
-		return []string{"The copy's nodes are in the order that suits its overlaps."}
-	}
-	return nil
-}
-
-// describe returns the notes on a finished search.
-func (s *planSearch) describe(original *interpreter, share sharing) []string {
-	withKernels := "with the " + original.build.library.name + " kernels"
-	if !original.isLibraryKnown() {
-		withKernels = "with every kernel library"
-	}
-	switch {
-	case original.keepPlan:
-		return []string{"The copy keeps the file's offline plan, which knows more than the graph shows."}
-	case s.winner == nil && original.Model.Offsets != nil:
-		return []string{"Nothing is saved: no plan that holds " + withKernels + " beat the file's own, so the copy keeps that."}
-	case s.winner == nil:
-		return []string{"Nothing is saved: no plan that holds " + withKernels + " beat the runtime's own, so the copy has no plan."}
-	}
-
-	var notes []string
-	switch shares := len(s.winner.pairs) > 0 || s.winner.isJoined(); {
-	case !original.isLibraryKnown():
-		notes = append(notes, "The plan is safe with any kernel library, and makes the arena larger with none.")
-	case shares:
-		notes = append(notes, "Outputs may overwrite inputs, so run the copy only "+withKernels+
-			": with others it may compute wrong results, and report no error.")
-	case share != apart:
-		notes = append(notes, "All tensors stay apart: "+withKernels+", no node of this model is known to be safe otherwise.")
-	}
-	if original.UnsafePlan {
-		notes = []string{"The file's own plan is not safe, so the copy has one that is safe " + withKernels + ", whatever its size."}
-	}
-	return append(notes, "Plan last: a tool that rewrites the model afterwards, as Vela does, keeps offsets that no longer hold.")
 }
