@@ -37,7 +37,7 @@ def plans(libraries: list[str]) -> Iterator[tuple[list[str], list[str]]]:
 
 
 def check(memstat: str, runners: dict[str, str], model: Path, copy: Path) -> Iterator[tuple[object, ...]]:
-    """Yield the flags, the library, the heads before and after, and what went wrong."""
+    """Yield the flags, the library, the original's real head, the copy's reported one, and what went wrong."""
     inputs = seeded_inputs(model)
     originals = {library: run(runner, model, inputs) for library, runner in runners.items()}
     for flags, libraries in plans(list(runners)):
@@ -82,7 +82,7 @@ def main() -> int:
     options = parser.parse_args()
     runners = dict(runner.split("=", 1) for runner in options.runner)
 
-    print("model,flags,library,original,copy,faults")
+    print("model,flags,library,original,reported,faults")
     failed = []
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.tflite")

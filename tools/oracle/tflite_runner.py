@@ -11,7 +11,6 @@ from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as sch
 
 AMPLE = 16 << 20
 CALLS = 3  # the later ones find the arena, and any state, as the first left them
-TIME_LIMIT = 60  # seconds; a wrong plan may spoil a loop's counter
 DTYPES = {"FLOAT32": "float32", "INT8": "int8", "UINT8": "uint8", "INT16": "int16", "INT32": "int32"}
 
 
@@ -35,13 +34,13 @@ def seeded_inputs(model: Path) -> bytes:
     return b"".join(inputs)
 
 
-def run(runner: str, model: Path, inputs: bytes, arena: int = AMPLE) -> Run | None:
-    """Return None if the model does not start, fails, crashes or hangs."""
+def run(runner: str, model: Path, inputs: bytes, arena: int = AMPLE, seconds: float | None = None) -> Run | None:
+    """Return None if the model does not start, fails, crashes or takes too long."""
     with tempfile.TemporaryDirectory() as folder:
         given, got = Path(folder, "inputs"), Path(folder, "outputs")
         given.write_bytes(inputs)
         try:
-            done = subprocess.run([runner, model, str(arena), given, got], capture_output=True, check=False, timeout=TIME_LIMIT)
+            done = subprocess.run([runner, model, str(arena), given, got], capture_output=True, check=False, timeout=seconds)
         except subprocess.TimeoutExpired:
             return None
         return None if done.returncode else Run(json.loads(done.stdout)["head"], got.read_bytes())

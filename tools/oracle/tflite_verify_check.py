@@ -11,6 +11,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,9 +60,7 @@ def shorter_leads(model: Any, plan: Any) -> Iterator[dict[int, int]]:
         if not inputs or not results or plan[results[0][0]] > plan[inputs[0][0]]:
             continue
         # An image that one loop hands to the next moves in both.
-        x, y = (
-            [place for value in values if set(value) & set(image) for place in value] for image in (inputs[0], results[0])
-        )
+        x, y = ([place for value in values if set(value) & set(image) for place in value] for image in (inputs[0], results[0]))
         lead = plan[inputs[0][0]] - plan[results[0][0]]
         for shortfall in [0, *(ALIGNMENT << shift for shift in range(0, 10, 2))]:
             yield dict.fromkeys(x, FAR + lead - shortfall) | dict.fromkeys(y, FAR)
@@ -82,7 +81,9 @@ def check(options: argparse.Namespace, path: Path, copy: Path) -> Iterator[tuple
     model = schema.Model.GetRootAs(file)
     plan = offline_plan(model)
     inputs = seeded_inputs(path)
+    start = time.monotonic()
     right = run(options.runner, path, inputs)
+    patience = 2 + 10 * (time.monotonic() - start)  # a wrong plan may spoil a loop's counter
     if plan is None or right is None:
         return
     own = plan.copy()
@@ -93,7 +94,7 @@ def check(options: argparse.Namespace, path: Path, copy: Path) -> Iterator[tuple
             copy.write_bytes(file)
             verify = [options.memstat, "verify", copy, "--set", f"kernels={options.kernels}"]
             verdict = "refused" if subprocess.run(verify, capture_output=True, check=False).returncode else "valid"
-            got = run(options.runner, copy, inputs)
+            got = run(options.runner, copy, inputs, seconds=patience)
             outcome = "same" if got and got.outputs == right.outputs else "wrong"
             if (verdict, outcome) == ("valid", "wrong"):
                 print(f"{path}: verify passes {change}", file=sys.stderr)
