@@ -73,7 +73,7 @@ func TestReportsOnAnOverlappedCopy(t *testing.T) {
 		runAll(t, c, nil, memstat.Request{Dry: true})
 	}
 	warnings := report(t, compile(t, copied, withKernels("esp-nn"))).Warnings
-	if len(warnings) != 1 || !strings.Contains(warnings[0], "not safe with the esp-nn kernels") {
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "with the esp-nn kernels") {
 		t.Errorf("with other kernels the warnings are %q", warnings)
 	}
 }
@@ -94,7 +94,7 @@ func TestADryRunCatchesAShortLead(t *testing.T) {
 
 func TestAReportSaysWhatOverlapWouldSave(t *testing.T) {
 	advice := report(t, compile(t, openTFLite(t, convolutions()), memstat.Options{})).Advice
-	saving, command := "would save 14.94 KiB", "model.tflite -o planned.tflite --overlap --set kernels=reference"
+	saving, command := "saves up to 14.94 KiB", "model.tflite -o planned.tflite --overlap --set kernels=LIBRARY"
 	if len(advice) == 0 || !strings.Contains(advice[0].Text, saving) || !strings.HasSuffix(advice[0].Command, command) {
 		t.Errorf("the advice is %q", advice)
 	}

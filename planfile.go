@@ -41,7 +41,8 @@ func (p *FilePlan) WriteModel(w io.Writer) error {
 }
 
 // PlanFile is [Compiled.Plan] for a runtime that follows a plan in the model's file. It puts the plan,
-// and any new order of the nodes, in a copy, which never needs more memory than the original.
+// and any new order of the nodes, in a copy, which never needs more memory than an original that is safe.
+// The copy has passed [Model.Verify]. A model that does not load gets none.
 func (c *Compiled) PlanFile(ctx context.Context, o FileOptions) (*FilePlan, error) {
 	if err := c.useManagers(ctx); err != nil {
 		return nil, err
@@ -71,6 +72,7 @@ func (c *Compiled) PlanFile(ctx context.Context, o FileOptions) (*FilePlan, erro
 		return nil, err
 	}
 	header := c.now.Header()
+	header.Notes = slices.DeleteFunc(header.Notes, func(note string) bool { return slices.Contains(planned.Outdated, note) })
 	header.Notes = append(header.Notes, planned.Summary.Notes...)
 	planned.Summary.Header = header
 	planned.Summary.Loads = new(true)

@@ -39,9 +39,16 @@ func TestTFLiteMicroArenas(t *testing.T) {
 	for _, name := range corpus.Glob(t, "tflite/*.tflite") {
 		t.Run(name, func(t *testing.T) {
 			m := open(t, corpus.Path(t, name))
-			own := report(t, compile(t, m, memstat.Options{})).Activations
+			r := report(t, compile(t, m, memstat.Options{Target: "tflm"}))
+			own := r.Activations
 			if want := corpus.ReadTruth(t, name).Runs[0].Runtime.TFLMArenaBytes; want != 0 && own.RuntimeBytes != want {
 				t.Errorf("the arena is %d bytes, want %d", own.RuntimeBytes, want)
+			}
+			if r.Rejection != "" {
+				if _, err := compile(t, m, memstat.Options{}).PlanFile(t.Context(), memstat.FileOptions{}); err == nil {
+					t.Error("a model that does not load has a copy")
+				}
+				return
 			}
 			planned, reordered := replanned(t, m, memstat.Options{}), replanned(t, m, memstat.Options{Reorder: true})
 			if planned != own.LowerBoundBytes || reordered > planned {
@@ -78,7 +85,7 @@ func TestOfflinePlans(t *testing.T) {
 		"partial":          {[]int32{-1, 16, -1}, "", 80, 64},
 		"unaligned":        {[]int32{4, 40, 4}, "", 72, 64},
 		"padding overlaps": {[]int32{0, 24, 0}, "", 56, 56}, // as the interpreter has it
-		"colliding":        {[]int32{0, 32, 48}, `"0:1" and buffer "0:2"`, 80, 80},
+		"colliding":        {[]int32{0, 32, 48}, `"0:2" over buffer "0:1"`, 80, 80},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := openTFLite(t, chainWithPlan(c.offsets...))

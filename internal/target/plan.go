@@ -38,7 +38,9 @@ type PlannedFile struct {
 	Summary *stats.Plan // with the copy's RAM; the caller fills in the header, and keeps the notes
 	// Unchanged says that no plan saved anything, so that the copy has the plan that the file had, if any.
 	Unchanged bool
-	Write     func(io.Writer) error
+	// Outdated are those of the program's notes that do not hold for the copy.
+	Outdated []string
+	Write    func(io.Writer) error
 }
 
 // A NoCopyError says that a model gets no copy, because the copy would not load or would compute wrong results.

@@ -78,7 +78,8 @@ func (p *interpreter) PlanFile(ctx context.Context, file []byte, o target.PlanOp
 		_, err := w.Write(planned)
 		return err
 	}
-	return &target.PlannedFile{Summary: summary, Unchanged: search.winner == nil, Write: write}, nil
+	outdated := []string{p.planNote, p.KeepOrder}
+	return &target.PlannedFile{Summary: summary, Unchanged: search.winner == nil, Outdated: outdated, Write: write}, nil
 }
 
 // sharingFor returns what a new plan may share: what is asked for, or what the model's own has, if that is more.

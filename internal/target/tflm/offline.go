@@ -18,6 +18,7 @@ type filePlan struct {
 	keepPlan bool
 	// planFault says why the plan is not safe, as a phrase. It is "" if it is.
 	planFault string
+	planNote  string // what a report says of the plan
 }
 
 // runtimePlan returns where TFLite Micro puts each of the requests. A report's managers run the same rule on them.
@@ -79,7 +80,8 @@ func (p *interpreter) applyOfflinePlan() error {
 	if err := p.judgePlan(l); err != nil {
 		return err
 	}
-	p.Notes = append(p.Notes, p.describeOfflinePlan(placed, l))
+	p.planNote = p.describeOfflinePlan(placed, l)
+	p.Notes = append(p.Notes, p.planNote)
 	return nil
 }
 
