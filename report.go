@@ -93,11 +93,12 @@ func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
 		return c.now.Write(ctx, report.Figures, found)
 	}
 	found.Lead = func() ([]stats.Advice, error) {
-		advice, err := tune.Lead(ctx, c.now)
-		if errors.Is(err, source.ErrClosed) { // a closed model still has its figures
-			err = nil
+		settings, err := tune.Lead(ctx, c.now)
+		if err != nil && !errors.Is(err, source.ErrClosed) { // a closed model still has its figures
+			return nil, err
 		}
-		return advice, err
+		rewrite, err := shrinkAdvice(ctx, c.now)
+		return append(settings, rewrite...), err
 	}
 	return c.now.Write(ctx, report.Advice, found)
 }

@@ -68,12 +68,12 @@ func (q *question) tuneOne(ctx context.Context, setup report.Setup) (*stats.Tuni
 	if err != nil {
 		return nil, err
 	}
-	return tune.All(ctx, s)
+	return tuneOrShrink(ctx, s)
 }
 
 // Tune is [Model.Tune] for the target that the model is compiled for, in a fresh process at the present sizes.
 func (c *Compiled) Tune(ctx context.Context) (*stats.Tuning, error) {
-	tuning, err := tune.All(ctx, c.now)
+	tuning, err := tuneOrShrink(ctx, c.now)
 	if err != nil {
 		return nil, err
 	}
