@@ -104,6 +104,3 @@ func (r *reader) readStores(root flat.Table) {
 
 // lowestBit returns the largest power of two that divides n, or 0 for 0.
 func lowestBit(n int64) int64 { return n & -n }
-
-// RoundUp returns the least multiple of align that is at least n.
-func RoundUp(n, align int64) int64 { return (n + align - 1) / align * align }

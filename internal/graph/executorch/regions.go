@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/memstat/memstat/internal/sat"
 )
 
 // DefaultAlign is what the exporter aligns tensors to, unless it is told otherwise.
@@ -151,7 +153,7 @@ func (f *flow) gather(items []int, align int64) []*Region {
 	for _, i := range items {
 		it := &f.items[i]
 		lo := it.Offset / align * align
-		hi := RoundUp(it.end(), align)
+		hi := sat.RoundUp(it.end(), align)
 		r := bySet[f.find(i)]
 		if r == nil {
 			r = &Region{Offset: lo, Span: it.life, item: i}

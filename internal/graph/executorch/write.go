@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/flat"
+	"github.com/memstat/memstat/internal/sat"
 )
 
 var le = binary.LittleEndian
@@ -93,7 +94,7 @@ func (c *Copy) Move(t *Tensor, offset int64) {
 // addAllocation adds a table with all of its fields, and returns its position.
 func (c *Copy) addAllocation(memory, low, high uint32) int64 {
 	if c.vtable == 0 {
-		c.vtable = RoundUp(c.file.programSize, 4)
+		c.vtable = sat.RoundUp(c.file.programSize, 4)
 		c.added = make([]byte, c.vtable-c.file.programSize)
 		for _, entry := range allocationVTable {
 			c.added = le.AppendUint16(c.added, entry)
@@ -198,7 +199,7 @@ func (c *Copy) segmentBase() int64 {
 	if base == 0 || c.programSize() <= base {
 		return base
 	}
-	return base + RoundUp(c.programSize()-base, c.file.segmentAlign)
+	return base + sat.RoundUp(c.programSize()-base, c.file.segmentAlign)
 }
 
 // writeProgram writes the flatbuffer, and returns the splicer to go on with.

@@ -1,6 +1,9 @@
 package executorch
 
-import pte "github.com/memstat/memstat/internal/graph/executorch"
+import (
+	pte "github.com/memstat/memstat/internal/graph/executorch"
+	"github.com/memstat/memstat/internal/sat"
+)
 
 // structureSizes holds the sizes of the runtime's structures in one build of version 1.6.
 type structureSizes struct {
@@ -41,7 +44,7 @@ type bump struct {
 
 // take takes an array. Its elements are aligned to their size, or as a 64-bit number is if that is less.
 func (b *bump) take(count int, width int64) {
-	b.used = pte.RoundUp(b.used, min(width, intBytes)) + int64(count)*width
+	b.used = sat.RoundUp(b.used, min(width, intBytes)) + int64(count)*width
 }
 
 // words takes an array of structures that are made of pointers and lengths.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	pte "github.com/memstat/memstat/internal/graph/executorch"
+	"github.com/memstat/memstat/internal/sat"
 )
 
 // An inPlaceKernel reads each element of an input before it writes that element of its first result, and never after.
@@ -127,5 +128,5 @@ func (m *method) matches(instruction int, input, result *pte.Tensor) bool {
 
 // fills reports whether a tensor is all of its region, but for rounding.
 func fills(t *pte.Tensor, r *pte.Region) bool {
-	return t.Bytes > 0 && t.Offset == r.Offset && r.Size <= pte.RoundUp(t.Bytes, pte.DefaultAlign)
+	return t.Bytes > 0 && t.Offset == r.Offset && r.Size <= sat.RoundUp(t.Bytes, pte.DefaultAlign)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	pte "github.com/memstat/memstat/internal/graph/executorch"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -136,7 +137,7 @@ func (l *layout) alignmentCosts(arena int) bool {
 	rounded := l.plans[arena].regions
 	tight := slices.Clone(rounded)
 	for i, r := range l.Arenas[arena].Regions {
-		tight[i].Size = min(tight[i].Size, pte.RoundUp(r.Size, pte.DefaultAlign))
+		tight[i].Size = min(tight[i].Size, sat.RoundUp(r.Size, pte.DefaultAlign))
 	}
 	return pack.LowerBound(tight).Bytes < pack.LowerBound(rounded).Bytes
 }
@@ -146,7 +147,7 @@ func (m *method) sizeFor(a *pte.Arena, extent int64) int64 {
 	for _, t := range a.Unused {
 		extent = max(extent, t.Bytes)
 	}
-	return pte.RoundUp(extent, m.aligns[a.ID-1]) + m.padding
+	return sat.RoundUp(extent, m.aligns[a.ID-1]) + m.padding
 }
 
 // bestOrder returns the quick plan of the order that needs the least memory, and makes no memory larger.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	pte "github.com/memstat/memstat/internal/graph/executorch"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -60,7 +61,7 @@ func (s *schedule) problems(align int64, inPlace bool) []problem {
 			region := pack.Region{Start: s.lives[r].Start, End: s.lives[r].End, Size: r.Size}
 			if s.movable(i, r) {
 				region.Align = alignmentOf(r, s.aligns[i], align)
-				region.Size = pte.RoundUp(r.Size, region.Align)
+				region.Size = sat.RoundUp(r.Size, region.Align)
 			} else {
 				region.Fixed = true
 				region.Offset = r.Offset
@@ -89,9 +90,9 @@ func (m *method) movable(arena int, r *pte.Region) bool {
 // completed returns the solver's plan with the lifted regions on top.
 func (p *problem) completed(plan pack.Plan) pack.Plan {
 	for _, r := range p.lifted {
-		plan.Offsets[r.index] = pte.RoundUp(max(plan.Size, p.floor), r.align)
+		plan.Offsets[r.index] = sat.RoundUp(max(plan.Size, p.floor), r.align)
 		plan.Size = plan.Offsets[r.index] + r.size
-		plan.Bound = pte.RoundUp(max(plan.Bound, p.floor), r.align) + r.size
+		plan.Bound = sat.RoundUp(max(plan.Bound, p.floor), r.align) + r.size
 	}
 	return plan
 }
