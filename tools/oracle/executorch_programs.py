@@ -3,9 +3,11 @@
 Usage: executorch_programs.py FOLDER [NAME...]
 
 It needs torch, torchvision, transformers and executorch, and writes FOLDER/NAME.pte.
-memstat's constants are fitted to the programs in FITTED alone.
+memstat's constants are fitted to none of the programs in HELD_OUT. To run the Llama, preload the wheel's
+libcustom_ops_aot_lib.so, and the Python library that it needs.
 """
 
+import itertools
 import json
 import sys
 import tempfile
@@ -120,8 +122,30 @@ class Sentence(nn.Module):
         return self.bert(tokens).last_hidden_state
 
 
+class Pyramid(nn.Module):
+    """Most of XNNPACK's operators on images, with few weights."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(3, 8, 3)
+        self.depthwise = nn.Conv2d(8, 8, 5, padding=2, groups=8)
+        self.up = nn.ConvTranspose2d(8, 8, 4, 2, 1)
+        self.last = nn.Conv2d(24, 4, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.stem(functional.pad(x, (1, 1, 1, 1))).relu()
+        small = functional.max_pool2d(self.depthwise(x), 2) + functional.avg_pool2d(x, 2)
+        resized = functional.interpolate(small, scale_factor=2, mode="bilinear")
+        y = self.last(torch.cat([x * x.mean((2, 3), keepdim=True), self.up(small), resized], 1))
+        return functional.hardswish(y[:, :, 8:])
+
+
+def narrow() -> nn.Module:
+    return nn.Sequential(nn.Linear(32, 128), nn.GELU(), nn.Linear(128, 32))
+
+
 def convolutions(*channels: int) -> nn.Sequential:
-    pairs = zip(channels, channels[1:], strict=False)
+    pairs = itertools.pairwise(channels)
     return nn.Sequential(*(nn.Sequential(nn.Conv2d(a, b, 3, padding=1), nn.ReLU()) for a, b in pairs))
 
 
@@ -161,10 +185,10 @@ def llama() -> Any:
     config.quantization.embedding_quantize = "8,0"
     config.backend.xnnpack.enabled = config.backend.xnnpack.extended_ops = True
     sizes = {"dim": 512, "n_heads": 8, "n_kv_heads": 4, "n_layers": 4, "multiple_of": 64, "vocab_size": 32_000}
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as params:
-        json.dump(sizes, params)
-        params.flush()
-        config.base.params = params.name
+    with tempfile.TemporaryDirectory() as folder:
+        config.export.output_dir = folder
+        config.base.params = f"{folder}/params.json"
+        Path(config.base.params).write_text(json.dumps(sizes))
         return _export_llama(config).export_program
 
 
@@ -256,13 +280,21 @@ HELD_OUT: dict[str, Callable[[], Any]] = {
     "prefill_decode_int4": lambda: lower(prefill_and_decode(int4(Decoder(512, 2, 256, 16000), 128))),
 }
 
+# These are small enough for the tests to keep.
+SAMPLES: dict[str, Callable[[], Any]] = {
+    "pyramid": lambda: lower(floats(Pyramid(), image(384))),
+    "pyramid-int8": lambda: lower(int8(Pyramid(), image(384))),
+    "narrow-int8": lambda: lower(int8(narrow(), torch.randn(32768, 32), dynamic=True)),
+    "narrow-int4": lambda: lower(floats(int4(narrow(), 32), torch.randn(32768, 32))),
+}
+
 
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    programs = FITTED | HELD_OUT
+    programs = FITTED | HELD_OUT | SAMPLES
     for name in sys.argv[2:] or programs:
         torch.manual_seed(0)
         with torch.no_grad():

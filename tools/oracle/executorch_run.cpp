@@ -2,8 +2,8 @@
 //
 // Usage: executorch_run MODEL.pte FILL SHARED INPUTS [WEIGHTS.ptd]
 //
-// The methods take turns. Each planned buffer has exactly its stored size, starts out full of the byte FILL, and ends at
-// a guard page. All methods share the memory whose id is SHARED, or none for 0, or every memory for "all", as in the
+// The methods take turns. Each planned buffer has exactly its stored size, starts out full of the byte FILL, and ends
+// at a guard page. All methods share the memory whose id is SHARED, or none for 0, or every memory for "all", as in the
 // Python runtime. It prints a line for each method: its name, a hash of its outputs, how many of them were not finite,
 // and the bytes of its method allocator. INPUTS says what each call is given:
 //

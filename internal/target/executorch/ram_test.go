@@ -181,6 +181,22 @@ func TestWhatIsNotCounted(t *testing.T) {
 	}
 }
 
+// The files are the samples of tools/oracle/executorch_programs.py, with the peaks that executorch_probe.cpp gave.
+func TestRecordedPeaks(t *testing.T) {
+	for name, tt := range map[string]struct{ peak, percent int64 }{
+		"pyramid":      {62_660 * kib, 3},
+		"pyramid-int8": {42_740 * kib, 3},
+		// The library quantized only a few rows of these at a time, which it does where the weights fit its cache.
+		"narrow-int8": {29_876 * kib, 15},
+		"narrow-int4": {29_908 * kib, 15},
+	} {
+		ram := ramOf(t, must(os.ReadFile("testdata/"+name+".pte")), 1)
+		if off := max(ram.Bytes-tt.peak, tt.peak-ram.Bytes); off > tt.peak/100*tt.percent || ram.LimitBytes < tt.peak {
+			t.Errorf("%s: got %d bytes and a limit of %d, for a peak of %d", name, ram.Bytes, ram.LimitBytes, tt.peak)
+		}
+	}
+}
+
 // A 32-bit build of the runtime gave these figures.
 func TestMethodAllocatorWithNarrowPointers(t *testing.T) {
 	for name, want := range map[string]int64{"branches": 6880, "loops": 6531, "recurrent": 6153} {

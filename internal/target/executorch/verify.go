@@ -41,22 +41,22 @@ func (p *program) Verify(_ context.Context, capacity int64) (*stats.Verdict, err
 // fault returns the first reason that the stored plan of some methods of a file is not valid, or "".
 func fault(file *pte.File, methods []*method, align int64) string {
 	rewritten := file.Patched
-	var doubt string
+	var exposed, onInput string
 	for _, m := range methods {
-		inPlace := m.inPlace
-		own := cmp.Or(m.Outside, m.Collision, inPlace.unsafe)
+		own := cmp.Or(m.Outside, m.Collision, m.inPlace.unsafe)
 		for i := range m.Arenas {
 			own = cmp.Or(own, m.misaligned(i, align))
 		}
 		if own != "" {
 			return fmt.Sprintf("in method %q, %s", m.Name, own)
 		}
-		rewritten = rewritten || inPlace.count > 0
-		doubt = cmp.Or(doubt, m.exposed, inPlace.onInput)
+		rewritten = rewritten || m.inPlace.count > 0
+		exposed = cmp.Or(exposed, m.exposed)
+		onInput = cmp.Or(onInput, m.inPlace.onInput)
 	}
 	// An export makes only the promises that it shows. A copy may have lost some, unless it was checked for that.
-	if rewritten && !file.Signed && doubt != "" {
-		return doubt + "; this copy was not checked for whether its original did so too"
+	if doubt := cmp.Or(exposed, onInput); rewritten && !file.Signed && doubt != "" {
+		return doubt + "; the file is a copy, and its original may not have that fault"
 	}
 	return ""
 }
