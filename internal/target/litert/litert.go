@@ -48,7 +48,6 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 		p.Cached = nil // nothing is folded but what a kernel keeps
 		p.Rejected = l.rejection()
 	} else {
-		p.Rejected = "LiteRT loads only TFLite files, so these figures are a guide. Convert the model, and give memstat the result."
 		l.doubt("the graph is planned as written, and converting it to TFLite will fuse some nodes away")
 	}
 	l.lowerGraph(p.Graph, nil)

@@ -13,6 +13,7 @@ import (
 )
 
 // These are fitted by tools/oracle/refit.py, to LiteRT 2.4.1 on x86-64 Linux.
+// threadedLibraryBytes stays above its fit, which rests on six rows, since the largest of those need it.
 const (
 	libraryBytes         = 2_800_000 // of code that any model touches
 	delegateLibraryBytes = 600_000   // more, once the delegate takes an operator
@@ -32,8 +33,6 @@ const (
 	threadBlockingBytes = 700_000 // more, for each thread of a convolution
 	// A subgraph's arena left from 1 to 5 holes before the heap settled. glibc's cache of the scraps between them takes 7.
 	usualHoles, mostHoles = 3, 8
-
-	idlePythonBytes = 35 << 20
 )
 
 // The limit's margin covers the largest measured shortfall of the prediction.
@@ -43,6 +42,8 @@ const (
 	// borrowedHoles is for the blocks that kernels free. As with float16 weights, the heap may hold three where one is in use.
 	borrowedHoles = 2
 )
+
+const hostNote = "Your own program comes on top (--base): an idle Python process with LiteRT takes about 35 MiB."
 
 // holes names the memory that was freed, and that the heap has neither used again nor returned.
 const holes = "holes in the heap"
@@ -61,7 +62,7 @@ func (h *held) Serve(_ context.Context, r target.Request) (target.Usage, error) 
 	tensors[0].Accuracy = r.Held.Activations.Accuracy
 	bill := process.Bill{
 		Charges:       slices.Concat(tensors, h.loaded(r.Binding)),
-		MarginPercent: marginPercent, MarginBytes: marginBytes, HostBytes: idlePythonBytes,
+		MarginPercent: marginPercent, MarginBytes: marginBytes, Note: hostNote,
 		NotCounted: h.notCounted,
 	}
 	allow := func(name string, bytes int64, narrow string) {
