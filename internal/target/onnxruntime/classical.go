@@ -1,8 +1,6 @@
 package onnxruntime
 
 import (
-	"strings"
-
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/sat"
@@ -19,7 +17,7 @@ const (
 	textBytes       = 160
 )
 
-func isClassical(n *graph.Node) bool { return strings.HasPrefix(string(n.Op), "ml.") }
+func isClassical(n *graph.Node) bool { return n.Domain == "ai.onnx.ml" }
 
 // attributeBytes returns the RAM that the weights in a node's attributes take.
 func attributeBytes(n *graph.Node) int64 {

@@ -110,6 +110,7 @@ func TestRefusals(t *testing.T) {
 		"too new an operator set":    {file: unary(29, "Relu", f32), want: "operator set 29"},
 		"an operator for GPUs":       {file: unary(17, "com.microsoft.BiasSoftmax", f32), want: "another provider"},
 		"a custom operator":          {file: unary(17, "org.example.Twist", f32), want: `Twist node "y"`},
+		"one with a standard name":   {file: unary(17, "org.example.Relu", f32), want: "custom library"},
 		"shrinking what is not used": {unary(17, "Relu", f32), "--set arena=off --set shrink=on", "shrink"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,8 +9,7 @@ import (
 // looseCases are where the estimate is known to be rough, with the error that they may have.
 // The limit must hold there too.
 var looseCases = map[string]float64{
-	"arena=off":    0.35, // it depends on how glibc's heap is broken up
-	"control.onnx": 0.25, // a loop's stacked pieces are taken to be held from its start
+	"arena=off": 0.35, // it depends on how glibc's heap is broken up
 }
 
 // The rows were recorded from onnxruntime 1.32.0, on the models of models_test.go. See testdata/cases.txt.

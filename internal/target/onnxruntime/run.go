@@ -11,6 +11,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan"
 )
@@ -81,6 +82,10 @@ func (s *session) planRun() *runPlan {
 	}
 	for _, r := range p.Regions {
 		first := r.Members[0].Value
+		start := r.Start
+		if pass.Is(first.Producer, graph.Loop) && first.Producer.Exit < r.End {
+			start = first.Producer.Exit // a Loop makes its outputs after its last iteration
+		}
 		pair, isCache := cached[first]
 		grows := isCache && pair.Axis >= 0
 		switch {
@@ -102,10 +107,10 @@ func (s *session) planRun() *runPlan {
 			if grows {
 				plan.presents = append(plan.presents, len(plan.requests))
 			}
-			plan.add(request{r.Size, r.Start, r.End, outputRequest})
+			plan.add(request{r.Size, start, r.End, outputRequest})
 		case first.Kind == graph.Input: // a body's input is its owner's tensor
 		default:
-			plan.add(request{r.Size, r.Start, r.End, graphAt[r.Start]})
+			plan.add(request{r.Size, start, r.End, graphAt[r.Start]})
 		}
 	}
 

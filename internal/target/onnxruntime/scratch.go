@@ -326,13 +326,17 @@ func supportVectorScratch(c *ops.Context, _ options) []dim.Expr {
 	return sizes(floats(x[:len(x)-1].Elements(), vectors))
 }
 
+// loopPieces stands for the number of iterations. It is enough for the pieces to fill small regions, as real ones do.
+const loopPieces = 8
+
 // loopScratch is the pieces of each stacked output, which are all kept until they are joined.
 func loopScratch(c *ops.Context, _ options) []dim.Expr {
 	var buffers []dim.Expr
 	for _, body := range c.Node.Bodies {
 		for i, yield := range body.Yields {
 			if yield.Stack != nil && i < len(c.Node.Outputs) && c.Node.Outputs[i] != nil {
-				buffers = append(buffers, c.Node.Outputs[i].Bytes())
+				piece := c.Node.Outputs[i].Bytes().CeilDiv(dim.Of(loopPieces))
+				buffers = append(buffers, slices.Repeat(sizes(piece), loopPieces)...)
 			}
 		}
 	}

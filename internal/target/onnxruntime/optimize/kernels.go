@@ -64,10 +64,11 @@ var functions = []graph.Op{
 
 // serves reports whether the kernel is for n's domain and, in the default one, for the model's operator set.
 func (k kernel) serves(n *graph.Node, opset int64) bool {
-	return k.domain != "ai.onnx" || !isMicrosofts(n) && k.first <= opset && opset <= k.last
+	if n.Domain != "" {
+		return k.domain == n.Domain
+	}
+	return k.domain == "ai.onnx" && k.first <= opset && opset <= k.last
 }
-
-func isMicrosofts(n *graph.Node) bool { return strings.HasPrefix(string(n.Op), "ms.") }
 
 // takes reports whether the kernel suits n, if its float16 inputs have the type given.
 func (k kernel) takes(n *graph.Node, half graph.DType) bool {
@@ -124,7 +125,7 @@ func (o *Optimizer) refuseNode(n *graph.Node) string {
 	switch at := slices.IndexFunc(named, func(k kernel) bool { return k.serves(n, o.Opset) }); {
 	case at >= 0:
 		return fmt.Sprintf(" on %v; export the model with another type", n.Input(named[at].input).Type)
-	case len(named) > 0 && !isMicrosofts(n):
+	case len(named) > 0 && n.Domain == "":
 		return fmt.Sprintf(" in operator set %d; convert the model to another", o.Opset)
 	}
 	return "; it needs another provider or a custom library"
