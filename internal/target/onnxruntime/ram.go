@@ -72,6 +72,8 @@ func (v *service) loadedCharges() []process.Charge {
 	freed, holes := w.freed(), w.holes()
 	// Among filters of one size no temporary may be used again, so that as much is freed as is rewritten.
 	freedMargin := max(sat.Percent(freed, freedMarginPercent), w.rewrittenOnHeap-freed)
+	// In some processes the holes never join, and so pass their cap.
+	holeMargin := sat.Sum(sat.Percent(holes, freedMarginPercent), w.allHoles()-holes)
 	shared := sat.Percent(freed, sharedPercent)
 	reused := min(v.ofAllCallers(v.history.peak.heaped), sat.Percent(freed, reusedPercent))
 	return []process.Charge{
@@ -82,11 +84,10 @@ func (v *service) loadedCharges() []process.Charge {
 		{Name: partEmbedded, Bytes: sat.Sum(w.embedded, w.attributes)},
 		{Name: partRepacked, Bytes: sat.Sum(w.packed, w.rewritten)},
 
-		// In some processes the holes never join, and so pass their cap. A later session fills them.
-		{Name: partFreed, Bytes: shared, Per: perProcess, Margin: w.allHoles() - holes, Fitted: "freedPercent"},
+		{Name: partFreed, Bytes: shared, Per: perProcess, Fitted: "freedPercent"},
 		{Name: partFreed, Bytes: freed - shared - reused, Margin: freedMargin, Fitted: "freedPercent"},
 		{Name: partFreed, Bytes: reused, When: loading, Fitted: "freedPercent"},
-		{Name: partFreed, Bytes: holes, Margin: sat.Percent(holes, freedMarginPercent), Fitted: "holePercent"},
+		{Name: partFreed, Bytes: holes, Margin: holeMargin, Fitted: "holePercent"},
 
 		{Name: partLoading, Bytes: w.loadingCopies(), When: loading},
 		{Name: partMapped, Bytes: w.pinned, Droppable: true},
@@ -134,7 +135,7 @@ func (v *service) reloadCharges(others []process.Charge) []process.Charge {
 	return []process.Charge{
 		{Name: partReplaced, Bytes: old - heaped, When: process.Loading, Margin: margin},
 		{Name: partReplaced, Bytes: heaped},
-		{Name: partFreed, Bytes: heaped, Margin: heaped},
+		{Name: partFreed, Bytes: heaped, Margin: sat.Sum(heaped, v.weights.allHoles())},
 	}
 }
 

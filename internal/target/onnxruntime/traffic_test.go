@@ -196,3 +196,40 @@ func TestCorpusTraffic(t *testing.T) {
 		t.Errorf("from the list, the median errors are %.3f and, at rest, %.3f; want 0.05", median(listErrors), median(restErrors))
 	}
 }
+
+// Each of these processes passed a limit that was made for one size in one session, or hid a cause of its own.
+// The real peaks, in MiB, are of onnxruntime 1.32.0.
+func TestCorpusHardServers(t *testing.T) {
+	const dense, embedded = "faults/dense_stack", "weights=embedded"
+	sizes := []string{"h", "w"}
+	for _, tt := range []struct {
+		files, dims, settings string
+		requests              traffic
+		peak                  int64
+		tolerance             float64 // of the RAM, if the requests are known
+	}{
+		{"faults/sizes_page_detector", "w=1376", "pattern=off", mixed, 389, 0},
+		{"faults/long_text_attention", "t=1376", "", mixed, 97, 0},
+		{dense, "batch=1", embedded, fixed, 90, 0.2},
+		{dense, "batch=1", embedded + ";load=bytes", fixed, 217, 0.1},
+		{strings.Repeat(dense+" ", 4), "batch=1", embedded, fixed, 459, 0.15},
+		{dense, "batch=1", embedded + ";reload=on", fixed, 387, 0.3},
+		{dense + " faults/conv_stack", "batch=1", embedded, fixed, 306, 0.2},
+		{"faults/half_prelu_upscaler", "h=240;w=320", "", fixed, 182, 0.03},
+		{"onnx/unet", "batch=1;height=512;width=512", "", fixed, 508, 0.03},
+		{"onnx/unet", "batch=1;height=1024;width=1024", "", fixed, 1889, 0.03},
+		{"faults/long_text_attention_by_head", "t=3072", "", fixed, 107, 0.03},
+		{"faults/replay_size_pairs", "h=480;w=1920", "", logged(sizes, [][]int64{{480, 1920}, {480, 1920}, {1920, 480}, {1920, 480}}), 136, 0.1},
+	} {
+		s := server{dims: tt.dims, settings: tt.settings}
+		for name := range strings.FieldsSeq(tt.files) {
+			s.files = append(s.files, corpus.Read(t, name+".onnx"))
+		}
+		ram := s.ram(t, tt.requests)
+		t.Logf("%d MiB: RAM %d, limit %d: %s %s", tt.peak, ram.Bytes/mib, ram.LimitBytes/mib, tt.files, tt.settings)
+		if ram.LimitBytes < tt.peak*mib || tt.tolerance > 0 && !within(ram.Bytes, tt.peak*mib, tt.tolerance) {
+			t.Errorf("%s %s %s: RAM %d MiB with a limit of %d; the real peak is %d",
+				tt.files, tt.dims, tt.settings, ram.Bytes/mib, ram.LimitBytes/mib, tt.peak)
+		}
+	}
+}
