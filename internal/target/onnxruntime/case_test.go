@@ -1,9 +1,7 @@
 package onnxruntime_test
 
 import (
-	"bytes"
-	"encoding/csv"
-	"math"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,56 +9,76 @@ import (
 
 	"github.com/memstat/memstat"
 	"github.com/memstat/memstat/debugcaps"
+	"github.com/memstat/memstat/internal/corpus"
+	"github.com/memstat/memstat/internal/recorded"
 	"github.com/memstat/memstat/stats"
 )
 
 const mib = 1 << 20
 
-// A testCase is a line of the cases that tools/oracle/record_onnxruntime.py takes: a model, and its flags.
+// A testCase is a line of memstat's arguments, as the recorders in tools/oracle take them.
+// Unless it says otherwise, its traffic is fixed. It has no base, since records hold the growth over an idle process.
 type testCase struct {
-	model   string
+	models  []string
 	options memstat.Options
 	then    []map[string]int64 // the sizes of later requests
 }
 
 func parseCase(t testing.TB, line string) testCase {
 	t.Helper()
+	c := testCase{options: memstat.Options{
+		Target: "onnxruntime", Traffic: "fixed", Base: new(int64), SkipAdvice: true,
+		Dims: map[string]int64{}, Debug: &debugcaps.Config{},
+	}}
 	words := strings.Fields(line)
-	c := testCase{model: words[0]}
-	c.options = memstat.Options{
-		Target: "onnxruntime", Dims: map[string]int64{}, Settings: map[string]string{}, Debug: &debugcaps.Config{},
+	for ; len(words) > 0 && !strings.HasPrefix(words[0], "--"); words = words[1:] {
+		c.models = append(c.models, words[0])
 	}
-	for flag := range slices.Chunk(words[1:], 2) {
-		name, value, _ := strings.Cut(flag[1], "=")
-		switch flag[0] {
-		case "--dim":
-			c.options.Dims[name] = number(t, value)
-		case "--shape":
-			shape := memstat.Shape{Tensor: name}
-			for size := range strings.SplitSeq(value, "x") {
-				shape.Sizes = append(shape.Sizes, number(t, size))
-			}
-			c.options.Shapes = append(c.options.Shapes, shape)
-		case "--set":
-			c.options.Settings[name] = value
-		case "--streams":
-			c.options.Streams = int(number(t, name))
-		case "--then":
-			c.then = append(c.then, map[string]int64{name: number(t, value)})
-		case "--static":
-			c.options.Static = true
+	for pair := range slices.Chunk(words, 2) {
+		name, value, _ := strings.Cut(pair[1], "=")
+		size, notOneSize := strconv.ParseInt(value, 10, 64)
+		switch flag := strings.TrimPrefix(pair[0], "--"); {
+		case flag == "requests": // the recorder's own
+		case flag == "then":
+			c.then = append(c.then, map[string]int64{name: size})
+		case flag == "dim" && notOneSize == nil:
+			c.options.Dims[name] = size
 		default:
-			t.Fatalf("unknown flag in %q", line)
+			must(t, c.options.Set(flag, pair[1]))
 		}
 	}
 	return c
 }
 
-func number(t testing.TB, text string) int64 {
+// ramOf returns the RAM of a process with the models of a line. They are those of models_test.go,
+// unless a name has a folder, which is then the corpus's.
+func ramOf(t testing.TB, line string) stats.RAM {
 	t.Helper()
-	n, err := strconv.ParseInt(text, 10, 64)
+	c := parseCase(t, line)
+	var loaded []*memstat.Model
+	for _, name := range c.models {
+		var file []byte
+		if model := models[strings.TrimSuffix(name, ".onnx")]; model != nil {
+			file = build(model)
+		} else {
+			file = corpus.Read(t, name+".onnx")
+		}
+		m, err := memstat.OpenBytes(path.Base(name), file)
+		must(t, err)
+		defer m.Close()
+		loaded = append(loaded, m)
+	}
+	r, err := memstat.Report(t.Context(), loaded, c.options)
 	must(t, err)
-	return n
+	return *r.RAM
+}
+
+// flags returns a flag for each of the pairs in a text such as "batch=8;seq=256".
+func flags(flag, pairs string) (line string) {
+	for pair := range strings.FieldsFuncSeq(pairs, func(r rune) bool { return r == ';' }) {
+		line += " " + flag + " " + pair
+	}
+	return line
 }
 
 func must(t testing.TB, err error) {
@@ -106,29 +124,7 @@ func record(r *stats.Report, name string) int64 {
 	return 0
 }
 
-// readRows returns each row of a CSV file, by the names of its columns.
-func readRows(t testing.TB, data []byte) []map[string]string {
-	t.Helper()
-	lines, err := csv.NewReader(bytes.NewReader(data)).ReadAll()
-	must(t, err)
-	var rows []map[string]string
-	for _, line := range lines[1:] {
-		row := map[string]string{}
-		for i, name := range lines[0] {
-			row[name] = line[i]
-		}
-		rows = append(rows, row)
-	}
-	return rows
-}
-
-func relativeError(got, want int64) float64 { return float64(got-want) / float64(want) }
-
-func within(got, want int64, share float64) bool { return math.Abs(relativeError(got, want)) <= share }
-
 // closeEnough is the goal for a resident size: within 15%, or 8 MiB.
 func closeEnough(got, want int64) bool {
-	return within(got, want, 0.15) || max(got-want, want-got) <= 8*mib
+	return recorded.Within(got, want, 0.15) || max(got-want, want-got) <= 8*mib
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

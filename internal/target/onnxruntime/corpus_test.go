@@ -3,18 +3,15 @@ package onnxruntime_test
 import (
 	"math"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/memstat/memstat/internal/corpus"
+	"github.com/memstat/memstat/internal/recorded"
 )
 
 // lineOf returns a row of the corpus's onnxruntime.csv as a case.
-func lineOf(row map[string]string) string {
-	line := row["model"] + ".onnx"
-	for size := range strings.FieldsFuncSeq(row["dims"], func(r rune) bool { return r == ';' }) {
-		line += " --dim " + size
-	}
+func lineOf(row recorded.Row) string {
+	line := row["model"] + ".onnx" + flags("--dim", row["dims"])
 	for _, setting := range []string{"optimization", "weights", "arena"} {
 		line += " --set " + setting + "=" + row[setting]
 	}
@@ -24,18 +21,18 @@ func lineOf(row map[string]string) string {
 func TestCorpusGoals(t *testing.T) {
 	var ramErrors, limits []float64
 	var ramClose, blocks, blocksClose, blocksExact, arenasExact int
-	for _, row := range readRows(t, corpus.Read(t, "runtimes/onnxruntime.csv")) {
+	for _, row := range recorded.Rows(t, corpus.Read(t, "runtimes/onnxruntime.csv")) {
 		line := lineOf(row)
 		c := parseCase(t, line)
-		r := c.report(t, corpus.Path(t, "onnx/"+c.model))
-		growth := func(column string) int64 { return number(t, row[column]) - number(t, row["rss_idle"]) }
+		r := c.report(t, corpus.Path(t, "onnx/"+c.models[0]))
+		growth := func(column string) int64 { return row.Int(t, column) - row.Int(t, "rss_idle") }
 		peak := max(growth("rss_peak_load"), growth("rss_peak_run"))
-		block, realBlock := record(r, "MemoryPattern"), number(t, row["pattern_block_bytes"])
+		block, realBlock := record(r, "MemoryPattern"), row.Int(t, "pattern_block_bytes")
 		t.Logf("%7.1f MiB: RAM %+5.1f%%, load %+5.1f%%, anonymous %+5.1f%%, limit %.2f, block %+5.1f%%: %s",
 			float64(peak)/mib,
-			100*relativeError(r.RAM.Bytes, peak), 100*relativeError(r.RAM.LoadBytes, growth("rss_peak_load")),
-			100*relativeError(r.RAM.AnonymousBytes, number(t, row["anon_after_runs"])-number(t, row["anon_idle"])),
-			float64(r.RAM.LimitBytes)/float64(peak), 100*relativeError(block, realBlock), line)
+			100*recorded.Error(r.RAM.Bytes, peak), 100*recorded.Error(r.RAM.LoadBytes, growth("rss_peak_load")),
+			100*recorded.Error(r.RAM.AnonymousBytes, row.Int(t, "anon_after_runs")-row.Int(t, "anon_idle")),
+			float64(r.RAM.LimitBytes)/float64(peak), 100*recorded.Error(block, realBlock), line)
 
 		if r.Loads == nil || !*r.Loads {
 			t.Errorf("%s: it is said not to load: %q", line, r.Notes)
@@ -46,11 +43,11 @@ func TestCorpusGoals(t *testing.T) {
 		if row["arena"] == "off" || row["model"] == "ssdlite_nms" { // whose sizes depend on the data
 			continue
 		}
-		ramErrors = append(ramErrors, math.Abs(relativeError(r.RAM.Bytes, peak)))
+		ramErrors = append(ramErrors, math.Abs(recorded.Error(r.RAM.Bytes, peak)))
 		if closeEnough(r.RAM.Bytes, peak) {
 			ramClose++
 		}
-		if record(r, "BFCArena") == number(t, row["allocator_after_runs"])-number(t, row["allocator_loaded"]) {
+		if record(r, "BFCArena") == row.Int(t, "allocator_after_runs")-row.Int(t, "allocator_loaded") {
 			arenasExact++
 		}
 		if peak > 100*mib {
@@ -63,7 +60,7 @@ func TestCorpusGoals(t *testing.T) {
 			continue
 		}
 		blocks++
-		if within(block, realBlock, 0.10) {
+		if recorded.Within(block, realBlock, 0.10) {
 			blocksClose++
 		}
 		if block == realBlock {
@@ -73,7 +70,7 @@ func TestCorpusGoals(t *testing.T) {
 
 	t.Logf("optimised blocks: %d of %d within 10%%, %d exact", blocksClose, blocks, blocksExact)
 	t.Logf("RAM: median error %.1f%%, worst %.1f%%; %d of %d within 15%% or 8 MiB; median limit %.2f",
-		100*median(ramErrors), 100*slices.Max(ramErrors), ramClose, len(ramErrors), median(limits))
+		100*recorded.Median(ramErrors), 100*slices.Max(ramErrors), ramClose, len(ramErrors), recorded.Median(limits))
 	t.Logf("arenas: %d of %d exact", arenasExact, len(ramErrors))
 	if 100*arenasExact < 80*len(ramErrors) {
 		t.Errorf("the arena's regions are exact on %d of %d rows, want 80%% of them", arenasExact, len(ramErrors))
@@ -81,12 +78,12 @@ func TestCorpusGoals(t *testing.T) {
 	if 100*blocksClose < 85*blocks {
 		t.Errorf("%d of %d optimised blocks are within 10%%, want 85%% of them", blocksClose, blocks)
 	}
-	if median(ramErrors) > 0.06 || 100*ramClose < 90*len(ramErrors) {
+	if recorded.Median(ramErrors) > 0.06 || 100*ramClose < 90*len(ramErrors) {
 		t.Errorf("the RAM has a median error of %.3f, and is close on %d of %d rows; want 0.06, and 90%% of them",
-			median(ramErrors), ramClose, len(ramErrors))
+			recorded.Median(ramErrors), ramClose, len(ramErrors))
 	}
-	if median(limits) > 1.25 {
-		t.Errorf("the median limit is %.2f times the peak, want at most 1.25", median(limits))
+	if recorded.Median(limits) > 1.25 {
+		t.Errorf("the median limit is %.2f times the peak, want at most 1.25", recorded.Median(limits))
 	}
 }
 
@@ -122,9 +119,9 @@ func TestCorpusSettings(t *testing.T) {
 		resNet + " --set weights=embedded": 259,
 	} {
 		c := parseCase(t, line)
-		got := c.report(t, corpus.Path(t, "onnx/"+c.model)).RAM
-		t.Logf("%+5.1f%%: %s", 100*relativeError(got.Bytes, want*mib), line)
-		if !within(got.Bytes, want*mib, 0.15) || got.LimitBytes < want*mib {
+		got := c.report(t, corpus.Path(t, "onnx/"+c.models[0])).RAM
+		t.Logf("%+5.1f%%: %s", 100*recorded.Error(got.Bytes, want*mib), line)
+		if !recorded.Within(got.Bytes, want*mib, 0.15) || got.LimitBytes < want*mib {
 			t.Errorf("%s: RAM %d MiB with a limit of %d; the real peak is %d",
 				line, got.Bytes/mib, got.LimitBytes/mib, want)
 		}

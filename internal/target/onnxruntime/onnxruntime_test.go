@@ -16,6 +16,7 @@ import (
 	. "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
 	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/process"
+	"github.com/memstat/memstat/internal/recorded"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/target/onnxruntime"
 	"github.com/memstat/memstat/stats"
@@ -145,7 +146,7 @@ func TestFurtherCallersAddTheSame(t *testing.T) {
 	ram := func(callers string) int64 {
 		return parseCase(t, "model --dim batch=1 --dim seq=128 --streams "+callers).report(t, path).RAM.Bytes
 	}
-	if first, second := ram("32")-ram("16"), ram("48")-ram("32"); first <= 0 || !within(second, first, 0.01) {
+	if first, second := ram("32")-ram("16"), ram("48")-ram("32"); first <= 0 || !recorded.Within(second, first, 0.01) {
 		t.Errorf("16 more callers add %d, and the next 16 add %d", first, second)
 	}
 }
@@ -156,7 +157,7 @@ func TestSharedCacheIsHeldOnce(t *testing.T) {
 	c := parseCase(t, "model --dim seq=1 --dim past=4095 --dim total=4096")
 	apart := c.report(t, path).RAM.Bytes
 	c.options.SharedKV = true
-	if saved := apart - c.report(t, path).RAM.Bytes; !within(saved, cacheBytes, 0.1) {
+	if saved := apart - c.report(t, path).RAM.Bytes; !recorded.Within(saved, cacheBytes, 0.1) {
 		t.Errorf("binding the cache saves %d, want about %d", saved, cacheBytes)
 	}
 }

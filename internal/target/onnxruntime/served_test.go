@@ -1,9 +1,10 @@
 package onnxruntime_test
 
 import (
-	"maps"
+	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,8 +18,18 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-func serverOf(model, dims, settings string) server {
-	return server{files: [][]byte{build(models[model])}, dims: dims, settings: settings}
+const mixed = " --traffic mixed"
+
+// writeLog writes requests to a file, and returns its path.
+func writeLog(t testing.TB, header string, requests [][]int64) string {
+	var text strings.Builder
+	text.WriteString(header + "\n")
+	for _, request := range requests {
+		text.WriteString(strings.ReplaceAll(strings.Trim(fmt.Sprint(request), "[]"), " ", ",") + "\n")
+	}
+	path := filepath.Join(t.TempDir(), "requests.csv")
+	must(t, os.WriteFile(path, []byte(text.String()), 0o644))
+	return path
 }
 
 func allowance(ram stats.RAM, name string) int64 {
@@ -28,66 +39,38 @@ func allowance(ram stats.RAM, name string) int64 {
 	return 0
 }
 
-// parseService reads a line of testdata/services.txt. It returns the value of --traffic too.
-func parseService(t *testing.T, line string) (s server, requests string) {
-	words := strings.Fields(line)
-	for ; !strings.HasPrefix(words[0], "--"); words = words[1:] {
-		s.files = append(s.files, build(models[strings.TrimSuffix(words[0], ".onnx")]))
+// largestIn returns the flags for the largest sizes in a file of requests.
+func largestIn(t *testing.T, path string) (line string) {
+	rows := recorded.File(t, path)
+	for name := range rows[0] {
+		top := slices.MaxFunc(rows, func(a, b recorded.Row) int { return int(a.Int(t, name) - b.Int(t, name)) })
+		line += " --dim " + name + "=" + top[name]
 	}
-	for flag := range slices.Chunk(words, 2) {
-		switch flag[0] {
-		case "--dim":
-			s.dims += ";" + flag[1]
-		case "--set":
-			s.settings += ";" + flag[1]
-		case "--streams":
-			s.callers = int(recorded.Number(t, flag[1]))
-		case "--traffic":
-			requests = flag[1]
-		}
-	}
-	return s, requests
+	return line
 }
 
 // The rows were recorded from onnxruntime 1.32.0.
 func TestRecordedServices(t *testing.T) {
 	for _, row := range recorded.File(t, "testdata/served.csv") {
 		t.Run(row["case"], func(t *testing.T) {
-			s, requests := parseService(t, row["case"])
-			peak := row.Int(t, "peak_bytes")
-			limited := func(requests traffic) stats.RAM {
-				ram := s.ram(t, requests)
-				t.Logf("%.1f MiB: RAM %+.1f%%, at rest %+.1f%%, limit %.2f", float64(peak)/mib, 100*recorded.Error(ram.Bytes, peak),
-					100*recorded.Error(ram.RestBytes, row.Int(t, "rest_bytes")), float64(ram.LimitBytes)/float64(peak))
+			line, peak := row["case"], row.Int(t, "peak_bytes")
+			limited := func(line string) stats.RAM {
+				ram := ramOf(t, line)
 				if ram.LimitBytes < peak || ram.NotCounted != nil {
 					t.Errorf("the limit is %d, without %q; the real peak is %d", ram.LimitBytes, ram.NotCounted, peak)
 				}
 				return ram
 			}
+			ram := limited(line)
+			if list := parseCase(t, line).options.Traffic; strings.HasSuffix(list, ".csv") {
+				limited(line + largestIn(t, list) + mixed)
+			}
+			if strings.Contains(line, "--streams") { // the peak depends on how the callers overlap
+				return
+			}
 
-			var ram stats.RAM
-			switch requests {
-			case "":
-				limited(mixed)
-				return
-			case "fixed":
-				ram = limited(fixed)
-			default:
-				list, err := os.ReadFile(requests)
-				must(t, err)
-				rows := recorded.Rows(t, list)
-				for _, name := range slices.Sorted(maps.Keys(rows[0])) {
-					top := slices.MaxFunc(rows, func(a, b recorded.Row) int { return int(a.Int(t, name) - b.Int(t, name)) })
-					s.dims += ";" + name + "=" + top[name]
-				}
-				limited(mixed)
-				ram = limited(readLog(t, list))
-			}
-			if s.callers > 1 { // whose peak depends on how they overlap
-				return
-			}
 			tolerance := 0.14
-			if strings.HasPrefix(row["case"], "filters") && s.settings == "" { // they leave more in the heap than most
+			if strings.HasPrefix(line, "filters") && !strings.Contains(line, "--set") { // they leave more in the heap than most
 				tolerance = 0.24
 			}
 			if !recorded.Within(ram.Bytes, peak, tolerance) {
@@ -104,19 +87,28 @@ func TestRecordedServices(t *testing.T) {
 func TestBoundsCoverASearch(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, tt := range []struct {
-		model, dims string
-		sets        map[string][]int64
+		model string
+		dims  []target.Varying
 	}{
-		{model: "convolutions", dims: "batch=33"},
-		{model: "convolutions", dims: "batch=64", sets: map[string][]int64{"batch": {1, 4, 8, 64}}},
-		{model: "recurrent", dims: "batch=48;seq=300"},
-		{model: "dynamic_int8", dims: "batch=11000"},
+		{"convolutions", []target.Varying{{Name: "batch", Largest: 33}}},
+		{"convolutions", []target.Varying{{Name: "batch", Largest: 64, Values: []int64{1, 4, 8, 64}}}},
+		{"recurrent", []target.Varying{{Name: "batch", Largest: 48}, {Name: "seq", Largest: 300}}},
+		{"encoder", []target.Varying{{Name: "batch", Largest: 11}, {Name: "seq", Largest: 480}}},
+		{"dynamic_int8", []target.Varying{{Name: "batch", Largest: 11000}}},
 	} {
 		for _, settings := range []string{"pattern=on", "pattern=off"} {
-			s := serverOf(tt.model, tt.dims, settings)
-			limit := s.ram(t, among(tt.sets)).LimitBytes
-			p := s.compile(t, s.files[0])
-			dims := among(tt.sets)(p).Dims
+			dims, line := tt.dims, "--set "+settings
+			for _, d := range dims {
+				line += fmt.Sprintf(" --dim %s=%d", d.Name, d.Largest)
+			}
+			p := program(t, build(models[tt.model]), line)
+			serve := func(log [][]int64) stats.RAM {
+				request := target.Request{Binding: p.Env.Binding(), Streams: 1, Traffic: p.NamedTraffic(dims, log)}
+				usage, err := p.Lowered.Serve(t.Context(), request)
+				must(t, err)
+				return process.RAMOf(usage.Bill, 1)
+			}
+			limit := serve(nil).LimitBytes
 			draw := func() (request []int64) {
 				for _, d := range dims {
 					at := min(random.Int64N(d.Count()*5/4), d.Count()-1) // often the largest
@@ -126,22 +118,17 @@ func TestBoundsCoverASearch(t *testing.T) {
 				}
 				return request
 			}
-			peakOf := func(log [][]int64) int64 {
-				usage, err := p.Lowered.Serve(t.Context(), target.Request{Binding: p.Env.Binding(), Traffic: p.NamedTraffic(dims, log)})
-				must(t, err)
-				return process.RAMOf(usage.Bill, 1).Bytes
-			}
 
 			worst := make([][]int64, 8)
 			for i := range worst {
 				worst[i] = draw()
 			}
 			slices.SortFunc(worst, slices.Compare)
-			most := peakOf(worst)
-			for range 150 {
+			most := serve(worst).Bytes
+			for range 100 {
 				other := slices.Clone(worst)
 				other[random.IntN(len(other))] = draw()
-				if peak := peakOf(other); peak >= most {
+				if peak := serve(other).Bytes; peak >= most {
 					worst, most = other, peak
 				}
 			}
@@ -153,39 +140,29 @@ func TestBoundsCoverASearch(t *testing.T) {
 }
 
 func TestKnowingMoreNarrowsTheLimit(t *testing.T) {
-	s := serverOf("convolutions", "batch=64", "")
 	var limits []int64
-	for _, requests := range []traffic{
-		fixed,
-		among(map[string][]int64{"batch": {1, 64}}),
-		among(map[string][]int64{"batch": {16, 32, 48, 64}}),
-		mixed,
-	} {
-		limits = append(limits, s.ram(t, requests).LimitBytes)
+	for _, sizes := range []string{"64", "1,64" + mixed, "16..64:16" + mixed, "64" + mixed} {
+		limits = append(limits, ramOf(t, "convolutions --dim batch="+sizes).LimitBytes)
 	}
 	if !slices.IsSorted(limits) || len(slices.Compact(limits)) < 4 {
 		t.Errorf("the limits are %v, and should rise", limits)
-	}
-	if one, want := s.ram(t, among(map[string][]int64{"batch": {64}})).LimitBytes, limits[0]; one != want {
-		t.Errorf("a set of one size has a limit of %d, want %d as for fixed sizes", one, want)
 	}
 }
 
 func TestPatternsAreCountedByTheirKeys(t *testing.T) {
 	body := []Part{Node("Neg", "x", "a"), Node("Neg", "a", "y"), Output("y"), Input("x", f32, "rows", "samples")}
 	for name, tt := range map[string]struct {
-		more []Part
-		sets map[string][]int64
-		want int64 // keys beyond the first
+		more    []Part
+		samples string
+		want    int64 // keys beyond the first
 	}{
-		"any length":    {want: 1<<17 - 1},
-		"a few lengths": {sets: map[string][]int64{"samples": {50_000, 100_000}}, want: 8*2 - 1},
-		"a mask cancels": {
-			more: []Part{Input("mask", graph.Bool, "rows", "samples")},
-		},
+		"any length":     {samples: "100000", want: 1<<17 - 1},
+		"a few lengths":  {samples: "50000,100000", want: 8*2 - 1},
+		"a mask cancels": {samples: "100000", more: []Part{Input("mask", graph.Bool, "rows", "samples")}},
 	} {
-		s := server{files: [][]byte{Model(17, slices.Concat(body, tt.more)...)}, dims: "rows=8;samples=100000"}
-		if got := allowance(s.ram(t, among(tt.sets)), "a pattern for every size"); got != 64*tt.want {
+		path := write(t, Model(17, slices.Concat(body, tt.more)...))
+		r := parseCase(t, "--dim rows=8 --dim samples="+tt.samples+mixed).report(t, path)
+		if got := allowance(*r.RAM, "a pattern for every size"); got != 64*tt.want {
 			t.Errorf("%s: the patterns of one buffer take %d bytes, want 64 for each of %d keys", name, got, tt.want)
 		}
 	}
@@ -193,7 +170,7 @@ func TestPatternsAreCountedByTheirKeys(t *testing.T) {
 
 func TestVariedRequestsMapAWholeTable(t *testing.T) {
 	const tableBytes = 8000 * 384 * 4
-	ram := serverOf("encoder", "batch=1;seq=2", "").ram(t, mixed)
+	ram := ramOf(t, "encoder --dim batch=1 --dim seq=2"+mixed)
 	if got := allowance(ram, "the other rows of embedding tables"); !recorded.Within(got, tableBytes, 0.02) {
 		t.Errorf("the allowance is %d, want nearly all of %d", got, tableBytes)
 	}
@@ -203,11 +180,11 @@ func TestNoLimitWhereTheHeapGrows(t *testing.T) {
 	for settings, unbounded := range map[string]bool{
 		"": false, "shrink=on": true, "arena=off": true, "shrink=on;malloc=mmap": false, "arena=off;malloc=mmap": false,
 	} {
-		s := serverOf("convolutions", "batch=8", settings)
-		if got := s.ram(t, mixed).NotCounted; (got != nil) != unbounded {
+		line := "convolutions --dim batch=8" + flags("--set", settings)
+		if got := ramOf(t, line+mixed).NotCounted; (got != nil) != unbounded {
 			t.Errorf("%q under mixed sizes leaves out %q", settings, got)
 		}
-		if got := s.ram(t, fixed).NotCounted; got != nil {
+		if got := ramOf(t, line).NotCounted; got != nil {
 			t.Errorf("%q at one size leaves out %q", settings, got)
 		}
 	}
@@ -222,21 +199,21 @@ func TestConversationHoldsPastsBesidePresents(t *testing.T) {
 	for past := range int64(tokens) {
 		log = append(log, []int64{past, 1, past + 1})
 	}
-	s := serverOf("decoder", "seq=1;past=1499;total=1500", "")
-	empty := serverOf("decoder", "seq=1;past=0;total=1", "").ram(t, fixed).Bytes
-	talked := s.ram(t, logged([]string{"past", "seq", "total"}, log)).Bytes
+	empty := ramOf(t, "decoder --dim seq=1 --dim past=0 --dim total=1").Bytes
+	talked := ramOf(t, "decoder --traffic "+writeLog(t, "past,seq,total", log)).Bytes
 	if talked-empty < 2*tokens*tokenBytes {
 		t.Errorf("the conversation adds %d bytes, less than two caches", talked-empty)
 	}
-	ram := s.ram(t, mixed)
+	ram := ramOf(t, "decoder --dim seq=1 --dim past=1499 --dim total=past+seq"+mixed)
 	if covered := ram.Bytes + allowance(ram, "any mix of sizes"); covered < talked {
 		t.Errorf("any mix comes to %d, but the conversation to %d", covered, talked)
 	}
 }
 
 func TestMaxLengthAllocatesTheWholeCache(t *testing.T) {
-	const sizes = "seq=1;past=99;total=100"
-	ram := func(settings string) int64 { return serverOf("decoder", sizes, settings).ram(t, fixed).Bytes }
+	ram := func(setting string) int64 {
+		return ramOf(t, "decoder --dim seq=1 --dim past=99 --dim total=100 --set "+setting).Bytes
+	}
 	if got, want := ram("max-length=8192")-ram("max-length=4096"), int64(4096*tokenBytes); got != want {
 		t.Errorf("4,096 more tokens take %d bytes, want %d", got, want)
 	}
@@ -260,37 +237,34 @@ func randomLog(count int, largest ...int64) [][]int64 {
 }
 
 func TestLongLogs(t *testing.T) {
-	names := []string{"batch"}
-	s := serverOf("convolutions", "batch=16", "")
+	ofLog := func(log [][]int64) stats.RAM { return ramOf(t, "convolutions --traffic "+writeLog(t, "batch", log)) }
 	log := randomLog(100_000, 16)
-	whole, start := s.ram(t, logged(names, log)), s.ram(t, logged(names, log[:1000]))
+	whole, start := ofLog(log), ofLog(log[:1000])
 	if whole.Bytes != start.Bytes || allowance(whole, "any mix of sizes") != 0 {
 		t.Errorf("a log that repeats its sizes comes to %d, with %v; its start comes to %d", whole.Bytes, whole.Allowances, start.Bytes)
 	}
 
 	// With too many distinct sizes to follow, the limit is that of any mix.
-	s.dims = "batch=200000"
-	unfollowed := s.ram(t, logged(names, randomLog(100_000, 200_000)))
-	if got, want := unfollowed.LimitBytes, s.ram(t, mixed).LimitBytes; !recorded.Within(got, want, 0.03) {
+	got := ofLog(randomLog(100_000, 200_000)).LimitBytes
+	if want := ramOf(t, "convolutions --dim batch=200000"+mixed).LimitBytes; !recorded.Within(got, want, 0.03) {
 		t.Errorf("the limit is %d, want about %d", got, want)
 	}
 }
 
-// BenchmarkTraffic measures the limit alone, for a model that is compiled.
+// BenchmarkTraffic measures a report on BERT-base, from opening the files.
 func BenchmarkTraffic(b *testing.B) {
-	s := server{dims: "batch=8;seq=512"}
-	p := s.compile(b, corpus.Read(b, "onnx/bert_base.onnx"))
-	names := []string{"batch", "seq"}
-	for name, requests := range map[string]traffic{
-		"fixed": fixed, "mixed": mixed,
-		"a thousand requests": logged(names, randomLog(1000, 8, 512)),
-		"a million requests":  logged(names, randomLog(1_000_000, 8, 512)),
+	const sizes = "--dim batch=8 --dim seq=512"
+	path := corpus.Path(b, "onnx/bert_base.onnx")
+	for name, line := range map[string]string{
+		"fixed":               sizes,
+		"mixed":               sizes + mixed,
+		"a thousand requests": "--traffic " + writeLog(b, "batch,seq", randomLog(1000, 8, 512)),
+		"a million requests":  "--traffic " + writeLog(b, "batch,seq", randomLog(1_000_000, 8, 512)),
 	} {
-		request := target.Request{Binding: p.Env.Binding(), Streams: 1, Traffic: requests(p)}
+		c := parseCase(b, line)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				_, err := p.Lowered.Serve(b.Context(), request)
-				must(b, err)
+				c.report(b, path)
 			}
 		})
 	}

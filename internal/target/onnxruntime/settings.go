@@ -159,7 +159,10 @@ var settings = []target.Setting{
 	{
 		Name:     maxLengthSetting,
 		Summary:  "the tokens of KV cache that onnxruntime-genai allocates ahead, with past_present_share_buffer",
+		Choices:  []target.Choice{{Value: "none"}},
 		Most:     maxTokens,
+		Machine:  true,
+		Reserves: "params.set_search_options(max_length=%d)",
 		FromFile: func(m *graph.Model) string { return m.RuntimeOptions["max_length"] },
 	},
 	{Name: threadsSetting, Summary: "the threads of one run: intra_op_num_threads", Most: maxThreads, Machine: true},
@@ -217,15 +220,13 @@ func optionsOf(p *target.Program) options {
 		prepack:    p.Settings[prepackSetting] == on,
 		fromBytes:  p.Settings[loadSetting] == fromBytes,
 		reloads:    p.Settings[reloadSetting] == on,
+		maxLength:  p.Settings.Int(maxLengthSetting),
 		mapFrom:    highestThreshold,
 		threads:    p.Settings.Int(threadsSetting),
 		vectorBits: p.Settings.Int(vectorSetting),
 	}
 	if p.Settings[mallocSetting] == mmap {
 		o.mapFrom = firstThreshold
-	}
-	if tokens := p.Settings.Int(maxLengthSetting); tokens > 1 {
-		o.maxLength = tokens
 	}
 	if place := p.Settings[weightsSetting]; place != whereWeightsAre(p.Model) {
 		o.moveWeightsTo = place
