@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
 )
 
@@ -43,10 +45,34 @@ func rejection(p *target.Program) string {
 		}
 		return fmt.Sprintf("%sit has no rule to convert %v. %s", refusal, n, remedy)
 	}
+	if n := computedWeights(p.Graph); n != nil {
+		return fmt.Sprintf("%s%v takes only weights that the file stores as they are read, and these are computed.", refusal, n)
+	}
 	if culprit := dynamicRank(p); culprit != "" {
 		return refusal + "its CPU plugin takes no tensor whose rank can vary, and " + culprit + "."
 	}
 	return ""
+}
+
+// storedInputs gives, for each operator that has one, the input that the reader unpacks before it folds any constant.
+var storedInputs = map[graph.Op]int{op.MSGatherBlockQuantized: 0, op.MSMatMulNBits: 1}
+
+// computedWeights returns the first node for which that input is not stored, as when a tied table is reshaped.
+func computedWeights(g *graph.Graph) *graph.Node {
+	for n := range g.AllNodes() {
+		i, unpacks := storedInputs[n.Op]
+		if !unpacks {
+			continue
+		}
+		v := n.Input(i)
+		for v != nil && pass.Is(v.Producer, op.Identity) {
+			v = v.Producer.Input(0)
+		}
+		if v != nil && !stored(v) {
+			return n
+		}
+	}
+	return nil
 }
 
 // unconverted returns the first node for which OpenVINO has no rule. It converts the branches that never run, too.

@@ -101,3 +101,16 @@ func TestRanksThatVaryAreRejected(t *testing.T) {
 		t.Errorf("for an input with no shape, the reason is %q", why)
 	}
 }
+
+// The verdicts are those of OpenVINO 2026.5.1.
+func TestPackedWeightsMustBeStored(t *testing.T) {
+	for weights, loads := range map[string]bool{"w": true, "same": true, "reshaped": false} {
+		file := Model(18, Input("x", graph.Float32, 1, 32), Output("y"),
+			Zeros("w", graph.Uint8, 4, 1, 16), Zeros("scales", graph.Float32, 4), Ints("shape", 4, 1, 16),
+			Node("Identity", "w", "same"), Node("Reshape", "w shape", "reshaped"),
+			Node("com.microsoft.MatMulNBits", "x "+weights+" scales", "y", "K", 32, "N", 4, "bits", 4, "block_size", 32))
+		if why := forOpenVINO(t, Read(t, file), target.Options{}).Rejected; loads != (why == "") {
+			t.Errorf("%s: loads is %v, but the reason is %q", weights, loads, why)
+		}
+	}
+}

@@ -34,7 +34,7 @@ func (sh shaped) growths(m mix) (logged, worst growth) {
 		return worst, worst
 	}
 	logged = sh.countKeys(m)
-	// A log does not show the sizes that data decides.
+	// A log does not show the sizes that data decides. They are taken to come to half of what they might.
 	var byData tally
 	for _, k := range sh.kernels {
 		if m.dataShapes(k.sizes) > 1 {
@@ -44,7 +44,9 @@ func (sh shaped) growths(m mix) (logged, worst growth) {
 	if byData.cached() == 0 {
 		return logged, logged
 	}
-	return logged, growth{max(min(logged.kernels+byData.cached(), worst.kernels), logged.kernels), worst.layouts}
+	worst.kernels = max(min(logged.kernels+byData.cached(), worst.kernels), logged.kernels)
+	logged.kernels = (logged.kernels + worst.kernels) / 2
+	return logged, worst
 }
 
 // inBFloat16 returns the same for a plugin that computes in bfloat16, where each product has one kind of kernel.
@@ -74,8 +76,15 @@ func (sh shaped) relaidConvolutions(m mix) (bytes int64) {
 // A tally counts the keys of each kind of kernel, and what they would take in a cache with no limit.
 type tally [numKinds]struct{ keys, bytes int64 }
 
+// These are far above real use, and only keep sums from overflowing.
+const (
+	mostKeys    = 1 << 24
+	mostColumns = 1 << 24
+	mostTaps    = 1 << 12
+)
+
 func (t *tally) add(k kind, keys, each int64) {
-	keys = min(keys, sat.Max>>32) // only the mean cost matters by then
+	keys = min(keys, mostKeys) // only the mean cost matters by then
 	t[k].keys = sat.Sum(t[k].keys, keys)
 	t[k].bytes = sat.Sum(t[k].bytes, sat.Mul(keys, each))
 }
@@ -94,7 +103,7 @@ func (t *tally) cached() (bytes int64) {
 // implementations calls yield with the kind and the cost of each kernel that k may become within a span.
 func (k *kernel) implementations(s span, yield func(kind, int64)) {
 	if k.dense == nil {
-		yield(k.kind, k.bytes)
+		yield(k.kind, k.bytes+min(s.of(k.columns).Hi, mostColumns)*columnBytes)
 		return
 	}
 	if k.dense.plain {

@@ -46,9 +46,9 @@ const (
 	poolBytes        = 60 << 10
 	smallBytes       = 12 << 10
 
-	tapBytes   = 36 << 10 // more for each column of a window that is dilated or wide, which is unrolled
-	wideWindow = 11
-	mostTaps   = 1 << 20 // only so that sums cannot overflow
+	columnBytes = 32       // more for each column of a convolution's result, in a table; a vocoder has 100,000
+	tapBytes    = 36 << 10 // more for each column of a window that is dilated or wide, which is unrolled
+	wideWindow  = 11
 )
 
 // What makes a kernel longer, in percent. Sizes that leave a remainder need each routine again for that tail.
@@ -61,13 +61,14 @@ const (
 
 // A kernel stands for the nodes that have one key at all sizes.
 type kernel struct {
-	family int // kernels of one family share their code whenever their sizes are equal
-	kind   kind
-	bytes  int64
-	sizes  dim.Shape // the dimensions of its varying inputs and its result
-	nodes  int64
-	last   bool   // one of them writes an output of the model
-	dense  *dense // if it is a product with weights
+	family  int // kernels of one family share their code whenever their sizes are equal
+	kind    kind
+	bytes   int64
+	sizes   dim.Shape // the dimensions of its varying inputs and its result
+	columns dim.Expr  // that each take columnBytes more
+	nodes   int64
+	last    bool   // one of them writes an output of the model
+	dense   *dense // if it is a product with weights
 }
 
 var (
@@ -133,7 +134,8 @@ func kernelOf(n *graph.Node) (kernel, bool) {
 	}
 	switch weights := transform.Packed(n); {
 	case pass.Is(n, convolutions...):
-		k.kind, k.bytes = convolutionKind, convolutionCost(n, weights)
+		k.kind = convolutionKind
+		k.bytes, k.columns = convolutionCost(n, weights)
 	case n.Op == op.ConvTranspose:
 		k.kind, k.bytes = transposedKind, transposedBytes
 	case transform.IsRecurrent(n) || pass.Is(n, op.LSTMCell, op.GRUCell, op.RNNCell):
@@ -182,22 +184,29 @@ func denseCost(n *graph.Node) int64 {
 	return bytes
 }
 
-func convolutionCost(n *graph.Node, weights []*graph.Value) int64 {
-	bytes := withFunctions(n, convolutionBytes)
-	if weights == nil {
-		return bytes
+func convolutionCost(n *graph.Node, weights []*graph.Value) (bytes int64, columns dim.Expr) {
+	filter := n.Input(1)
+	if weights != nil {
+		filter = weights[0]
 	}
-	shape := weights[0].Shape
-	if shape.Along(1-len(n.Outputs[0].Shape)) == dim.One { // one input for each group: its kernel is a short loop
-		return convolutionBytes
+	// A filter's last axes are the window, and the one before them the inputs of a group.
+	result := n.Outputs[0].Shape
+	if filter == nil {
+		return convolutionBytes, dim.Zero
 	}
-	width, _ := shape.Along(-1).Const()
+	if n.Inputs[0].Shape.Along(1) != dim.One && filter.Shape.Along(1-len(result)) == dim.One {
+		return convolutionBytes, dim.Zero // a depthwise kernel is one short loop
+	}
+	bytes = withFunctions(n, convolutionBytes)
+	width, _ := filter.Shape.Along(-1).Const()
+	if width == 1 {
+		return bytes, dim.Zero
+	}
 	dilations := graph.Attr[[]int64](n, "dilations", nil)
-	dilated := width > 1 && len(dilations) > 0 && dilations[len(dilations)-1] > 1
-	if dilated || width > wideWindow {
+	if dilated := len(dilations) > 0 && dilations[len(dilations)-1] > 1; dilated || width > wideWindow {
 		bytes += min(width, mostTaps) * tapBytes
 	}
-	return bytes
+	return bytes, result.Along(-1)
 }
 
 // familyOf describes all of n's key but for its sizes.

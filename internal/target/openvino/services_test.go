@@ -31,6 +31,7 @@ var services = map[string]service{
 	"streams":     {model: lineReader, dims: []string{"n"}, requests: slices.Repeat(twice(6000), 4), streams: 2, part: partActivations},
 
 	"kernels":    {model: lineReader, dims: []string{"n"}, requests: from(400, 100), part: partKernels},
+	"vocoder":    {model: vocoder, dims: []string{"n"}, requests: from(30_040, 30_001), part: partKernels},
 	"caches_off": {model: lineReader, dims: []string{"n"}, requests: from(400, 100), settings: map[string]string{"caches": "off"}},
 	"products":   {model: layers(2, 64, "Tanh"), dims: []string{"b", "n"}, requests: rows(from(400, 1)), part: partKernels},
 	"layouts": {
@@ -112,6 +113,15 @@ func lineReader() []Part {
 		Input("x", graph.Float32, 1, 3, 32, "n"), absent("w1", graph.Float32, 32, 3, 3, 3), absent("w2", graph.Float32, 48, 32, 3, 3), absent("w3", graph.Float32, 8, 48, 3, 3),
 		Node("Conv", "x w1", "a", "pads", same), Node("Relu", "a", "b"), Node("Conv", "b w2", "c", "pads", same),
 		Node("Relu", "c", "d"), Node("Conv", "d w3", "y", "pads", same), Output("y"),
+	}
+}
+
+// vocoder has dilated convolutions over a long signal.
+func vocoder() []Part {
+	return []Part{
+		Input("x", graph.Float32, 1, 32, "n"), absent("w", graph.Float32, 32, 32, 7),
+		Node("Conv", "x w", "a", "dilations", []int64{3}, "pads", []int64{9, 9}),
+		Node("Conv", "a w", "y", "dilations", []int64{12}, "pads", []int64{36, 36}), Output("y"),
 	}
 }
 

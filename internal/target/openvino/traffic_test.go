@@ -206,8 +206,8 @@ func TestNoLogPassesTheLimitOfItsMix(t *testing.T) {
 func TestKernelsOfAMix(t *testing.T) {
 	strided := func() []Part {
 		return []Part{
-			Input("x", graph.Float32, 1, 1, 8, "n"), Node("Slice", "x 0 end 3 8", "s"), absent("w", graph.Float32, 1, 1, 3, 3),
-			Ints("0", 0), Ints("end", math.MaxInt64), Ints("3", 3), Ints("8", 8), Node("Conv", "s w", "y", "pads", []int64{1, 1, 1, 1}), Output("y"),
+			Input("x", graph.Float32, 1, 1, 8, "n"), Node("Slice", "x 0 end 3 8", "s"), absent("w", graph.Float32, 1, 1, 1, 1),
+			Ints("0", 0), Ints("end", math.MaxInt64), Ints("3", 3), Ints("8", 8), Node("Conv", "s w", "y"), Output("y"),
 		}
 	}
 	for name, tt := range map[string]struct {
@@ -238,7 +238,7 @@ func TestSizesThatDataDecidesMakeKernelsUnderFixedTraffic(t *testing.T) {
 	if got, want := allowanceOf(s.ram(t, target.Traffic{}), partKernels), withMargin(100*denseBytes); got != want {
 		t.Errorf("with no log the allowance is %d, want %d", got, want)
 	}
-	if got, want := allowanceOf(s.ram(t, s.logged), partKernels), withMargin(9*denseBytes); got != want {
+	if got, want := allowanceOf(s.ram(t, s.logged), partKernels), withMargin(9*denseBytes/2); got != want {
 		t.Errorf("for ten requests the allowance is %d, want %d", got, want)
 	}
 }
