@@ -47,7 +47,7 @@ func spans(p *target.Program) map[string]string {
 	for _, r := range p.Regions {
 		text := fmt.Sprintf("%s %d..%d", []string{"variable", "input", "output", "io"}[r.Kind], r.Start, r.End-1)
 		if r.Unmanaged {
-			text += " the request's"
+			text += " apart"
 		} else if r.Dynamic {
 			text += " dynamic"
 		}
@@ -82,7 +82,7 @@ func TestOpenVINORegions(t *testing.T) {
 				Node("Reshape", "f s", "r"), Node("Softmax", "r", "y"), Output("y")},
 			options: atBatch(2),
 			want: map[string]string{"x": "input 0..3 dynamic", "a": "variable 1..5 dynamic", "s": "variable 3..4",
-				"y": "output 5..6 the request's"},
+				"y": "output 5..6 apart"},
 			sync: []int{4},
 		},
 		"the request copies an output that has a view": {
@@ -90,7 +90,7 @@ func TestOpenVINORegions(t *testing.T) {
 				Node("Softmax", "f", "z"), Output("y z")},
 			options: atBatch(2),
 			want: map[string]string{"x": "input 0..1 dynamic", "y": "output 1..4 dynamic",
-				"y (the request's copy)": "output 2..2 the request's", "z": "output 4..5 the request's"},
+				"y (the request's copy)": "output 2..2 apart", "z": "output 4..5 apart"},
 		},
 		"the second branch starts on the last index of the first": {
 			model: []Part{Input("go", graph.Bool), Input("x", f32, 4), Node("Softmax", "x", "a"), Output("y"),
@@ -98,7 +98,7 @@ func TestOpenVINORegions(t *testing.T) {
 					"then_branch", body(Node("Softmax", "a", "b"), Node("Hardmax", "b", "t"), Output("t")),
 					"else_branch", body(Node("Softmax", "a", "e"), Output("e")))},
 			want: map[string]string{"go": "input 0..3", "x": "input 1..2", "a": "variable 2..5", "b": "variable 3..4",
-				"t": "output 4..6", "e": "output 5..6", "y": "output 6..7"},
+				"t": "output 4..6", "e": "output 5..6", "y": "output 6..7", "a (a body's copy)": "variable 3..6 apart"},
 		},
 		"what a loop reads and writes outlives its body": {
 			model: []Part{Input("n", graph.Int32), Input("x", f32, 4), Node("Softmax", "x", "a"), Output("y"),

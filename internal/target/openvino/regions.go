@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
@@ -165,6 +166,9 @@ func (s *scheduler) node(n *graph.Node, entry int) int {
 			s.touchAll(b.Inputs, n.Exit)
 		}
 	}
+	if len(n.Bodies) > 0 {
+		s.addBodyBuffers(n)
+	}
 	if pass.TouchesState(n) {
 		s.state = append(s.state, n)
 	}
@@ -172,6 +176,35 @@ func (s *scheduler) node(n *graph.Node, entry int) int {
 		s.SyncPoints = append(s.SyncPoints, n.Entry)
 	}
 	return n.Exit
+}
+
+// addBodyBuffers adds the copies that a node with bodies makes. Each is a buffer of that node's own, which it keeps.
+func (s *scheduler) addBodyBuffers(n *graph.Node) {
+	add := func(v *graph.Value, role string, size dim.Expr) {
+		s.Add(target.Region{
+			Name: v.Name + " (" + role + ")", Start: n.Entry, End: n.Exit + 1,
+			Size: size, Dynamic: !v.Shape.Static(), Unmanaged: true,
+		})
+	}
+	// A body cannot see outer tensors. OpenVINO makes each an input of the body, and copies it in whole.
+	operands := len(slices.Collect(pass.Present(n.Inputs)))
+	for _, v := range n.Reads()[operands:] {
+		if v.Kind != graph.Constant {
+			add(v, "a body's copy", v.Bytes())
+		}
+	}
+	// A loop of dynamic shape gathers the results of its iterations apart, and copies them to its output at the end.
+	for i, yield := range n.Bodies[0].Yields {
+		v := n.Output(i)
+		if yield.Stack == nil || v == nil || v.Shape.Static() {
+			continue
+		}
+		size := v.Bytes()
+		if !size.Peek().Exact() { // it does not know the length either, and doubles the buffer as it goes
+			size = size.Times(2)
+		}
+		add(v, "gathered by its loop", size)
+	}
 }
 
 // isSyncPoint reports whether the shapes after n cannot be worked out before the nodes up to it have run.

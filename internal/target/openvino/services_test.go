@@ -28,6 +28,7 @@ var services = map[string]service{
 	"repacked":    {model: layers(6, 2048, "Identity"), dims: []string{"b", "n"}, requests: twice(1, 8), part: partRepacked},
 	"nodes":       {model: layers(1500, 8, "Relu"), dims: []string{"b", "n"}, requests: twice(1, 8), part: partOwn},
 	"activations": {model: lineReader, dims: []string{"n"}, requests: twice(12_000), part: partActivations},
+	"loops":       {model: loops, dims: []string{"n"}, requests: twice(16), part: partActivations},
 	"streams":     {model: lineReader, dims: []string{"n"}, requests: slices.Repeat(twice(6000), 4), streams: 2, part: partActivations},
 
 	"kernels":    {model: lineReader, dims: []string{"n"}, requests: from(400, 100), part: partKernels},
@@ -114,6 +115,22 @@ func lineReader() []Part {
 		Node("Conv", "x w1", "a", "pads", same), Node("Relu", "a", "b"), Node("Conv", "b w2", "c", "pads", same),
 		Node("Relu", "c", "d"), Node("Conv", "d w3", "y", "pads", same), Output("y"),
 	}
+}
+
+// loops are four in a row. Each reads the rows of the last one's result from outside its body, and stacks its own.
+func loops() []Part {
+	parts := []Part{
+		Input("v0", graph.Float32, "n", 1<<18), Output("y"), Int("zero", 0), Node("Shape", "v0", "shape"),
+		Node("Gather", "shape zero", "rows"), Node("Cast", "one", "true", "to", int(graph.Bool)), Int("one", 1),
+	}
+	for i := range 4 {
+		name := func(role string) string { return fmt.Sprint(role, i) }
+		body := Graph(Input(name("i"), graph.Int64), Input(name("go"), graph.Bool), Node("Identity", name("go"), name("on")),
+			Node("Gather", name("v")+" "+name("i"), name("row")), Node("Tanh", name("row"), name("t")),
+			Output(name("on")+" "+name("t")))
+		parts = append(parts, Node("Loop", "rows true", fmt.Sprint("v", i+1), "body", body))
+	}
+	return append(parts, Node("ReduceMax", "v4", "y"))
 }
 
 // vocoder has dilated convolutions over a long signal.
