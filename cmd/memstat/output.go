@@ -188,19 +188,27 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // writeFile writes a file whole or not at all, even if Ctrl-C comes meanwhile.
 func writeFile(path string, write func(io.Writer) error) error {
+	return writeFiles(atomicfile.File{Path: path, Write: write})
+}
+
+// writeFiles is writeFile for files that belong together.
+func writeFiles(files ...atomicfile.File) error {
 	ctx := context.Background()
-	if atomicfile.Replaced(path) != "" { // opening a pipe may wait for ever
+	if atomicfile.Replaced(files[0].Path) != "" { // opening a pipe may wait for ever
 		var stop context.CancelFunc
 		ctx, stop = interruptible(ctx)
 		defer stop()
 	}
-	return atomicfile.Write(path, func(w io.Writer) error {
-		err := write(w)
-		if ctx.Err() != nil {
-			return fmt.Errorf("%w: %s was not written", errInterrupted, path)
+	for i, f := range files {
+		files[i].Write = func(w io.Writer) error {
+			err := f.Write(w)
+			if ctx.Err() != nil {
+				return fmt.Errorf("%w: %s was not written", errInterrupted, files[0].Path)
+			}
+			return err
 		}
-		return err
-	})
+	}
+	return atomicfile.WriteAll(files...)
 }
 
 // checkedWriter keeps the first error, as cobra drops those of help and completion.

@@ -35,6 +35,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
   memstat plan model.tflite -o planned.tflite --reorder`,
 	}
 	var options memstat.FileOptions
+	var source sourceFlags
 	limit := 10 * time.Second
 	f := cmd.Flags()
 	f.StringVarP(&a.planPath, "output", "o", "",
@@ -52,6 +53,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 		return err
 	}), "time-limit", "end within `TIME`, reading and writing included (default 10s)")
 	f.IntVar(&options.Threads, "threads", 0, "use `N` cores (default all)")
+	source.add(cmd)
 	a.addModelFlags(cmd)
 	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
 		start := time.Now()
@@ -66,6 +68,9 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 			a.options.Debug.StatisticsLevel = debugcaps.LevelOff
 		}
 		return a.withCompiled(cmd.Context(), files[0], func(m *memstat.Model, c *memstat.Compiled) error {
+			if err := a.checkSource(a.planPath, source); err != nil {
+				return err
+			}
 			// Writing takes about as long as reading did.
 			ctx, cancel := context.WithDeadline(cmd.Context(), start.Add(limit-limit/50-time.Since(start)))
 			defer cancel()
@@ -73,7 +78,7 @@ limit. Ctrl-C keeps the best plan so far. Without -o, the plan goes to standard 
 			if err != nil {
 				return err
 			}
-			return a.deliver(plan, interrupted)
+			return a.deliver(ctx, plan, source, interrupted)
 		})
 	})
 }
@@ -109,11 +114,10 @@ var planExtensions = []string{".csv", ".txt", ".tflite", ".lite", ".pte"}
 func (a *app) find(ctx context.Context, m *memstat.Model, c *memstat.Compiled, options memstat.FileOptions) (found, error) {
 	extension := strings.ToLower(filepath.Ext(a.planPath))
 	format, isCopy := copyFormats[extension]
-	isSource := slices.Contains(carray.Extensions, extension)
-	if isSource {
-		format = copyFormats[".tflite"]
+	if isSource(a.planPath) {
+		format, isCopy = copyFormats[".tflite"]
 	}
-	if isCopy || isSource {
+	if isCopy {
 		if got := m.Format(); got != format {
 			return found{}, fmt.Errorf("only a %s model can be written to a %s file, and this one is %s; write its plan to a CSV file",
 				format, extension, got)
@@ -121,9 +125,6 @@ func (a *app) find(ctx context.Context, m *memstat.Model, c *memstat.Compiled, o
 		plan, err := c.PlanFile(ctx, options)
 		if err != nil {
 			return found{}, err
-		}
-		if isSource {
-			return a.asArray(ctx, c, plan)
 		}
 		return found{plan.Summary, plan.WriteModel}, nil
 	}
@@ -143,7 +144,7 @@ func (a *app) planTakesStdout() bool {
 }
 
 // deliver writes a plan and its summary. A plan over the capacity is kept only after Ctrl-C.
-func (a *app) deliver(plan found, interrupted bool) error {
+func (a *app) deliver(ctx context.Context, plan found, source sourceFlags, interrupted bool) error {
 	summary := plan.summary
 	verdict := refusalOf(summary.Gate)
 	if interrupted {
@@ -153,9 +154,11 @@ func (a *app) deliver(plan found, interrupted bool) error {
 	switch {
 	case a.planPath != "" && a.planPath != "-":
 		if keep {
-			if err := writeFile(a.planPath, plan.write); err != nil {
+			notes, err := a.writeOutput(ctx, a.planPath, source, plan.write)
+			if err != nil {
 				return err
 			}
+			summary.Notes = append(summary.Notes, notes...)
 			summary.Output = a.planPath
 		}
 	case a.planTakesStdout():

@@ -16,16 +16,46 @@ import (
 // Write replaces the file at path with what write produces. If anything fails, an earlier file is
 // untouched and no new one is left. A link is followed, even to a file that does not exist yet.
 // A device, a pipe or an open descriptor such as /dev/stdout cannot be replaced, so it is appended to.
-func Write(path string, write func(io.Writer) error) error {
-	d, err := resolve(path)
-	switch {
-	case err != nil:
-	case d.stream:
-		err = d.appendTo(write)
-	default:
-		err = d.replace(write)
+func Write(path string, write func(io.Writer) error) error { return WriteAll(File{path, write}) }
+
+// A File is a path, and what to write there.
+type File struct {
+	Path  string
+	Write func(io.Writer) error
+}
+
+// WriteAll is [Write] for files that belong together. None is replaced until all have been written in full.
+func WriteAll(files ...File) error {
+	type move struct{ temp, real, path string }
+	var moves []move
+	defer func() {
+		for _, m := range moves {
+			os.Remove(m.temp) // it is gone if all went well
+		}
+	}()
+	for _, f := range files {
+		d, err := resolve(f.Path)
+		switch {
+		case err != nil:
+		case d.stream:
+			err = d.appendTo(f.Write)
+		default:
+			var temp *os.File
+			if temp, err = d.createTemp(); err == nil {
+				moves = append(moves, move{temp.Name(), d.path, f.Path})
+				err = d.prepare(temp, f.Write)
+			}
+		}
+		if err != nil {
+			return explain(f.Path, err)
+		}
 	}
-	return explain(path, err)
+	for _, m := range moves {
+		if err := os.Rename(m.temp, m.real); err != nil {
+			return explain(m.path, err)
+		}
+	}
+	return nil
 }
 
 // Check returns now the error that would keep Write from starting. It changes no file.
@@ -67,21 +97,12 @@ func (d destination) createTemp() (*os.File, error) {
 	return temp, nil
 }
 
-func (d destination) replace(write func(io.Writer) error) error {
-	temp, err := d.createTemp()
-	if err != nil {
+// prepare fills a temporary file, and gives it the permissions of the one that it will replace.
+func (d destination) prepare(temp *os.File, write func(io.Writer) error) error {
+	if err := fill(temp, write); err != nil || d.old == nil {
 		return err
 	}
-	defer os.Remove(temp.Name())
-	if err := fill(temp, write); err != nil {
-		return err
-	}
-	if d.old != nil {
-		if err := os.Chmod(temp.Name(), d.old.Mode().Perm()); err != nil {
-			return err
-		}
-	}
-	return os.Rename(temp.Name(), d.path)
+	return os.Chmod(temp.Name(), d.old.Mode().Perm())
 }
 
 func (d destination) appendTo(write func(io.Writer) error) error {

@@ -43,3 +43,16 @@ func TestErrorsNameTheUsersPath(t *testing.T) {
 		}
 	}
 }
+
+func TestWriteAllReplacesAllOrNone(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := WriteAll(File{"a", text("old", nil)}, File{"b", text("old", nil)}); err != nil {
+		t.Fatal(err)
+	}
+	err := WriteAll(File{"a", text("new", nil)}, File{"b", text("new", io.ErrShortWrite)})
+	a, _ := os.ReadFile("a")
+	b, _ := os.ReadFile("b")
+	if files, _ := os.ReadDir("."); err == nil || string(a)+string(b) != "oldold" || len(files) != 2 {
+		t.Errorf("after the error %v, the files %v hold %q and %q", err, files, a, b)
+	}
+}

@@ -59,9 +59,9 @@ func IsHeader(name string) bool {
 // HeaderOf returns the name of the header that goes with a source file.
 func HeaderOf(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) + ".h" }
 
-// IsWritten reports whether this package wrote a file, given its first hundred bytes.
-func IsWritten(start []byte) bool {
-	line, _, _ := bytes.Cut(start, []byte("\n"))
+// IsWritten reports whether this package wrote a file, by its first line.
+func IsWritten(file io.Reader) bool {
+	line, _ := bufio.NewReader(file).ReadSlice('\n') // what cannot be read does not match
 	return bytes.HasPrefix(line, []byte("/* A TFLite model")) && bytes.Contains(line, []byte("written by memstat"))
 }
 

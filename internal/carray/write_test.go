@@ -49,7 +49,7 @@ func TestWrittenArraysReadBack(t *testing.T) {
 		if diff := cmp.Diff([]Array{{Name: c.want, Data: data, ArenaBytes: 4096}}, got); diff != "" {
 			t.Errorf("%s: error %v (-want +got):\n%s", c.file, err, diff)
 		}
-		if !Sniff(source) || !IsWritten(source) || !IsWritten(render(t, WriteHeader, f)) {
+		if !Sniff(source) || !IsWritten(bytes.NewReader(source)) || !IsWritten(bytes.NewReader(render(t, WriteHeader, f))) {
 			t.Errorf("%s or its header is not recognized", c.file)
 		}
 	}

@@ -29,7 +29,7 @@ func firstFault(o operands, checks []check) string {
 func (p *interpreter) rejection() string {
 	switch {
 	case p.Model.Format != graph.TFLite:
-		return "TFLite Micro cannot load this file: it reads only TFLite models. Convert the model, and check the result."
+		return "TFLite Micro reads only TFLite models, so these figures are a guide; convert the model to get its own."
 	case p.Fault != "":
 		return cannotRun(p.Fault)
 	}
