@@ -26,7 +26,7 @@ func input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 		Gaps:       p.Gaps,
 		Quick:      quick,
 
-		InFlash:     p.Runtime.InFlash,
+		InFlash:     p.Runtime.InFlash != nil && p.Runtime.InFlash(p.Settings),
 		OwnPlanOnly: !p.Runtime.FollowsPlans,
 
 		WeightsAccuracy:     p.Accuracy.Weights,

@@ -27,8 +27,8 @@ type Runtime struct {
 	DryOnly bool
 	// Managers says that its memory really lies in managers like package memplan's, so that it has a statistics dump.
 	Managers bool
-	// InFlash says that the model's file is not in RAM.
-	InFlash bool
+	// InFlash, if set, reports whether the model's file stays out of RAM.
+	InFlash func(Settings) bool
 
 	// Infer gives each value its shape, as the runtime would.
 	Infer func(*graph.Model, ops.Options) (*ops.Inferred, error)

@@ -77,10 +77,12 @@ var Runtime = &target.Runtime{
 		},
 	},
 	FollowsPlans: true,
-	InFlash:      true,
+	InFlash:      inFlash,
 	Infer:        target.TrustStoredShapes,
 	Lower:        lower,
 }
+
+func inFlash(s target.Settings) bool { return s[loaderSetting] == flashLoader }
 
 // microcontrollerPrefixes begin the names of the kernels and delegates that only such processors have.
 var microcontrollerPrefixes = []string{"cortex_m::", "cadence::", "EthosUBackend", "NeutronBackend"}

@@ -107,7 +107,7 @@ func replanned(t *testing.T, data []byte, w way) []byte {
 }
 
 func verify(t *testing.T, data []byte, entry string) *stats.Verdict {
-	return must(open(t, data, entry).Verify(pack.NoCapacity))
+	return must(open(t, data, entry).Verify(t.Context(), memstat.Options{}, pack.NoCapacity))
 }
 
 func report(t *testing.T, data []byte, w way) *stats.Report {
@@ -357,7 +357,8 @@ func TestCapacityIsForAllMemories(t *testing.T) {
 
 func TestAdviceForAnyKernelsComesFirst(t *testing.T) {
 	advice := report(t, b.File(chain(relu)), plain).Advice
-	if len(advice) < 2 || strings.Contains(fmt.Sprint(advice[0]), "--in-place") || !strings.Contains(fmt.Sprint(advice[1]), "--in-place") {
+	isInPlace := func(i int) bool { return strings.Contains(fmt.Sprint(advice[i]), "--in-place") }
+	if len(advice) < 2 || isInPlace(0) || !isInPlace(1) {
 		t.Errorf("got the advice %v", advice)
 	}
 

@@ -12,7 +12,6 @@ import (
 	pte "github.com/memstat/memstat/internal/graph/executorch"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
-	"github.com/memstat/memstat/stats"
 )
 
 func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
@@ -64,9 +63,6 @@ func lowerOtherFormat(p *target.Program) target.Lowered {
 	p.Arrange()
 	p.RegionsAsWritten()
 	p.CountWeights()
-	p.Accuracy.Activations = stats.Estimate
-	p.Rejected = "ExecuTorch loads only .pte files, so these figures are for the graph as written; " +
-		"export the model to get its own."
 	return target.Total{}
 }
 

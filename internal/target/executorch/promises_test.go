@@ -32,9 +32,10 @@ func TestInputThatSurvivedACallStillDoes(t *testing.T) {
 	steps := []b.Instruction{b.Op(relu, 0, 1), b.Op(relu, 1, 2), b.Op(relu, 2, 3)}
 	inBranch := slices.Concat(steps[:1], []b.Instruction{b.JumpUnless(1, 3), b.Op(relu, 1, 2), b.Op(relu, 1, 3)})
 	for name, method := range map[string]b.Method{
-		"always":                  b.Forward(256, b.Slots(0, 1, 2, 3), steps...),
-		"unless a branch is run":  b.Forward(384, b.Slots(0, 4, 0, 5), inBranch...),
-		"unless sizes are larger": b.Forward(384, []b.Value{b.At(32, 32), b.At(256, 64), b.At(0, 64).Dynamic(), b.At(320, 64)}, steps...),
+		"always":                 b.Forward(256, b.Slots(0, 1, 2, 3), steps...),
+		"unless a branch is run": b.Forward(384, b.Slots(0, 4, 0, 5), inBranch...),
+		"unless sizes are larger": b.Forward(384,
+			[]b.Value{b.At(32, 32), b.At(256, 64), b.At(0, 64).Dynamic(), b.At(320, 64)}, steps...),
 	} {
 		for _, w := range ways {
 			data := b.File(method)

@@ -53,8 +53,6 @@ func (p *program) roomWithin(limit int64) int64 {
 	return room
 }
 
-func (p *program) inFlash() bool { return p.Settings[loaderSetting] == flashLoader }
-
 // bill returns the charges for so many bytes of planned memory. Each stream loads its own instance of each method.
 func (p *program) bill(planned int64) process.Bill {
 	bill := process.Bill{NotCounted: slices.Clone(p.delegates.notCounted)}
@@ -62,11 +60,11 @@ func (p *program) bill(planned int64) process.Bill {
 	p.chargeWeights(&bill)
 	p.chargeDelegates(&bill)
 	p.chargeMethods(&bill)
-	if !p.inFlash() {
+	if !inFlash(p.Settings) {
 		p.chargeLibrary(&bill)
 		bill.Note = "Your own program comes on top."
 	}
-	if !p.inFlash() || p.delegates.count > 0 {
+	if !inFlash(p.Settings) || p.delegates.count > 0 {
 		bill.MarginPercent, bill.MarginBytes = marginPercent, marginBytes
 	}
 	return bill
@@ -95,7 +93,7 @@ func (p *program) chargeLibrary(bill *process.Bill) {
 
 // chargeWeights charges for what the loader brings into memory.
 func (p *program) chargeWeights(bill *process.Bill) {
-	if p.inFlash() {
+	if inFlash(p.Settings) {
 		return
 	}
 	// The program holds its constants as one block. Each method loads those of a .ptd file for itself.
@@ -173,11 +171,11 @@ func (p *program) chargeMethods(bill *process.Bill) {
 		allocator.Bytes += bytes
 		allocator.Margin += bytes/allocatorMarginShare + marginPerBuffer*int64(len(m.Arenas)+1)
 
-		most, kernels := temporaries(m.Method, !p.inFlash())
+		most, kernels := temporaries(m.Method, !inFlash(p.Settings))
 		borrowed.Bytes = max(borrowed.Bytes, most)
 		unknown = append(unknown, kernels...)
 
-		held.Bytes = sat.Sum(held.Bytes, m.applicationBytes(p.inFlash()))
+		held.Bytes = sat.Sum(held.Bytes, m.applicationBytes(inFlash(p.Settings)))
 		if slices.ContainsFunc(m.Values, func(v pte.Value) bool { return v.Tensor != nil && v.Tensor.Unbounded }) {
 			bill.NotCounted = append(bill.NotCounted, "tensors whose shapes have no bound")
 		}

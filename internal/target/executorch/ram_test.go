@@ -59,6 +59,7 @@ func TestEachChargeWhereItDominates(t *testing.T) {
 		packing   = "weights that XNNPACK is packing"
 		workspace = "XNNPACK's workspace"
 		weights   = "program and weights"
+		holes     = "freed weights that the heap keeps"
 		borrowed  = "kernels' temporaries"
 	)
 	var image, adding, many b.XNN
@@ -104,7 +105,7 @@ func TestEachChargeWhereItDominates(t *testing.T) {
 		"or once, with the cache":  {twoMethods, 3, []string{"weights-cache=on"}, packed, layersBytes},
 		"the last to be packed":    {b.File(delegating("", dense("a", kib), dense("b", 16*kib))), 1, nil, packing, 64 * mib},
 		"the first to be packed":   {b.File(delegating("", dense("a", 16*kib), dense("b", 32))), 1, nil, packing, 64*mib - 32*4100},
-		"holes in the heap":        {b.File(delegating("", dense("a", 4*kib), dense("b", 4*kib))), 1, nil, "freed weights that the heap keeps", 16 * mib},
+		"holes in the heap":        {b.File(delegating("", dense("a", 4*kib), dense("b", 4*kib))), 1, nil, holes, 16 * mib},
 		"one workspace for all":    {b.File(delegating("a", wide(30), wide(20)), delegating("b", wide(10))), 2, nil, workspace, 30 * mib},
 		"a workspace that grows":   {b.File(delegating("", wide(10), wide(20), wide(30))), 1, nil, workspace, 50 * mib},
 		"pointers to pixels":       {b.File(delegating("", image.Bytes())), 1, nil, "XNNPACK's tables of pointers", 700 * 700 * 9 * 8},
@@ -146,11 +147,20 @@ func TestLoaders(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFlashLoaderLeavesTheFileInFlash(t *testing.T) {
+	for operator, want := range map[string]bool{relu: false, "cortex_m::relu": true} {
+		if got := report(t, b.File(chain(operator)), plain).InFlash; got != want {
+			t.Errorf("with %s, the file is in flash: %v", operator, got)
+		}
+	}
+}
+
 func TestLimitCoversAWorkspaceThatGrowsWithTheSizes(t *testing.T) {
 	method := delegating("", wide(100))
 	static := ramOf(t, b.File(method), 1)
 	method.Values[0].Dynamic()
-	if dynamic := ramOf(t, b.File(method), 1); dynamic.Bytes > static.Bytes+kib || dynamic.LimitBytes < static.LimitBytes+100*mib {
+	dynamic := ramOf(t, b.File(method), 1)
+	if dynamic.Bytes > static.Bytes+kib || dynamic.LimitBytes < static.LimitBytes+100*mib {
 		t.Errorf("with static shapes it takes %+v, and with dynamic ones %+v", static, dynamic)
 	}
 }

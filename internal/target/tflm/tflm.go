@@ -21,7 +21,7 @@ var Runtime = &target.Runtime{
 	Reads:        []graph.Format{graph.TFLite},
 	Default:      []graph.Format{graph.TFLite},
 	FollowsPlans: true,
-	InFlash:      true,
+	InFlash:      func(target.Settings) bool { return true },
 	Infer:        infer,
 	Lower:        lower,
 	Settings: []target.Setting{
