@@ -3,8 +3,8 @@
 Usage: record_executorch.py MEMSTAT PROBE MODEL.pte...
 
 PROBE is executorch_probe.cpp, built. Each model runs under each loader, and with XNNPACK's weights cache. It prints
-one CSV row for each, with the median of three processes, and a summary on standard error. It exits with 1 if a
-process passed its limit.
+one CSV row for each, with the median of three processes, and a summary of memstat's errors on standard error.
+It exits with 1 if a process passed its limit.
 """
 
 import csv
@@ -17,6 +17,7 @@ from typing import Any
 
 SETTINGS = [("file", "off"), ("mmap", "off"), ("file", "on")]
 PROCESSES = 3
+RECORDED = ["model", "loader", "weights-cache", "load_bytes", "peak_bytes", "rest_bytes"]
 
 
 def record(memstat: str, probe: str, model: Path, loader: str, cache: str) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def main() -> None:
         recorded = [record(memstat, probe, Path(model), loader, cache) for model in models]
         print(f"loader={loader} weights-cache={cache}: {summarize(recorded)}", file=sys.stderr)
         rows += recorded
-    writer = csv.DictWriter(sys.stdout, list(rows[0]))
+    writer = csv.DictWriter(sys.stdout, RECORDED, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     sys.exit(any(row["peak_bytes"] > row["limit_bytes"] for row in rows))
