@@ -30,6 +30,7 @@ from record_onnxruntime import with_weights
 Sizes = dict[str, int]
 Tensors = dict[str, Any]
 TOLERANCE = 1e-4
+AGREEMENT = 0.1  # of two runtimes, whose quantized kernels round differently
 MIB = 1 << 20
 
 # The first five are those of the Go test. The rest are for the corpus, whose models each take those that they have.
@@ -105,14 +106,19 @@ def compare(original: Path, copies: list[Path], all_sizes: list[Sizes], args: ar
     except Exception:  # noqa: BLE001 - then a copy need not pass either
         valid = False
     expected = []
+    runs: list[Callable[[Tensors], list[Any]]] = []
     for sizes in all_sizes:
         try:
-            if not expected:
-                run = load(original, args.target)
+            runs = runs or [load(original, target) for target in dict.fromkeys(["onnxruntime", args.target])]
             feeds = inputs_for(original, sizes)
-            expected.append((sizes, feeds, run(feeds)))
+            results = [run(feeds) for run in runs]
+            # OpenVINO computes something even from sizes that clash, so it must agree with onnxruntime.
+            if difference(results[0], results[-1], last_logits=False) > AGREEMENT:
+                raise ValueError("the runtimes disagree")
+            expected.append((sizes, feeds, results[-1]))
         except Exception:  # noqa: BLE001 - runtimes raise many kinds
             counts["sizes that the original refuses"] += 1
+    del runs
     worst = 0.0
     for copy in copies if expected else []:
         counts["copies"] += 1

@@ -240,7 +240,7 @@ const maxShare = 0.75
 // extraWork returns what some loops add to the original's work, in percent.
 func (s *search) extraWork(regions []*region) float64 {
 	const hundredths = 100
-	return math.Round((s.model.workWith(regions)/s.work-1)*100*hundredths) / hundredths
+	return float64(int64(math.Round((s.model.workWith(regions)/s.work-1)*100*hundredths))) / hundredths // never -0
 }
 
 // worthwhile is the share of the limit that a plan must save over a simpler one, in percent.
