@@ -18,6 +18,8 @@ const (
 	mapped
 	upper
 	stretched
+	swept
+	totalled
 )
 
 type term struct {
@@ -28,7 +30,8 @@ type term struct {
 	name    string
 	args    []Expr
 	f       func(int64) int64
-	limit   *Expr // an upper bound beyond what the arguments give; see Shape.Holding
+	path    []*term // from a counter to args[0]; see Expr.Over
+	limit   *Expr   // an upper bound beyond what the arguments give; see Shape.Holding
 }
 
 // Env holds the symbols of one compilation, their sizes, and the answers given about them.
@@ -90,7 +93,7 @@ func (env *Env) add(t *term) Expr {
 	t.env = env
 	t.id = len(env.terms)
 	switch t.kind {
-	case between:
+	case between, swept, totalled:
 		t.natural = t.args[0].natural()
 	case greatest:
 		t.natural = slices.ContainsFunc(t.args, Expr.natural)
@@ -187,6 +190,9 @@ var combine = [...]func(a, b Range) Range{
 func (b Binding) eval(t *term) Range {
 	if t.kind == symbol {
 		return Range{}
+	}
+	if t.kind == swept || t.kind == totalled {
+		return b.sweep(t)
 	}
 	r := b.Range(t.args[0])
 	if t.kind == mapped {

@@ -75,6 +75,7 @@ type inference struct {
 	done         <-chan struct{}
 
 	growing   map[*graph.Body]bool // the loops whose carried sizes were found to grow in each iteration
+	counters  []dim.Expr           // of the loops around the node that is being inferred, the innermost last
 	truncated map[dim.Expr]bool    // see Inferred.Truncates
 
 	depth, elements int   // of computed contents

@@ -135,35 +135,26 @@ func (g growth) limit(linear bool, most dim.Expr) dim.Expr {
 	return g.first.Add(dim.Max(g.step(), dim.Zero).Mul(dim.Max(most.Plus(-1), dim.Zero))).Most()
 }
 
-// widen infers a loop's body again, if need be, with shapes that cover every iteration. A carried size may settle after
-// the first one, or grow by a bounded amount; anything else has to be given. It returns the axes whose step is fixed.
+// widen infers a loop's body again, if need be, with shapes that cover every iteration. The body has been inferred
+// for the first. It returns the axes that grow by a fixed step.
+//
+// It guesses and checks. Say a carried cache has 5 rows, and comes back with 6, in a loop of at most 10 iterations.
+// The first guess is that it settles: given up to 6 rows, the body would have to return at most 6. It returns 7.
+// The second is that it grows by a step: given up to 5 + 9 rows, it must return at most 1 more than it got.
+// It does, so by induction that shape covers every iteration. If neither guess holds, the user has to give the shape.
 func (c *Context) widen(b *graph.Body, most dim.Expr) []growth {
-	// An empty sequence takes its rank from the items that the body adds.
-	start := map[int]dim.Shape{}
-	for i, f := range b.Feeds {
-		if f.Next != graph.None && slices.Equal(b.Inputs[i].Shape, noItems) {
-			if next := c.stacked(b.Outputs[f.Next]); len(next) > 1 {
-				start[i] = next.With(0, dim.Zero)
-				b.Inputs[i].Shape = start[i]
-			}
-		}
-	}
-	changes := c.changes(b)
-	for i := range b.Feeds {
-		for axis, e := range start[i] {
-			if axis > 0 && !e.Exact() {
-				changes = append(changes, growth{i, axis, e, e})
-			}
-		}
-	}
+	start, changes := c.firstChanges(b)
 	if len(changes) == 0 {
 		return nil
 	}
 	for _, linear := range []bool{false, true} {
-		// A loop within a loop is inferred many times. Once it is known to grow, it skips the guess that it settles.
+		// Growth has no bound without one on the iterations. And a loop within a loop is inferred many times,
+		// so once it is known to grow, it skips the guess that it settles.
 		if linear && !most.Bounded() || !linear && c.inf.growing[b] {
 			continue
 		}
+
+		// Give each axis that changes all the sizes that the guess allows it.
 		shapes := maps.Clone(start)
 		c.feed(b)
 		for _, g := range changes {
@@ -172,6 +163,8 @@ func (c *Context) widen(b *graph.Body, most dim.Expr) []growth {
 			}
 			shapes[g.input] = shapes[g.input].With(g.axis, c.UpTo(g.limit(linear, most)))
 		}
+
+		// The guess holds if what the body then returns keeps within it.
 		c.runBody(b, most, shapes)
 		if steady, ok := covered(changes, c.changes(b), linear, most); ok {
 			c.inf.growing[b] = linear
@@ -180,6 +173,31 @@ func (c *Context) widen(b *graph.Body, most dim.Expr) []growth {
 	}
 	c.failUnsettled(b.Inputs[changes[0].input])
 	return nil
+}
+
+// firstChanges returns the axes that the first iteration changes. It also returns, by input, a starting shape for each
+// sequence that starts empty, and so takes its rank from the items that the body adds.
+func (c *Context) firstChanges(b *graph.Body) (start map[int]dim.Shape, changes []growth) {
+	start = map[int]dim.Shape{}
+	for i, f := range b.Feeds {
+		if f.Next != graph.None && slices.Equal(b.Inputs[i].Shape, noItems) {
+			if next := c.stacked(b.Outputs[f.Next]); len(next) > 1 {
+				start[i] = next.With(0, dim.Zero)
+				b.Inputs[i].Shape = start[i]
+			}
+		}
+	}
+	changes = c.changes(b)
+
+	// A size of such an item that depends on data may be another in the next iteration, though none was seen to change.
+	for i := range b.Feeds {
+		for axis, e := range start[i] {
+			if axis > 0 && !e.Exact() {
+				changes = append(changes, growth{i, axis, e, e})
+			}
+		}
+	}
+	return start, changes
 }
 
 // covered reports whether a body that is given the widened shapes keeps within what they assume.
@@ -203,11 +221,14 @@ func covered(assumed, found []growth, linear bool, most dim.Expr) (steady []grow
 // runBody infers one iteration, with the given shapes for some of the inputs.
 func (c *Context) runBody(b *graph.Body, most dim.Expr, shapes map[int]dim.Shape) {
 	c.feed(b)
+	outer := c.inf.counters
+	defer func() { c.inf.counters = outer }()
 	for i, v := range b.Inputs {
 		if b.Feeds[i].Counter && v.Shape.Elements() == dim.One && v.Type.IsInteger() {
 			x := c.blank(v)
 			x.exprs = dim.Shape{c.UpTo(dim.Max(most.Plus(-1), dim.Zero))}
 			c.inf.facts[v.ID].contents = &x
+			c.inf.counters = append(c.inf.counters, x.exprs[0])
 		}
 		if given, ok := c.inf.overrides[v]; ok {
 			v.Shape = nil
@@ -282,11 +303,34 @@ func (c *Context) lastShape(b *graph.Body, output int, trips dim.Expr, steady []
 	if input < 0 || len(shape) != len(b.Inputs[input].Shape) {
 		return shape
 	}
+	last := shape
 	shape = c.eitherShape(shape, b.Inputs[input].Shape)
+	for axis, size := range last {
+		if total, ok := c.totalGrowth(b, input, axis, size, trips); ok {
+			shape[axis] = total
+		}
+	}
 	for _, g := range steady {
 		if g.input == input {
 			shape[g.axis] = g.first.Add(g.step().Mul(trips))
 		}
 	}
 	return shape
+}
+
+// totalGrowth returns the final size of a carried axis to which each trip adds an amount that follows from the counter,
+// as when chunks are joined and the last is short. The body returns the axis with the given size.
+func (c *Context) totalGrowth(b *graph.Body, input, axis int, returned, trips dim.Expr) (dim.Expr, bool) {
+	at := slices.IndexFunc(b.Feeds, func(f graph.Feed) bool { return f.Counter })
+	first := c.Node.Input(b.Feeds[input].From)
+	if at < 0 || first == nil || len(first.Shape) != len(b.Inputs[input].Shape) || c.items(first) != nil {
+		return dim.Zero, false
+	}
+	counter := c.inf.facts[b.Inputs[at].ID].contents
+	if counter == nil || len(counter.exprs) != 1 {
+		return dim.Zero, false
+	}
+	added, ok := returned.Sub(b.Inputs[input].Shape[axis]).Total(counter.exprs[0])
+	everyTripRuns := ok && dim.Equal(trips, counter.exprs[0].Most().Plus(1))
+	return first.Shape[axis].Add(added), everyTripRuns
 }

@@ -106,7 +106,20 @@ func (c *Context) steps(start, end dim.Expr, step int64) dim.Expr {
 	if stride == dim.Of(dim.Inf) {
 		return clamp(span, dim.Zero, dim.One)
 	}
-	return clamp(span, dim.Zero, dim.Of(dim.Inf)).CeilDiv(stride)
+	return c.byTrip(clamp(span, dim.Zero, dim.Of(dim.Inf)).CeilDiv(stride))
+}
+
+// byTrip narrows a size that follows from the counter of a loop around the node to what it is in some trip.
+func (c *Context) byTrip(size dim.Expr) dim.Expr {
+	if c.inf == nil || c.inf.anySize {
+		return size
+	}
+	for _, counter := range slices.Backward(c.inf.counters) {
+		if narrowed := size.Over(counter); narrowed != size {
+			return narrowed
+		}
+	}
+	return size
 }
 
 // clamp limits e to [lo, hi]. Where the present sizes decide, the result is one of the three.
