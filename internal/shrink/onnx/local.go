@@ -120,18 +120,22 @@ func (l localizer) grow(last *graph.Node, c cut) *region {
 	}
 	r := newRegion()
 	r.exits = last.Outputs[:1]
-	earliest := l.place[last] // of the nodes that a member reads from
+	var waiting []int // the places of the nodes that members ask for pieces, ascending
 	admit := func(n *graph.Node, joined member) {
 		r.add(n, joined)
 		for i, read := range joined.inputs {
 			if read.cut != whole && n.Inputs[i].Producer != nil {
-				earliest = min(earliest, l.place[n.Inputs[i].Producer])
+				place := l.place[n.Inputs[i].Producer]
+				if at, found := slices.BinarySearch(waiting, place); !found {
+					waiting = slices.Insert(waiting, at, place)
+				}
 			}
 		}
 	}
 	admit(last, joined)
-	for at := l.place[last] - 1; at >= earliest; at-- {
-		n := l.nodes[at]
+	for len(waiting) > 0 { // the latest goes next, since all its readers have had their turn
+		n := l.nodes[waiting[len(waiting)-1]]
+		waiting = waiting[:len(waiting)-1]
 		if c, ok := r.request(n); ok {
 			if joined, ok := l.join(n, c); ok && l.belongs(r, n, joined) {
 				admit(n, joined)
