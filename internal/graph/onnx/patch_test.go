@@ -28,8 +28,8 @@ func rewritten(file []byte) (*onnx.Source, []byte, error) {
 	return source, copied.Bytes(), err
 }
 
-// listing spells out a graph's inputs, outputs and nodes, but for Constant nodes, which may become initializers.
-func listing(g *graph.Graph) (lines []string) {
+// outline spells out a graph's inputs, outputs and nodes, but for Constant nodes, which may become initializers.
+func outline(g *graph.Graph) (lines []string) {
 	spell := func(values []*graph.Value) (words []string) {
 		for _, v := range values {
 			if v == nil {
@@ -74,7 +74,7 @@ func TestACopyKeepsWhatThePatchLeaves(t *testing.T) {
 		}
 	}
 	g := Read(t, copied).Graph
-	if diff := cmp.Diff(listing(Read(t, varied).Graph), listing(g)); diff != "" {
+	if diff := cmp.Diff(outline(Read(t, varied).Graph), outline(g)); diff != "" {
 		t.Errorf("(-original +copy):\n%s", diff)
 	}
 	if alpha := g.Nodes[0].Attrs["alpha"]; alpha != 0.25 || len(g.Others) != 1 {
@@ -83,7 +83,7 @@ func TestACopyKeepsWhatThePatchLeaves(t *testing.T) {
 }
 
 func FuzzApply(f *testing.F) {
-	f.Add(varied)
+	f.Add([]byte(varied))
 	f.Add(Model(13, Input("x", graph.Float32, 2), External("w", "w.bin", 0, graph.Float32, 2), Node("Add", "x w", "y"), Output("y")))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		source, copied, err := rewritten(file)
@@ -94,7 +94,7 @@ func FuzzApply(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(listing(source.Graph), listing(again.Graph)); diff != "" {
+		if diff := cmp.Diff(outline(source.Graph), outline(again.Graph)); diff != "" {
 			t.Errorf("(-original +copy):\n%s", diff)
 		}
 	})

@@ -10,9 +10,16 @@ import (
 )
 
 // batchRegions puts as much of the graph as it can into a loop over the batch. Where a node blocks, what comes before it
-// gets a loop of its own. No exit is larger than the threshold.
-func (m *model) batchRegions(threshold int64, inexact bool) (regions []*region) {
-	b := batcher{model: m, threshold: threshold, scales: map[*graph.Value]bool{}}
+// gets a loop of its own. No exit is larger than the threshold. Given a budget, a loop that reads so many bytes of
+// matrices ends where a layer does.
+func (m *model) batchRegions(threshold, budget int64, inexact bool) (regions []*region) {
+	b := batcher{model: m, threshold: threshold, budget: budget, scales: map[*graph.Value]bool{}, deep: map[*graph.Value]bool{}}
+	for _, n := range m.nodes {
+		follows := m.matrixBytes(n) > 0 || slices.ContainsFunc(n.Reads(), func(v *graph.Value) bool { return b.deep[v] })
+		for _, v := range n.Outputs {
+			b.deep[v] = v != nil && follows && !m.readsOnlyShape(n)
+		}
+	}
 	if inexact {
 		b.findScales()
 	}
@@ -31,8 +38,20 @@ func (m *model) batchRegions(threshold int64, inexact bool) (regions []*region) 
 type batcher struct {
 	*model
 	threshold int64
+	budget    int64                 // or 0
+	deep      map[*graph.Value]bool // it follows from a product with a matrix, as masks and positions do not
 	// scales are what dynamic quantization finds, and what follows from that and constants. Each piece gets its own.
 	scales map[*graph.Value]bool
+}
+
+// matrixBytes returns the size of the large constant matrices that n multiplies by.
+func (m *model) matrixBytes(n *graph.Node) (size int64) {
+	for i, v := range n.Inputs {
+		if v != nil && v.Kind == graph.Constant && m.bytes(v) >= smallWeight && !isFilter(n, i) && ops.MultiplyAdds(n) != dim.Zero {
+			size += m.bytes(v)
+		}
+	}
+	return size
 }
 
 func quantizesDynamically(n *graph.Node) bool {
@@ -58,9 +77,25 @@ func (b batcher) last(nodes []*graph.Node) (r *region, earlier []*graph.Node) {
 	r = newRegion()
 	early := map[*graph.Value]bool{}  // a node that runs before the loop reads it
 	shaped := map[*graph.Value]bool{} // such a node, or a member, needs its shape
+	open := map[*graph.Value]bool{}   // deep values that members read, and whose producers have not had their turn
+	var matrices int64
+	full := false
 	for _, n := range slices.Backward(nodes) {
+		// Between two layers, only one deep value is open.
+		if v := n.Output(0); b.budget > 0 && matrices >= b.budget && len(open) == 1 && open[v] {
+			full = full || b.bytes(v) <= b.threshold && !b.glued(v)
+		}
+		for _, v := range n.Outputs {
+			delete(open, v)
+		}
 		isEarly := slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return early[v] })
-		if !isEarly && b.tryJoin(r, n) {
+		if !full && !isEarly && b.tryJoin(r, n) {
+			matrices += b.matrixBytes(n)
+			for _, v := range n.Inputs {
+				if b.deep[v] {
+					open[v] = true
+				}
+			}
 			continue
 		}
 		feedsLoop := func(v *graph.Value) bool { return shaped[v] || r.asked[v] != nil }

@@ -119,7 +119,7 @@ func (s *search) keepLastLogits(ctx context.Context) error {
 
 // maxWorse is how many plans in a row may fail to improve on the best before the search ends. Plans come in order of
 // falling threshold, and once weights or outputs set the peak, a lower one only adds loops.
-const maxWorse = 2
+const maxWorse = 3
 
 func (s *search) run(ctx context.Context) error {
 	// Chunks that keep the speed come first. Smaller ones are for when those save nothing, or not enough.
@@ -178,6 +178,13 @@ func (m *model) thresholds() (thresholds []int64) {
 	return thresholds
 }
 
+// onnxruntime frees the matrices that a body reads only when it has packed them all, so one loop around a large model
+// holds them twice while it loads. Several loops in a row hold only a part twice.
+const (
+	leastSplitMatrices = 32 << 20 // bytes
+	splitLoops         = 8        // at most
+)
+
 // plans yields sets of regions, the simplest first, with chunks that are a fraction of those that keep the speed.
 func (s *search) plans(divisor int64) iter.Seq[[]*region] {
 	m := s.model
@@ -186,9 +193,19 @@ func (s *search) plans(divisor int64) iter.Seq[[]*region] {
 		if len(thresholds) == 0 {
 			return
 		}
-		regions := m.batchRegions(thresholds[0], s.Inexact)
-		if regions = s.fit(regions, 0, divisor); len(regions) > 0 && !yield(regions) {
+		batch := s.fit(m.batchRegions(thresholds[0], 0, s.Inexact), 0, divisor)
+		if len(batch) > 0 && !yield(batch) {
 			return
+		}
+		var matrices int64
+		for _, n := range m.nodes {
+			matrices += m.matrixBytes(n)
+		}
+		if len(batch) > 0 && matrices >= leastSplitMatrices {
+			split := s.fit(m.batchRegions(thresholds[0], matrices/splitLoops, s.Inexact), 0, divisor)
+			if len(split) > len(batch) && !yield(split) {
+				return
+			}
 		}
 		for _, threshold := range thresholds {
 			if regions := s.fit(m.localRegions(threshold, divisor), threshold, divisor); len(regions) > 0 && !yield(regions) {

@@ -107,7 +107,7 @@ func TestShrink(t *testing.T) {
 				x.Node("LeakyRelu", "a", "gate", "alpha", x.Ref("slope")), x.Node("Mul", "a gate", "b"),
 			})...), batch, "4 nodes on the batch", small,
 		},
-		"query rows":        {attention, dims{"rows": 1024}, "3 nodes on 1024 rows, 128 at a time", []dims{{"rows": 301}, {"rows": 1}}},
+		"query rows":        {attention, dims{"rows": 1024}, "3 nodes on 1024 rows", []dims{{"rows": 301}, {"rows": 1}}},
 		"a skip connection": {skipping, dims{"rows": 1024}, "4 nodes in strips", []dims{{"rows": 302}, {"rows": 2}}},
 	} {
 		t.Run(name, func(t *testing.T) {
