@@ -70,7 +70,7 @@ var goals = []struct {
 	options        shrink.Options
 	mostMiB        int64
 }{
-	{"bert_base", "onnxruntime", dims{"batch": 32, "seq": 256}, usual, 450},
+	{"bert_base", "onnxruntime", dims{"batch": 32, "seq": 256}, usual, 500},
 	{"bert_base", "openvino", dims{"batch": 32, "seq": 256}, usual, 950},
 	{"efficientnet_b0_dynamo", "onnxruntime", dims{"batch": 32}, usual, 100},
 	{"whisper_tiny_encoder", "onnxruntime", dims{"batch": 1}, usual, 85},

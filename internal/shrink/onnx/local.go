@@ -10,6 +10,9 @@ import (
 // Local loops hide the tensors above a threshold, wherever they lie and along whichever axis serves: query rows for
 // attention's scores, strips for the top levels of a U-Net. Each loop has one exit, the first small tensor after some
 // large ones. A large tensor that two loops read, as a skip connection is, is computed in both.
+//
+// Wide loops also take in the small tensors around those, as far as nothing else reads them. In a transformer that makes
+// one loop of each layer, from the queries through the feed-forward part, and leaves only keys and values outside.
 
 // maxCopies limits how often, on average, a node is computed again. Beyond it no plan is within any sensible cap.
 const maxCopies = 4
@@ -17,15 +20,17 @@ const maxCopies = 4
 type localizer struct {
 	*model
 	threshold int64
-	divisor   int64                 // of the chunks that keep the speed
+	divisor   int64 // of the chunks that keep the speed
+	wide      bool
+	barren    map[question]bool     // no wide loop that ends in this axis of this node hides a large tensor
 	wanted    map[*graph.Value]bool // it must exist whole
 }
 
 // localRegions returns the loops that hide tensors larger than a threshold, or none.
-func (m *model) localRegions(threshold, divisor int64) []*region {
+func (m *model) localRegions(threshold, divisor int64, wide bool) []*region {
 	// A tensor may prove to be wanted whole only after a later loop has taken it in.
 	// A second pass knows that, and reads it instead of computing it again.
-	l := localizer{m, threshold, divisor, maps.Clone(m.outputs)}
+	l := localizer{model: m, threshold: threshold, divisor: divisor, wide: wide, barren: map[question]bool{}, wanted: maps.Clone(m.outputs)}
 	l.regions()
 	wanted := maps.Clone(m.outputs)
 	for v := range l.wanted {
@@ -72,7 +77,7 @@ func (l localizer) regions() (regions []*region) {
 // Of those that get well below the threshold it is the first: rows before strips, and outer axes first.
 func (l localizer) best(n *graph.Node) (best *region) {
 	exit := n.Output(0)
-	if exit == nil || !slices.ContainsFunc(n.Inputs, l.hideable) || l.glued(exit) {
+	if exit == nil || !l.wide && !slices.ContainsFunc(n.Inputs, l.hideable) || l.glued(exit) {
 		return nil
 	}
 	if slices.ContainsFunc(n.Outputs[1:], func(v *graph.Value) bool { return l.wanted[v] }) {
@@ -81,10 +86,16 @@ func (l localizer) best(n *graph.Node) (best *region) {
 	var least int64
 	for _, step := range []int64{0, commonStep} {
 		for axis := range exit.Shape {
-			if l.size(exit, axis) < 2 {
+			if l.size(exit, axis) < 2 || l.wide && (step != 0 || l.barren[question{n, axis}]) {
 				continue
 			}
 			r := l.grow(n, cutOf(exit, axis, step))
+			if r != nil && l.largest(r) <= l.threshold {
+				for n, joined := range r.members {
+					l.barren[question{n, joined.cut.axis}] = true
+				}
+				continue
+			}
 			if r == nil || !l.pays(r) {
 				continue
 			}
@@ -143,7 +154,9 @@ func (l localizer) grow(last *graph.Node, c cut) *region {
 		}
 	}
 	slices.Reverse(r.nodes)
-	l.trim(r)
+	if !l.wide {
+		l.trim(r)
+	}
 	if c.step != 0 {
 		if r.strips = l.geometryOf(r); r.strips == nil {
 			return nil

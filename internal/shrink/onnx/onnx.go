@@ -117,15 +117,15 @@ func (s *search) keepLastLogits(ctx context.Context) error {
 	return err
 }
 
-// maxWorse is how many plans in a row may fail to improve on the best before the search ends. Plans come in order of
+// maxWorse is how many local plans in a row may fail to improve on the best before the search ends. They come in order of
 // falling threshold, and once weights or outputs set the peak, a lower one only adds loops.
-const maxWorse = 3
+const maxWorse = 2
 
 func (s *search) run(ctx context.Context) error {
 	// Chunks that keep the speed come first. Smaller ones are for when those save nothing, or not enough.
 	for _, divisor := range []int64{1, 4, 16} {
 		worse := 0
-		for regions := range s.plans(divisor) {
+		for regions, local := range s.plans(divisor) {
 			before := s.best
 			judged, err := s.try(ctx, regions)
 			if err != nil {
@@ -133,7 +133,7 @@ func (s *search) run(ctx context.Context) error {
 			}
 			if s.best != before {
 				worse = 0
-			} else if judged {
+			} else if judged && local {
 				worse++
 			}
 			if worse == maxWorse {
@@ -186,15 +186,16 @@ const (
 )
 
 // plans yields sets of regions, the simplest first, with chunks that are a fraction of those that keep the speed.
-func (s *search) plans(divisor int64) iter.Seq[[]*region] {
+// It also says whether the plan is one of the series of local ones.
+func (s *search) plans(divisor int64) iter.Seq2[[]*region, bool] {
 	m := s.model
-	return func(yield func([]*region) bool) {
+	return func(yield func([]*region, bool) bool) {
 		thresholds := m.thresholds()
 		if len(thresholds) == 0 {
 			return
 		}
 		batch := s.fit(m.batchRegions(thresholds[0], 0, s.Inexact), 0, divisor)
-		if len(batch) > 0 && !yield(batch) {
+		if len(batch) > 0 && !yield(batch, false) {
 			return
 		}
 		var matrices int64
@@ -203,12 +204,15 @@ func (s *search) plans(divisor int64) iter.Seq[[]*region] {
 		}
 		if len(batch) > 0 && matrices >= leastSplitMatrices {
 			split := s.fit(m.batchRegions(thresholds[0], matrices/splitLoops, s.Inexact), 0, divisor)
-			if len(split) > len(batch) && !yield(split) {
+			if len(split) > len(batch) && !yield(split, false) {
 				return
 			}
 		}
+		if wide := s.fit(m.localRegions(thresholds[0], divisor, true), 0, divisor); len(wide) > 0 && !yield(wide, false) {
+			return
+		}
 		for _, threshold := range thresholds {
-			if regions := s.fit(m.localRegions(threshold, divisor), threshold, divisor); len(regions) > 0 && !yield(regions) {
+			if regions := s.fit(m.localRegions(threshold, divisor, false), threshold, divisor); len(regions) > 0 && !yield(regions, true) {
 				return
 			}
 		}
@@ -218,6 +222,9 @@ func (s *search) plans(divisor int64) iter.Seq[[]*region] {
 // haloShares are what halos may add to a region's work, in the order in which they are tried.
 var haloShares = []float64{1, 0.75, 0.6, 0.5, 0.4, 0.32, 0.25, 0.2, 0.16, 0.12, 0.09, 0.06, 0.04, 0.02}
 
+// usualHalos is the largest share that a small cap allows. Beyond it, strips cost much time and save little.
+const usualHalos = 0.4
+
 // fit gives regions the smallest chunks that keep within the cap on work, but no smaller than a threshold calls for.
 // It returns those that then take more than one trip, or none if the cap cannot be kept.
 func (s *search) fit(regions []*region, threshold, divisor int64) []*region {
@@ -225,6 +232,9 @@ func (s *search) fit(regions []*region, threshold, divisor int64) []*region {
 	hasStrips := slices.ContainsFunc(regions, func(r *region) bool { return r.strips != nil })
 	var extra float64
 	for _, halos := range haloShares {
+		if divisor == 1 && halos > max(usualHalos, s.MaxExtraWork/100) {
+			continue
+		}
 		var looped []*region
 		for _, r := range regions {
 			chunk := max(m.leastChunk(r)/divisor, int64(float64(m.units(r))*float64(threshold)/2/float64(max(m.largest(r), 1))))

@@ -94,7 +94,7 @@ func forcedPlans(s *search, chance *rand.Rand, singles int) (plans [][]*region) 
 	plans = append(plans, batch)
 
 	var found []*region
-	l := localizer{m, 0, 1, m.outputs}
+	l := localizer{model: m, divisor: 1, wanted: m.outputs}
 	for _, n := range m.nodes[max(len(m.nodes)-40, 0):] {
 		if len(n.Outputs) > 1 || n.Outputs[0] == nil || l.glued(n.Outputs[0]) {
 			continue
@@ -120,7 +120,7 @@ func forcedPlans(s *search, chance *rand.Rand, singles int) (plans [][]*region) 
 		plans = append(plans, []*region{r})
 	}
 	if thresholds := m.thresholds(); len(thresholds) > 0 {
-		plans = append(plans, m.localRegions(thresholds[chance.IntN(min(len(thresholds), 3))], math.MaxInt32))
+		plans = append(plans, m.localRegions(thresholds[chance.IntN(min(len(thresholds), 3))], math.MaxInt32, chance.IntN(2) == 0))
 	}
 
 	plans = slices.DeleteFunc(plans, func(regions []*region) bool { return len(regions) == 0 })
