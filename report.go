@@ -98,7 +98,7 @@ func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
 			return nil, err
 		}
 		rewrite, err := shrinkAdvice(ctx, c.now)
-		return append(settings, rewrite...), err
+		return append(rewrite, settings...), err
 	}
 	return c.now.Write(ctx, report.Advice, found)
 }

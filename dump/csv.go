@@ -37,6 +37,8 @@ func CSV(w io.Writer, result stats.Result) error {
 		rows = passRows(r)
 	case *stats.Plan:
 		rows = planRows(r)
+	case *stats.Shrink:
+		rows = shrinkRows(r)
 	case *stats.Verdict:
 		rows = verdictRows(r)
 	case *stats.Run:

@@ -87,6 +87,8 @@ func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) er
 		layPasses(p, r)
 	case *stats.Plan:
 		layPlan(p, r)
+	case *stats.Shrink:
+		layShrink(p, r)
 	case *stats.Verdict:
 		layVerdict(p, r)
 	case *stats.Run:

@@ -90,7 +90,9 @@ func everyResult(t testing.TB, name string) map[string]stats.Result {
 			BudgetOn: stats.OnRAM, LimitedBy: stats.LimitedByBudget, Parts: r.Parts},
 		"passes": &stats.Passes{Header: r.Header, FoldBuiltin: []stats.Fold{{Op: name, Calls: 2, Time: time.Millisecond}},
 			Passes: []stats.Pass{{Name: "read", Nodes: 9, PeakBytes: -1}, {Name: "fold", Nodes: 5, PeakBytes: 4096, Time: time.Millisecond}, {Name: "fuse", Disabled: true, Nodes: 5, PeakBytes: 4096}}},
-		"plan":   &stats.Plan{Header: r.Header, Output: name, Regions: 4, LowerBoundBytes: 160, BestBytes: 176, RuntimeBytes: 192, Budget: &stats.Budget{AllowedBytes: 170, ExcessBytes: 6}},
+		"plan": &stats.Plan{Header: r.Header, Output: name, Regions: 4, LowerBoundBytes: 160, BestBytes: 176, RuntimeBytes: 192, Budget: &stats.Budget{AllowedBytes: 170, ExcessBytes: 6}},
+		"shrink": &stats.Shrink{Header: r.Header, Output: name, Before: stats.RAM{Bytes: 9000, LimitBytes: 9900}, After: stats.RAM{Bytes: 3000, LimitBytes: 3300},
+			ExtraWorkPercent: 1.5, Changes: []string{"A loop runs " + name + "."}, Floor: "The largest whole tensor is " + name + ".", RAMBudget: stats.NewBudget(4000, 3300)},
 		"verify": &stats.Verdict{Header: r.Header, Regions: 4, Fault: name + " collides"},
 		"run":    &stats.Run{Header: r.Header, Requests: 2, Streams: 1, Predicted: r.Parts, Held: r.Parts[:3], PeakResidentBytes: 1 << 20, Outputs: r.Tensors[1:2]},
 	}

@@ -89,6 +89,8 @@ func (l Limits) Check(result Result) *Decision {
 		decisions = l.checkTuning(r)
 	case *Plan:
 		decisions = l.checkPlan(r)
+	case *Shrink:
+		decisions = l.checkShrink(r)
 	case *Fit:
 		decisions = []Decision{r.Decide()}
 	}

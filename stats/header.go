@@ -12,7 +12,7 @@ import (
 )
 
 // A Result is the answer to one question: a [Report], [TensorList], [Sweep], [Fit],
-// [Diff], [Tuning], [TargetList], [Passes], [Plan], [Verdict] or [Run], by pointer.
+// [Diff], [Tuning], [TargetList], [Passes], [Plan], [Shrink], [Verdict] or [Run], by pointer.
 type Result interface{ Head() *Header }
 
 // Header says what a result is about.

@@ -87,7 +87,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SuggestionsMinimumDistance = 2
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError{cmd, err} })
-	root.AddCommand(a.tuneCommand(), a.fitCommand(), a.sweepCommand(), a.diffCommand(), a.planCommand(),
+	root.AddCommand(a.tuneCommand(), a.shrinkCommand(), a.fitCommand(), a.sweepCommand(), a.diffCommand(), a.planCommand(),
 		a.verifyCommand(), a.showCommand(), a.tensorsCommand(), a.targetsCommand(), a.passesCommand(), a.runCommand())
 	return root
 }

@@ -14,6 +14,9 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
+// DefaultMaxExtraWork is the cap on extra work that users get unless they give another, in percent.
+const DefaultMaxExtraWork = 10
+
 // Options say what a rewrite may do, and when it is good enough.
 type Options struct {
 	RAM          *int64  // if set, the cheapest copy whose limit is within it wins, not the smallest
@@ -54,6 +57,8 @@ type Copy struct {
 	Changes   []string // what was done, a sentence each
 	Notes     []string // what its user must know or do, a sentence each
 	Floor     string   // replaces the outcome's, if set
+
+	Model *graph.Model // the copy as it will be read, if settings of the runtime may help it further
 
 	Write func(io.Writer) error // the model's own format, which the caller may wrap in a C array
 	// Beside are further files that the copy needs, which are written first.

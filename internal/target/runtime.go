@@ -27,6 +27,8 @@ type Runtime struct {
 	DryOnly bool
 	// Managers says that its memory really lies in managers like package memplan's, so that it has a statistics dump.
 	Managers bool
+	// CopiesCaptured says that each trip of a loop copies all the tensors that its body reads from outside.
+	CopiesCaptured bool
 	// InFlash, if set, reports whether the model's file stays out of RAM.
 	InFlash func(Settings) bool
 

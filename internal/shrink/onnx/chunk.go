@@ -49,6 +49,25 @@ func (m *model) leastChunk(r *region) int64 {
 	return max(chunk, 1)
 }
 
+// workPerCopiedByte keeps copying to about a tenth of a loop's time.
+const workPerCopiedByte = 10
+
+// mostCopyingTrips returns how many trips r may take on a runtime that copies all that it reads in each.
+func (m *model) mostCopyingTrips(r *region) int64 {
+	var work, copied float64
+	for _, n := range r.nodes {
+		work += m.work(n)
+	}
+	counted := map[*graph.Value]bool{}
+	r.outside(func(v *graph.Value) {
+		if v.Kind != graph.Constant && !counted[v] {
+			counted[v] = true
+			copied += float64(m.bytes(v))
+		}
+	})
+	return max(graph.Truncate(work/workPerCopiedByte/max(copied, 1)), 1)
+}
+
 func (m *model) elements(v *graph.Value) float64 {
 	n := 1.0
 	for _, size := range m.measures[v.Key].sizes {

@@ -76,20 +76,7 @@ func (s *search) floor(c *candidate) string {
 		ram, nodes = c.RAM, c.rewrite.graph.Nodes
 	}
 
-	// Find the largest tensor that still exists whole.
-	var largest *graph.Value
-	consider := func(values []*graph.Value) {
-		for _, v := range values {
-			if v != nil && v.Kind != graph.Constant && (largest == nil || m.bytes(v) > m.bytes(largest)) {
-				largest = v
-			}
-		}
-	}
-	consider(m.Graph.Inputs)
-	for _, n := range nodes {
-		consider(n.Outputs)
-	}
-
+	largest := m.largestOf(nodes)
 	const negligible = 20 // a tensor under this part of the RAM is not what sets it
 	if largest == nil || m.bytes(largest) < ram.Bytes/negligible {
 		if len(ram.Parts) == 0 {
@@ -139,4 +126,20 @@ func (m *model) passesSomeAxis(n *graph.Node) bool {
 		}
 	}
 	return false
+}
+
+// largestOf returns the largest of the inputs and of what some nodes compute, or nil if there is none.
+func (m *model) largestOf(nodes []*graph.Node) (largest *graph.Value) {
+	consider := func(values []*graph.Value) {
+		for _, v := range values {
+			if v != nil && v.Kind != graph.Constant && (largest == nil || m.bytes(v) > m.bytes(largest)) {
+				largest = v
+			}
+		}
+	}
+	consider(m.Graph.Inputs)
+	for _, n := range nodes {
+		consider(n.Outputs)
+	}
+	return largest
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/onnx"
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/shrink"
 )
 
@@ -238,6 +239,9 @@ func (s *search) fit(regions []*region, threshold, divisor int64) []*region {
 		var looped []*region
 		for _, r := range regions {
 			chunk := max(m.leastChunk(r)/divisor, int64(float64(m.units(r))*float64(threshold)/2/float64(max(m.largest(r), 1))))
+			if s.Program.Runtime.CopiesCaptured && divisor == 1 {
+				chunk = max(chunk, ceilDiv(m.units(r), m.mostCopyingTrips(r)))
+			}
 			if r.fixed {
 				chunk = 1
 			}
@@ -270,7 +274,7 @@ func (s *search) extraWork(regions []*region) float64 {
 	return float64(int64(math.Round((s.model.workWith(regions)/s.work-1)*100*hundredths))) / hundredths // never -0
 }
 
-// worthwhile is the share of the limit that a plan must save over a simpler one, in percent.
+// worthwhile is the share of the RAM by which a plan must lower the limit of a simpler one, in percent.
 const worthwhile = 2
 
 // try judges the model with a loop for each region. It reports false if that is no valid model.
@@ -291,13 +295,12 @@ func (s *search) try(ctx context.Context, regions []*region) (bool, error) {
 
 // offer keeps a candidate that is clearly the best so far, or that is a cheaper way to fit.
 func (s *search) offer(c *candidate) {
-	limit := s.Before.LimitBytes
+	toBeat := s.Before
 	if s.best != nil {
-		limit = s.best.RAM.LimitBytes
+		toBeat = s.best.RAM
 	}
-	margin := limit / 100 * worthwhile
 	switch {
-	case len(c.regions) == 0 || c.RAM.LimitBytes < limit-margin:
+	case len(c.regions) == 0 || c.RAM.LimitBytes < toBeat.LimitBytes-sat.Percent(toBeat.Bytes, worthwhile):
 		s.best = c
 	case !s.Fits(c.Copy):
 		s.rejected++
@@ -344,7 +347,7 @@ func (s *search) judge(ctx context.Context, c *candidate) (err error) {
 		return fmt.Errorf("%w: %s", errUnfit, program.Rejected)
 	}
 	c.Copy = &shrink.Copy{
-		RAM: ram, ExtraWork: s.extraWork(c.regions),
+		Model: asRead, RAM: ram, ExtraWork: s.extraWork(c.regions),
 		Changes: slices.Concat(s.changes, s.model.describe(c.regions)), Notes: slices.Concat(s.notes, s.model.cautions(c.regions)),
 	}
 	s.files.attach(c, s.Original)

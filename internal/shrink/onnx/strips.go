@@ -143,4 +143,5 @@ func gcd(a, b int64) int64 {
 	return a
 }
 
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
+// ceilDiv divides a size, and rounds up.
+func ceilDiv(a, b int64) int64 { return a/b + min(a%b, 1) }

@@ -15,16 +15,18 @@ import (
 
 // Runtime is the openvino target.
 var Runtime = &target.Runtime{
-	Name:       "openvino",
-	Title:      "OpenVINO 2026.5, CPU plugin",
-	Reads:      []graph.Format{graph.ONNX, graph.IR, graph.ExecGraph},
-	Default:    []graph.Format{graph.IR, graph.ExecGraph},
-	Managers:   true,
-	Settings:   settings,
-	Passes:     transform.Names(),
-	Precisions: true,
-	Infer:      target.TrustStoredShapes,
-	Lower:      lower,
+	Name:     "openvino",
+	Title:    "OpenVINO 2026.5, CPU plugin",
+	Reads:    []graph.Format{graph.ONNX, graph.IR, graph.ExecGraph},
+	Default:  []graph.Format{graph.IR, graph.ExecGraph},
+	Managers: true,
+
+	CopiesCaptured: true,
+	Settings:       settings,
+	Passes:         transform.Names(),
+	Precisions:     true,
+	Infer:          target.TrustStoredShapes,
+	Lower:          lower,
 }
 
 // compiled is a model as the plugin holds it.
