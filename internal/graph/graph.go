@@ -47,6 +47,10 @@ type Model struct {
 	IRVersion int64 // of an ONNX file, or of a TFLite file's schema
 	Opset     int64 // the version of ONNX's default operator set
 
+	// StrayAttribute describes, in a clause, the first attribute in an ONNX file that its operator does not have.
+	// Some runtimes refuse such a file.
+	StrayAttribute string
+
 	// AttributeBytes are the weights that lie in nodes' attributes or options, and so are no value's.
 	AttributeBytes int64
 

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -49,8 +50,9 @@ func (m message) floats(num protowire.Number, numbers ...float32) message {
 }
 
 // Encode returns the ONNX file of a graph that was built in code, so that [Read] alone decides what is valid.
-// It refuses only what a file cannot say.
+// It refuses only what a file cannot say, and an attribute that no rule would look at.
 func Encode(g *built.Graph) ([]byte, error) {
+	opset := int64(cmp.Or(g.Opset, newestOpset))
 	body := message{}.texts(graphName, g.Name)
 	for _, t := range g.Inputs {
 		info, err := encodeInput(t)
@@ -67,7 +69,7 @@ func Encode(g *built.Graph) ([]byte, error) {
 		body = body.bytes(graphInitializer, tensor)
 	}
 	for i, n := range g.Nodes {
-		node, err := encodeNode(n)
+		node, err := encodeNode(n, opset)
 		if err != nil {
 			return nil, fmt.Errorf("node %d (%s): %w", i, n.Op, err)
 		}
@@ -76,8 +78,8 @@ func Encode(g *built.Graph) ([]byte, error) {
 	for _, name := range g.Outputs {
 		body = body.bytes(graphOutput, message{}.texts(infoName, name))
 	}
-	opset := message{}.ints(opsetVersion, int64(cmp.Or(g.Opset, newestOpset)))
-	return message{}.ints(modelIRVersion, encodedIRVersion).bytes(modelGraph, body).bytes(modelOpset, opset), nil
+	imported := message{}.ints(opsetVersion, opset)
+	return message{}.ints(modelIRVersion, encodedIRVersion).bytes(modelGraph, body).bytes(modelOpset, imported), nil
 }
 
 func typeNumber(name string) (int64, error) {
@@ -131,11 +133,14 @@ func encodeConstant(t built.Tensor) (message, error) {
 	return m.ints(tensorInt64s, t.Ints...).floats(tensorFloats, t.Floats...), nil
 }
 
-func encodeNode(n built.Node) (message, error) {
+func encodeNode(n built.Node, opset int64) (message, error) {
 	dot := strings.LastIndexByte(n.Op, '.')
 	m := message{}.texts(nodeDomain, n.Op[:max(dot, 0)]).texts(nodeOpType, n.Op[dot+1:])
 	m = m.texts(nodeInput, n.Inputs...).texts(nodeOutput, n.Outputs...)
 	for _, name := range slices.Sorted(maps.Keys(n.Attrs)) {
+		if why := strayAttribute(n.Op, name, opset); why != "" {
+			return nil, errors.New(why)
+		}
 		field, value := encodeAttribute(n.Attrs[name])
 		if field == 0 {
 			return nil, fmt.Errorf("attribute %q cannot be a %T; give an int, float64 or string, or a slice of them",

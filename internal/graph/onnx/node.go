@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"fmt"
+
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/memstat/memstat/internal/graph"
@@ -54,6 +56,13 @@ func (r *reader) node(list []*graph.Node, message []byte, s *scope) []*graph.Nod
 		return r.call(list, n, r.functions[id], attrs)
 	}
 	r.record(n, message, attrs, s)
+	for _, a := range attrs {
+		if n.Domain == "" && r.stray == "" {
+			if why := strayAttribute(n.Type, a.name, s.opset); why != "" {
+				r.stray = fmt.Sprintf("in %v, %s", n, why)
+			}
+		}
+	}
 	r.setAttributes(n, attrs)
 	if id.domain == "" && r.err == nil {
 		r.upgrade(n, s.opset)

@@ -63,6 +63,7 @@ type reader struct {
 	constants int64                        // bytes in Constant nodes
 	irVersion int64
 	unsorted  bool
+	stray     string          // see graph.Model.StrayAttribute
 	unplanned map[string]bool // operators whose subgraphs are left out
 
 	depth, nodes, expanded, copied int // counted against the limits
@@ -114,6 +115,7 @@ func (r *reader) model(data []byte) (*graph.Model, error) {
 		Name:           g.Name,
 		Graph:          g,
 		SourceNodes:    count,
+		StrayAttribute: r.stray,
 		IRVersion:      r.irVersion,
 		Opset:          r.top.opset,
 		StoredBytes:    r.stored,
