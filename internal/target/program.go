@@ -53,8 +53,8 @@ type Program struct {
 	Rejected string
 	// KeepOrder says, in a sentence, why the nodes may not be reordered. It is "" if they may.
 	KeepOrder string
-	// UnsafePlan says that the file's plan overlaps regions beyond what its record allows under these settings.
-	// Those regions are Entangled, but nobody vouches for them.
+	// UnsafePlan says that the file's plan would spoil a tensor with some kernels that these settings allow.
+	// The regions that it overlaps are Entangled, but nobody vouches for them.
 	UnsafePlan bool
 
 	Passes *Passes // only with MeasurePasses

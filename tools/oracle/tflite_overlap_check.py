@@ -47,7 +47,8 @@ def check(memstat: str, runners: dict[str, str], model: Path, copy: Path) -> Ite
             before = originals[library]
             report = planned and ask(memstat, copy, *setting)
             if not before or not report:
-                yield " ".join(flags), library, "", "", "no copy" if before else "the original does not run"
+                fault = "no copy" if before else "a copy of a model that does not run" if planned else ""
+                yield " ".join(flags), library, "", "", fault
                 continue
             after = run(runners[library], copy, inputs, report["ram"]["limit_bytes"])
             sizes = [report["activations"][key] for key in ("lower_bound_bytes", "best_bytes", "runtime_bytes")]

@@ -264,6 +264,14 @@ func TestLeadsOfEachLibrary(t *testing.T) {
 			for _, pair := range mustCompile(t, file, kernels, false).layoutFor(overlapping, true).pairs {
 				got[kernels] = pair.Lead
 			}
+			// The walk knows each library's loops by itself, and must refuse a lead just where the planner does.
+			n := mustCompile(t, file, kernels, false).Graph.Nodes[0]
+			for _, lead := range []int64{c.reference, c.helium} {
+				err := new(walk.Walker).Check(n, n.Inputs[0], lead, kernels)
+				if allowed := want[kernels] != none && lead >= want[kernels]; lead != none && allowed != (err == nil) {
+					t.Errorf("%s with the %s kernels, at a lead of %d: the walk gives the error %v", name, kernels, lead, err)
+				}
+			}
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)

@@ -176,6 +176,7 @@ func FuzzMicro(f *testing.F) {
 	f.Add(tt.Model{Subgraphs: []tt.Subgraph{rectifier, rectifier}, Plan: []int32{0, 8, -1, 0}}.Bytes())
 	f.Add(tt.File(randomNetwork(rand.New(rand.NewPCG(7, 8)), 5)))
 	f.Add(tt.File(compressed))
+	f.Add(stage{height: 4, inChannels: 1, outChannels: 2}.file())
 	f.Fuzz(func(t *testing.T, file []byte) {
 		p, err := compileWith(file, "reference", true)
 		if err != nil {

@@ -106,8 +106,8 @@ func (p *interpreter) findFault() (string, error) {
 	return "", nil
 }
 
-// A verifier checks where the tensors lie in one firmware. It takes nothing from the planner: it finds each two
-// requests that are live together and share bytes, and passes them only once it has followed what writes them.
+// A verifier checks where the tensors lie in one firmware. It takes no permission from the planner: it finds each
+// two requests that are live together and share bytes, and passes them only once it has followed what writes them.
 type verifier struct {
 	*interpreter
 	list      lifetimes.List // the requests at their offsets, with their own sizes

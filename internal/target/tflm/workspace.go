@@ -15,10 +15,12 @@ import (
 // into such an operator, for an Ethos-U. Its commands address their inputs and outputs as places in the workspace,
 // so Vela also writes an offline plan that puts them there. Only the operator's compiler knows if such a plan is safe.
 
+const ethosU tflite.Op = "ethos-u"
+
+// The places of that operator's inputs.
 const (
-	ethosU          tflite.Op = "ethos-u"
-	ethosUWorkspace           = 2 // after the commands and the weights
-	ethosUOperands            = 4 // after a second workspace
+	ethosUWorkspace = 2 // after the commands and the weights
+	ethosUOperands  = 4 // after a second workspace
 )
 
 func isWorkspace(v *graph.Value) bool { return v != nil && v.Kind == graph.Unused }

@@ -71,6 +71,17 @@ func (m maker) window() *graph.Node {
 	return node("CONV_2D", attrs, m.tensor(out...), m.tensor(in...), m.tensor(out[3], taps[0], taps[1], in[3]))
 }
 
+func (m maker) gather() *graph.Node {
+	in, axis := m.shape(), m.IntN(4)
+	indices := make([]int64, m.upTo(in[axis]+2))
+	for i := range indices {
+		indices[i] = m.Int64N(in[axis])
+	}
+	out := slices.Clone(in)
+	out[axis] = int64(len(indices))
+	return node("GATHER", graph.Attrs{"axis": int64(axis)}, m.tensor(out...), m.tensor(in...), ints(indices...))
+}
+
 func (m maker) resize() *graph.Node {
 	in := m.shape()
 	height, width := m.upTo(40), m.upTo(40)
@@ -157,6 +168,7 @@ func TestWalkPassesEachLeadAndCatchesAShorterOne(t *testing.T) {
 		"concatenation": {maker.concatenation, always},
 		"rows":          {maker.rows, always},
 		"quantize":      {maker.quantize, always},
+		"gather":        {maker.gather, always},
 		"resize":        {maker.resize, never},
 		"slice":         {maker.slice, never},
 	} {
