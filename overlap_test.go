@@ -95,7 +95,7 @@ func TestADryRunCatchesAShortLead(t *testing.T) {
 func TestAReportSaysWhatOverlapWouldSave(t *testing.T) {
 	advice := report(t, compile(t, openTFLite(t, convolutions()), memstat.Options{})).Advice
 	saving, command := "saves up to 14.94 KiB", "model.tflite -o planned.tflite --overlap --set kernels=LIBRARY"
-	if len(advice) == 0 || !strings.Contains(advice[0].Text, saving) || !strings.HasSuffix(advice[0].Command, command) {
+	if last := len(advice) - 1; last < 0 || !strings.Contains(advice[last].Text, saving) || !strings.HasSuffix(advice[last].Command, command) {
 		t.Errorf("the advice is %q", advice)
 	}
 }

@@ -78,3 +78,14 @@ func TestReadersSeeRewrittenShapes(t *testing.T) {
 		}
 	}
 }
+
+// The real interpreter refused CEIL here, and the source of EXP and ROUND has the same check.
+func TestSomeReadersCompareStoredBytes(t *testing.T) {
+	tensors := []tt.Tensor{tt.Floats(4, 8), tt.Ints(3, 2, 1), tt.Floats(1, 8), tt.Floats(3, 8)}
+	for reader, loads := range map[tflite.Op]bool{tflite.Ceil: false, tflite.Exp: false, tflite.Round: false, tflite.Floor: true} {
+		file := tt.File(tt.Graph(tensors, tt.Op(tflite.Gather.Code(), 0, 1, 2), tt.Op(reader.Code(), 2, 3)))
+		if p := compileTFLite(t, file, false); (p.Rejected == "") != loads {
+			t.Errorf("%s: the rejection is %q", reader, p.Rejected)
+		}
+	}
+}

@@ -75,8 +75,9 @@ func prepare(m *graph.Model) (fault string, shapes rewrittenShapes) {
 	variables := variableSizes{}
 	others := 0
 	for n := range operators(m, m.Graph) {
+		stale := staleBytesFault(tflite.View(n))
 		n = shapes.prepare(n)
-		switch found := cmp.Or(referenceFault(n), variables.use(n)); {
+		switch found := cmp.Or(referenceFault(n), variables.use(n), stale); {
 		case found == "":
 		case fault == "":
 			fault = describeFault(n, found)
@@ -91,6 +92,15 @@ func prepare(m *graph.Model) (fault string, shapes rewrittenShapes) {
 		return fault, nil
 	}
 	return "", shapes
+}
+
+// staleBytesFault is for the kernels that compare their operands' bytes. The interpreter counts those
+// from the shapes in the file, even where an earlier kernel has rewritten one.
+func staleBytesFault(n tflite.Node) string {
+	if !n.Is(tflite.Ceil, tflite.Exp, tflite.Round) || n.In(0).Elements() == n.Out(0).Elements() {
+		return ""
+	}
+	return fmt.Sprintf("compares its output with the stored shape %v of its input; %s", n.In(0).Dims(), exportFixed)
 }
 
 // variableSizes holds the bytes of each resource variable, which has one size for ever.
