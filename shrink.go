@@ -32,11 +32,9 @@ type shrinker struct {
 }
 
 var shrinkers = map[graph.Format]shrinker{
-	graph.ONNX: {rewrite: onnx.Shrink, advise: onnx.Advise, lossy: true},
-	graph.TFLite: {rewrite: tflite.Shrink, planned: true,
-		advise: func(ctx context.Context, p *target.Program, _ stats.RAM) []target.Advice {
-			return tflite.Advise(ctx, p)
-		}},
+	graph.ONNX:   {rewrite: onnx.Shrink, advise: onnx.Advise, lossy: true},
+	graph.TFLite: {rewrite: tflite.Shrink, advise: tflite.Advise, planned: true},
+	graph.PTE:    {rewrite: shrink.Plan, planned: true},
 }
 
 // DefaultMaxExtraWork is the cap on what a copy may add to a model's arithmetic, in percent, unless another is given.
@@ -142,7 +140,8 @@ func newJob(ctx context.Context, s *report.Scenario, o shrink.Options, output st
 	}
 	m := s.Model
 	job := &shrink.Job{
-		Options: o, File: m.Data, Original: m.File.Reader(m.Data), Path: m.Path, Output: output, Program: s.Program, Measure: s.RAMOf,
+		Options: o, File: m.Data, Original: m.File.Reader(m.Data), Path: m.Path, Output: output, Program: s.Program,
+		Read: m.ReadCopy, Measure: s.RAMOf,
 	}
 	// A scenario may have kept a program that was compiled for other sizes, as it does among the requests of a log.
 	if how := s.CompileOptions(); !maps.Equal(how.Sizes.Dims, s.Program.Sizes.Dims) {

@@ -35,6 +35,8 @@ type Job struct {
 	Program  *target.Program // the model, compiled as the user asked
 	Before   stats.RAM       // its RAM
 
+	// Read reads a copy of the file as the model was read.
+	Read func([]byte) (*graph.Model, error)
 	// Measure returns a program's RAM under the user's streams, traffic and base.
 	Measure func(context.Context, *target.Program) (stats.RAM, error)
 }

@@ -20,10 +20,12 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from shrink_tflite_networks import TallNetwork
+from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 from tflite_networks import with_feature_map
 from tflite_runner import Run, run
 
 CALLS = 2  # the second finds the arena as the first left it
+RANGES = {"float32": (-1, 1), "uint8": (0, 256), "int8": (-128, 128), "int16": (-20000, 20000)}
 
 Arrays = list[Any]
 
@@ -38,11 +40,10 @@ def ask(*command: str | Path) -> Any:
 
 def random_inputs(model: Path) -> list[Arrays]:
     random = np.random.default_rng(0)
-    ranges = {"float32": (-1, 1), "uint8": (0, 256), "int8": (-128, 128), "int16": (-20000, 20000)}
-    details = Interpreter(str(model)).get_input_details()
-    return [
-        [random.uniform(*ranges[np.dtype(d["dtype"]).name], d["shape"]).astype(d["dtype"]) for d in details] for _ in range(CALLS)
-    ]
+    graph = schema.ModelT.InitFromPackedBuf(model.read_bytes(), 0).subgraphs[0]
+    types = {getattr(schema.TensorType, name.upper()): name for name in RANGES}
+    tensors = [(types[graph.tensors[i].type], graph.tensors[i].shape) for i in graph.inputs]
+    return [[random.uniform(*RANGES[dtype], shape).astype(dtype) for dtype, shape in tensors] for _ in range(CALLS)]
 
 
 def on_micro(runner: str, model: Path, arena: int, inputs: list[Arrays]) -> Run:
@@ -70,7 +71,11 @@ def distance(these: Arrays, those: Arrays) -> float:
 
 
 def litert_faults(model: Path, copy: Path, inputs: list[Arrays]) -> Iterator[str]:
-    exact = on_litert(model, OpResolverType.BUILTIN_REF, inputs)
+    try:
+        exact = on_litert(model, OpResolverType.BUILTIN_REF, inputs)
+    except ValueError:
+        print("LiteRT does not load this original", file=sys.stderr)
+        return
     if distance(exact, on_litert(copy, OpResolverType.BUILTIN_REF, inputs)) != 0:
         yield "other outputs with LiteRT's reference kernels"
     # The default kernels round otherwise than the reference ones, and LiteRT may use either kind within a loop.

@@ -4,22 +4,22 @@ import (
 	"context"
 	"slices"
 
-	"github.com/memstat/memstat/internal/graph"
+	"github.com/memstat/memstat/internal/shrink"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
 )
 
 // The advice comes from a small search, which must not slow a report.
 const (
 	adviceSaving = 0.2 // the share of the head that loops must save
-	adviceWork   = 0.1 // and of the work that they may add, as the command's default is
 	adviceLayers = 8   // the longest stage
 	advicePeaks  = 48  // the most layers that may need a loop
 )
 
 // Advise offers to shrink a program's file, if loops over rows would lower its head by much more than they cost.
 // It names no figure, since only a compiled copy can give one.
-func Advise(ctx context.Context, p *target.Program) []target.Advice {
-	if p.Model == nil || p.Model.Format != graph.TFLite || refusal(p) != nil || p.KeepOrder != "" {
+func Advise(ctx context.Context, p *target.Program, _ stats.RAM) []target.Advice {
+	if refusal(p) != nil || p.KeepOrder != "" {
 		return nil
 	}
 	e := newEstimator(newNetwork(&p.Inferred), footprints{whole: footprintsIn(p)})
@@ -37,7 +37,7 @@ func Advise(ctx context.Context, p *target.Program) []target.Advice {
 	if peaks > advicePeaks {
 		return nil
 	}
-	mostWork := int64(adviceWork * float64(e.work()))
+	mostWork := e.work() / 100 * shrink.DefaultMaxExtraWork
 	// A stage is worth building only if it holds a layer that is too wide, between images that are not.
 	stages := e.stages(ctx, adviceLayers, mostWork, func(start, end int) bool {
 		return slices.ContainsFunc(e.plain[start:end], isPeak) && e.entering[start] <= goal && e.entering[end] <= goal

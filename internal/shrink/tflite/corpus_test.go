@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/memstat/memstat/internal/corpus"
+	"github.com/memstat/memstat/stats"
 )
 
 var onABoard = []string{"pointer=32", "kernels=reference"}
@@ -50,7 +51,7 @@ func BenchmarkAdvise(b *testing.B) {
 		b.Run(filepath.Base(goal.model), func(b *testing.B) {
 			p := compile(b, corpus.Read(b, goal.model))
 			for b.Loop() {
-				Advise(b.Context(), p)
+				Advise(b.Context(), p, stats.RAM{})
 			}
 		})
 	}

@@ -272,16 +272,16 @@ func TestAnImageOfFreeHeightStaysWhole(t *testing.T) {
 
 func TestAdviceIsGivenOnlyWhereLoopsPay(t *testing.T) {
 	file := bottlenecks(tflitetest.Int8)
-	if advice := Advise(t.Context(), compile(t, file)); len(advice) != 1 || advice[0].Verb != "shrink" {
+	if advice := Advise(t.Context(), compile(t, file), stats.RAM{}); len(advice) != 1 || advice[0].Verb != "shrink" {
 		t.Errorf("the advice is %+v", advice)
 	}
-	if advice := Advise(t.Context(), compile(t, shrunk(t, file, usual).file)); advice != nil {
+	if advice := Advise(t.Context(), compile(t, shrunk(t, file, usual).file), stats.RAM{}); advice != nil {
 		t.Errorf("the advice for a copy is %+v", advice)
 	}
 	advised := 0
 	for seed := range uint64(8) {
 		file := randomNetwork(seed, 96, 48)
-		if Advise(t.Context(), compile(t, file)) == nil {
+		if Advise(t.Context(), compile(t, file), stats.RAM{}) == nil {
 			continue
 		}
 		if advised++; shrunk(t, file, usual).Copy == nil {
@@ -307,7 +307,7 @@ func FuzzShrink(f *testing.F) {
 		if err != nil {
 			return
 		}
-		Advise(t.Context(), p)
+		Advise(t.Context(), p, stats.RAM{})
 		job := &shrink.Job{Options: shrink.Options{MaxExtraWork: 50}, File: file, Program: p, Measure: measure}
 		if job.Before, err = measure(t.Context(), p); err != nil {
 			return
