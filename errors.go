@@ -1,6 +1,7 @@
 package memstat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -93,14 +94,28 @@ func explain(ctx context.Context, err error, solved []string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, hintTime)
 	defer cancel()
-	failed := failure.Scenario
-	setup := failed.Setup
-	setup.Planner, setup.Reorder, setup.Log = "runtime", false, nil // they take long, and change no shape
+	trials := trialsOf(ctx, failure.Scenario, solved, new(*report.Scenario))
+	e := &Error{Kind: KindMissingSizes, Err: err}
+	var hint sizes.Hint
+	if sizes.Lacking(err) {
+		hint = trials.Complete(ctx, err, sizes.Scale{Cautious: true})
+	} else if failure.Scenario.Log == nil {
+		e.Kind, hint = KindRefusedSizes, trials.Nearest(ctx)
+	}
+	if hint.Text == "" {
+		return err
+	}
+	e.Hint, e.Flags = hint.Text, flagsOf(hint.Sizes)
+	return e
+}
 
-	trials := sizes.Trials{Given: failed.Spec, Language: failed.Model.Language}
-	for _, name := range solved { // a hint leaves alone what is no plain number
-		trials.Given = trials.Given.With(sizes.Spec{})
-		trials.Given.Set(name, "(1)")
+// trialsOf returns the trials for a scenario that did not compile. They leave in taken the last one that did.
+func trialsOf(ctx context.Context, failed *report.Scenario, solved []string, taken **report.Scenario) sizes.Trials {
+	setup := failed.Setup
+	setup.Planner, setup.Reorder = "runtime", false // they take long, and change no shape
+	trials := sizes.Trials{Given: failed.Spec.With(sizes.Spec{}), Model: failed.Model}
+	for _, name := range solved {
+		trials.Given.Set(name, "(1)") // a hint moves only plain numbers
 	}
 	trials.Compile = func(spec sizes.Spec) (err error) {
 		for _, size := range solvedSizes {
@@ -108,27 +123,23 @@ func explain(ctx context.Context, err error, solved []string) error {
 			for _, name := range solved {
 				values[name] = size
 			}
-			_, err = report.New(ctx, failed.Model, setup, spec.At(values))
+			var s *report.Scenario
+			if s, err = cmp.Or(*taken, &report.Scenario{Model: failed.Model, Setup: setup}).Resize(ctx, spec.At(values)); err == nil {
+				*taken = s
+			}
 			if err == nil || sizes.Lacking(err) || solved == nil {
 				break
 			}
 		}
 		return err
 	}
+	return trials
+}
 
-	e := &Error{Kind: KindMissingSizes, Err: err}
-	var hint sizes.Hint
-	if sizes.Lacking(err) {
-		hint = trials.Complete(ctx, err)
-	} else if failed.Log == nil {
-		e.Kind, hint = KindRefusedSizes, trials.Nearest(ctx)
+// flagsOf returns sizes as flags of one word each.
+func flagsOf(spec sizes.Spec) (flags []string) {
+	for flag := range slices.Chunk(spec.Flags(), 2) {
+		flags = append(flags, flag[0]+"="+flag[1])
 	}
-	if hint.Text == "" {
-		return err
-	}
-	e.Hint = hint.Text
-	for flag := range slices.Chunk(hint.Sizes.Flags(), 2) {
-		e.Flags = append(e.Flags, flag[0]+"="+flag[1])
-	}
-	return e
+	return flags
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/memstat/memstat/graph"
+	"github.com/memstat/memstat/internal/config"
 	"github.com/memstat/memstat/internal/load"
 	"github.com/memstat/memstat/internal/shell"
 )
@@ -58,10 +59,7 @@ func (m *Model) Files() []string {
 	if g := m.loaded.Graph; g != nil {
 		files = slices.Concat(files, g.Files)
 	}
-	if language := m.loaded.Language; language != nil {
-		files = slices.Concat(files, language.Files)
-	}
-	return files
+	return slices.Concat(files, config.Paths(m.loaded.Path))
 }
 
 // Dims returns the names of the model's dimensions, in order of first use.

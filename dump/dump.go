@@ -73,6 +73,8 @@ func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) er
 		layReport(p, r)
 	case *stats.TensorList:
 		layTensors(p, r)
+	case *stats.Usual:
+		layUsual(p, r)
 	case *stats.Sweep:
 		laySweep(p, r)
 	case *stats.Fit:

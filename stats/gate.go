@@ -190,7 +190,7 @@ func counted(left []string) Decision {
 	if len(left) == 0 {
 		return yes
 	}
-	return doubt("cannot tell if it fits: the RAM leaves out %s; measure that on the device", strings.Join(left, " and "))
+	return doubt("cannot tell if it fits: the RAM leaves out %s; only measuring can tell", strings.Join(left, " and "))
 }
 
 // Decide returns the decision on a fit.

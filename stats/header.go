@@ -11,8 +11,8 @@ import (
 	"slices"
 )
 
-// A Result is the answer to one question: a [Report], [TensorList], [Sweep], [Fit],
-// [Diff], [Tuning], [TargetList], [Passes], [Plan], [Shrink], [Verdict] or [Run], by pointer.
+// A Result is the answer to one question: a [Report], [Usual], [TensorList], [Sweep], [Fit], [Diff],
+// [Tuning], [Shrink], [TargetList], [Passes], [Plan], [Verdict] or [Run], by pointer.
 type Result interface{ Head() *Header }
 
 // Header says what a result is about.

@@ -72,7 +72,7 @@ var flagInHint = regexp.MustCompile(`(--dim|--shape) (?:'([^']*)'|(\S*[^\s,;]|\S
 // hinted runs a command that must fail, and returns its hint with the flags in that.
 func hinted(t *testing.T, args ...string) (hint string, flags []string) {
 	t.Helper()
-	status, _, stderr := execute(t.Context(), args...)
+	status, _, stderr := execute(t.Context(), append(slices.Clip(args), "--format=csv")...)
 	lines := strings.Split(strings.TrimSpace(stderr), "\n")
 	if status != exitBadInput || len(lines) != 2 {
 		t.Fatalf("memstat %s: status %d: %s", args, status, stderr)

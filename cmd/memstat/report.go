@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/memstat/memstat"
+	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -45,7 +46,19 @@ Exit status: 0 fine; 1 the answer is no, such as over the RAM; 2 bad input, or i
 		if len(files) > 1 {
 			return a.reportOnProcess(cmd.Context(), files)
 		}
-		return a.withModel(files[0], func(m *memstat.Model) error { return a.report(m.Report(cmd.Context(), a.options)) })
+		// Only people get guesses, and only if nothing is gated or dumped.
+		mayGuess := forPeople && a.options.RAM == nil && a.options.Flash == nil && a.options.Debug.StatisticsLevel == debugcaps.LevelOff
+		return a.withModel(files[0], func(m *memstat.Model) error {
+			r, err := m.Report(cmd.Context(), a.options)
+			if err == nil || !mayGuess || memstat.Describe(err).Kind != memstat.KindMissingSizes {
+				return a.report(r, err)
+			}
+			usual, err := m.Usual(cmd.Context(), a.options)
+			if err != nil {
+				return err
+			}
+			return a.print(usual)
+		})
 	}, reportFormats...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memstat/memstat/internal/config"
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/op"
 )
@@ -31,8 +32,8 @@ type Model struct {
 	LimitSource string
 	// LimitInGraph is set if the limit is a table's, so that no runtime can go past it.
 	LimitInGraph bool
-	// Files are the configuration files that were read.
-	Files []string
+	// Reserved is the length of the cache that onnxruntime-genai allocates before the first token, or 0 if the cache grows.
+	Reserved int64
 }
 
 // Input is an input or a tensor of state.
@@ -57,6 +58,12 @@ var (
 	positionsName = regexp.MustCompile(`(?i)position|^pos$|input_pos`)
 	oneWord       = regexp.MustCompile(`^[\pL\pN_.]*$`)
 )
+
+// IsCache reports whether a tensor's name is that of an attention cache.
+func IsCache(name string) bool { return cacheName.MatchString(name) }
+
+// IsOtherSequence reports whether a tensor's name says that it belongs to an encoder or an image, and so does not grow with the tokens.
+func IsOtherSequence(name string) bool { return otherSequence.MatchString(name) }
 
 // finder holds a graph while its roles are found.
 type finder struct {
@@ -85,13 +92,16 @@ func Find(g *graph.Graph, path string) (*Model, error) {
 	m.Limit, m.LimitSource = f.tableLimit()
 	m.LimitInGraph = m.Limit > 0
 
-	c, err := readConfig(path)
-	m.Files = c.files
-	if !m.LimitInGraph && f.tokens != nil {
-		m.Limit, m.LimitSource = c.limit, c.limitSource
+	files, err := config.Read(path)
+	if limit, key := files.Size(limitKeys); limit > 0 && !m.LimitInGraph && f.tokens != nil {
+		m.Limit, m.LimitSource = limit, key.String()
 	}
+	if hasCache {
+		m.Reserved = reservedLength(files)
+	}
+	headSize, _ := files.Size(headSizeKeys)
 	for _, v := range f.sources {
-		m.Inputs = append(m.Inputs, f.describe(v, c.headSize))
+		m.Inputs = append(m.Inputs, f.describe(v, headSize))
 	}
 	return m, err
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	built "github.com/memstat/memstat/graph"
@@ -221,6 +222,9 @@ func (m *Model) findLanguage() {
 	if err != nil {
 		note := fmt.Sprintf("The model may have a limit on its context that is not checked: %v.", err)
 		m.Graph.Notes = append(m.Graph.Notes, note)
+	}
+	if m.Language != nil && m.Language.Reserved > 0 && m.Graph.Format == graph.ONNX {
+		m.Graph.RuntimeOptions = map[string]string{"max_length": strconv.FormatInt(m.Language.Reserved, 10)}
 	}
 }
 

@@ -141,7 +141,8 @@ func (s *Scenario) bind(ctx context.Context, from *Scenario) (err error) {
 // mayRebind reports whether the program can stay for other sizes, should its decisions hold there.
 func (s *Scenario) mayRebind(to sizes.Point) bool {
 	sameShape := func(a, b ops.ShapeOverride) bool { return a.Tensor == b.Tensor && slices.Equal(a.Shape, b.Shape) }
-	if s.Program == nil || len(to.Dims) != len(s.point.Dims) || !slices.EqualFunc(to.Shapes, s.point.Shapes, sameShape) {
+	sameNames := maps.EqualFunc(to.Dims, s.point.Dims, func(_, _ int64) bool { return true })
+	if s.Program == nil || !sameNames || !slices.EqualFunc(to.Shapes, s.point.Shapes, sameShape) {
 		return false
 	}
 	madeForTheseSizes := s.Sizes.Static || s.Reorder

@@ -56,7 +56,7 @@ func ContextOf(model *llm.Model, given Spec, chunk int64) (*Context, error) {
 		}
 	}
 	kept := given.Without(func(name string) bool { return isLength[name] })
-	related, names := relate(model, kept)
+	related, names := relate(model, kept, 1, 1)
 	c := &Context{Spec: kept.With(related), Unused: given.Without(kept.Has), Requests: requests}
 	c.Unused.Shapes = nil
 	if name := string(names[llm.Past]); c.Spec.Has(name) {

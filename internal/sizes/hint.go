@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
-	"github.com/memstat/memstat/internal/llm"
+	"github.com/memstat/memstat/internal/load"
 	"github.com/memstat/memstat/internal/nearest"
 )
 
@@ -21,39 +22,37 @@ func Lacking(err error) bool {
 
 // A Hint is sizes to give beside, or in place of, the user's.
 type Hint struct {
-	Text  string // empty if none were found
-	Sizes Spec   // those that Text offers first, if they were seen to work
+	Text  string   // empty if none were found
+	Sizes Spec     // those that Text offers first, if they were seen to work
+	Notes []string // on those sizes, as sentences
 }
 
 // Trials compile a model at other sizes than the given ones, to find some that it takes.
 type Trials struct {
-	Given    Spec
-	Language *llm.Model // nil for any other kind of model
+	Given Spec
+	Model *load.Model
 	// Compile returns nil if the model takes some sizes, and otherwise why it does not. It fails once the context ends.
 	Compile func(Spec) error
 }
 
-const (
-	// maxUnknownShapes is how many tensors of unknown shape one hint names. Each takes another compilation to find.
-	maxUnknownShapes = 8
-	// longLength is offered for a length that data decides, so that a hint which is pasted errs high.
-	// As frames of speech it is over 20 seconds.
-	longLength = 2048
-)
+// maxUnknownShapes is how many tensors of unknown shape one hint names. Each takes another compilation to find.
+const maxUnknownShapes = 8
 
 // Complete returns the hint for a model that lacks sizes, as err says.
-func (t Trials) Complete(ctx context.Context, err error) Hint {
+func (t Trials) Complete(ctx context.Context, err error, scale Scale) Hint {
+	g := newGuesser(t.Model, scale)
+
 	// The inputs come first. Only once they have sizes does inference get to tensors whose shapes it cannot tell.
 	var added Spec
 	advice := "try %v"
 	if unbound, ok := errors.AsType[*ops.UnboundError](err); ok {
 		advice = "set the sizes that you will use, as in: %v"
-		added, err = t.settle(usualSpec(unbound, t.Language, t.Given))
+		added, err = t.settle(g.complete(unbound, t.Given))
 	}
 	var inner []string
 	for range maxUnknownShapes {
 		if unknown, ok := errors.AsType[*ops.UnknownShapeError](err); ok {
-			added, err = t.addShape(added, unknown)
+			added, err = t.addShape(g, added, unknown)
 			inner = append(inner, unknown.Tensor)
 		}
 	}
@@ -66,25 +65,23 @@ func (t Trials) Complete(ctx context.Context, err error) Hint {
 		const none = "give %v, with a size for each ?; none of those tried will do: %v"
 		return Hint{Text: fmt.Sprintf(none, added.replaceNumbers(func(int) Size { return unknown }), err)}
 	}
-	hint := Hint{fmt.Sprintf(advice, added), added}
+	hint := Hint{Text: fmt.Sprintf(advice, added), Sizes: added}
 	if inner != nil {
-		hint.Text += fmt.Sprintf(" (the file does not bound %s: give the largest that your data will make)", graph.Quoted(inner))
+		unbounded := fmt.Sprintf("file does not bound %s: give the largest that your data will make", graph.Quoted(inner))
+		hint.Text += " (the " + unbounded + ")"
+		hint.Notes = []string{"The " + unbounded + "."}
 	}
 	return hint
 }
 
 // addShape adds a shape for a tensor, of the first rank that the model takes if that is unknown too.
-func (t Trials) addShape(added Spec, unknown *ops.UnknownShapeError) (more Spec, err error) {
+func (t Trials) addShape(g *guesser, added Spec, unknown *ops.UnknownShapeError) (more Spec, err error) {
 	templates := []string{unknown.Shape}
 	if unknown.Shape == "" {
 		templates = []string{"?x?", "?x?x?", "?x?x?x?", "?"}
 	}
 	for _, template := range templates {
-		length := int64(longLength)
-		if len(template) > len("?x?x?") && unknown.Shape == "" { // three such lengths would be 32 GiB of floats
-			length = 224
-		}
-		more, err = t.settle(added.With(Spec{Shapes: []Shape{usualShape(unknown.Tensor, template, length)}}))
+		more, err = t.settle(added.With(Spec{Shapes: []Shape{g.innerShape(unknown.Tensor, template)}}))
 		if err == nil || Lacking(err) {
 			break
 		}
@@ -159,13 +156,13 @@ func (t Trials) describe(smaller, larger []int64, isOnly, searchedAll bool) Hint
 	offer := t.changes(first)
 	switch {
 	case smaller != nil && larger != nil && !slices.Equal(smaller, larger):
-		return Hint{fmt.Sprintf("the nearest sizes that work: %v, or %v", offer, t.changes(larger)), offer}
+		return Hint{Text: fmt.Sprintf("the nearest sizes that work: %v, or %v", offer, t.changes(larger)), Sizes: offer}
 	case larger == nil && searchedAll:
-		return Hint{fmt.Sprintf(bakedIn, "a larger", "the largest that works", offer), offer}
+		return Hint{Text: fmt.Sprintf(bakedIn, "a larger", "the largest that works", offer), Sizes: offer}
 	case isOnly && searchedAll:
-		return Hint{fmt.Sprintf(bakedIn, "another", "the one that works", offer), offer}
+		return Hint{Text: fmt.Sprintf(bakedIn, "another", "the one that works", offer), Sizes: offer}
 	}
-	return Hint{fmt.Sprint("the nearest size that works: ", offer), offer}
+	return Hint{Text: fmt.Sprint("the nearest size that works: ", offer), Sizes: offer}
 }
 
 // changes returns those of the given sizes that differ once they have other numbers.
@@ -221,4 +218,30 @@ func (s Spec) mapSizes(f func(Size) Size) (mapped Spec) {
 		mapped.Shapes = append(mapped.Shapes, Shape{shape.Tensor, sizes})
 	}
 	return mapped
+}
+
+// withWildcards joins the shapes whose names differ only from a number on, such as those of a KV cache's layers.
+func (s Spec) withWildcards() Spec {
+	byPrefix := map[string][]Shape{}
+	var prefixes []string
+	for _, shape := range s.Shapes {
+		prefix := shape.Tensor[:max(strings.IndexAny(shape.Tensor, "0123456789"), 0)]
+		if byPrefix[prefix] == nil {
+			prefixes = append(prefixes, prefix)
+		}
+		byPrefix[prefix] = append(byPrefix[prefix], shape)
+	}
+	var patterns, named []Shape
+	for _, prefix := range prefixes {
+		shapes := byPrefix[prefix]
+		differs := func(shape Shape) bool { return !slices.Equal(shape.Sizes, shapes[0].Sizes) }
+		if prefix == "" || len(shapes) <= 2 || slices.ContainsFunc(shapes, differs) {
+			named = append(named, shapes...)
+		} else {
+			patterns = append(patterns, Shape{prefix + "*", shapes[0].Sizes})
+		}
+	}
+	// Patterns go first, so that a name which only happens to match one keeps its own shape.
+	s.Shapes = append(patterns, named...)
+	return s
 }

@@ -26,20 +26,15 @@ type relation struct {
 
 const batchDim = "batch"
 
-// roleDims names the roles that have no named dimension, and gives each a size. With no past, any prompt suits.
+// roleDims names the roles that have no named dimension.
 var roleDims = []struct {
 	role llm.Role
 	name Size
-	size int64
-}{
-	{llm.Batch, batchDim, 1},
-	{llm.Tokens, "seq", 128},
-	{llm.Past, "past", 0},
-}
+}{{llm.Batch, batchDim}, {llm.Tokens, "seq"}, {llm.Past, "past"}}
 
 // relate returns the sizes that, after the given ones, size every axis with a role consistently.
-// With them comes what stands for each role.
-func relate(model *llm.Model, given Spec) (Spec, map[llm.Role]Size) {
+// The batch and the tokens get these sizes if they are open. With them comes what stands for each role.
+func relate(model *llm.Model, given Spec, batch, tokens int64) (Spec, map[llm.Role]Size) {
 	r := &relation{model: model, given: given, names: map[llm.Role]Size{}, used: map[llm.Role]bool{}}
 
 	// Name the three roles: by what the user gave, or else by the model's names or new ones.
@@ -52,9 +47,10 @@ func relate(model *llm.Model, given Spec) (Spec, map[llm.Role]Size) {
 
 	// The names that this has brought in need sizes of their own, which go first.
 	var first Spec
+	usual := map[llm.Role]int64{llm.Batch: batch, llm.Tokens: tokens, llm.Past: 0} // with no past, any prompt suits
 	for _, d := range roleDims {
 		if name := string(r.names[d.role]); r.used[d.role] && known[d.role] == "" && !given.Has(name) {
-			first.Set(name, r.firstSize(d.role, d.size, known))
+			first.Set(name, r.firstSize(d.role, usual[d.role], known))
 		}
 	}
 	return first.With(r.added), r.names
@@ -75,7 +71,7 @@ func (r *relation) firstSize(role llm.Role, usual int64, known map[llm.Role]Size
 	case past != "":
 		return Of(1) // a past means generation
 	}
-	return Of(min(usual, cmp.Or(r.model.Limit, usual)))
+	return Of(usual)
 }
 
 // nameGivenRoles finds the roles whose size the user has given, or that the file fixes.

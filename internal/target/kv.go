@@ -8,6 +8,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/op"
+	"github.com/memstat/memstat/internal/llm"
 )
 
 // KVPair is one tensor of an attention cache, before and after a call.
@@ -17,7 +18,6 @@ type KVPair struct {
 }
 
 var (
-	cacheName = regexp.MustCompile(`(?i)past|cache|kv`)
 	nameWords = regexp.MustCompile(`key_values?|[a-z]+|[0-9]+`)
 	// roleWords are all that may tell the two names of a pair apart, as in past_key_values.0.key and present.0.key.
 	roleWords = strings.Fields("key_value key_values past present in out input output new next updated")
@@ -42,7 +42,7 @@ func findKV(g *graph.Graph) []KVPair {
 	}
 	var pairs []KVPair
 	for _, past := range slices.Concat(g.Inputs, g.Others) {
-		if len(past.Shape) < 3 || past.Weight != nil || !cacheName.MatchString(past.Name) {
+		if len(past.Shape) < 3 || past.Weight != nil || !llm.IsCache(past.Name) {
 			continue
 		}
 		present := outputs[pairKey(past.Name)]
@@ -57,13 +57,13 @@ func findKV(g *graph.Graph) []KVPair {
 }
 
 func tokenAxis(past, present *graph.Value) int {
+	if llm.IsOtherSequence(past.Name) { // its present may differ from its past, as the first call computes it
+		return -1
+	}
 	for axis, size := range past.Shape {
 		if !dim.Equal(size, present.Shape[axis]) {
 			return axis
 		}
-	}
-	if strings.Contains(past.Name, "encoder") || strings.Contains(past.Name, "cross") {
-		return -1
 	}
 	return len(past.Shape) - 2 // a buffer of the full length, written in place
 }
