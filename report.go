@@ -98,6 +98,9 @@ func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
 			return nil, err
 		}
 		rewrite, err := shrinkAdvice(ctx, c.now)
+		if len(rewrite) > 0 && len(settings) > 0 && settings[0].SavedBytes > rewrite[0].SavedBytes {
+			return append(settings, rewrite...), err
+		}
 		return append(rewrite, settings...), err
 	}
 	return c.now.Write(ctx, report.Advice, found)

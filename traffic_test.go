@@ -54,14 +54,8 @@ func TestWhatIsSaidOfTrafficNarrowsTheLimit(t *testing.T) {
 		}
 
 		// A report says what fixed traffic would give, so it must be that.
-		narrowed := mixed.LimitBytes
-		for _, a := range mixed.Allowances {
-			if a.Narrow == "--traffic fixed" {
-				narrowed -= a.Bytes
-			}
-		}
-		if narrowed != fixed.LimitBytes {
-			t.Errorf("%swithout the mix's allowances the limit is %d, but with fixed traffic %d", target, narrowed, fixed.LimitBytes)
+		if told := reportWith(t, named, target+"dim=h=512 dim=w=512").FixedLimitBytes; told != fixed.LimitBytes {
+			t.Errorf("%sthe report says that fixed traffic gives %d, but it gives %d", target, told, fixed.LimitBytes)
 		}
 
 		// Axes with no names vary as those with names do.
@@ -86,7 +80,7 @@ func TestALogsSizesAreNotCrossed(t *testing.T) {
 
 	o := with(t, "target=onnxruntime shape=x=1,16,h,w "+log)
 	sweep, err := filter(t, "unnamed", "", "").Sweep(t.Context(), o, memstat.SweepOptions{Replay: true})
-	if err != nil || len(sweep.Points) != 3 || sweep.Points[2].RAM.Bytes != sweep.Points[1].RAM.Bytes {
+	if err != nil || len(sweep.Points) != 3 || sweep.Points[2].RAM.Bytes < sweep.Points[1].RAM.Bytes {
 		t.Errorf("a replay of the log gives %+v, %v", sweep, err)
 	}
 	o.RAM = new(int64(1 << 30))

@@ -184,10 +184,7 @@ func (a *answer) setRAM(r *stats.Report) {
 	a.Bytes = ram.Bytes
 	a.Accuracy = ram.Accuracy
 	a.Parts = ram.Parts
-	for _, allowance := range ram.Allowances {
-		allowance.Narrow = narrowing(ram, allowance)
-		a.Allowances = append(a.Allowances, allowance)
-	}
+	a.Allowances = ram.Allowances
 	if missing := notCounted(ram); missing != "" {
 		a.Verdicts = append(a.Verdicts, verdict{Text: missing})
 	}

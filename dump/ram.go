@@ -86,26 +86,16 @@ func layRAMParts(p *page.Page, ram *stats.RAM) {
 		t.Row(part.Name, bytesize.Format(part.Bytes), bytesize.Percent(part.Bytes, ram.Bytes), part.Accuracy.String())
 	}
 	for _, a := range ram.Allowances {
-		t.Row("+ "+a.Name, bytesize.Format(a.Bytes), "", narrowing(ram, a))
+		t.Row("+ "+a.Name, bytesize.Format(a.Bytes), "", a.Narrow)
 	}
-}
-
-// narrowing names the flag that lowers an allowance. Fixed traffic removes its allowances whole, so that limit is known.
-func narrowing(ram *stats.RAM, a stats.Allowance) string {
-	if a.Narrow != "--traffic "+stats.TrafficFixed {
-		return a.Narrow
-	}
-	limit := ram.LimitBytes
-	for _, other := range ram.Allowances {
-		if other.Narrow == a.Narrow {
-			limit -= other.Bytes
-		}
-	}
-	return fmt.Sprintf("%s: %s", a.Narrow, bytesize.Format(limit))
 }
 
 // remarksOn returns the sentences that follow the parts of a report's RAM.
 func remarksOn(r *stats.Report) (remarks []string) {
+	if r.FixedLimitBytes > 0 {
+		const format = "The limit holds for any mix of sizes up to these. With --traffic fixed it is %s."
+		remarks = append(remarks, fmt.Sprintf(format, bytesize.Format(r.FixedLimitBytes)))
+	}
 	if r.RAM.Note != "" {
 		remarks = append(remarks, r.RAM.Note)
 	}

@@ -14,6 +14,8 @@ type Report struct {
 	Loads     *bool  `json:"loads,omitempty"`      // false if the runtime would reject it, as a warning says
 	FileBytes *int64 `json:"file_bytes,omitempty"` // the model's files together, whether or not the weights are present
 	*Options
+	// FixedLimitBytes is the limit if every request had exactly the sizes given. It is 0 unless that is lower, and in a quick report.
+	FixedLimitBytes int64 `json:"fixed_limit_bytes,omitempty"`
 	// WhatIf is the RAM with the planner, order or passes that were asked for, where the runtime cannot be made to use them.
 	WhatIf *RAM `json:"ram_what_if,omitempty"`
 	// Fitted gives, for each constant that was fitted to recorded runs, the bytes of the RAM that are proportional to it.

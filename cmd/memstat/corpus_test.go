@@ -52,7 +52,7 @@ func TestAwkwardInputs(t *testing.T) {
 				}
 				return
 			}
-			status, stdout, stderr := execute(t.Context(), args...)
+			status, stdout, stderr := execute(t.Context(), append(args, "--format=csv")...)
 			message := strings.ToLower(strings.ReplaceAll(stderr, path, "")) // the file's name gives the answer away
 			for word := range strings.FieldsSeq(strings.ToLower(want)) {
 				if status != exitBadInput || stdout != "" || !strings.Contains(message, word) {

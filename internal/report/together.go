@@ -39,7 +39,9 @@ func Together(ctx context.Context, scenarios []*Scenario, reports []*stats.Repor
 		return nil, stats.ErrTooLarge
 	}
 	all.Loads = new(all.Rejection == "")
-	return all, nil
+	var err error
+	all.FixedLimitBytes, err = limitIfFixed(ctx, scenarios, all.RAM)
+	return all, err
 }
 
 // addModel adds one model's report to that of its process. What is the model's own gets its name in front.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/sizes"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
@@ -193,4 +195,30 @@ func (s *Scenario) binder(names []string) func(values []int64) dim.Binding {
 		b, _ := env.Bind(point.Dims)
 		return b
 	}
+}
+
+// limitIfFixed returns the limit of a fresh process whose models get exactly their sizes, or 0 if that is no lower than it is.
+func limitIfFixed(ctx context.Context, scenarios []*Scenario, ram *stats.RAM) (int64, error) {
+	ledger := process.Ledger{Base: scenarios[0].Recorded.BaseBytes}
+	for i, s := range scenarios {
+		s = cmp.Or(s.actual, s)
+		usage, request := s.served.usage, s.served.request
+		if s.history.requests > 0 {
+			return 0, nil
+		}
+		if s.isMixed() && request.Traffic.Dims != nil {
+			fixed := *s
+			fixed.Recorded.Traffic = stats.TrafficFixed
+			request.Traffic = fixed.traffic()
+			var err error
+			if usage, err = s.Program.Lowered.Serve(ctx, request); err != nil {
+				return 0, err
+			}
+		}
+		ledger.Post(i, usage.Bill, request.Streams)
+	}
+	if limit := ledger.RAM().LimitBytes; limit < ram.LimitBytes {
+		return limit, nil
+	}
+	return 0, nil
 }

@@ -77,6 +77,12 @@ func (s *Scenario) Write(ctx context.Context, detail Detail, found Findings) (*s
 	s.checkDeclaredArena(r)
 	r.Loads = new(r.Rejection == "")
 
+	if detail == Advice {
+		if r.FixedLimitBytes, err = limitIfFixed(ctx, []*Scenario{s}, r.RAM); err != nil {
+			return nil, err
+		}
+	}
+
 	// Savings that come with the way to take them make the general remarks needless.
 	if detail == Advice {
 		lead, err := found.Lead()
