@@ -27,8 +27,6 @@ type allocator interface {
 	free(span)
 	// footprint returns what the allocator keeps resident now.
 	footprint() footprint
-	// extent changes whenever the same requests might be placed in another way than before.
-	extent() int64
 	clone() allocator
 }
 
@@ -140,13 +138,6 @@ func (a *arena) indexOf(chunk span) int {
 func (a *arena) free(chunk span) { a.chunks.add(chunk) }
 
 func (a *arena) footprint() footprint { return a.resident }
-
-func (a *arena) extent() (size int64) {
-	for _, r := range a.regions {
-		size += r.size
-	}
-	return size
-}
 
 func (a *arena) clone() allocator {
 	clone := *a

@@ -13,7 +13,10 @@ func (s span) end() int64 { return s.start + s.size }
 
 // bySize is the order in which a best fit looks at spans: the smallest first, and then the lowest.
 func bySize(a, b span) int {
-	return cmp.Or(cmp.Compare(a.size, b.size), cmp.Compare(a.start, b.start))
+	if a.size != b.size {
+		return cmp.Compare(a.size, b.size)
+	}
+	return cmp.Compare(a.start, b.start)
 }
 
 // A freeList holds free spans for a best-fit allocator, and joins those that touch.

@@ -61,8 +61,6 @@ func (h *heap) free(s span) {
 
 func (h *heap) footprint() footprint { return footprint{mapped: h.mapped, heaped: h.top} }
 
-func (h *heap) extent() int64 { return h.top }
-
 func (h *heap) clone() allocator {
 	clone := *h
 	clone.holes = h.holes.clone()

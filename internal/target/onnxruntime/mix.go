@@ -78,7 +78,7 @@ func (v *service) mostHeld(ctx context.Context, d demand) (int64, error) {
 	case v.shrink && v.mapFrom == firstThreshold && v.callers == 1:
 		most = addLive(regrownPercent)
 	default:
-		most = max(v.mostInArena(d.sizes, recorded), settled)
+		most = v.mostInArena(d.sizes, recorded, settled)
 	}
 
 	// A conversation keeps one run's presents through the next. The largest request's pasts count as its inputs.
@@ -95,8 +95,8 @@ func (v *service) mostHeld(ctx context.Context, d demand) (int64, error) {
 	return most, nil
 }
 
-// mostInArena applies a bound to a request of these sizes, with its pattern or nil.
-func (v *service) mostInArena(sizes []int64, recorded *pattern) int64 {
+// mostInArena applies a bound to a request of these sizes, with its pattern or nil, which comes to settled by itself.
+func (v *service) mostInArena(sizes []int64, recorded *pattern, settled int64) int64 {
 	firstLive, _ := v.run.measure(sizes, nil)
 	laterLive, largest := v.run.measure(sizes, recorded)
 	live := max(firstLive, laterLive)
@@ -112,7 +112,11 @@ func (v *service) mostInArena(sizes []int64, recorded *pattern) int64 {
 		beside := max(recorded.largestBlock()+firstLive-live, 0)
 		most = sat.Sum(most, sat.Percent(beside, collisionPercent))
 	}
-	return most
+	if v.callers == 1 {
+		// The regions that are too small for the largest allocation come to less than twice the one that holds it.
+		most = min(most, sat.Sum(settled, region, region))
+	}
+	return max(most, settled)
 }
 
 // keepsRegions reports whether what one run touched is still there for the next.
@@ -126,7 +130,7 @@ func (plan *runPlan) measure(sizes []int64, cached *pattern) (mostLive, largest 
 	var live int64
 	for c := range plan.calls(sizes, cached) {
 		switch {
-		case c.bypasses:
+		case c.copies > 0:
 		case c.frees:
 			live -= c.size
 		default:

@@ -106,7 +106,7 @@ func (v *service) runCharges() []process.Charge {
 	resting := min(v.ofAllCallers(h.resident().total()), peak)
 	return []process.Charge{
 		{Name: partRuntime, Bytes: v.patternsHeld(), When: serving},
-		{Name: partMapped, Bytes: sat.Sum(v.weights.mapped, h.tablesRead), When: serving, Droppable: true, Margin: h.tablesAround},
+		{Name: partMapped, Bytes: sat.Sum(v.weights.mapped, v.tablesRead), When: serving, Droppable: true, Margin: v.tablesAround},
 		{Name: partInputs, Bytes: h.inputs, Per: perStream, When: running},
 		{Name: partCache, Bytes: h.cache, Per: perStream, When: serving, Margin: sat.Percent(h.cache, cacheMarginPercent)},
 		{Name: name, Bytes: resting, When: serving, Margin: sat.Percent(v.ofAllCallers(heaped), heapMarginPercent)},

@@ -31,8 +31,6 @@ type demand struct {
 	inputs int64 // that the caller holds
 	pasts  int64 // of those, the ones that an earlier run may have given as its presents
 	cache  int64 // a KV cache that is allocated ahead
-
-	tablesRead, tablesAround int64 // see tablePages
 }
 
 // demandOf returns what an inference of the sizes b asks for, if so many callers can make it at once.
@@ -55,7 +53,6 @@ func (s *session) demandOf(b dim.Binding, callers int64) (demand, error) {
 	d.inputs = b.Range(plan.inputs).Hi
 	d.pasts = b.Range(plan.pasts).Hi
 	d.cache = b.Range(plan.cache).Hi
-	d.tablesRead, d.tablesAround = s.weights.tablePages(b)
 	return d, nil
 }
 
@@ -70,7 +67,7 @@ type history struct {
 	mostHeaped int64     // the most of the heap that the runs have used
 	mostLive   int64     // the most that was allocated at once
 
-	inputs, cache, tablesRead, tablesAround int64 // the most of any demand
+	inputs, cache int64 // the most of any demand
 }
 
 // resume returns a history that goes on from the one before, which may be nil, and leaves that as it is.
@@ -122,8 +119,8 @@ func (s *session) replay(h *history, d demand, callers int, feedsBack bool) {
 		switch held := slotsOf(c.slot); {
 		case c.frees:
 			free(held)
-		case c.bypasses:
-			s.bypass(h, c.size, int64(callers))
+		case c.copies > 0:
+			s.bypass(h, c, int64(callers))
 		default:
 			for i := range held {
 				held[i] = h.allocator.allocate(c.size)
@@ -153,24 +150,18 @@ func (s *session) replay(h *history, d demand, callers int, feedsBack bool) {
 
 	h.inputs = max(h.inputs, inputs)
 	h.cache = max(h.cache, d.cache)
-	h.tablesRead = max(h.tablesRead, d.tablesRead)
-	h.tablesAround = max(h.tablesAround, d.tablesAround)
 	if cached == nil && s.pattern {
 		h.patterns[d.key] = plan.record(d.sizes)
 	}
 }
 
-// heapCopies is how many times its own size an aligned request takes of glibc's heap, when it is made and freed
-// over and over. It is fitted to the scratch of MatMulNBits without prepacking, which took from 1 to 6.
-const heapCopies = 3
-
-// bypass notes that each caller takes so many bytes from the C library for the length of one node.
-func (s *session) bypass(h *history, size, callers int64) {
-	if size >= s.mapFrom {
-		h.notePeak(size * callers)
+// bypass notes that each caller makes a call to the C library.
+func (s *session) bypass(h *history, c call, callers int64) {
+	if c.size >= s.mapFrom {
+		h.notePeak(c.size * callers)
 		return
 	}
-	h.bypassed = max(h.bypassed, size*callers*heapCopies)
+	h.bypassed = max(h.bypassed, c.size*callers*c.copies)
 	h.notePeak(0)
 }
 

@@ -29,6 +29,7 @@ type runPlan struct {
 	cache    dim.Expr // bytes of the buffer
 
 	followsPrepack bool // some kernel's scratch depends on whether its weights are packed
+	logs           logMemo
 }
 
 // A request is a buffer, an output, or a kernel's scratch.
@@ -43,7 +44,9 @@ type request struct {
 const (
 	scratchRequest = -1
 	outputRequest  = -2 // the caller frees it, after the run
-	heapRequest    = -3 // scratch that a kernel takes from the C library, past the arena
+	// A kernel may take scratch from the C library, past the arena.
+	alignedRequest = -3
+	vectorRequest  = -4 // which is not aligned, and so fits the hole that it left in the last run
 )
 
 // A plannedGraph has a memory pattern of its own.
@@ -121,10 +124,7 @@ func (s *session) planRun() *runPlan {
 			unknown[cmp.Or(n.Type, string(n.Op))] = true
 		}
 		plan.followsPrepack = plan.followsPrepack || n.Op == op.MSMatMulNBits
-		source := scratchRequest
-		if bypassesArena(n, s.options) {
-			source = heapRequest
-		}
+		source := scratchSource(n, s.options)
 		total := dim.Zero
 		for _, size := range buffers {
 			plan.add(request{size, n.Entry, n.Exit + 1, source})
@@ -174,10 +174,25 @@ func (plan *runPlan) add(r request) {
 
 // A call is one to the allocator, by one caller.
 type call struct {
-	slot     int // that holds the memory
-	size     int64
-	frees    bool
-	bypasses bool // it goes to the C library, and is freed within the node
+	slot  int // that holds the memory
+	size  int64
+	frees bool
+	// copies is 0 unless it goes to the C library for the length of one node. It then takes so many times its size of the heap.
+	copies int64
+}
+
+// alignedCopies is how many times its own size an aligned request takes of glibc's heap, when it is made and freed
+// over and over. It is fitted to the scratch of MatMulNBits without prepacking, which took from 1 to 6.
+const alignedCopies = 3
+
+func heapCopies(source int) int64 {
+	switch source {
+	case alignedRequest:
+		return alignedCopies
+	case vectorRequest:
+		return 1
+	}
+	return 0
 }
 
 // slots returns how many a run needs: one for each request, and then one for each graph's block.
@@ -194,7 +209,7 @@ func (plan *runPlan) calls(sizes []int64, cached *pattern) iter.Seq[call] {
 				c.size = cached.block(e.index)
 			} else if graph := plan.requests[e.index].graph; graph < 0 || !cached.holds(e.index, sizes[e.index]) {
 				c.size = sizes[e.index]
-				c.bypasses = graph == heapRequest
+				c.copies = heapCopies(graph)
 			}
 			if c.size > 0 && !yield(c) {
 				return

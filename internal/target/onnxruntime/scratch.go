@@ -82,9 +82,15 @@ func scratchOf(n *graph.Node, o options) (buffers []dim.Expr, known bool) {
 	return buffers, err == nil
 }
 
-// bypassesArena reports whether n's kernel takes its scratch from the C library, even if there is an arena.
-func bypassesArena(n *graph.Node, o options) bool {
-	return n.Op == op.ScatterND || n.Op == op.MSMatMulNBits && dequantizesWhole(n, o)
+// scratchSource returns the kind of request by which n's kernel takes its scratch.
+func scratchSource(n *graph.Node, o options) int {
+	switch {
+	case n.Op == op.ScatterND:
+		return vectorRequest
+	case n.Op == op.MSMatMulNBits && dequantizesWhole(n, o):
+		return alignedRequest
+	}
+	return scratchRequest
 }
 
 func sizes(bytes ...dim.Expr) []dim.Expr { return bytes }

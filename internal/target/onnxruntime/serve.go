@@ -17,7 +17,9 @@ type service struct {
 	callers int64
 	largest demand
 	keys    keys
-	history *history
+	// tablesRead and tablesAround are what the largest request maps of the external tables: see tablePages.
+	tablesRead, tablesAround int64
+	history                  *history // not to be changed once it is known, since others may share it
 	// varies says that the runs differ in size, and known that the history has followed them all the same.
 	varies, known bool
 }
@@ -60,6 +62,7 @@ func (v *service) follow(ctx context.Context) (err error) {
 	if v.largest, err = v.demandOf(v.Binding, v.callers); err != nil {
 		return err
 	}
+	v.tablesRead, v.tablesAround = v.weights.tablePages(v.Binding)
 	open := v.run.dataDecides(v.Binding)
 	v.varies = open || slices.ContainsFunc(v.Traffic.Dims, func(d target.Varying) bool { return d.Count() > 1 })
 
@@ -67,12 +70,20 @@ func (v *service) follow(ctx context.Context) (err error) {
 	v.keys.collide = v.keys.collide || open
 
 	// A log does not say how the requests of several callers overlap, nor what their data will decide.
-	if v.Traffic.Log != nil && v.callers == 1 && !open {
-		if v.known, err = v.replayLog(ctx, v.history, v.Traffic); v.known || err != nil {
+	// Its order matters only to an arena that is kept.
+	if len(v.Traffic.Log) > 0 && v.callers == 1 && !open && v.keepsRegions() && v.Before == nil {
+		after, err := v.afterLog(ctx, v.Request)
+		if err != nil {
 			return err
 		}
+		if v.known = after != nil; v.known {
+			v.history = after
+		}
 	}
-	return v.settle(ctx, v.history, v.largest, int(min(v.callers, maxReplayedCallers)))
+	if !v.known {
+		err = v.settle(ctx, v.history, v.largest, int(min(v.callers, maxReplayedCallers)))
+	}
+	return err
 }
 
 // ofAllCallers scales a figure of the callers that were replayed.
@@ -98,7 +109,8 @@ func (v *service) allowances(ctx context.Context) ([]process.Allowance, error) {
 	}
 
 	// The caller's own inputs leave holes in the heap, if they are small enough to lie there.
-	more = sat.Sum(more, sat.Mul(min(v.history.inputs, v.mapFrom), v.callers))
+	// A bound on the arena leaves room for that, unless the inputs are most of what a request takes.
+	more = max(more, sat.Mul(min(v.history.inputs, v.mapFrom), v.callers))
 	mix := process.Allowance{Name: "any mix of sizes", Bytes: more, Narrow: "--traffic fixed"}
 	switch {
 	case v.known:
@@ -115,7 +127,7 @@ func (v *service) allowances(ctx context.Context) ([]process.Allowance, error) {
 		})
 	}
 	// Varied requests read varied rows, until a whole table is mapped.
-	unread := v.weights.tableBytes() - v.history.tablesRead - v.history.tablesAround
+	unread := v.weights.tableBytes() - v.tablesRead - v.tablesAround
 	return append(allowances, process.Allowance{
 		Name: "the other rows of embedding tables", Bytes: max(unread, 0), Narrow: "--traffic fixed",
 	}), nil
@@ -125,7 +137,7 @@ func (v *service) allowances(ctx context.Context) ([]process.Allowance, error) {
 func (v *service) mostHeldUnderTraffic(ctx context.Context) (int64, error) {
 	t := v.Traffic
 	switch {
-	case v.known && (v.keepsRegions() || v.mapFrom == firstThreshold):
+	case v.known:
 		return sat.Percent(v.history.peak.total(), loggedPercent), nil
 	case t.Log != nil && v.varies:
 		return v.mostHeldOfAny(ctx, frontier(t))

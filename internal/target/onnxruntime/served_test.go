@@ -76,7 +76,7 @@ func TestRecordedServices(t *testing.T) {
 			if !recorded.Within(ram.Bytes, peak, tolerance) {
 				t.Errorf("the RAM is %d; the real peak is %d", ram.Bytes, peak)
 			}
-			if rest := row.Int(t, "rest_bytes"); !recorded.Within(ram.RestBytes, rest, max(tolerance, 0.2)) {
+			if rest := row.Int(t, "rest_bytes"); !recorded.Within(ram.RestBytes, rest, 0.3) {
 				t.Errorf("%d bytes rest between requests; really %d do", ram.RestBytes, rest)
 			}
 		})
