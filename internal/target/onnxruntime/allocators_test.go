@@ -8,6 +8,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
+	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/memplan/pack"
 )
 
@@ -64,6 +65,9 @@ func TestPatternTakesTheSmallestGap(t *testing.T) {
 	}
 }
 
+// written allocates memory that is then written.
+func written(a *arena, size int64) span { return a.allocate(size, sat.RoundUp(size, alignment)) }
+
 func regionSizes(a *arena) (sizes []int64) {
 	for _, r := range a.regions {
 		sizes = append(sizes, r.size/mib)
@@ -74,7 +78,7 @@ func regionSizes(a *arena) (sizes []int64) {
 func TestArenaRegionsDouble(t *testing.T) {
 	a := newArena(highestThreshold)
 	for _, size := range []int64{1, mib, 7 * mib, 2 * mib, 1500 * mib, 1500 * mib} {
-		a.allocate(size)
+		written(a, size)
 	}
 	// A size that had to be doubled to fit is used once more. The last two needed more than the cap.
 	if diff := gocmp.Diff([]int64{1, 2, 8, 8, 2048, 2048}, regionSizes(a)); diff != "" {
@@ -84,23 +88,23 @@ func TestArenaRegionsDouble(t *testing.T) {
 
 func TestArenaSplitsAndJoinsChunks(t *testing.T) {
 	a := newArena(highestThreshold)
-	if whole := a.allocate(mib/2 + 1); whole.size != mib {
+	if whole := written(a, mib/2+1); whole.size != mib {
 		t.Errorf("a request of over half a chunk got %d bytes, want the whole chunk", whole.size)
 	} else {
 		a.free(whole)
 	}
-	first, second := a.allocate(mib/4), a.allocate(mib/4)
+	first, second := written(a, mib/4), written(a, mib/4)
 	a.free(first)
 	a.free(second)
-	if again := a.allocate(mib); again.start != 0 || len(a.regions) != 1 {
+	if again := written(a, mib); again.start != 0 || len(a.regions) != 1 {
 		t.Errorf("after its pieces were freed, the region did not hold its own size: %v", regionSizes(a))
 	}
 }
 
 func TestArenaHoldsOnlyWhatWasTouched(t *testing.T) {
 	a := newArena(highestThreshold)
-	a.allocate(1)
-	large := a.allocate(40 * mib)
+	written(a, 1)
+	large := written(a, 40*mib)
 	if got, want := a.footprint().total(), int64(alignment+40*mib+65*mib/32); got != want {
 		t.Errorf("resident: %d, want %d", got, want)
 	}
@@ -112,5 +116,28 @@ func TestArenaHoldsOnlyWhatWasTouched(t *testing.T) {
 	}
 	if kept := before.(*arena); len(kept.regions) != 2 || len(kept.chunks.startingAt) != 1 {
 		t.Errorf("shrinking changed a clone: %v", regionSizes(kept))
+	}
+}
+
+func TestArenaPrefersTheNewerOfTwoMappedRegions(t *testing.T) {
+	a := newArena(highestThreshold)
+	first := written(a, 36*mib) // which takes all of a region of 64 MiB, so that the next needs another
+	second := written(a, mib)
+	a.free(first)
+	a.free(second)
+	if again := written(a, 48*mib); again.start != second.start {
+		t.Errorf("the request went to %d, want the newer region at %d", again.start, second.start)
+	}
+}
+
+func TestArenaSkipsWhatIsNotWritten(t *testing.T) {
+	a := newArena(highestThreshold)
+	block := a.allocate(mib/4, 0)
+	written(a, mib/8)
+	table := a.footprint().total() - mib/8
+	a.free(block)
+	a.allocate(mib/4, mib/16)
+	if got := a.footprint().total() - table; got != mib/8+mib/16 || table != mib/bytesPerTableByte {
+		t.Errorf("resident: %d and a table of %d", got, table)
 	}
 }

@@ -1,8 +1,8 @@
 package onnxruntime
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/stats"
@@ -23,7 +23,8 @@ const (
 
 // An allocator is where a session's runs get their memory: its arena, or else the C library.
 type allocator interface {
-	allocate(size int64) span
+	// allocate returns size bytes or more, of which the caller writes only the first so many.
+	allocate(size, written int64) span
 	free(span)
 	// footprint returns what the allocator keeps resident now.
 	footprint() footprint
@@ -47,7 +48,9 @@ const (
 
 // An arena follows onnxruntime's BFCArena: best fit with coalescing, in regions that double in size.
 type arena struct {
-	regions  []arenaRegion // by address
+	regions []span // by address; each is what it asks of the C library at one time
+	// touched is the memory that requests have written, by address. Regions are not cleared, so the rest is not resident.
+	touched  []span
 	chunks   *freeList
 	nextSize int64
 	resident footprint
@@ -59,18 +62,11 @@ type arena struct {
 	mapFrom               int64 // glibc's threshold
 }
 
-// An arenaRegion is what the arena asks of the C library at one time.
-type arenaRegion struct {
-	span
-	// touched is how far requests have reached. Regions are not cleared, so the rest is not resident.
-	touched int64
-}
-
 func newArena(mapFrom int64) *arena {
 	return &arena{chunks: newFreeList(), nextSize: firstRegionBytes, lowestMapped: topAddress, mapFrom: mapFrom}
 }
 
-func (a *arena) allocate(size int64) span {
+func (a *arena) allocate(size, written int64) span {
 	if size == 0 {
 		return span{}
 	}
@@ -84,12 +80,28 @@ func (a *arena) allocate(size int64) span {
 		a.chunks.add(span{chunk.end(), spare})
 	}
 
-	region := &a.regions[a.indexOf(chunk)]
-	if reach := chunk.start + size - region.start; reach > region.touched {
-		a.count(reach-region.touched, region.size)
-		region.touched = reach
+	if fresh := a.touch(span{chunk.start, written}); fresh > 0 {
+		a.count(fresh, a.regions[after(a.regions, chunk.start)].size)
 	}
 	return chunk
+}
+
+// touch notes that some memory is written, and returns how much of it was not resident.
+func (a *arena) touch(s span) (fresh int64) {
+	if s.size == 0 {
+		return 0
+	}
+	// The spans that s meets or adjoins become one with it.
+	first := after(a.touched, s.start-1)
+	start, end, old := s.start, s.end(), int64(0)
+	last := first
+	for ; last < len(a.touched) && a.touched[last].start <= s.end(); last++ {
+		start = min(start, a.touched[last].start)
+		end = max(end, a.touched[last].end())
+		old += a.touched[last].size
+	}
+	a.touched = slices.Replace(a.touched, first, last, span{start, end - start})
+	return end - start - old
 }
 
 // extend adds a region that holds size bytes, and returns it.
@@ -113,7 +125,7 @@ func (a *arena) extend(size int64) span {
 	if len(a.regions) == 0 {
 		a.first = region
 	}
-	a.regions = slices.Insert(a.regions, a.indexOf(region), arenaRegion{span: region})
+	a.regions = slices.Insert(a.regions, after(a.regions, region.start), region)
 	a.count(region.size/bytesPerTableByte, region.size/bytesPerTableByte)
 	return region
 }
@@ -127,12 +139,9 @@ func (a *arena) count(bytes, request int64) {
 	}
 }
 
-// indexOf returns the index of the region that holds a chunk, or else of the first above it.
-func (a *arena) indexOf(chunk span) int {
-	i, _ := slices.BinarySearchFunc(a.regions, chunk.end(), func(r arenaRegion, end int64) int {
-		return cmp.Compare(r.end(), end)
-	})
-	return i
+// after returns the index of the first of some sorted spans that ends after an address.
+func after(spans []span, address int64) int {
+	return sort.Search(len(spans), func(i int) bool { return spans[i].end() > address })
 }
 
 func (a *arena) free(chunk span) { a.chunks.add(chunk) }
@@ -142,18 +151,23 @@ func (a *arena) footprint() footprint { return a.resident }
 func (a *arena) clone() allocator {
 	clone := *a
 	clone.regions = slices.Clone(a.regions)
+	clone.touched = slices.Clone(a.touched)
 	clone.chunks = a.chunks.clone()
 	return &clone
 }
 
 // shrink gives back each region that holds nothing, except the first that the arena ever took.
 func (a *arena) shrink() {
-	a.regions = slices.DeleteFunc(a.regions, func(r arenaRegion) bool {
-		if r.span == a.first || a.chunks.startingAt[r.start] != r.span {
+	a.regions = slices.DeleteFunc(a.regions, func(r span) bool {
+		if r == a.first || a.chunks.startingAt[r.start] != r {
 			return false
 		}
-		a.chunks.remove(r.span)
-		a.count(-r.touched, r.size)
+		a.chunks.remove(r)
+		first, last := after(a.touched, r.start), after(a.touched, r.end())
+		for _, s := range a.touched[first:last] {
+			a.count(-s.size, r.size)
+		}
+		a.touched = slices.Delete(a.touched, first, last)
 		a.count(-r.size/bytesPerTableByte, r.size/bytesPerTableByte)
 		return true
 	})

@@ -23,7 +23,7 @@ type heap struct {
 
 func newHeap(mapFrom int64) *heap { return &heap{mapFrom: mapFrom, holes: newFreeList()} }
 
-func (h *heap) allocate(size int64) span {
+func (h *heap) allocate(size, _ int64) span {
 	if size >= h.mapFrom {
 		h.mapped += size
 		return span{size: size}

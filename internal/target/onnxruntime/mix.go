@@ -223,12 +223,14 @@ func (s *session) keysOf(t target.Traffic) keys {
 			}
 		}
 	}
+	var second int64
 	for _, size := range odd {
+		second = max(second, min(longestOdd, high.Range(size).Hi))
 		longestOdd = max(longestOdd, high.Range(size).Hi)
 	}
-	// An XOR has no more bits than the longest of its terms.
+	// An XOR has no more bits than the longest of its terms, and the others change only as many bits as they have.
 	return keys{
-		top:     min(combinations, powerOfTwo(longestOdd+1)),
+		top:     min(combinations, sat.RoundUp(longestOdd+1, powerOfTwo(second+1))),
 		body:    min(combinations, powerOfTwo(longest+1)),
 		collide: varying > 1 || len(odd) != 1,
 	}

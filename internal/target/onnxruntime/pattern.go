@@ -45,6 +45,21 @@ func (p *pattern) block(graph int) int64 {
 	return p.blocks[graph]
 }
 
+// writtenOf returns the most of a graph's block that a run writes. That is little if the pattern is another size's.
+func (plan *runPlan) writtenOf(p *pattern, graph int, sizes []int64) int64 {
+	block := p.block(graph)
+	if block == 0 {
+		return 0
+	}
+	var held int64
+	for _, index := range plan.graphs[graph].buffers {
+		if p.holds(index, sizes[index]) {
+			held += sizes[index]
+		}
+	}
+	return min(held, block)
+}
+
 // largestBlock returns the largest of the blocks in the pattern, which may be nil.
 func (p *pattern) largestBlock() int64 {
 	if p == nil {

@@ -123,7 +123,7 @@ func (s *session) replay(h *history, d demand, callers int, feedsBack bool) {
 			s.bypass(h, c, int64(callers))
 		default:
 			for i := range held {
-				held[i] = h.allocator.allocate(c.size)
+				held[i] = h.allocator.allocate(c.size, c.written)
 				live += held[i].size
 			}
 			h.mostLive = max(h.mostLive, live)

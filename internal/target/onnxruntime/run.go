@@ -174,9 +174,10 @@ func (plan *runPlan) add(r request) {
 
 // A call is one to the allocator, by one caller.
 type call struct {
-	slot  int // that holds the memory
-	size  int64
-	frees bool
+	slot    int // that holds the memory
+	size    int64
+	written int64 // of the size
+	frees   bool
 	// copies is 0 unless it goes to the C library for the length of one node. It then takes so many times its size of the heap.
 	copies int64
 }
@@ -207,8 +208,12 @@ func (plan *runPlan) calls(sizes []int64, cached *pattern) iter.Seq[call] {
 			if e.action == allocateBlock || e.action == freeBlock {
 				c.slot += len(plan.requests)
 				c.size = cached.block(e.index)
+				if !c.frees {
+					c.written = plan.writtenOf(cached, e.index, sizes)
+				}
 			} else if graph := plan.requests[e.index].graph; graph < 0 || !cached.holds(e.index, sizes[e.index]) {
 				c.size = sizes[e.index]
+				c.written = c.size
 				c.copies = heapCopies(graph)
 			}
 			if c.size > 0 && !yield(c) {

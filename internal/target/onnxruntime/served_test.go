@@ -156,7 +156,7 @@ func TestPatternsAreCountedByTheirKeys(t *testing.T) {
 		samples string
 		want    int64 // keys beyond the first
 	}{
-		"any length":     {samples: "100000", want: 1<<17 - 1},
+		"any length":     {samples: "100000", want: 100_016 - 1},
 		"a few lengths":  {samples: "50000,100000", want: 8*2 - 1},
 		"a mask cancels": {samples: "100000", more: []Part{Input("mask", graph.Bool, "rows", "samples")}},
 	} {
