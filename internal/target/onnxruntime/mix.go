@@ -38,7 +38,7 @@ var (
 const (
 	// collisionPercent is how much of its buffers a run adds if it has the key of another size. It then takes that
 	// size's block, and allocates them all beside it.
-	collisionPercent = 85
+	collisionPercent = 60
 	// outOfStepPercent is how much of its live bytes each caller adds at one size, by allocating while the others
 	// are at other nodes. regrownPercent is the same for an arena that each size grows afresh, in regions of its own.
 	outOfStepPercent = 75
