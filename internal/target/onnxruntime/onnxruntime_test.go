@@ -102,16 +102,19 @@ func TestRefusals(t *testing.T) {
 		settings string
 		want     string // in the reason; "" if it loads
 	}{
-		"a type with no kernel":      {file: unary(17, "Erf", graph.Float64), want: `Erf node "y" on float64`},
-		"float16 is widened":         {file: unary(17, "Erf", graph.Float16)},
-		"a function is expanded":     {file: unary(18, "Mish", f32)},
-		"a type that came later":     {file: unary(13, "Relu", graph.Int32), want: "on int32"},
-		"and once it has come":       {file: unary(14, "Relu", graph.Int32)},
-		"too old an operator":        {file: unary(5, "Relu", f32), want: "in operator set 5"},
-		"too new an operator set":    {file: unary(29, "Relu", f32), want: "operator set 29"},
-		"an operator for GPUs":       {file: unary(17, "com.microsoft.BiasSoftmax", f32), want: "another provider"},
-		"a custom operator":          {file: unary(17, "org.example.Twist", f32), want: `Twist node "y"`},
-		"one with a standard name":   {file: unary(17, "org.example.Relu", f32), want: "custom library"},
+		"a type with no kernel":    {file: unary(17, "Erf", graph.Float64), want: `Erf node "y" on float64`},
+		"float16 is widened":       {file: unary(17, "Erf", graph.Float16)},
+		"a function is expanded":   {file: unary(18, "Mish", f32)},
+		"a type that came later":   {file: unary(13, "Relu", graph.Int32), want: "on int32"},
+		"and once it has come":     {file: unary(14, "Relu", graph.Int32)},
+		"too old an operator":      {file: unary(5, "Relu", f32), want: "in operator set 5"},
+		"too new an operator set":  {file: unary(29, "Relu", f32), want: "operator set 29"},
+		"an operator for GPUs":     {file: unary(17, "com.microsoft.BiasSoftmax", f32), want: "another provider"},
+		"a custom operator":        {file: unary(17, "org.example.Twist", f32), want: `Twist node "y"`},
+		"one with a standard name": {file: unary(17, "org.example.Relu", f32), want: "custom library"},
+		"an attribute that is misspelt": {
+			file: Model(17, Input("x", f32, 4), Node("Elu", "x", "y", "alfa", 2.0), Output("y")), want: `"alfa"`,
+		},
 		"shrinking what is not used": {unary(17, "Relu", f32), "--set arena=off --set shrink=on", "shrink"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -95,8 +95,8 @@ func (o *Optimizer) lacksHalfKernel(n *graph.Node) bool {
 // It is for the graph as loaded, before any pass.
 func (o *Optimizer) Refusal(m *graph.Model) string {
 	switch {
-	case m.Format != graph.ONNX:
-		return "it reads only ONNX files; convert the model"
+	case m.StrayAttribute != "":
+		return m.StrayAttribute
 	case m.IRVersion > newestIRVersion:
 		return fmt.Sprintf("the file has IR version %d, and it reads up to %d", m.IRVersion, newestIRVersion)
 	case m.Opset > newestOpset:
