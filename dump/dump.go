@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/memstat/memstat/debugcaps"
@@ -62,12 +61,12 @@ func Table(w io.Writer, result stats.Result) error { return show(w, result, (*pa
 func Markdown(w io.Writer, result stats.Result) error { return show(w, result, (*page.Page).Markdown) }
 
 func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) error) error {
+	if r, ok := result.(*stats.Report); ok && isSummary(r) {
+		return print(summaryOf(r), w)
+	}
 	p := &page.Page{}
 	head := result.Head()
-	p.Section("")
-	for _, warning := range head.Warnings {
-		p.Say("Warning: %s", warning)
-	}
+	layWarnings(p, head)
 	switch r := result.(type) {
 	case *stats.Report:
 		layReport(p, r)
@@ -98,13 +97,22 @@ func show(w io.Writer, result stats.Result, print func(*page.Page, io.Writer) er
 	default:
 		return unsupported("table", result)
 	}
-	p.Section("")
-	for _, note := range head.Notes {
-		if !slices.Contains(head.Warnings, note) {
-			p.Say("Note: %s", note)
-		}
-	}
+	layNotes(p, plainNotes(head))
 	return print(p, w)
+}
+
+func layWarnings(p *page.Page, h *stats.Header) {
+	p.Section("")
+	for _, warning := range h.Warnings {
+		p.Say("Warning: %s", warning)
+	}
+}
+
+func layNotes(p *page.Page, notes []string) {
+	p.Section("")
+	for _, note := range notes {
+		p.Say("Note: %s", note)
+	}
 }
 
 // Statistics writes OpenVINO's dump of a report where, and in as much detail as, the

@@ -36,47 +36,18 @@ func storedWeights(w stats.Weights) string {
 	}
 }
 
-// mostAdvice is how many pieces of advice a report shows unless more detail is asked for.
-const mostAdvice = 2
-
+// layReport shows all of a report, as far as its level asks.
 func layReport(p *page.Page, r *stats.Report) {
-	if r.RAM == nil {
+	if r.RAM != nil {
+		layRAM(p, r)
+	} else {
 		p.Section("%s", subject(&r.Header))
 		for _, v := range verdictsOn(r) {
 			p.Say("%s", v.Text)
 		}
-		layAdvice(p, r.Advice)
-		layBreakdown(p, r)
-		return
 	}
-	layRAM(p, r)
-	if r.Level >= debugcaps.LevelBlocks || r.Models != nil {
-		layAdvice(p, r.Advice)
-		layBreakdown(p, r)
-		return
-	}
-	layAdvice(p, r.Advice[:min(len(r.Advice), mostAdvice)])
-	if a := r.Activations; a != nil {
-		p.Section("")
-		p.Say("%s", activationsText(a))
-	}
-	if r.Peak != nil {
-		layPeak(p, r)
-	}
-}
-
-// activationsText sets the actual size of the activations against the optimal.
-func activationsText(a *stats.Activations) string {
-	text := "Activations: " + bytesize.Format(a.RuntimeBytes) + " as the runtime plans them"
-	switch {
-	case !a.Optimal:
-		return fmt.Sprintf("%s; the optimal lies between %s and %s.", text, bytesize.Format(a.LowerBoundBytes), bytesize.Format(a.BestBytes))
-	case a.BestBytes < a.RuntimeBytes:
-		return fmt.Sprintf("%s, %s over the optimal %s.", text, bytesize.Percent(a.RuntimeBytes-a.BestBytes, a.BestBytes), bytesize.Format(a.BestBytes))
-	case a.Overlapped:
-		return text + ", the optimal size with the file's overlaps."
-	}
-	return text + ", the optimal size for whole tensors kept apart."
+	layAdvice(p, r.Advice)
+	layBreakdown(p, r)
 }
 
 func layAdvice(p *page.Page, advice []stats.Advice) {
@@ -233,8 +204,12 @@ func peakTitle(peak *stats.Peak) string {
 }
 
 func layPeak(p *page.Page, r *stats.Report) {
+	p.Section("%s", peakTitle(r.Peak))
+	layPeakTensors(p, r)
+}
+
+func layPeakTensors(p *page.Page, r *stats.Report) {
 	peak, whole := r.Peak, r.Level >= debugcaps.LevelBlocks
-	p.Section("%s", peakTitle(peak))
 	t := p.Table("Tensor", "Type", ">Size", "Accuracy", "Producer", "Last reader")
 	live := peak.Live[:min(5, len(peak.Live))]
 	t.Whole = whole

@@ -167,9 +167,9 @@ func (h *Header) NeedsTarget() bool {
 func (h *Header) runs(loads *bool) Decision {
 	switch {
 	case loads != nil && !*loads && h.Rejection == "":
-		return no("the runtime would not load the model")
+		return no("the model would not load or run")
 	case loads != nil && !*loads:
-		return no("the runtime would not load the model: %s", h.Rejection)
+		return no("the model would not load or run: %s", h.Rejection)
 	case len(h.Warnings) > 0:
 		return doubt("cannot tell if it runs correctly: %s", h.Warnings[0])
 	}

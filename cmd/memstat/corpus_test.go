@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -72,13 +73,17 @@ func corpusArgs(t testing.TB, model []string, more ...string) []string {
 }
 
 func TestReportFitsOneScreen(t *testing.T) {
-	for _, model := range [][]string{bert, decode7B, {"onnx/densenet121.onnx"}, {"onnx/ssdlite_nms.onnx"}} {
+	models := [][]string{bert, decode7B, append(bert, "--target=openvino"), {"onnx/densenet121.onnx"}, {"onnx/ssdlite_nms.onnx"}}
+	for _, name := range slices.Concat(corpus.Glob(t, "tflite/*.tflite"), corpus.Glob(t, "executorch/*.pte")) {
+		models = append(models, []string{name})
+	}
+	for _, model := range models {
 		status, stdout, stderr := execute(t.Context(), corpusArgs(t, model)...)
-		if lines := strings.Count(stdout, "\n"); status != exitOK || lines > 45 {
+		if lines := strings.Count(stdout, "\n"); status != exitOK || lines > 32 {
 			t.Errorf("%s: status %d, %d lines: %s", model[0], status, lines, stderr)
 		}
 		for line := range strings.Lines(stdout) {
-			if utf8.RuneCountInString(line) > 101 {
+			if isCommand := strings.HasPrefix(line, "  memstat "); utf8.RuneCountInString(line) > 101 && !isCommand {
 				t.Errorf("%s: too wide: %s", model[0], line)
 			}
 		}

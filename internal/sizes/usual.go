@@ -70,7 +70,12 @@ func roleByName(name string) *role {
 // rolesByPlace returns the roles that an input's type and shape show, with nil where they show none.
 func rolesByPlace(v *graph.Value) []*role {
 	roles := make([]*role, len(v.Declared))
-	size := func(axis int) int64 { return v.Declared[axis].Size }
+	size := func(axis int) int64 {
+		if v.Declared[axis].Free { // what is stored is only a placeholder
+			return -1
+		}
+		return v.Declared[axis].Size
+	}
 	isFewChannels := func(axis int) bool { return 1 <= size(axis) && size(axis) <= 4 }
 	isIndex := v.Type == graph.Int32 || v.Type == graph.Int64
 	switch rank := len(roles); {
