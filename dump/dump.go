@@ -30,6 +30,7 @@ func Formats() []Format {
 	return []Format{
 		{"table", ".txt", Table},
 		{"json", ".json", JSON},
+		{"baseline", ".json", reportOnly("baseline", func(w io.Writer, r *stats.Report) error { return JSON(w, r.Baseline()) })},
 		{"csv", ".csv", CSV},
 		{"markdown", ".md", Markdown},
 		{"html", ".html", HTML},

@@ -78,7 +78,11 @@ func Compare(before, after *Report) *Diff {
 			d.Figures = append(d.Figures, Change{f.Name, old.Bytes, f.Bytes, max(old.Accuracy, f.Accuracy)})
 		}
 	}
-	if len(before.Tensors) > 0 && len(after.Tensors) > 0 {
+	switch {
+	case len(before.Tensors) == 0 || len(after.Tensors) == 0:
+	case before.IsBaseline || after.IsBaseline:
+		d.Tensors = compareBaselines(before, after)
+	default:
 		d.Tensors = compareTensors(before, after)
 	}
 	return d

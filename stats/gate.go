@@ -133,7 +133,7 @@ func (r *Report) DecideFlash() Decision {
 
 // DecideRAM returns the decision on a report that has a RAMBudget.
 func (r *Report) DecideRAM() Decision {
-	if r.Format == formatLifetimes && r.Activations != nil && len(r.Regions) == 0 {
+	if r.Format == formatLifetimes && r.Activations != nil && len(r.Regions) == 0 && len(r.Tensors) == 0 {
 		return doubt("the list has no buffers; add a row for each")
 	}
 	return r.DecideOn(r.RAM, r.Loads, r.RAMBudget.AllowedBytes)

@@ -48,6 +48,9 @@ type Report struct {
 	// Models has the report of each model, if several share the process. It then has no activations or streams of its own.
 	Models []*Report `json:"models,omitempty"`
 
+	// IsBaseline says that of the rest it has only a few tensors: see [Report.Baseline].
+	IsBaseline bool `json:"baseline,omitempty"`
+
 	// The rest describes one stream.
 	Peak    *Peak    `json:"peak,omitempty"`
 	Pools   []Pool   `json:"pools,omitempty"` // if there are several

@@ -154,7 +154,7 @@ func (a *app) print(results ...stats.Result) error {
 		a.warnNotes(results...)
 		return nil
 	}
-	if !slices.Contains([]string{"table", "markdown", "json", "html"}, a.format.Name) {
+	if !slices.Contains([]string{"table", "markdown", "json", "baseline", "html"}, a.format.Name) {
 		a.warnNotes(results...)
 	}
 	if a.path != "" {

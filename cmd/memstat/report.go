@@ -14,7 +14,7 @@ import (
 )
 
 // reportFormats are those that only a report has.
-var reportFormats = []string{"html", "pprof", "openvino", "openvino-csv"}
+var reportFormats = []string{"baseline", "html", "pprof", "openvino", "openvino-csv"}
 
 func (a *app) reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
