@@ -18,17 +18,9 @@ import (
 // adviceShare says when a saving gets advice: from one part in this many of the RAM or the limit.
 const adviceShare = 20
 
-// remediesForHoles are the settings that keep blocks from leaving holes. Either is enough.
-var remediesForHoles = []struct{ setting, value, text string }{
-	{warmupSetting, "largest", "Serving the largest request first, once on each infer request,"},
-	{mallocSetting, "mmap", "Setting MALLOC_MMAP_THRESHOLD_=65536 for the process"},
-}
-
 // Advise implements [target.Adviser].
 func (c *compiled) Advise(ctx context.Context, r target.Request, ram stats.RAM, _ int64) (advice []target.Advice) {
-	if len(r.Traffic.Dims) > 0 {
-		advice = c.adviseOnTraffic(ctx, r)
-	}
+	advice = c.advisePadding(ctx, r)
 	for i := range c.Regions {
 		region := &c.Regions[i]
 		if size := r.Binding.Range(region.Size).Hi; region.Name == scoresName && size > ram.Bytes/adviceShare {
@@ -40,40 +32,29 @@ func (c *compiled) Advise(ctx context.Context, r target.Request, ram stats.RAM, 
 	return advice
 }
 
-// adviseOnTraffic returns the ways of serving that lower the limit, each with the flags that show it.
-func (c *compiled) adviseOnTraffic(ctx context.Context, r target.Request) (advice []target.Advice) {
-	now := c.limit(ctx, r)
-	isWorthIt := func(from, to int64) bool { return from-to > from/adviceShare }
-	offer := func(text string, limit int64, flags ...string) {
-		if isWorthIt(now, limit) {
-			text += " would take " + bytesize.Format(now-limit) + " off the limit"
-			advice = append(advice, target.Advice{Text: text, SavedBytes: now - limit, Flags: flags})
-		}
+// advisePadding returns the advice to pad requests to a few sizes, if that pays, with the flags that show it.
+func (c *compiled) advisePadding(ctx context.Context, r target.Request) []target.Advice {
+	padded, text, flags := c.inBuckets(r)
+	if flags == nil {
+		return nil
 	}
+	pays := func(from, to int64) bool { return from-to > from/adviceShare }
+	now, limit := c.limit(ctx, r), c.limit(ctx, padded)
 
-	// Padding comes first, as it costs the least time. Buckets that may still rise one by one want a warm-up too.
-	if padded, text, flags := c.inBuckets(r); flags != nil {
-		limit := c.limit(ctx, padded)
-		if warm := c.with(warmupSetting, "largest").limit(ctx, padded); isWorthIt(limit, warm) {
-			offer(text+", and serving the largest request first,", warm, append(flags, "--set", warmupSetting+"=largest")...)
-		} else {
-			offer(text+",", limit, flags...)
-		}
+	// Buckets may still come in rising order, and leave holes.
+	warm := *c
+	warm.settings = maps.Clone(c.settings)
+	warm.settings[warmupSetting] = "largest"
+	if warmed := warm.limit(ctx, padded); pays(limit, warmed) {
+		limit = warmed
+		text += ", and serving the largest request first"
+		flags = append(flags, "--set", warmupSetting+"=largest")
 	}
-	for _, remedy := range remediesForHoles {
-		if _, named := c.Given[remedy.setting]; !named {
-			offer(remedy.text, c.with(remedy.setting, remedy.value).limit(ctx, r), "--set", remedy.setting+"="+remedy.value)
-		}
+	if !pays(now, limit) {
+		return nil
 	}
-	return advice
-}
-
-// with returns the model under another value of a setting that needs no other program.
-func (c *compiled) with(setting, value string) *compiled {
-	changed := *c
-	changed.settings = maps.Clone(c.settings)
-	changed.settings[setting] = value
-	return &changed
+	text += ", would take " + bytesize.Format(now-limit) + " off the limit"
+	return []target.Advice{{Text: text, SavedBytes: now - limit, Flags: flags}}
 }
 
 // limit returns the limit for a request, or the largest size if ctx ends first.

@@ -17,7 +17,7 @@ const mib = 1 << 20
 // reportOn returns memstat's figures for a row of the corpus's table.
 func reportOn(t *testing.T, real recorded.Row) *stats.Report {
 	t.Helper()
-	options := memstat.Options{Static: real["mode"] == "static"}
+	options := memstat.Options{Static: real["mode"] == "static", Traffic: "fixed", Base: new(int64(0))}
 	if strings.HasPrefix(real["model"], "onnx/") {
 		options.Dims = map[string]int64{}
 		for item := range strings.FieldsFuncSeq(real["dims"], func(r rune) bool { return r == ';' }) {

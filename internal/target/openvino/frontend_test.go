@@ -95,6 +95,14 @@ func TestRanksThatVaryAreRejected(t *testing.T) {
 		}
 	}
 
+	merged := Model(18, Input("x", graph.Float32, 2, 4), Input("cached", graph.Bool), Output("y"),
+		Node("If", "cached", "y",
+			"then_branch", Graph(Zeros("empty", graph.Float32, 0, 4), Output("empty")),
+			"else_branch", Graph(Node("Relu", "x", "q"), Output("q"))))
+	if why := forOpenVINO(t, Read(t, merged), target.Options{}).Rejected; !strings.Contains(why, "If node") {
+		t.Errorf("for a branch that gives an empty constant, the reason is %q", why)
+	}
+
 	m := Read(t, Model(18, ShapelessInput("x", graph.Float32), Node("Relu", "x", "y"), Output("y")))
 	sizes := ops.Options{Shapes: []ops.ShapeOverride{{Tensor: "x", Shape: []int64{2, 3}}}}
 	if why := forOpenVINO(t, m, target.Options{Sizes: sizes}).Rejected; !strings.Contains(why, `input "x"`) {

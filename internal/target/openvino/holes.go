@@ -40,14 +40,19 @@ type block []dim.Expr
 
 // findBlocks returns the blocks of one stream that are sized at run time.
 func findBlocks(p *target.Program) (blocks []block) {
+	blocks = []block{{p.Scratch}}
+	for _, v := range p.Graph.Inputs { // the request's own tensors
+		blocks = append(blocks, block{v.Bytes()})
+	}
+
 	// The real manager says which regions share. Any other region has a block of its own.
 	var shared []memplan.Region
 	var sizes []dim.Expr
 	for _, r := range p.Regions {
-		if r.Dynamic && r.Unmanaged {
+		if r.Dynamic && (r.Unmanaged || r.Kind != memplan.Variable) {
 			blocks = append(blocks, block{r.Size})
 		} else if r.Dynamic {
-			shared = append(shared, memplan.Region{Start: r.Start, End: r.End, Size: memplan.Unknown, Kind: r.Kind})
+			shared = append(shared, memplan.Region{Start: r.Start, End: r.End, Size: memplan.Unknown})
 			sizes = append(sizes, r.Size)
 		}
 	}
@@ -74,11 +79,7 @@ func findBlocks(p *target.Program) (blocks []block) {
 			blocks[at] = append(blocks[at], sizes[i])
 		}
 	}
-
-	for _, v := range p.Graph.Inputs { // the request's own tensors
-		blocks = append(blocks, block{v.Bytes()})
-	}
-	return append(blocks, block{p.Scratch})
+	return blocks
 }
 
 // at returns the least and the most that the block may hold at some sizes. They differ if data decides.
@@ -102,30 +103,33 @@ type heap struct {
 type holes struct {
 	usual, most int64 // for the requests of a log
 	open        int64 // at most, for the requests and the data that no log shows
-	raised      int64 // what the blocks have come to, beyond their sizes for the largest request
+	raised      int64 // what the blocks have come to, beyond what the managers hold already
 }
 
-func (c *compiled) holesOf(ctx context.Context, m mix, largest dim.Binding) (holes, error) {
-	h := &heap{blocks: c.blocks, threshold: highestThreshold, sizes: make([]int64, len(c.blocks))}
+// growHeap takes h through the known requests of a mix, and returns what its holes cost.
+func (c *compiled) growHeap(ctx context.Context, h *heap, m mix) (holes, error) {
+	// The earlier requests may have had another program. Its blocks are then taken for these, in order.
+	before := make([]int64, len(c.blocks))
+	copy(before, h.sizes)
+	*h = heap{blocks: c.blocks, threshold: highestThreshold, sizes: slices.Clone(before), outgrown: h.outgrown}
 	if c.settings[mallocSetting] == "mmap" {
 		h.threshold = fixedThreshold
 	}
-	warm := c.settings[warmupSetting] == "largest"
-	if warm || m.Log == nil {
+	if c.isWarm() || m.Log == nil {
 		h.serve(m.whole.high)
 	}
 	if err := h.replay(ctx, m); err != nil {
 		return holes{}, err
 	}
 	open := h.worstData(m.whole.high)
-	if m.Log == nil && !warm {
+	if m.Log == nil && !c.isWarm() {
 		open = sat.Sum(open, h.worstOrder(m))
 	}
 
 	cost := holes{usual: sat.Percent(h.outgrown, usualHolePercent)}
 	var once int64 // a hole for each block
 	for i, b := range h.blocks {
-		cost.raised = sat.Sum(cost.raised, max(h.sizes[i]-b.at(largest).Hi, 0))
+		cost.raised = sat.Sum(cost.raised, h.sizes[i]-min(max(before[i], b.at(m.largest).Hi), h.sizes[i]))
 		once = sat.Sum(once, min(h.sizes[i], h.threshold))
 	}
 	// The share is of many places. Of a few, all may stay.
@@ -133,7 +137,7 @@ func (c *compiled) holesOf(ctx context.Context, m mix, largest dim.Binding) (hol
 	cost.most, cost.open = worst(h.outgrown), worst(open)
 
 	// With no new kernels between them, the places merge and serve again.
-	makesKernels := func(k kernel) bool { return m.shapes(k.sizes) > 1 }
+	makesKernels := func(k kernel) bool { return m.shapes(k.sizes) > 1 || h.outgrown > 0 && !k.sizes.Static() }
 	if !c.caches() || !slices.ContainsFunc(c.shaped.kernels, makesKernels) {
 		cost.usual = min(cost.usual, once)
 		cost.most = min(cost.most, mostMergedHoles*once)
@@ -202,8 +206,8 @@ func (h *heap) worstOrder(m mix) (outgrown int64) {
 		for from := int64(0); from < steps; from += stride {
 			// These steps leave at most the last one's sizes, and those are largest when the other dimensions are.
 			taken := min(stride, steps-from)
-			low := m.with(m.smallest, d, valueAt(varying, from))
-			high := m.with(m.largest, d, valueAt(varying, from+taken-1))
+			low := m.with(m.least, d, valueAt(varying, from))
+			high := m.with(m.most, d, valueAt(varying, from+taken-1))
 			for _, b := range growing {
 				if b.at(low).Lo < h.threshold {
 					outgrown = sat.Sum(outgrown, sat.Mul(min(b.at(high).Hi, h.threshold), taken))

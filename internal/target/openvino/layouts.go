@@ -68,9 +68,10 @@ func denseOf(n *graph.Node, weights *graph.Value) *dense {
 }
 
 // layouts returns those that the sizes in a span may reach.
-func (d dense) layouts(s span) (reached layoutSet) {
+func (d dense) layouts(s span) layoutSet { return d.layoutsOf(s.of(d.rows), s.of(d.width)) }
+
+func (d dense) layoutsOf(rows, width dim.Range) (reached layoutSet) {
 	if d.pointwise {
-		width := s.of(d.width)
 		if meets(width, leastWidth, mostNarrow) {
 			reached |= narrowPointwise
 		}
@@ -80,10 +81,9 @@ func (d dense) layouts(s span) (reached layoutSet) {
 		if within(width, leastWidth, mostWidth) {
 			return reached
 		}
-	}
-	rows := s.of(d.rows)
-	if width := s.of(d.width); d.pointwise && width.Hi <= mostWidth {
-		rows.Hi /= max(width.Hi, 1) // only a width of 1 is left
+		if width.Hi <= mostWidth {
+			rows.Hi /= max(width.Hi, 1) // only a width of 1 is left
+		}
 	}
 	if d.blocked && meets(rows, leastFewRows, mostFewRows) {
 		reached |= fewRows
@@ -99,9 +99,16 @@ func within(r dim.Range, least, most int64) bool { return r.Lo >= least && r.Hi 
 
 // relaidWeights are the weights that other sizes may make the plugin lay out again.
 type relaidWeights struct {
-	dense map[dense]int64 // bytes of one layout, for all the products that choose alike
+	dense []denseWeights
+	index map[dense]int // in dense
 	// convolutions holds bytes by the size of a plane of the result. Some take a second layout when that varies.
 	convolutions map[dim.Expr]int64
+}
+
+// denseWeights are those of all the products that choose their layouts alike.
+type denseWeights struct {
+	dense
+	bytes int64 // in one layout
 }
 
 // add counts the weights v of node n, which the plugin repacks to so many bytes.
@@ -113,8 +120,24 @@ func (w *relaidWeights) add(n *graph.Node, v *graph.Value, packed dim.Expr) {
 		shape := n.Outputs[0].Shape
 		w.convolutions[shape[min(2, len(shape)):].Elements()] += bytes
 	case pass.Is(n, products...):
-		if d := denseOf(n, v); d.relaid && !d.plain {
-			w.dense[*d] += bytes
+		d := *denseOf(n, v)
+		if !d.relaid || d.plain {
+			return
+		}
+		if _, listed := w.index[d]; !listed {
+			w.index[d] = len(w.dense)
+			w.dense = append(w.dense, denseWeights{dense: d})
+		}
+		w.dense[w.index[d]].bytes += bytes
+	}
+}
+
+// ofConvolutions returns the bytes of the weights of the convolutions whose planes vary within a span.
+func (w *relaidWeights) ofConvolutions(s span) (bytes int64) {
+	for plane, weights := range w.convolutions {
+		if !s.of(plane).Exact() {
+			bytes += weights
 		}
 	}
+	return bytes
 }

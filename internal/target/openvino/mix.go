@@ -21,25 +21,26 @@ func (s span) of(e dim.Expr) dim.Range {
 // A mix is every request that some traffic allows. It is known by its corners, so its size costs no time.
 type mix struct {
 	target.Traffic
-	smallest, largest []int64 // a value for each dimension
-	whole             span
-	requests          [][]int64     // the first of each in the log
-	without           []dim.Binding // by dimension: that one at its smallest, and the others at their largest
+	least, most []int64     // a value for each dimension
+	largest     dim.Binding // the request that the other charges are for; in a log, it may not reach most
+	whole       span
+	requests    [][]int64     // the first of each in the log
+	without     []dim.Binding // by dimension: that one at its smallest, and the others at their largest
 }
 
 func mixOf(r target.Request) mix {
-	m := mix{Traffic: r.Traffic, whole: span{r.Binding, r.Binding}}
+	m := mix{Traffic: r.Traffic, largest: r.Binding, whole: span{r.Binding, r.Binding}}
 	if len(m.Dims) == 0 {
 		return m
 	}
 	for _, d := range m.Dims {
-		m.smallest = append(m.smallest, valueAt(d, 0))
-		m.largest = append(m.largest, d.Largest)
+		m.least = append(m.least, valueAt(d, 0))
+		m.most = append(m.most, d.Largest)
 	}
 	m.requests = distinct(m.Log)
-	m.whole = span{m.Bind(m.smallest), m.Bind(m.largest)}
+	m.whole = span{m.Bind(m.least), m.Bind(m.most)}
 	for d := range m.Dims {
-		m.without = append(m.without, m.with(m.largest, d, m.smallest[d]))
+		m.without = append(m.without, m.with(m.most, d, m.least[d]))
 	}
 	return m
 }

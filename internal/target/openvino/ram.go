@@ -77,7 +77,7 @@ func (c *compiled) Serve(ctx context.Context, r target.Request) (target.Usage, e
 	if originals > 0 {
 		usage.Extras = []stats.Figure{{Name: "originals of repacked weights", Bytes: originals, Accuracy: stats.Estimate}}
 	}
-	err := c.chargeTraffic(ctx, r, &usage.Bill)
+	err := c.chargeTraffic(ctx, r, &usage)
 	return usage, err
 }
 

@@ -54,8 +54,8 @@ func whyRankVaries(p *target.Program, n *graph.Node) string {
 	case n.Op == op.Unsqueeze && varies(p, n.Input(1)):
 		return "takes axes that are not constant. Make them so"
 	case n.Op == graph.If && varies(p, n.Input(0)) && branchesDifferInRank(n):
-		return "has branches of different ranks, as PyTorch exports a squeeze of a free axis. " +
-			"Index that axis instead, " + fixShapes
+		return "has branches of different ranks, as a merged decoder and PyTorch's squeeze of a free axis do. " +
+			"Export the model without that branch"
 	}
 	return ""
 }
@@ -105,6 +105,9 @@ func yieldedRank(b *graph.Body, i int) (int, bool) {
 		return 0, false
 	}
 	v := b.Outputs[b.Yields[i].From]
+	if v.Weight != nil && v.Weight.Bytes == 0 {
+		return 0, true // OpenVINO's reader makes a scalar of any empty constant
+	}
 	if !b.Skipped {
 		return len(v.Shape), true
 	}

@@ -100,7 +100,7 @@ func TestOwnModelsMatchTheRuntime(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			options := memstat.Options{Shapes: shapes(t, real["shapes"]), Static: real["mode"] == "static"}
+			options := memstat.Options{Shapes: shapes(t, real["shapes"]), Static: real["mode"] == "static", Traffic: "fixed", Base: new(int64(0))}
 			r := totals(t, m, options)
 
 			// The few numbers that shapes are computed from are not followed to the byte.

@@ -65,6 +65,7 @@ var settings = []target.Setting{{
 }}
 
 func (c *compiled) caches() bool { return c.settings[cachesSetting] == "on" }
+func (c *compiled) isWarm() bool { return c.settings[warmupSetting] == "largest" }
 
 // Retune implements [target.Retuner]. Only the type of the KV cache changes the program.
 func (c *compiled) Retune(s target.Settings) (target.Lowered, bool) {

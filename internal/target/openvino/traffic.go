@@ -16,17 +16,31 @@ const kernelMarginPercent = 25
 const (
 	partKernels = "kernels for other shapes"
 	partLayouts = "weights in further layouts"
-	partHoles   = "holes that outgrown blocks leave"
+	partHoles   = "holes left by growing blocks"
 	partArrays  = "the caller's arrays"
-	partHalved  = "more kernels on processors with bfloat16"
+	partHalved  = "more kernels with bfloat16"
 )
 
-// chargeTraffic adds to a bill what requests of different shapes leave behind.
-// What a log shows is charged. What the traffic and the data leave open is allowed for.
-func (c *compiled) chargeTraffic(ctx context.Context, r target.Request, bill *process.Bill) error {
-	m := mixOf(r)
-	logged, worst := c.shaped.growths(m)
-	blocks, err := c.holesOf(ctx, m, r.Binding)
+// A history is what one stream remembers of its requests.
+type history struct {
+	made, madeInBFloat16 made
+	heap                 heap
+	// openKernels and openHoles are the allowances for the mixes so far, such as a decoder's prompts before its tokens.
+	openKernels, openHoles int64
+}
+
+// chargeTraffic adds what requests of different shapes leave behind.
+// What known requests leave is charged. What the traffic and the data leave open is allowed for.
+func (c *compiled) chargeTraffic(ctx context.Context, r target.Request, usage *target.Usage) error {
+	var past history
+	if !c.Sizes.Static { // or else each size is a model of its own
+		past, _ = r.Before.(history)
+	}
+	m, now := mixOf(r), past
+
+	var known, worst growth
+	now.made, known, worst = c.shaped.grow(past.made, m)
+	blocks, err := c.growHeap(ctx, &now.heap, m)
 	if err != nil {
 		return err
 	}
@@ -36,49 +50,58 @@ func (c *compiled) chargeTraffic(ctx context.Context, r target.Request, bill *pr
 	if !c.caches() {
 		shared, apart := c.shaped.firstKernels(r.Binding)
 		unshared = apart - shared
-		logged.kernels, worst.kernels = 0, 0
+		known.kernels, worst.kernels = 0, 0
 	}
-	perStream := func(name string, bytes, most int64, fitted string) process.Charge {
-		return process.Charge{
-			Name: name, Bytes: bytes, Margin: most - bytes, Per: process.PerStream, When: process.Serving, Fitted: fitted,
-		}
+	perStream := func(name string, bytes, most int64) process.Charge {
+		return process.Charge{Name: name, Bytes: bytes, Margin: most - bytes, Per: process.PerStream, When: process.Serving}
 	}
-	bill.Charges = append(bill.Charges,
-		perStream(partOwn, unshared, withMargin(unshared), ""),
-		perStream(partActivations, blocks.raised, blocks.raised+blocks.raised/uncertainShare, ""),
-		perStream(partKernels, logged.kernels, withMargin(logged.kernels), ""),
-		process.Charge{Name: partLayouts, Bytes: logged.layouts, When: process.Serving},
-		perStream(partHoles, blocks.usual, blocks.most, "usualHolePercent"),
+	usage.Charges = append(usage.Charges,
+		perStream(partOwn, unshared, withMargin(unshared)),
+		uncertain(perStream(partActivations, blocks.raised, blocks.raised)),
+		perStream(partKernels, known.kernels, withMargin(known.kernels)),
+		process.Charge{Name: partLayouts, Bytes: known.layouts, When: process.Serving},
+		perStream(partHoles, blocks.usual, blocks.most),
 	)
 
-	narrow := "--traffic FILE.csv"
-	if m.Log != nil || len(m.Dims) == 0 { // only data is left to vary the shapes
-		narrow = "--set " + cachesSetting + "=off"
-	}
 	allow := func(name string, bytes int64, per process.Scope, narrow string) {
-		bill.Allowances = append(bill.Allowances, process.Allowance{Name: name, Bytes: max(bytes, 0), Per: per, Narrow: narrow})
+		usage.Allowances = append(usage.Allowances, process.Allowance{Name: name, Bytes: max(bytes, 0), Per: per, Narrow: narrow})
 	}
-	allow(partKernels, withMargin(worst.kernels-logged.kernels), process.PerStream, narrow)
-	allow(partHoles, blocks.open, process.PerStream, narrow)
-	allow(partLayouts, worst.layouts-logged.layouts+c.shaped.relaidConvolutions(m), process.PerModel, "--traffic fixed")
-
-	// Python's infer() returns a copy of each output. Where sizes vary, the caller's arrays leave holes of their own.
-	arrays := m.whole.of(c.outputs).Hi
-	if inputs := m.whole.of(c.inputs); !inputs.Exact() {
-		arrays = sat.Sum(arrays, mostMergedHoles*min(sat.Sum(inputs.Hi, arrays), highestThreshold))
+	openKernels := sat.Sum(past.openKernels, withMargin(worst.kernels-known.kernels))
+	openHoles := sat.Sum(past.openHoles, blocks.open)
+	fewerKernels, fewerHoles := "--set caches=off", "--set malloc=mmap" // where only data is left to vary the shapes
+	if m.Log == nil && len(m.Dims) > 0 {
+		fewerKernels, fewerHoles = "--traffic FILE.csv", "--set warmup=largest"
+		now.openKernels, now.openHoles = openKernels, openHoles
 	}
-	allow(partArrays, arrays, process.PerStream, "")
+	if c.isWarm() {
+		fewerHoles = "--set malloc=mmap"
+	}
+	allow(partKernels, openKernels, process.PerStream, fewerKernels)
+	allow(partHoles, openHoles, process.PerStream, fewerHoles)
+	allow(partLayouts, worst.layouts-known.layouts+c.shaped.relaid.ofConvolutions(m.whole), process.PerModel, "--traffic fixed")
+	allow(partArrays, c.callersArrays(m.whole), process.PerStream, "")
 
-	// Where the processor has bfloat16 the plugin computes in that unless it is told not to.
-	// Dense weights then keep one layout, but every product makes kernels.
+	// Where the processor has bfloat16, the plugin computes in that unless it is told not to.
 	if c.Precision == graph.Undefined && c.caches() {
-		_, halved := c.shaped.inBFloat16().growths(m)
+		var halved growth
+		now.madeInBFloat16, _, halved = c.shaped.inBFloat16().grow(past.madeInBFloat16, m)
 		saved := worst.layouts / int64(max(r.Streams, 1))
 		allow(partHalved, withMargin(halved.kernels)-withMargin(worst.kernels)-saved, process.PerStream, "--precision f32")
 	}
+	usage.Kept = now
 	return nil
 }
 
 func withMargin(kernels int64) int64 {
 	return sat.Sum(kernels, sat.Percent(kernels, kernelMarginPercent))
+}
+
+// callersArrays returns the bytes of the copy of each output that Python's infer() returns.
+// Where sizes vary, those copies and the caller's inputs also leave holes of their own.
+func (c *compiled) callersArrays(s span) int64 {
+	inputs, outputs := s.of(c.inputs), s.of(c.outputs)
+	if inputs.Exact() {
+		return outputs.Hi
+	}
+	return sat.Sum(outputs.Hi, mostMergedHoles*min(sat.Sum(inputs.Hi, outputs.Hi), highestThreshold))
 }

@@ -203,6 +203,29 @@ func TestNoLogPassesTheLimitOfItsMix(t *testing.T) {
 	}
 }
 
+func TestAReplayComesToItsLog(t *testing.T) {
+	for _, name := range []string{"kernels", "layouts", "holes"} {
+		s := services[name].served(t)
+		serve := func(r target.Request) target.Usage {
+			usage, err := s.Lowered.Serve(t.Context(), r)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return usage
+		}
+		var replayed target.Usage
+		for _, request := range s.logged.Log {
+			replayed = serve(target.Request{Binding: s.logged.Bind(request), Streams: 1, Before: replayed.Kept})
+		}
+		logged := serve(target.Request{Binding: s.Env.Binding(), Streams: 1, Traffic: s.logged})
+		part := services[name].part
+		got, want := partOf(process.RAMOf(replayed.Bill, 1), part), partOf(process.RAMOf(logged.Bill, 1), part)
+		if !recorded.Within(got, want, 0.001) {
+			t.Errorf("%s: the replay has %d bytes, and the log %d", part, got, want)
+		}
+	}
+}
+
 func TestKernelsOfAMix(t *testing.T) {
 	strided := func() []Part {
 		return []Part{
@@ -249,13 +272,11 @@ func TestAdviceOnTraffic(t *testing.T) {
 		largest []int64
 		want    []string
 	}{
-		"a range":   {"products", []int64{2, 256}, []string{"--dim b=2 --dim n=32..256:32"}},
-		"a list":    {"products", []int64{1, 77}, []string{"--dim b=1 --dim n=16,32,48,64,77"}},
-		"few sizes": {"products", []int64{2, 4}, nil},
-		"large blocks": {"kernels", []int64{2048}, []string{
-			"--dim n=256..2048:256 --set warmup=largest", "--set warmup=largest", "--set malloc=mmap",
-		}},
-		"a decoder": {"holes", []int64{300}, []string{"--set warmup=largest", "--set malloc=mmap"}},
+		"a range":      {"products", []int64{2, 256}, []string{"--dim b=2 --dim n=32..256:32"}},
+		"a list":       {"products", []int64{1, 77}, []string{"--dim b=1 --dim n=16,32,48,64,77"}},
+		"few sizes":    {"products", []int64{2, 4}, nil},
+		"large blocks": {"kernels", []int64{2048}, []string{"--dim n=256..2048:256 --set warmup=largest"}},
+		"a decoder":    {"holes", []int64{300}, nil},
 	} {
 		service := services[tt.service]
 		service.requests = [][]int64{tt.largest}

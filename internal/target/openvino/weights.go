@@ -17,7 +17,7 @@ import (
 // a computed one goes to the weights cache, and so does the repacked copy of a kernel's weights.
 func (c *compiled) cacheWeights() {
 	w := weigher{compiled: c, llm: isLLM(c.Model), counted: map[any]bool{}}
-	c.shaped.relaid = relaidWeights{dense: map[dense]int64{}, convolutions: map[dim.Expr]int64{}}
+	c.shaped.relaid = relaidWeights{index: map[dense]int{}, convolutions: map[dim.Expr]int64{}}
 	type repacking struct {
 		reader  *graph.Node
 		weights *graph.Value
