@@ -7,7 +7,8 @@
 Prints JSON: the peak while loading, the peak, and what rests at the end, as bytes over the idle process; the CPU seconds;
 and each model's largest sizes. The flags that memstat has too mean the same here, and several files are one process.
 A --service sends real requests, from services.py. Otherwise inputs are made up, and so are missing ONNX weights.
-Each caller has one thread, and computes in float32. Needs Linux, numpy, onnx and the runtime; text needs tokenizers 1.
+Each caller has one thread, and computes in float32; --line "config.clear()" leaves both to OpenVINO.
+Needs Linux, numpy, onnx and the runtime; text needs tokenizers 1.
 """
 
 import argparse
@@ -35,6 +36,8 @@ ORDERS = ["mixed", "fixed", "ascending", "skewed"]
 OPENVINO_STATEMENTS = {
     "caches=on": [],
     "caches=off": ['os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"', 'config["CPU_RUNTIME_CACHE_CAPACITY"] = "0"'],
+    "malloc=mmap": ['ctypes.CDLL("libc.so.6").mallopt(-3, 65536)'],
+    "warmup=largest": [],  # see Job.warmup
 }
 # Of the lines that `memstat tune` prints, these set a process up. The others load or convert a file, or pad a request.
 SETUP = ("options.", "run_options.", "core.set_property", "config[", "os.environ", "ctypes.", "import ")
@@ -92,6 +95,12 @@ def draw_sizes(args: argparse.Namespace) -> list[Dims]:
     if args.traffic == "ascending":
         requests.sort(key=lambda dims: math.prod(max(size, 1) for size in dims.values()))
     return requests
+
+
+def largest_sizes(args: argparse.Namespace) -> Dims:
+    """Returns the largest size of each dimension. For a --service, --dim gives them."""
+    requests = draw_sizes(args)
+    return {name: max(dims[name] for dims in requests) for name in requests[0]}
 
 
 def made_up(inputs: dict[str, Input], dims: Dims, args: argparse.Namespace) -> dict[str, Any]:
@@ -166,6 +175,7 @@ def record(args: argparse.Namespace, folder: Path) -> Any:
         log=str(log),
         callers=args.streams,
         from_bytes="load=bytes" in settings,
+        warmup=[made_up(of_model, largest_sizes(args), args) for of_model in inputs] if "warmup=largest" in settings else None,
         reloads=RELOADS if "reload=on" in settings else 0,
     )
     job_file.write_text(json.dumps(asdict(job)))

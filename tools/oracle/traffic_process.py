@@ -33,6 +33,7 @@ class Job:
     log: str  # a file that gets a line of JSON for each run: the model's index, and the shapes of its inputs
     callers: int
     from_bytes: bool
+    warmup: Any  # a made-up request that each caller serves first, or None
     reloads: int
 
 
@@ -116,6 +117,8 @@ def serve_all(job: Job, runs: list[Run], lines: Iterator[str], lock: threading.L
     """Lets each caller take the next request as soon as it is free."""
 
     def call() -> None:
+        if job.warmup:
+            services.serve_sizes(runs, job.warmup)
         while True:
             with lock:
                 line = next(lines, None)

@@ -73,7 +73,10 @@ const mostBuckets = 8
 // There are no flags if there is nothing to pad. A decoder has nothing, as its past grows a token at a time.
 func (c *compiled) inBuckets(r target.Request) (_ target.Request, text string, flags []string) {
 	r.Traffic.Dims = slices.Clone(r.Traffic.Dims)
-	r.Traffic.Log = nil
+	if r.Traffic.Log != nil {
+		r.Traffic.Log = nil
+		flags = []string{"--traffic", "mixed"}
+	}
 	var phrases []string
 	for i := range r.Traffic.Dims {
 		d := &r.Traffic.Dims[i]
@@ -114,7 +117,7 @@ func spell(d target.Varying) string {
 		even = even && value == d.Values[0]+int64(i)*step
 	}
 	if even && len(words) > 2 {
-		return fmt.Sprintf("%d..%d:%d", d.Values[0], d.Largest, step)
+		return strings.TrimSuffix(fmt.Sprintf("%d..%d:%d", d.Values[0], d.Largest, step), ":1")
 	}
 	return strings.Join(words, ",")
 }

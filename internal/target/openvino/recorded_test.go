@@ -3,6 +3,7 @@ package openvino_test
 import (
 	"encoding/binary"
 	"flag"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -239,4 +240,36 @@ func resultOf(t *testing.T, m *memstat.Model, o memstat.Options) []float32 {
 		t.Fatal(err)
 	}
 	return result
+}
+
+func TestTheCommandForPaddingShowsWhatItPromises(t *testing.T) {
+	m, err := memstat.OpenBytes("feed_forward.onnx", ownModels()["feed_forward.onnx"])
+	if err != nil {
+		t.Fatal(err)
+	}
+	log := "batch,seq\n"
+	for seq := 1; seq <= 256; seq++ {
+		log += fmt.Sprintf("1,%d\n2,%[1]d\n3,%[1]d\n", seq)
+	}
+	path := filepath.Join(t.TempDir(), "log.csv")
+	if err := os.WriteFile(path, []byte(log), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	r, err := compile(t, m, memstat.Options{Traffic: path}).Report()
+	if err != nil {
+		t.Fatal(err)
+	}
+	at := slices.IndexFunc(r.Advice, func(a stats.Advice) bool { return strings.HasPrefix(a.Text, "Padding seq") })
+	if at < 0 {
+		t.Fatalf("the advice is %v", r.Advice)
+	}
+	var padded memstat.Options
+	for flag := range slices.Chunk(strings.Fields(r.Advice[at].Command)[2:], 2) {
+		if err := padded.Set(strings.TrimPrefix(flag[0], "--"), flag[1]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, want := totals(t, m, padded).RAM.LimitBytes, r.RAM.LimitBytes-r.Advice[at].SavedBytes; got != want {
+		t.Errorf("%s gives the limit %d, want %d", r.Advice[at].Command, got, want)
+	}
 }

@@ -55,12 +55,14 @@ func (c *compiled) chargeTraffic(ctx context.Context, r target.Request, usage *t
 	perStream := func(name string, bytes, most int64) process.Charge {
 		return process.Charge{Name: name, Bytes: bytes, Margin: most - bytes, Per: process.PerStream, When: process.Serving}
 	}
+	holes := perStream(partHoles, blocks.usual, blocks.most)
+	holes.Fitted = "usualHolePercent"
 	usage.Charges = append(usage.Charges,
 		perStream(partOwn, unshared, withMargin(unshared)),
 		uncertain(perStream(partActivations, blocks.raised, blocks.raised)),
 		perStream(partKernels, known.kernels, withMargin(known.kernels)),
 		process.Charge{Name: partLayouts, Bytes: known.layouts, When: process.Serving},
-		perStream(partHoles, blocks.usual, blocks.most),
+		holes,
 	)
 
 	allow := func(name string, bytes int64, per process.Scope, narrow string) {

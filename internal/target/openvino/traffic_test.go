@@ -94,7 +94,7 @@ func (s service) write(t *testing.T, path string) {
 	}
 }
 
-// To record a row again, with the service's settings and streams:
+// To record a row again, with its flags:
 //
 //	go test -run TestServices -services DIR
 //	record_traffic.py DIR/NAME.onnx --target openvino --traffic DIR/NAME.csv
