@@ -107,9 +107,9 @@ def openvino_cases(folders: Folders) -> Iterator[Case]:
     for row in rows(folders.testdata / "recorded.csv"):
         yield Case(row, folders.generated / row["model"], repeated("--shape", row["shapes"]) + mode(row), int(row["rss_peak"]))
     for row in rows(folders.testdata / "services.csv"):
-        if "flags" in row:
-            stem = folders.generated / "services" / row["service"]
-            yield Case(row, stem.with_suffix(".onnx"), [f"--traffic={stem}.csv", *row["flags"].split()], int(row["peak_bytes"]))
+        stem = folders.generated / "services" / row["service"]
+        flags = [f"--traffic={stem}.csv", *row["flags"].split()]
+        yield Case(row, stem.with_suffix(".onnx"), flags, int(row["peak_bytes"]))
 
 
 def litert_cases(folders: Folders) -> Iterator[Case]:
