@@ -38,6 +38,9 @@ type answer struct {
 	Accuracy   stats.Accuracy
 	Parts      []stats.Figure // those that have bytes
 	Allowances []stats.Allowance
+	LimitName  string
+	Limit      int64
+	IfFixed    string // what the limit would be under fixed traffic
 	KVCache    string
 	Remarks    []string
 	Advice     template.HTML
@@ -185,6 +188,9 @@ func (a *answer) setRAM(r *stats.Report) {
 	a.Accuracy = ram.Accuracy
 	a.Parts = ram.Parts
 	a.Allowances = ram.Allowances
+	a.LimitName = capitalise(limitName(ram))
+	a.Limit = ram.LimitBytes
+	a.IfFixed = limitIfFixed(r)
 	if missing := notCounted(ram); missing != "" {
 		a.Verdicts = append(a.Verdicts, verdict{Text: missing})
 	}

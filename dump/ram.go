@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/memstat/memstat/internal/bytesize"
@@ -58,6 +59,12 @@ func verdictsOn(r *stats.Report) (verdicts []verdict) {
 	if r.Budget != nil {
 		verdicts = append(verdicts, verdict{budgetText("budget", r.TotalBytes, r.Budget), !r.Budget.Exceeded()})
 	}
+
+	// A gate also refuses a limit that the report has no figure for.
+	refused := r.Gate != nil && r.Gate.Answer != stats.Yes
+	if refused && !slices.ContainsFunc(verdicts, func(v verdict) bool { return !v.Passes }) {
+		verdicts = append(verdicts, verdict{Text: "It does not pass: " + r.Gate.Reason + "."})
+	}
 	return verdicts
 }
 
@@ -73,6 +80,9 @@ func layRAM(p *page.Page, r *stats.Report) {
 	}
 	layRAMParts(p, r.RAM)
 	sayKVCache(p, r.KVCache)
+	if sentence := limitIfFixed(r); sentence != "" {
+		p.Say("%s", sentence)
+	}
 	for _, remark := range remarksOn(r) {
 		p.Say("%s", remark)
 	}
@@ -90,12 +100,17 @@ func layRAMParts(p *page.Page, ram *stats.RAM) {
 	}
 }
 
+// limitIfFixed says what the limit would be under fixed traffic, or is empty if that is no lower.
+func limitIfFixed(r *stats.Report) string {
+	if r.FixedLimitBytes == 0 {
+		return ""
+	}
+	const format = "The limit holds for any mix of sizes up to these. With --traffic fixed it is %s."
+	return fmt.Sprintf(format, bytesize.Format(r.FixedLimitBytes))
+}
+
 // remarksOn returns the sentences that follow the parts of a report's RAM.
 func remarksOn(r *stats.Report) (remarks []string) {
-	if r.FixedLimitBytes > 0 {
-		const format = "The limit holds for any mix of sizes up to these. With --traffic fixed it is %s."
-		remarks = append(remarks, fmt.Sprintf(format, bytesize.Format(r.FixedLimitBytes)))
-	}
 	if r.RAM.Note != "" {
 		remarks = append(remarks, r.RAM.Note)
 	}

@@ -46,6 +46,28 @@ func TestFirstScreenAnswers(t *testing.T) {
 	p.expectOnFirstScreen("#advice pre")
 }
 
+func TestVerdictIsTheGates(t *testing.T) {
+	open(t, list(t, small), "--ram", "1MiB").expect("!document.querySelector('.verdict.over')")
+	open(t, list(t, small), "--ram", "1MiB", "--flash", "1MiB").shows(".verdict.over", "no model file")
+	p := open(t, list(t, ""), "--ram", "1MiB")
+	p.shows(".verdict.over", "no buffers")
+	p.expect("!document.querySelector('.verdict.within')")
+}
+
+func TestAllowancesLeadToTheLimit(t *testing.T) {
+	args := onDecoder("onnxruntime")
+	p := open(t, args...)
+	ram := result[report](t, args...).RAM
+	if len(ram.Allowances) < 2 {
+		t.Fatalf("the limit has %d allowances", len(ram.Allowances))
+	}
+	for i, a := range ram.Allowances {
+		p.shows(fmt.Sprintf("#allowances tr:nth-child(%d)", i+2), a.Name, p.size(a.Bytes), a.Narrow)
+	}
+	p.shows("#allowances .sum", "Limit to set", p.size(ram.Limit))
+	p.expectOnFirstScreen("#allowances")
+}
+
 func TestReportThatTheReleaseSaved(t *testing.T) {
 	p := open(t, "show", released+"/report.json")
 	p.shows(".headline", "Total")
@@ -55,6 +77,14 @@ func TestReportThatTheReleaseSaved(t *testing.T) {
 
 // report is the part of memstat's JSON that the tests compare the page with.
 type report struct {
+	RAM struct {
+		Bytes      int64
+		Limit      int64 `json:"limit_bytes"`
+		Allowances []struct {
+			Name, Narrow string
+			Bytes        int64
+		}
+	}
 	Activations struct {
 		RuntimeBytes int64 `json:"runtime_bytes"`
 	}

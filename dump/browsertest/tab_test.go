@@ -65,7 +65,7 @@ type tab struct {
 	ctx context.Context
 }
 
-// run returns what memstat prints. A gate may fail.
+// run returns what memstat prints. A gate may refuse.
 func run(t *testing.T, args ...string) []byte {
 	t.Helper()
 	const gateFailed = 1
@@ -103,7 +103,10 @@ func openOnPhone(t *testing.T, args ...string) tab {
 func openOn(t *testing.T, screen chromedp.Action[chromedp.Void], args ...string) tab {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "page.html")
-	run(t, append(args, "--format", "html", "-o", path)...)
+	out, _ := exec.Command(memstat, append(args, "--format", "html", "-o", path)...).CombinedOutput()
+	if _, err := os.Stat(path); err != nil { // a gate that refuses still writes its page
+		t.Fatalf("no page: %s", out)
+	}
 	ctx, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
@@ -184,6 +187,9 @@ func (p tab) shows(selector string, wants ...string) {
 		}
 	}
 }
+
+// size spells bytes as the page does.
+func (p tab) size(bytes int64) string { return eval[string](p, fmt.Sprintf("size(%d)", bytes)) }
 
 func (p tab) click(selector string) { p.do(chromedp.Click(chromedp.CSS(selector))) }
 
