@@ -2,6 +2,7 @@ package main
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,13 +46,15 @@ func typed(t *testing.T, line string) (status int, output string) {
 		defer os.Unsetenv(name)
 		words = words[1:]
 	}
+	var folders []string // of the corpus, which the manual leaves out
 	for i, word := range words {
 		if folder, ok := inCorpus[word]; ok {
 			words[i] = corpus.Path(t, folder+word)
+			folders = append(folders, words[i], word)
 		}
 	}
 	status, stdout, stderr := execute(t.Context(), words[1:]...)
-	return status, stdout + stderr
+	return status, strings.NewReplacer(folders...).Replace(stdout + stderr)
 }
 
 // inEmptyFolder goes on in a folder that holds only the example.
@@ -63,13 +66,33 @@ func inEmptyFolder(t *testing.T) {
 	t.Chdir(folder)
 }
 
-var updateManual = flag.Bool("update", false, "rewrite the output that the manual shows, where none of it is left out")
+var updateManual = flag.Bool("update", false, "rewrite the figures that the manual shows, and any output that it shows whole")
 
-// matchesShown reports whether a command printed what the manual shows, in which "..." stands for any lines.
-func matchesShown(got, shown string) bool {
-	pattern := regexp.QuoteMeta(strings.TrimSpace(shown) + "\n")
-	pattern = strings.ReplaceAll(pattern, `\.\.\.`+"\n", `(.*\n)*`)
-	return regexp.MustCompile("^" + pattern + "$").MatchString(strings.TrimSpace(got) + "\n")
+// figure matches a number, with its unit and the spaces that align it.
+var figure = regexp.MustCompile(` *\d[\d,.]*( [KMG]iB| B\b)? *`)
+
+// excerpt returns the lines that a command printed in the place of those that the manual shows, in which "..." stands
+// for any lines. Their figures may differ. It returns false if anything else does.
+func excerpt(got, shown string) (string, bool) {
+	var pattern, template string
+	groups := 0
+	for line := range strings.Lines(strings.TrimSpace(shown) + "\n") {
+		if line == "...\n" {
+			pattern += `(?:.*\n)*?`
+			template += line
+			continue
+		}
+		words := figure.Split(line, -1)
+		for i := range words {
+			words[i] = regexp.QuoteMeta(words[i])
+		}
+		groups++
+		pattern += "(" + strings.Join(words, ` *\d[\d,.]*(?: [KMG]iB| B\b)? *`) + ")"
+		template += fmt.Sprintf("${%d}", groups)
+	}
+	whole := regexp.MustCompile("^" + pattern + "$")
+	got = strings.TrimSpace(got) + "\n"
+	return strings.TrimSpace(whole.ReplaceAllString(got, template)), whole.MatchString(got)
 }
 
 func TestManualShowsRealOutput(t *testing.T) {
@@ -83,10 +106,15 @@ func TestManualShowsRealOutput(t *testing.T) {
 				for _, step := range strings.Split("\n"+strings.Join(blocks(section, "console"), ""), "\n$ ")[1:] {
 					line, shown, _ := strings.Cut(step, "\n")
 					status, got := typed(t, line)
+					shown = strings.TrimSpace(shown)
+					part, isAlike := excerpt(got, shown)
+					if !strings.Contains(shown, "...") {
+						part, isAlike = strings.TrimSpace(got), shown != "" || got == ""
+					}
 					switch {
-					case status != exitBadInput && matchesShown(got, shown):
-					case *updateManual && shown != "" && !strings.Contains(shown, "...\n"):
-						updated = strings.Replace(updated, strings.TrimSpace(shown), strings.TrimSpace(got), 1)
+					case status != exitBadInput && isAlike && part == shown:
+					case status != exitBadInput && isAlike && *updateManual:
+						updated = strings.Replace(updated, line+"\n"+shown, line+"\n"+part, 1)
 					default:
 						t.Errorf("%s gives status %d and\n%s\nThe manual shows\n%s", line, status, got, shown)
 					}

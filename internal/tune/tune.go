@@ -41,15 +41,11 @@ func Lead(ctx context.Context, s *report.Scenario) ([]stats.Advice, error) {
 	}
 	best, usual := found[0], found[len(found)-1]
 
-	var flags, code []string
+	var flags []string
 	for _, name := range slices.Sorted(maps.Keys(best.Settings)) {
 		if value := best.Settings[name]; value != usual.Settings[name] {
 			flags = append(flags, "--set "+name+"="+value)
 		}
-	}
-	for _, line := range best.How {
-		statement, _, _ := strings.Cut(line, "  # ")
-		code = append(code, statement)
 	}
 	limit := bytesize.Format(best.RAM.LimitBytes)
 	var gain string
@@ -62,7 +58,6 @@ func Lead(ctx context.Context, s *report.Scenario) ([]stats.Advice, error) {
 	default:
 		gain = fmt.Sprintf("the limit falls by %s, to %s", bytesize.Percent(best.SavedLimitBytes, usual.RAM.LimitBytes), limit)
 	}
-	const format = "With %s %s. In Python, that is %s. See memstat tune for what it costs."
-	text := fmt.Sprintf(format, strings.Join(flags, " "), gain, strings.Join(code, " and "))
+	text := fmt.Sprintf("With %s %s. memstat tune gives the lines to paste, and their cost.", strings.Join(flags, " "), gain)
 	return []stats.Advice{{Text: text, SavedBytes: max(best.SavedLimitBytes, 0)}}, nil
 }
