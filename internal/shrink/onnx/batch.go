@@ -28,7 +28,7 @@ func (m *model) batchRegions(threshold, budget int64, inexact bool) (regions []*
 		r, nodes = b.last(nodes)
 		if len(r.exits) > 0 && m.pays(r) {
 			// With one item in a trip, dynamic quantization gives what separate calls would.
-			r.fixed = slices.ContainsFunc(r.nodes, quantizesDynamically)
+			r.perItem = slices.ContainsFunc(r.nodes, quantizesDynamically)
 			regions = append(regions, r)
 		}
 	}

@@ -33,11 +33,15 @@ func (m *model) leastChunk(r *region) int64 {
 		if ops.MultiplyAdds(n) == dim.Zero {
 			continue
 		}
+		perElement := 1.0 // weights, where they are packed
+		if n.Op == op.MSMatMulNBits {
+			perElement = 8 / float64(max(graph.Attr(n, "bits", int64(4)), 1))
+		}
 		for i, read := range r.members[n].inputs {
 			if v := n.Inputs[i]; v != nil && read.cut == whole && isFilter(n, i) {
 				wanted += filterUses * m.elements(v)
 			} else if v != nil && read.cut == whole {
-				wanted += matrixUses * m.elements(v)
+				wanted += matrixUses * m.elements(v) * perElement
 			}
 		}
 	}

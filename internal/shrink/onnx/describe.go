@@ -57,7 +57,7 @@ func (m *model) howItRuns(r *region) string {
 
 // cautions says how some loops change the results or the speed.
 func (m *model) cautions(regions []*region) (notes []string) {
-	if slices.ContainsFunc(regions, func(r *region) bool { return r.fixed }) {
+	if slices.ContainsFunc(regions, func(r *region) bool { return r.perItem }) {
 		notes = append(notes, "Dynamic quantization now finds a scale for each item of the batch. "+
 			"The results are those of running the original on one item at a time, and differ from those for a whole batch.")
 	}

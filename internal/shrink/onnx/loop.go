@@ -19,6 +19,7 @@ import (
 // A schedule is how a loop's trips cover its exits.
 type schedule struct {
 	trips, kept dim.Expr // kept is the rows of an exit that each trip gives
+	even        bool     // no row is repeated
 	window      window
 	crop        *graph.Value // which rows of an exit's piece those are; nil for all
 }
@@ -68,8 +69,9 @@ func (b *builder) rowsOfTrip(counter *graph.Value, kept dim.Expr) *graph.Value {
 func (b *builder) inRows(r *region, counter *graph.Value) schedule {
 	length := r.exitCut().length
 	var s schedule
-	if most := b.mostRows(r); most == dim.One {
-		s.trips, s.kept = dim.Max(length, dim.One), dim.Min(length, dim.One)
+	if most := b.mostRows(r); most == dim.One || r.even {
+		chunk := evenChunk(length, most)
+		s = schedule{trips: dim.Max(length.Div(chunk), dim.One), kept: dim.Min(length, chunk), even: true}
 	} else {
 		s.trips = dim.Max(length.CeilDiv(most), dim.One)
 		s.kept = length.CeilDiv(s.trips)
@@ -81,6 +83,20 @@ func (b *builder) inRows(r *region, counter *graph.Value) schedule {
 		rows: func(c cut) *graph.Value { return b.least(rows, b.number(c.length.Plus(-1))) },
 	}
 	return s
+}
+
+// maxEvenChunk is the chunk from which even the shortest texts keep their speed.
+const maxEvenChunk = 16
+
+// evenChunk returns the largest power of two that divides a length, and is at most so many.
+func evenChunk(length, most dim.Expr) dim.Expr {
+	chunk := dim.One
+	for power := int64(2); power <= maxEvenChunk && most != dim.One; power *= 2 {
+		allowed := dim.Min(most.Div(dim.Of(power)), dim.One)
+		divides := dim.One.Sub(dim.Min(length.Sub(length.Div(dim.Of(power)).Times(power)), dim.One))
+		chunk = dim.Max(chunk, allowed.Mul(divides).Times(power))
+	}
+	return chunk
 }
 
 // mostRows returns the size of a chunk at any sizes. It holds as much of the largest source or exit as at the user's sizes,
@@ -98,7 +114,7 @@ func (m *model) mostRows(r *region) dim.Expr {
 			row, given = row.Mul(e), given.Times(max(m.size(largest, axis), 1))
 		}
 	}
-	if r.fixed || row == dim.One {
+	if r.perItem || row == dim.One {
 		return dim.Of(r.chunk)
 	}
 	return dim.Max(given.Times(r.chunk).Div(dim.Max(row, dim.One)), dim.One)
@@ -151,8 +167,8 @@ func (b *builder) unstack(exit, stacked *graph.Value, axis int, s schedule) {
 	joined := b.alongAxis(op.Squeeze, b.apply(op.Reshape, stacked, list), axis)
 
 	length := exit.Shape[axis]
-	if sizes[axis+1] == length || s.crop == nil && s.kept == dim.Min(length, dim.One) {
-		b.rename(joined, exit) // no row is repeated
+	if s.even || sizes[axis+1] == length {
+		b.rename(joined, exit)
 	} else {
 		b.into(exit, op.Slice, nil, joined, b.ints(0), b.list(length), b.ints(int64(axis)))
 	}

@@ -242,10 +242,12 @@ func (s *search) fit(regions []*region, threshold, divisor int64) []*region {
 			if s.Program.Runtime.CopiesCaptured && divisor == 1 {
 				chunk = max(chunk, ceilDiv(m.units(r), m.mostCopyingTrips(r)))
 			}
-			if r.fixed {
+			if r.perItem {
 				chunk = 1
 			}
 			if m.setChunk(r, chunk, min(maxRepeated, s.MaxExtraWork/100), halos); m.share(r) <= maxShare {
+				// Such a runtime holds a loop's results twice as it is. The price is speed on an odd batch of short rows.
+				r.even = r.chunk == 1 && s.Program.Runtime.CopiesCaptured
 				looped = append(looped, r)
 			}
 		}
@@ -275,7 +277,8 @@ func (s *search) extraWork(regions []*region) float64 {
 }
 
 // worthwhile is the share of the RAM by which a plan must lower the limit of a simpler one, in percent.
-const worthwhile = 2
+// Less is within the error of the estimate, and every loop slows a small request.
+const worthwhile = 4
 
 // try judges the model with a loop for each region. It reports false if that is no valid model.
 func (s *search) try(ctx context.Context, regions []*region) (bool, error) {

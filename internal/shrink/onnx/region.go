@@ -26,8 +26,9 @@ type region struct {
 	strips  *geometry              // nil if no member reads through a window
 
 	// chunk is how many rows a trip makes at the user's sizes or, for strips, how many units.
-	chunk int64
-	fixed bool // it is so many at any sizes
+	chunk   int64
+	perItem bool // it is 1 at any sizes, so that dynamic quantization sees one item at a time
+	even    bool // at any sizes it divides the length, which saves a copy of each exit
 }
 
 // A member is a node in a region.

@@ -126,6 +126,7 @@ func forcedPlans(s *search, chance *rand.Rand, singles int) (plans [][]*region) 
 	plans = slices.DeleteFunc(plans, func(regions []*region) bool { return len(regions) == 0 })
 	for _, r := range slices.Concat(plans...) {
 		r.chunk = max(1+chance.Int64N(3), m.units(r)/8)
+		r.even = chance.IntN(4) == 0
 	}
 	return plans
 }
