@@ -42,12 +42,9 @@ func Advise(ctx context.Context, p *target.Program, ram stats.RAM) []target.Advi
 	if largest == nil {
 		return nil
 	}
-	if logits := m.logits(); logits == largest && logits.Name == "logits" && m.size(logits, tokenAxis) > 1 {
-		if _, err := m.head(); err != nil {
-			return nil
-		}
+	if m.mayKeepLast(largest) {
 		text := fmt.Sprintf("The logits of all tokens take %s. If you need only the next token, a copy can leave out the rest",
-			bytesize.Format(m.bytes(logits)))
+			bytesize.Format(m.bytes(largest)))
 		return []target.Advice{{Text: text, Verb: "shrink", Output: ".onnx", Flags: []string{"--last-logits"}}}
 	}
 

@@ -90,12 +90,7 @@ func isFilter(n *graph.Node, i int) bool {
 }
 
 // trips returns how often r's loop runs at the user's sizes.
-func (m *model) trips(r *region) int64 {
-	if r.strips != nil && r.slack(dim.Of(m.length(r))) == dim.Zero {
-		return 1
-	}
-	return max(ceilDiv(m.units(r), r.chunk), 1)
-}
+func (m *model) trips(r *region) int64 { return max(ceilDiv(m.units(r), r.chunk), 1) }
 
 // share returns how much of each tensor one trip computes, at the user's sizes.
 func (m *model) share(r *region) float64 {

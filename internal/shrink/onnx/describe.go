@@ -95,7 +95,9 @@ func (s *search) whyWhole(v *graph.Value) string {
 	switch {
 	case v.Producer == nil:
 		return "It is an input."
-	case m.outputs[v] && v == m.logits() && v.Name == "logits" && !s.LastLogits:
+	case len(v.Producer.Bodies) > 0 && v.Producer.Record != 0:
+		return fmt.Sprintf("It comes from the subgraphs of %v, which are not rewritten.", v.Producer)
+	case m.mayKeepLast(v) && !s.LastLogits:
 		return "It is an output; if you need only the next token, --last-logits keeps one position of it."
 	case m.outputs[v]:
 		return "It is an output."

@@ -63,6 +63,15 @@ func (m *model) head() (*region, error) {
 	return r, nil
 }
 
+// mayKeepLast reports whether v is a language model's logits for several tokens, of which a copy could keep the last.
+func (m *model) mayKeepLast(v *graph.Value) bool {
+	if v != m.logits() || v.Name != "logits" || m.size(v, tokenAxis) < 2 {
+		return false
+	}
+	_, err := m.head()
+	return err == nil
+}
+
 // withLastLogits returns the model whose head sees only the last token.
 func (m *model) withLastLogits(head *region) (*rewrite, error) {
 	return m.replace([]*region{head}, func(top *builder, r *region) {

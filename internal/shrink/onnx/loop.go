@@ -15,6 +15,9 @@ import (
 //
 // The Loop stacks the results, and the top graph joins them and drops the repeats. There is always one trip,
 // so an empty input goes through the same nodes as in the original, and comes out with the same shape.
+//
+// Each count of rows ends in a minimum with the most that it can be. That changes no result,
+// but where data decides the length, it is what bounds a piece for whoever reads the copy.
 
 // A schedule is how a loop's trips cover its exits.
 type schedule struct {
@@ -74,7 +77,7 @@ func (b *builder) inRows(r *region, counter *graph.Value) schedule {
 		s = schedule{trips: dim.Max(length.Div(chunk), dim.One), kept: dim.Min(length, chunk), even: true}
 	} else {
 		s.trips = dim.Max(length.CeilDiv(most), dim.One)
-		s.kept = length.CeilDiv(s.trips)
+		s.kept = dim.Min(length.CeilDiv(s.trips), most)
 	}
 	rows := b.rowsOfTrip(counter, s.kept)
 	s.window = window{
@@ -126,17 +129,20 @@ func (b *builder) inStrips(r *region, counter *graph.Value) schedule {
 	for _, c := range r.strips.guards {
 		slack = dim.Min(slack, dim.Max(c.length.Plus(-2), dim.Zero).Div(dim.Of(c.step)))
 	}
-
-	// With no slack, one trip takes the whole image.
-	cuts := dim.Min(slack, dim.One)
-	s := schedule{kept: cuts.Times(r.chunk * exit.step).Add(dim.One.Sub(cuts).Mul(exit.length))}
-	s.kept = dim.Max(s.kept, dim.Zero)
-	s.trips = dim.Max(exit.length.CeilDiv(dim.Of(r.chunk*exit.step)).Mul(cuts), dim.One)
+	most := dim.Of(r.chunk * exit.step)
+	s := schedule{trips: dim.Max(exit.length.CeilDiv(most), dim.One), kept: dim.Min(exit.length, most)}
 
 	// A strip starts a halo above the rows that it keeps, as far as the image allows.
 	skipped := b.apply(op.Sub, b.times(counter, dim.Of(r.chunk)), b.number(dim.Of(r.strips.above)))
 	skipped = b.least(b.greatest(skipped, b.number(dim.Zero)), b.number(slack))
-	count := func(c cut) dim.Expr { return c.length.Sub(slack.Times(c.step)) }
+	count := func(c cut) dim.Expr {
+		rows := c.length.Sub(slack.Times(c.step))
+		beyondUnits := c.length.Sub(exit.length.Div(dim.Of(exit.step)).Times(c.step)).Narrowed().Hi
+		if r.strips.guards != nil || beyondUnits > maxHalo {
+			return rows
+		}
+		return dim.Min(rows, dim.Of(beyondUnits+(r.chunk+r.strips.above+r.strips.below)*c.step))
+	}
 	s.window = window{count, func(c cut) *graph.Value {
 		return b.apply(op.Add, b.times(skipped, dim.Of(c.step)), b.upTo(count(c)))
 	}}

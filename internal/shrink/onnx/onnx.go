@@ -227,44 +227,58 @@ var haloShares = []float64{1, 0.75, 0.6, 0.5, 0.4, 0.32, 0.25, 0.2, 0.16, 0.12, 
 const usualHalos = 0.4
 
 // fit gives regions the smallest chunks that keep within the cap on work, but no smaller than a threshold calls for.
-// It returns those that then take more than one trip, or none if the cap cannot be kept.
+// It returns those that are then worth a loop, or none if the cap cannot be kept.
 func (s *search) fit(regions []*region, threshold, divisor int64) []*region {
-	m := s.model
 	hasStrips := slices.ContainsFunc(regions, func(r *region) bool { return r.strips != nil })
-	var extra float64
+	var needed float64 // the least extra work with which all are worth a loop
 	for _, halos := range haloShares {
 		if divisor == 1 && halos > max(usualHalos, s.MaxExtraWork/100) {
 			continue
 		}
 		var looped []*region
 		for _, r := range regions {
-			chunk := max(m.leastChunk(r)/divisor, int64(float64(m.units(r))*float64(threshold)/2/float64(max(m.largest(r), 1))))
-			if s.Program.Runtime.CopiesCaptured && divisor == 1 {
-				chunk = max(chunk, ceilDiv(m.units(r), m.mostCopyingTrips(r)))
-			}
-			if r.perItem {
-				chunk = 1
-			}
-			if m.setChunk(r, chunk, min(maxRepeated, s.MaxExtraWork/100), halos); m.share(r) <= maxShare {
-				// Such a runtime holds a loop's results twice as it is. The price is speed on an odd batch of short rows.
-				r.even = r.chunk == 1 && s.Program.Runtime.CopiesCaptured
+			if s.size(r, threshold, divisor, halos); s.model.share(r) <= maxShare {
 				looped = append(looped, r)
 			}
 		}
 		if len(looped) == 0 {
 			break
 		}
-		if extra = s.extraWork(looped); extra <= s.MaxExtraWork {
+		extra := s.extraWork(looped)
+		if extra <= s.MaxExtraWork {
 			return looped
 		}
-		if len(looped) == len(regions) && (s.tooCostly == 0 || extra < s.tooCostly) {
-			s.tooCostly = extra
+		if len(looped) == len(regions) {
+			needed = extra
 		}
 		if !hasStrips {
 			break
 		}
 	}
+	if needed > 0 && (s.tooCostly == 0 || needed < s.tooCostly) {
+		s.tooCostly = needed
+	}
 	return nil
+}
+
+// size gives a region its chunk.
+func (s *search) size(r *region, threshold, divisor int64, halos float64) {
+	m := s.model
+	copies := s.Program.Runtime.CopiesCaptured
+
+	// Pieces gain nothing by being far smaller than the tensors that stay whole.
+	halfThreshold := float64(m.units(r)) * float64(threshold) / 2 / float64(max(m.largest(r), 1))
+	chunk := max(m.leastChunk(r)/divisor, int64(halfThreshold))
+	if copies && divisor == 1 {
+		chunk = max(chunk, ceilDiv(m.units(r), m.mostCopyingTrips(r)))
+	}
+	if r.perItem {
+		chunk = 1
+	}
+	m.setChunk(r, chunk, min(maxRepeated, s.MaxExtraWork/100), halos)
+
+	// Such a runtime holds a loop's results twice as it is. The price is speed on an odd batch of short rows.
+	r.even = copies && r.chunk == 1
 }
 
 // maxShare is the most of its tensors that one trip may compute, if a loop is to be worth having.
