@@ -121,7 +121,7 @@ func (c *composer) model() []byte {
 		x.Ints("shape", -1, 4, 4, 4), x.Ints("last", -1), x.Ints("zero", 0), x.Ints("two", 2), x.Ints("end", math.MaxInt64))...)
 }
 
-// quantizer is the built-in backend with stand-ins for quantising, which need only lose what 8 bits lose.
+// quantizer is the built-in backend with stand-ins for quantizing, which need only lose what 8 bits lose.
 type quantizer struct{}
 
 func (quantizer) Kernel(n *graph.Node) ops.Kernel {

@@ -20,7 +20,7 @@ func (e *MissingError) Error() string {
 
 // unrunnable says why the readers of some formats keep too little to compute with.
 var unrunnable = map[graph.Format]string{
-	graph.TFLite:    "TFLite's quantisation, fused activations and layouts",
+	graph.TFLite:    "TFLite's quantization, fused activations and layouts",
 	graph.ExecGraph: "the attributes and weights that an execution graph leaves out",
 }
 

@@ -159,7 +159,7 @@ func groupQueryAttention(c *Context) {
 	}
 	for i := 1; i <= 2; i++ {
 		if c.Has(2 + i) {
-			cache.size = c.lastSize(2 + i) // a quantised cache may pack its elements
+			cache.size = c.lastSize(2 + i) // a quantized cache may pack its elements
 		}
 		cache.setCache(c, i, c.typeOr(2+i, c.Type(0)), length)
 	}

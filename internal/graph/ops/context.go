@@ -116,7 +116,7 @@ func (c *Context) AxisSet(axes []int64, rank int) []bool {
 func (c *Context) Set(i int, t graph.DType, shape ...dim.Expr) {
 	if i < len(c.Node.Outputs) && c.Node.Outputs[i] != nil {
 		v := c.Node.Outputs[i]
-		if v.Shape = shape; !c.inf.storedShapes { // else the file's type holds, as in a quantised model
+		if v.Shape = shape; !c.inf.storedShapes { // else the file's type holds, as in a quantized model
 			v.Type = t
 		}
 		c.inf.facts[v.ID].shaped = true

@@ -9,7 +9,7 @@ import (
 )
 
 // as applies the rule of another operator to some of the node's inputs, with further attributes.
-// Quantised and fused operators get their shapes so.
+// Quantized and fused operators get their shapes so.
 func (c *Context) as(op graph.Op, attrs graph.Attrs, inputs ...*graph.Value) {
 	n := graph.Node{Op: op, Attrs: c.Node.Attrs, Inputs: inputs, Outputs: c.Node.Outputs}
 	if attrs != nil {

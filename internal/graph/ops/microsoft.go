@@ -7,7 +7,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 )
 
-// The operators that onnxruntime's optimiser, quantiser and model builder add, apart from attention.
+// The operators that onnxruntime's optimiser, quantizer and model builder add, apart from attention.
 func init() {
 	nhwc := graph.Attrs{"layout": "NHWC", "kernel_layout": "OHWI"}
 

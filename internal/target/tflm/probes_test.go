@@ -151,8 +151,8 @@ func optionSamples() map[string]sample {
 		all["BATCH_MATMUL."+name+"_adjoint"] = op(e.of(2, 8, 4), e.of(1, 6, 8), e.of(2, 4, 6)).with(101, true, true)
 		all["AVERAGE_POOL_2D."+name+"_batches"] = op(e.of(2, 4, 4, 8), e.of(2, 2, 2, 8)).with(5, valid, 2, 2, 2, 2)
 		padded := shaped(tt.Ints(1, 1, 1, 1), 2, 2)
-		all["SPACE_TO_BATCH_ND."+name+"_padded"] = op(requantised(e.of(1, 4, 4, 8), 1, -9), tt.Ints(2, 2), padded,
-			requantised(e.of(4, 3, 3, 8), 1, -9))
+		all["SPACE_TO_BATCH_ND."+name+"_padded"] = op(requantized(e.of(1, 4, 4, 8), 1, -9), tt.Ints(2, 2), padded,
+			requantized(e.of(4, 3, 3, 8), 1, -9))
 	}
 	slice := func(y tt.Tensor, masks ...any) sample {
 		return op(f32.of(4, 6), tt.Ints(0, 1), tt.Ints(2, 3), tt.Ints(1, 1), y).with(32, masks...)
@@ -169,7 +169,7 @@ func optionSamples() map[string]sample {
 		"RESIZE_BILINEAR.both":         op(x, tt.Ints(8, 8), f32.of(1, 8, 8, 8)).with(15, 0, 0, true, true),
 		"REVERSE_V2.apart":             op(x, tt.Ints(1, -1), x),
 		"REVERSE_V2.together":          op(x, tt.Ints(-2, 1), x),
-		"SOFTMAX.no_beta":              op(q, requantised(q, 1./256, -128)).with(9, 0.),
+		"SOFTMAX.no_beta":              op(q, requantized(q, 1./256, -128)).with(9, 0.),
 		"SOFTMAX.widened": op(q, tt.Tensor{Type: tt.Int16, Shape: q.Shape, Scales: []float32{1. / 65536},
 			ZeroPoint: -32768}).with(9, 1.),
 		"EMBEDDING_LOOKUP.hybrid": op(tt.Ints(4, 0, 2), i8.constant(5, 8), f32.of(3, 8)),

@@ -59,7 +59,7 @@ func samples() map[string][]byte {
 	return all
 }
 
-// An element is a tensor's type, with a quantisation that most kernels accept.
+// An element is a tensor's type, with a quantization that most kernels accept.
 type element struct {
 	code  int8
 	bytes int32
@@ -122,8 +122,8 @@ func (e element) bias(channels int32) tt.Tensor {
 	return e.constant(channels)
 }
 
-// requantised changes the quantisation of an int8 tensor, where a kernel insists on its own.
-func requantised(t tt.Tensor, scale float32, zero int64) tt.Tensor {
+// requantized changes the quantization of an int8 tensor, where a kernel insists on its own.
+func requantized(t tt.Tensor, scale float32, zero int64) tt.Tensor {
 	if t.Type == tt.Int8 {
 		t.Scales = []float32{scale}
 		t.ZeroPoint = zero
@@ -216,7 +216,7 @@ func operatorSamples(e element) map[string]sample {
 	x := e.of(1, 4, 4, 8)
 	pooled := op(x, e.of(1, 2, 2, 8)).with(5, valid, 2, 2, 2, 2)
 	reduced := op(x, tt.Ints(1, 2), e.of(1, 8)).with(27, false)
-	probability := requantised(x, 1./256, -128)
+	probability := requantized(x, 1./256, -128)
 	paddings := shaped(tt.Ints(0, 0, 1, 1, 1, 1, 0, 0), 4, 2)
 	noCrops := shaped(tt.Ints(0, 0, 0, 0), 2, 2)
 	filter := e.weights().constant(8, 3, 3, 8)
@@ -249,7 +249,7 @@ func operatorSamples(e element) map[string]sample {
 		"L2_POOL_2D":              pooled,
 		"LEAKY_RELU":              op(x, x).with(75, .1),
 		"LOGISTIC":                op(x, probability),
-		"LOG_SOFTMAX":             op(x, requantised(x, 16./256, 127)),
+		"LOG_SOFTMAX":             op(x, requantized(x, 16./256, 127)),
 		"MAX_POOL_2D":             pooled,
 		"MIRROR_PAD":              op(x, paddings, e.of(1, 6, 6, 8)).with(77, int8(0)),
 		"PACK":                    op(x, x, e.of(2, 1, 4, 4, 8)).with(59, 2, 0),
@@ -358,7 +358,7 @@ func specialSamples() map[string]sample {
 		"CONCATENATION.10":          concat(10),
 		"CONCATENATION.11":          concat(11),
 		"CONCATENATION.activated":   concat(2).with(10, 0, rectified),
-		"CONCATENATION.requantised": op(q, requantised(q, 1, 0), i8.of(2, 4, 4, 8)).with(10, 0),
+		"CONCATENATION.requantized": op(q, requantized(q, 1, 0), i8.of(2, 4, 4, 8)).with(10, 0),
 		"CONV_2D.grouped":           op(q, i8.constant(8, 1, 1, 4), i8.bias(8), q).with(1, same, 1, 1),
 		"CONV_2D.hybrid":            op(x, i8.constant(8, 1, 1, 8), f32.bias(8), x).with(1, same, 1, 1),
 		"CONV_2D.i4":                op(q, i4.constant(8, 3, 3, 8), i8.bias(8), q).with(1, same, 1, 1),
@@ -386,7 +386,7 @@ func specialSamples() map[string]sample {
 		"RESHAPE.contradicted":     op(x, tt.Ints(-1, 8), f32.of(1, 8)),
 		"RESIZE_BILINEAR.computed": op(x, i32.of(2), f32.of(1, 1, 1, 8)).with(15),
 		"SHAPE.to_i64":             op(x, i64.of(4)).with(55, i64.code),
-		"SOFTMAX.rows":             op(i8.of(1, 100), requantised(i8.of(1, 100), 1./256, -128)).with(9, 1.),
+		"SOFTMAX.rows":             op(i8.of(1, 100), requantized(i8.of(1, 100), 1./256, -128)).with(9, 1.),
 		"STRIDED_SLICE.computed":   op(f32.of(4), i32.of(1), tt.Ints(4), tt.Ints(1), f32.of(3)).with(32),
 		"TRANSPOSE.rank6":          op(six, tt.Ints(0, 1, 2, 3, 4, 5), six),
 		"TRANSPOSE_CONV.i16_bias": op(tt.Ints(1, 4, 4, 8), i8.constant(8, 1, 1, 8), i16.of(1, 4, 4, 8),
@@ -431,7 +431,7 @@ func flexMap(fields map[string]any) []byte {
 	return append(data, byte(len(data)-values), mapType|fourBytes, 1)
 }
 
-// randomWindow returns a quantised convolution, at sizes that reach each branch of the libraries' size functions.
+// randomWindow returns a quantized convolution, at sizes that reach each branch of the libraries' size functions.
 func randomWindow(r *rand.Rand) (string, sample) {
 	pick := func(choices ...int32) int32 { return choices[r.IntN(len(choices))] }
 	e := []element{i8, i8, i8, i8, i8, i16}[r.IntN(6)]

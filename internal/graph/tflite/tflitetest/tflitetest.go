@@ -44,7 +44,7 @@ type Tensor struct {
 	Data             []byte
 	Outside          [2]int64 // an offset and a size
 	Variable         bool
-	Scales           []float32 // of its quantisation
+	Scales           []float32 // of its quantization
 	ZeroPoint        int64
 	Axis             int32 // along which the scales run, if there are several
 }
