@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+
+	"github.com/memstat/memstat/internal/realpath"
 )
 
 // A destination is what a path leads to.
@@ -31,10 +33,10 @@ func refusal(format string, args ...any) error {
 // descriptor looks like a link to its file but must not be treated as that file.
 func resolve(path string) (destination, error) {
 	for range maxLinks {
-		folder, name := filepath.Split(path)
-		folder, err := realFolder(cmp.Or(folder, "."))
+		given, name := filepath.Split(path)
+		folder, err := realpath.Of(cmp.Or(given, "."))
 		if err != nil {
-			return destination{}, err
+			return destination{}, refusal("there is no folder %s", filepath.Clean(given))
 		}
 		path = filepath.Join(folder, name)
 		if descriptors.MatchString(folder) {
@@ -50,22 +52,6 @@ func resolve(path string) (destination, error) {
 		path = link
 	}
 	return destination{}, refusal("its links go round in a circle")
-}
-
-func realFolder(folder string) (string, error) {
-	real, err := filepath.EvalSymlinks(folder)
-	if err != nil {
-		return "", refusal("there is no folder %s", filepath.Clean(folder))
-	}
-	if filepath.IsAbs(real) {
-		return real, nil
-	}
-	here, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	here, err = filepath.EvalSymlinks(here)
-	return filepath.Join(here, real), err
 }
 
 // inspect describes a path that is no link, and refuses what must not be replaced.

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"github.com/memstat/memstat/internal/realpath"
 )
 
 var errEscapes = errors.New("it escapes from the model's folder")
@@ -33,16 +35,16 @@ func resolve(modelPath, location string) (folder, name string, err error) {
 	if !filepath.IsLocal(location) {
 		return "", "", errEscapes
 	}
-	file, err := realPath(filepath.Join(filepath.Dir(modelPath), location))
+	file, err := realpath.Of(filepath.Join(filepath.Dir(modelPath), location))
 	if err != nil {
 		return "", "", err
 	}
-	folder, err = realPath(filepath.Dir(modelPath))
+	folder, err = realpath.Of(filepath.Dir(modelPath))
 	if err != nil {
 		return "", "", err
 	}
 	folders := []string{folder}
-	if model, err := realPath(modelPath); err == nil && modelPath != "" {
+	if model, err := realpath.Of(modelPath); err == nil && modelPath != "" {
 		folders = append(folders, filepath.Dir(model))
 	}
 	for _, folder := range folders {
@@ -51,20 +53,6 @@ func resolve(modelPath, location string) (folder, name string, err error) {
 		}
 	}
 	return "", "", errEscapes
-}
-
-// realPath returns an absolute path with no links in it, not even in the working directory.
-func realPath(path string) (string, error) {
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil || filepath.IsAbs(path) {
-		return path, err
-	}
-	here, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	here, err = filepath.EvalSymlinks(here)
-	return filepath.Join(here, path), err
 }
 
 func readPart(modelPath, location string, start, size int64) ([]byte, error) {
