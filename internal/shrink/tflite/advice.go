@@ -18,7 +18,7 @@ const (
 
 // Advise offers to shrink a program's file, if loops over rows would lower its head by much more than they cost.
 // It names no figure, since only a compiled copy can give one.
-func Advise(ctx context.Context, p *target.Program, _ stats.RAM) []target.Advice {
+func Advise(ctx context.Context, p *target.Program, ram stats.RAM) []target.Advice {
 	if refusal(p) != nil || p.KeepOrder != "" {
 		return nil
 	}
@@ -45,6 +45,9 @@ func Advise(ctx context.Context, p *target.Program, _ stats.RAM) []target.Advice
 	if search(e.edges(ctx, stages, e.roughly), mostWork)[0].arena() > goal {
 		return nil
 	}
-	const text = "The widest layers can run a few rows at a time, with the same results, in a smaller arena"
+	text := "The widest layers can run a few rows at a time, with the same results, in a smaller arena"
+	if p.Given[kernelsSetting] == "" && isSetByOthers(ram) {
+		text += "; to save the most, name the firmware's library with --set " + kernelsSetting + "=NAME"
+	}
 	return []target.Advice{{Text: text, Verb: "shrink", Output: ".tflite"}}
 }

@@ -14,6 +14,7 @@ import (
 	lite "github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/shrink"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/stats"
 )
 
 // describe says what was done to a copy, and what its user must know.
@@ -112,10 +113,15 @@ func (s *shrinker) floor(ctx context.Context, c *candidate) string {
 	return strings.Join(sentences, " ")
 }
 
+// isSetByOthers reports whether some library that is left open needs a much larger arena than the expected one.
+func isSetByOthers(ram stats.RAM) bool {
+	const muchMore = 1.2
+	return float64(ram.LimitBytes) > muchMore*float64(ram.Bytes)
+}
+
 // floorOfOthers names the library that sets a copy's limit, if the expected one would need much less.
 func (s *shrinker) floorOfOthers(ctx context.Context, c *candidate) []string {
-	const muchMore = 1.2
-	if float64(c.ram.LimitBytes) < muchMore*float64(c.ram.Bytes) {
+	if !isSetByOthers(c.ram) {
 		return nil
 	}
 	var sentences []string
