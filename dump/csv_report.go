@@ -94,6 +94,14 @@ func recordRows(r *stats.Report) (rows []reportRow) {
 // offsetInBlock returns where a region starts within its own block.
 func offsetInBlock(r *stats.Report, g stats.Region) int64 { return g.Offset - r.Blocks[g.Block].Offset }
 
+// bestOffsetInPool counts from the start of the region's pool, as its offset in the runtime's plan does from its block's.
+func bestOffsetInPool(r *stats.Report, g stats.Region) int64 {
+	if len(r.Pools) == 0 {
+		return g.BestOffset
+	}
+	return g.BestOffset - r.Pools[r.Blocks[g.Block].Pool].BestOffset
+}
+
 func placementRows(r *stats.Report) (rows []reportRow) {
 	accuracy := r.Part(stats.PartActivations).Accuracy
 	region := func(section, name string, g stats.Region) {
@@ -104,7 +112,7 @@ func placementRows(r *stats.Report) (rows []reportRow) {
 		rows = append(rows, row)
 	}
 	if r.Peak != nil {
-		for _, l := range r.Peak.Live {
+		for _, l := range largestRegions(r) {
 			region("peak", l.Name, r.Regions[l.Region])
 		}
 		for _, l := range r.Peak.Layers {

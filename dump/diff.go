@@ -44,8 +44,8 @@ func layDiff(p *page.Page, d *stats.Diff) {
 	p.Section("")
 	t := p.Table("Figure", ">Old", ">New", ">Change", ">%", "Accuracy")
 	for i, c := range figures {
-		if like := max(c.OldBytes, c.NewBytes); i == 0 || like > 0 {
-			t.Row(c.Name, bytesize.FormatLike(c.OldBytes, like), bytesize.FormatLike(c.NewBytes, like),
+		if i == 0 || max(c.OldBytes, c.NewBytes) > 0 {
+			t.Row(c.Name, bytesize.Format(c.OldBytes), bytesize.Format(c.NewBytes),
 				signed(c.Growth()), signedPercent(c.Growth(), c.OldBytes), c.Accuracy.String())
 		}
 	}

@@ -143,7 +143,7 @@ func details(r *stats.Report) []detail {
 	if p := r.Peak; p != nil {
 		title := fmt.Sprintf("Tensors at the peak of %d bytes at step %d %s", p.Bytes, p.Step, p.Node)
 		peak := detail{title: strings.TrimSpace(title), columns: columns}
-		for _, l := range p.Live {
+		for _, l := range largestRegions(r) {
 			peak.rows = append(peak.rows, row(l.Name, r.Regions[l.Region]))
 		}
 		all = append(all, peak)

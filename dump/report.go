@@ -3,6 +3,7 @@ package dump
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/memstat/memstat/debugcaps"
@@ -205,19 +206,44 @@ func peakTitle(peak *stats.Peak) string {
 
 func layPeak(p *page.Page, r *stats.Report) {
 	p.Section("%s", peakTitle(r.Peak))
-	layPeakTensors(p, r)
+	layPeakTensors(p, r, peakTensors)
+	if len(r.Peak.Layers) > 1 {
+		layLayers(p, r.Peak, r.Level >= debugcaps.LevelBlocks)
+	}
 }
 
-func layPeakTensors(p *page.Page, r *stats.Report) {
-	peak, whole := r.Peak, r.Level >= debugcaps.LevelBlocks
-	t := p.Table("Tensor", "Type", ">Size", "Accuracy", "Producer", "Last reader")
-	live := peak.Live[:min(5, len(peak.Live))]
+// peakTensors is how many of the peak's tensors are listed, unless the level asks for all.
+const peakTensors = 5
+
+// largestRegions returns what is live at the peak, by the size of the whole region, however much of it is shared.
+func largestRegions(r *stats.Report) []stats.Live {
+	return slices.SortedStableFunc(slices.Values(r.Peak.Live), func(a, b stats.Live) int {
+		return cmp.Compare(r.Regions[b.Region].Bytes, r.Regions[a.Region].Bytes)
+	})
+}
+
+// layPeakTensors lists so many of the peak's tensors, or all if the level asks for that.
+func layPeakTensors(p *page.Page, r *stats.Report, most int) {
+	whole := r.Level >= debugcaps.LevelBlocks
+	t := p.Table("Tensor", "Type", ">Size", ">Of the peak", "Accuracy", "Producer", "Last reader")
 	t.Whole = whole
+	live := largestRegions(r)
 	if whole {
-		live = top(p, peak.Live, maxRows)
+		live = top(p, live, maxRows)
+	} else {
+		live = first(live, most)
 	}
+
+	// What a tensor adds to the peak gets a column only where some tensor's size would give a wrong idea of that.
+	const slight = 100 // one part in so many
+	withShares := slices.ContainsFunc(live, func(l stats.Live) bool {
+		return max(l.Bytes-r.SizeOf(l), r.SizeOf(l)-l.Bytes) > r.Peak.Bytes/slight
+	})
 	for _, l := range live {
-		kind, producer := "", l.Producer
+		kind, share, producer := "", "", l.Producer
+		if withShares {
+			share = bytesize.Format(l.Bytes)
+		}
 		if l.Tensor >= 0 {
 			x := r.Tensors[l.Tensor]
 			kind = typeText(x)
@@ -229,11 +255,8 @@ func layPeakTensors(p *page.Page, r *stats.Report) {
 		if !whole {
 			l.Name, producer, l.LastReader = firstName(l.Name), firstName(producer), firstName(l.LastReader)
 		}
-		size := bytesize.Format(l.Bytes)
-		t.Row(l.Name, kind, size, caveat(r.Regions[l.Region].Accuracy), producer, l.LastReader)
-	}
-	if len(peak.Layers) > 1 {
-		layLayers(p, peak, whole)
+		size := bytesize.Format(r.SizeOf(l))
+		t.Row(l.Name, kind, size, share, caveat(r.Regions[l.Region].Accuracy), producer, l.LastReader)
 	}
 }
 
@@ -277,7 +300,7 @@ func layDetail(p *page.Page, r *stats.Report) {
 		t.Whole = true
 		for _, g := range top(p, r.Regions, maxRows) {
 			t.Row(fmt.Sprint(g.Start), fmt.Sprint(g.End), bytesize.Commas(g.Bytes), caveat(g.Accuracy),
-				fmt.Sprint(g.Block), bytesize.Commas(offsetInBlock(r, g)), bytesize.Commas(g.BestOffset), g.Name)
+				fmt.Sprint(g.Block), bytesize.Commas(offsetInBlock(r, g)), bytesize.Commas(bestOffsetInPool(r, g)), g.Name)
 		}
 	}
 }

@@ -24,7 +24,7 @@ type room struct {
 
 // rooms are tried in order until the summary fits. Warnings, verdicts and allowances are never left out.
 var rooms = []room{
-	{parts: 12, advice: 2, tensors: 5, notes: 9, layers: true},
+	{parts: 12, advice: 2, tensors: peakTensors, notes: 9, layers: true},
 	{parts: 6, advice: 2, tensors: 3, notes: 9},
 	{parts: 5, advice: 2, tensors: 2, notes: 2},
 	{parts: 5, advice: 1, tensors: 2, notes: 2},
@@ -66,14 +66,11 @@ func laySummary(whole *stats.Report, room room) *page.Page {
 		p.Say("%s", activationsText(r.Activations))
 	}
 	if r.Peak != nil {
-		peak := *r.Peak
-		peak.Live = first(peak.Live, room.tensors)
-		if !room.layers {
-			peak.Layers = nil
+		p.Say("%s", peakTitle(r.Peak))
+		layPeakTensors(p, &r, room.tensors)
+		if room.layers && len(r.Peak.Layers) > 1 {
+			layLayers(p, r.Peak, false)
 		}
-		r.Peak = &peak
-		p.Say("%s", peakTitle(whole.Peak))
-		layPeakTensors(p, &r)
 	}
 
 	notes := plainNotes(&r.Header)

@@ -45,10 +45,10 @@ func pointCells(point stats.Point) []string {
 		kv = bytesize.Format(point.KVCache.Bytes)
 	}
 	a := point.Activations
-	size := func(n int64) string { return bytesize.FormatLike(n, a.RuntimeBytes) }
+	size := bytesize.Format[int64]
 	return []string{
 		ram, limit, kv, size(a.LowerBoundBytes), size(a.BestBytes), size(a.RuntimeBytes),
-		bytesize.Format(point.TotalBytes), accuracy.String(),
+		size(point.TotalBytes), accuracy.String(),
 	}
 }
 

@@ -160,7 +160,7 @@ func layPlans(p *page.Page, bound, best, runtime int64, optimal bool) {
 		if n > bound {
 			over = signedPercent(n-bound, bound)
 		}
-		t.Row(name, bytesize.FormatLike(n, max(best, runtime)), bytesize.Commas(n), over, meaning)
+		t.Row(name, bytesize.Format(n), bytesize.Commas(n), over, meaning)
 	}
 	row("lower bound", bound, "the most that is live at one step")
 	if optimal {

@@ -36,6 +36,7 @@ type Input struct {
 	Overlaps pack.Overlaps // the needs of one pool that may share bytes, in the runtime's plan and in the best
 	Gaps     pack.Gaps     // for the bound and the best plan; only where there is one pool, and no Overlaps
 	Steps    []Step
+	Loops    []Loop
 	Tensors  []Tensor
 
 	// Quick leaves out the search for the best plan, the peak's tensors and the advice.
@@ -89,7 +90,7 @@ func Build(in Input) (*Report, error) {
 		return nil, err
 	}
 	r := &Report{Header: in.Header, Nodes: in.Nodes, Weights: in.Weights, Extras: in.Extras, KVCache: in.KVCache,
-		Streams: streams, WeightsCache: caches, Steps: in.Steps, Tensors: in.Tensors,
+		Streams: streams, WeightsCache: caches, Steps: in.Steps, Loops: in.Loops, Tensors: in.Tensors,
 		InFlash: in.InFlash, OwnPlanOnly: in.OwnPlanOnly, Pools: in.pools(),
 		Activations: &Activations{Alignment: max(in.Alignment, 1), Accuracy: in.ActivationsAccuracy}}
 	r.ownHeader()

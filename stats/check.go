@@ -44,6 +44,11 @@ func (r *Report) CheckValid() error {
 			return fmt.Errorf("step %d (%q) reads a tensor that is not listed", i, s.Node)
 		}
 	}
+	for i, l := range r.Loops {
+		if l.Start < 0 || l.End <= l.Start || l.End > len(r.Steps) {
+			return fmt.Errorf("loop %d (%q) repeats steps that are not listed", i, l.Node)
+		}
+	}
 	for i, b := range r.Blocks {
 		if b.Pool < 0 || b.Pool >= max(len(r.Pools), 1) {
 			return fmt.Errorf("block %d is in a pool that is not listed", i)

@@ -40,9 +40,20 @@ func (r *Report) peakAt(step int, pairs pack.Overlaps, gaps pack.Gaps) *Peak {
 		}
 		p.Live = append(p.Live, live)
 	}
-	slices.SortFunc(p.Live, func(a, b Live) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), a.Region-b.Region) })
+	slices.SortFunc(p.Live, func(a, b Live) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(r.SizeOf(b), r.SizeOf(a)), a.Region-b.Region)
+	})
 	p.Layers = rollUp(p.Live)
 	return p
+}
+
+// SizeOf returns the size of the tensor that a region at the peak holds, or else the region's own.
+// That is not what it adds to the peak: a region is padded, and may share bytes with another.
+func (r *Report) SizeOf(l Live) int64 {
+	if l.Tensor >= 0 {
+		return r.Tensors[l.Tensor].Bytes
+	}
+	return r.Regions[l.Region].Bytes
 }
 
 // sharedAt returns, by region, the most bytes that it may share at a step with live regions that are older.
@@ -186,6 +197,7 @@ func (r *Report) ListTensors(atPeak bool) *TensorList {
 				list.Tensors = append(list.Tensors, r.Tensors[held])
 			}
 		}
+		slices.SortStableFunc(list.Tensors, func(a, b Tensor) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	}
 	return list
 }

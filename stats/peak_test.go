@@ -1,6 +1,10 @@
 package stats
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
 
 func TestRegionIsNamedAfterWhatItHoldsAtTheStep(t *testing.T) {
 	const step = 10
@@ -32,5 +36,23 @@ func TestRegionIsNamedAfterWhatItHoldsAtTheStep(t *testing.T) {
 		if got := r.ListTensors(true).Tensors[0].Name; got != "held" {
 			t.Errorf("%s: the list of tensors names %q", name, got)
 		}
+	}
+}
+
+func TestPeakListsTheLargestTensorFirst(t *testing.T) {
+	// Padding makes the first three regions equal, and the last is sized for a tensor that it holds at other steps.
+	r := &Report{}
+	for i, sizes := range [][2]int64{{32, 256}, {160, 256}, {224, 256}, {8, 512}} {
+		r.Tensors = append(r.Tensors, Tensor{Bytes: sizes[0]})
+		r.Regions = append(r.Regions, Region{End: 1, Bytes: sizes[1], Tensors: []int{i}})
+	}
+	r.Peak = r.peakAt(0, nil, nil)
+	var live, listed []int64
+	for i, tensor := range r.ListTensors(true).Tensors {
+		live = append(live, r.SizeOf(r.Peak.Live[i]))
+		listed = append(listed, tensor.Bytes)
+	}
+	if diff := cmp.Diff([][]int64{{8, 224, 160, 32}, {224, 160, 32, 8}}, [][]int64{live, listed}); diff != "" {
+		t.Errorf("the sizes at the peak and in the list (-want +got):\n%s", diff)
 	}
 }

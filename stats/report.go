@@ -57,6 +57,7 @@ type Report struct {
 	Blocks  []Block  `json:"blocks,omitempty"`
 	Regions []Region `json:"regions,omitempty"`
 	Steps   []Step   `json:"steps,omitempty"`
+	Loops   []Loop   `json:"loops,omitempty"` // by their first steps, so each comes before those inside it
 	Tensors []Tensor `json:"tensors,omitempty"`
 
 	// Level is how much of that is printed, as in package debugcaps: 2 adds the blocks
@@ -208,6 +209,13 @@ type Step struct {
 	Op     string   `json:"op"`
 	Fused  []string `json:"fused,omitempty"`  // the source nodes that were folded into it
 	Inputs []int    `json:"inputs,omitempty"` // the tensors it reads, as indices in Report.Tensors
+}
+
+// A Loop is a node that repeats the steps [Start, End). Those are listed once, however often they run.
+type Loop struct {
+	Node  string `json:"node"`
+	Start int    `json:"start"`
+	End   int    `json:"end"`
 }
 
 // Kind is a tensor's role.

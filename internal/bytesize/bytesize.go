@@ -49,16 +49,9 @@ func Parse(text string) (int64, error) {
 type Integer interface{ int | int64 | uint64 }
 
 // Format writes n in the largest binary unit that it fills, such as "10.39 MiB".
-func Format[T Integer](n T) string { return FormatLike(n, n) }
-
-// FormatLike writes n in the unit that suits like, so that figures which are compared share
-// one, unless that would round n away.
-func FormatLike[T Integer](n, like T) string {
-	if 0 < n && n < like/100 {
-		like = n
-	}
+func Format[T Integer](n T) string {
 	power := 0
-	for scale := math.Abs(float64(like)); scale >= 1024; scale /= 1024 {
+	for scale := math.Abs(float64(n)); scale >= 1024; scale /= 1024 {
 		power++
 	}
 	if power == 0 {

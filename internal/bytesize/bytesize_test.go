@@ -30,7 +30,7 @@ func TestParse(t *testing.T) {
 func TestFormat(t *testing.T) {
 	for _, tt := range [][2]string{
 		{Format(0), "0 B"}, {Format(1023), "1023 B"}, {Format(10894705), "10.39 MiB"}, {Format(-1536), "-1.50 KiB"},
-		{Format(uint64(math.MaxUint64)), "16.00 EiB"}, {FormatLike(512<<10, 1<<20), "0.50 MiB"}, {FormatLike(512, 1<<20), "512 B"},
+		{Format(uint64(math.MaxUint64)), "16.00 EiB"},
 		{Commas(999), "999"}, {Commas(-100000), "-100,000"}, {Commas(1048576), "1,048,576"},
 		{Full(1), "1 byte"}, {Full(2048), "2.00 KiB (2,048 bytes)"}, {Percent(1, 8), "12.5%"}, {Percent(1, 0), ""},
 	} {

@@ -57,6 +57,7 @@ func input(header stats.Header, p *target.Program, b dim.Binding, memory *target
 		listRows(&in)
 	default:
 		listTensors(&in, p, b)
+		in.Loops = loops(p)
 	}
 	return in
 }
@@ -72,6 +73,17 @@ func needs(p *target.Program, b dim.Binding, stream *target.Stream) []stats.Need
 		}
 		all[i] = need
 	}
+	return all
+}
+
+// loops lists the nodes that repeat some steps.
+func loops(p *target.Program) (all []stats.Loop) {
+	for n := range p.Graph.AllNodes() {
+		if (n.Op == graph.Loop || n.Op == graph.While) && n.Exit > n.Entry {
+			all = append(all, stats.Loop{Node: n.Label(), Start: max(n.Entry, 0), End: min(n.Exit+1, len(p.Steps))})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b stats.Loop) int { return a.Start - b.Start })
 	return all
 }
 
