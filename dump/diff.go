@@ -22,7 +22,12 @@ func layDiff(p *page.Page, d *stats.Diff) {
 	headline := growthText("total", d.Total)
 	if d.RAM != nil {
 		figures = slices.Insert(figures, 0, *d.RAM)
-		headline = growthText("RAM", *d.RAM)
+		ram := *d.RAM
+		ram.OldBytes -= d.CodeSavedBytes
+		headline = growthText("RAM", ram)
+	}
+	if d.CodeSavedBytes > 0 {
+		headline += ", apart from library code"
 	}
 	if d.NotCounted != nil {
 		headline += ", as far as it is counted"
@@ -30,6 +35,9 @@ func layDiff(p *page.Page, d *stats.Diff) {
 	p.Section("%s", headline)
 	p.Say("Old: %s", subject(&d.Old))
 	p.Say("New: %s", subject(&d.New))
+	if d.CodeSavedBytes > 0 {
+		p.Say("The estimate of library code fell by %s. It is too rough to count as a saving.", bytesize.Format(d.CodeSavedBytes))
+	}
 	if d.NotCounted != nil {
 		p.Say("%s", notCounted(&stats.RAM{NotCounted: d.NotCounted}))
 	}

@@ -19,6 +19,9 @@ type Diff struct {
 	Budget    *Budget        `json:"budget,omitempty"`     // on the new total
 	RAMBudget *Budget        `json:"ram_budget,omitempty"` // on the new RAM
 
+	// CodeSavedBytes is how much of the RAM's change is only a lower estimate of [LibraryCode]. It offsets no growth.
+	CodeSavedBytes int64 `json:"code_saved_bytes,omitzero"`
+
 	Loads      *bool    `json:"loads,omitempty"`       // of the new model
 	NotCounted []string `json:"not_counted,omitempty"` // what the RAM of either side leaves out
 }
@@ -56,6 +59,9 @@ func Compare(before, after *Report) *Diff {
 	d.Options = compareOptions(before, after)
 	if before.RAM != nil && after.RAM != nil {
 		d.RAM = &Change{"RAM", before.RAM.Bytes, after.RAM.Bytes, max(before.RAM.Accuracy, after.RAM.Accuracy)}
+		if before.Target == after.Target {
+			d.CodeSavedBytes = codeSaved(before.RAM, after.RAM)
+		}
 	}
 	for _, warning := range after.Warnings {
 		d.Warn(warning)
@@ -86,6 +92,21 @@ func Compare(before, after *Report) *Diff {
 		d.Tensors = compareTensors(before, after)
 	}
 	return d
+}
+
+// codeSaved returns how much lower the old peak would be with the new model's library code.
+// That estimate goes by the number of kernels, and is too rough to tell which of two models touches more pages.
+func codeSaved(before, after *RAM) int64 {
+	fall := before.part(LibraryCode) - after.part(LibraryCode)
+	// No kernel has run at the peak while loading, so less of their code cannot lower that one.
+	return max(min(fall, before.Bytes-before.LoadBytes), 0)
+}
+
+func (r *RAM) part(name string) int64 {
+	if at := slices.IndexFunc(r.Parts, func(f Figure) bool { return f.Name == name }); at >= 0 {
+		return r.Parts[at].Bytes
+	}
+	return 0
 }
 
 func (r *Report) recordsOnly() *Report {

@@ -69,3 +69,26 @@ func TestCompareModelWithItsDump(t *testing.T) {
 		t.Errorf("total %+v, want %+v; notes %q", d.Total, want, d.Notes)
 	}
 }
+
+func TestLessLibraryCodeOffsetsNoGrowth(t *testing.T) {
+	side := func(target string, code, rest, load int64) *Report {
+		parts := []Figure{{Name: LibraryCode, Bytes: code}, {Name: "rest", Bytes: rest}}
+		return &Report{Header: Header{Target: target}, RAM: &RAM{Bytes: code + rest, LoadBytes: load, Parts: parts}}
+	}
+	for name, tt := range map[string]struct {
+		old, now *Report
+		excess   int64
+	}{
+		"the rest grew":             {side("a", 300, 100, 0), side("a", 200, 130, 0), 30},
+		"the rest did not":          {side("a", 300, 100, 0), side("a", 200, 100, 0), 0},
+		"more code is growth":       {side("a", 200, 100, 0), side("a", 300, 100, 0), 100},
+		"loading is now the peak":   {side("a", 300, 1000, 1200), side("a", 100, 1100, 1200), 0},
+		"another runtime's library": {side("a", 300, 100, 0), side("b", 200, 130, 0), 0},
+	} {
+		d := Compare(tt.old, tt.now)
+		gate := Limits{RAMGrowth: &Growth{}, Asked: []string{"target"}}.Check(d)
+		if d.RAMBudget.ExcessBytes != tt.excess || (gate.Answer == Yes) != (tt.excess == 0) {
+			t.Errorf("%s: got %+v and %+v, want an excess of %d", name, gate, d.RAMBudget, tt.excess)
+		}
+	}
+}

@@ -256,6 +256,9 @@ func (l Limits) checkDiff(d *Diff) []Decision {
 
 	d.Budget = l.Growth.budget(&d.Total)
 	d.RAMBudget = l.RAMGrowth.budget(d.RAM)
+	if b := d.RAMBudget; b != nil {
+		d.RAMBudget = NewBudget(b.AllowedBytes-d.CodeSavedBytes, d.RAM.NewBytes)
+	}
 	decisions := []Decision{d.runs(d.Loads), within("grew too much", d.Total.NewBytes, d.Budget), counted(d.NotCounted)}
 	if d.RAM != nil {
 		decisions = append(decisions, within("the RAM grew too much", d.RAM.NewBytes, d.RAMBudget))

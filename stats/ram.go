@@ -1,5 +1,8 @@
 package stats
 
+// LibraryCode names the part of the RAM that is pages of the runtime's code, where a target counts them by its kernels.
+const LibraryCode = "library code"
+
 // RAM is the figure that people size a container or a chip by. Each target's page in the manual defines it.
 type RAM struct {
 	Bytes int64 `json:"bytes"`

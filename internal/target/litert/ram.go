@@ -165,7 +165,8 @@ func (h *held) loaded(b dim.Binding) (charges []process.Charge) {
 	}
 	code := func(bytes int64, fitted string) process.Charge {
 		return process.Charge{
-			Name: "library code", Bytes: bytes, Per: process.PerProcess, Droppable: true, Accuracy: stats.Estimate, Fitted: fitted,
+			Name: stats.LibraryCode, Bytes: bytes, Per: process.PerProcess, Droppable: true,
+			Accuracy: stats.Estimate, Fitted: fitted,
 		}
 	}
 	// The builtin kernels first read the weights in a request, but the delegate packs them while loading.
