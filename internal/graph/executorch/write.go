@@ -41,6 +41,21 @@ type patch struct {
 	data []byte
 }
 
+// MostGrowth returns the most bytes that a copy can add to the program, which is with a table for each tensor.
+func (f *File) MostGrowth() int64 {
+	const tableBytes, restBytes = 16, 32 // the rest is the padding, the vtable and the signature
+	growth := int64(restBytes)
+	for _, m := range f.Entries {
+		for _, a := range m.Arenas {
+			growth += tableBytes * int64(len(a.Unused))
+			for _, r := range a.Regions {
+				growth += tableBytes * int64(len(r.Tensors))
+			}
+		}
+	}
+	return growth
+}
+
 // NewCopy returns a copy with no changes yet.
 // original reads the bytes that the file was parsed from.
 func (f *File) NewCopy(original io.ReaderAt) *Copy {

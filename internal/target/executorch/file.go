@@ -7,6 +7,7 @@ import (
 
 	"github.com/memstat/memstat/internal/bytesize"
 	pte "github.com/memstat/memstat/internal/graph/executorch"
+	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
@@ -75,16 +76,16 @@ func (p *program) PlanFile(ctx context.Context, _ []byte, o target.PlanOptions) 
 			Reason: "It would not be safe: " + fault + ". Export the model again with the plan that you need.",
 		}
 	}
-	return &target.PlannedFile{Summary: p.summarize(s, o.Options), Unchanged: unchanged, Write: out.Stream}, nil
+	return &target.PlannedFile{Summary: p.summarize(s, copied, o.Options), Unchanged: unchanged, Write: out.Stream}, nil
 }
 
-func (p *program) summarize(s *search, o pack.Options) *stats.Plan {
+func (p *program) summarize(s *search, copied *pte.File, o pack.Options) *stats.Plan {
 	total := s.total()
 	if o.Capacity != nil && *o.Capacity < s.least() {
 		total.Status = pack.Infeasible
 	}
 	summary := target.SummarizePlan(len(p.Regions), total, o)
-	summary.RAM = new(p.ram(total.Size))
+	summary.RAM = new(process.RAMOf(p.bill(copied, total.Size), 1))
 
 	inPlace := 0
 	var kept int64 // the largest alignment that costs some bytes

@@ -37,15 +37,16 @@ const (
 
 // Serve implements [target.Lowered].
 func (p *program) Serve(_ context.Context, r target.Request) (target.Usage, error) {
-	return target.Usage{Bill: p.bill(r.Held.Activations.Bytes)}, nil
+	return target.Usage{Bill: p.bill(p.file, r.Held.Activations.Bytes)}, nil
 }
-
-// ram returns the RAM of one instance of each method, for so many bytes of planned memory.
-func (p *program) ram(planned int64) stats.RAM { return process.RAMOf(p.bill(planned), 1) }
 
 // roomWithin returns the most planned memory with which the limit is within so many bytes.
 func (p *program) roomWithin(limit int64) int64 {
-	rest := p.bill(0)
+	var growth int64 // of the copy's program, which takes room just as the plan does
+	if !inFlash(p.Settings) {
+		growth = p.file.MostGrowth()
+	}
+	rest := p.bill(p.file, growth)
 	room := limit - process.RAMOf(rest, 1).LimitBytes
 	if rest.MarginPercent > 0 { // the margin grows with the plan
 		room = room / (100 + rest.MarginPercent) * 100
@@ -53,11 +54,12 @@ func (p *program) roomWithin(limit int64) int64 {
 	return room
 }
 
-// bill returns the charges for so many bytes of planned memory. Each stream loads its own instance of each method.
-func (p *program) bill(planned int64) process.Bill {
+// bill returns the charges for the file or a copy of it, with so many bytes of planned memory.
+// Each stream loads its own instance of each method.
+func (p *program) bill(file *pte.File, planned int64) process.Bill {
 	bill := process.Bill{NotCounted: slices.Clone(p.delegates.notCounted)}
 	bill.Charges = []process.Charge{{Name: "planned memory", Bytes: planned, Per: process.PerStream}}
-	p.chargeWeights(&bill)
+	p.chargeWeights(&bill, file)
 	p.chargeDelegates(&bill)
 	p.chargeMethods(&bill)
 	if !inFlash(p.Settings) {
@@ -86,13 +88,13 @@ func (p *program) chargeLibrary(bill *process.Bill) {
 		{Bytes: int64(len(kernels)) * kernelLibraryBytes, Fitted: "kernelLibraryBytes", When: process.Serving},
 		{Bytes: min(p.delegates.count, 1) * delegateLibraryBytes, Fitted: "delegateLibraryBytes"},
 	} {
-		c.Name, c.Per, c.Droppable, c.Accuracy = "library code", process.PerProcess, true, stats.Estimate
+		c.Name, c.Per, c.Droppable, c.Accuracy = stats.LibraryCode, process.PerProcess, true, stats.Estimate
 		bill.Charges = append(bill.Charges, c)
 	}
 }
 
 // chargeWeights charges for what the loader brings into memory.
-func (p *program) chargeWeights(bill *process.Bill) {
+func (p *program) chargeWeights(bill *process.Bill, file *pte.File) {
 	if inFlash(p.Settings) {
 		return
 	}
@@ -111,7 +113,7 @@ func (p *program) chargeWeights(bill *process.Bill) {
 	mapped := p.Settings[loaderSetting] == mmapLoader
 	const name = "program and weights"
 	bill.Charges = append(bill.Charges,
-		process.Charge{Name: name, Bytes: p.file.ProgramBytes() + p.file.ConstantBytes, Droppable: mapped},
+		process.Charge{Name: name, Bytes: file.ProgramBytes() + file.ConstantBytes, Droppable: mapped},
 		process.Charge{Name: name, Bytes: sat.Sum(external, d.kept), Per: process.PerStream, Droppable: mapped},
 		process.Charge{
 			Name:      "weights that XNNPACK is packing",

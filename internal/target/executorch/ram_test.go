@@ -232,6 +232,35 @@ func TestRAMOfTheCorpusFaults(t *testing.T) {
 	}
 }
 
+func TestPlanGivesTheRAMOfItsCopy(t *testing.T) {
+	plan := must(inPlace.plan(open(t, randomFile(2), "")))
+	if got, want := plan.Summary.RAM.LimitBytes, ramOf(t, written(t, plan), 1).LimitBytes; got != want {
+		t.Errorf("the plan gives a limit of %d, and a report on the copy %d", got, want)
+	}
+}
+
+// On the real runtime the corpus's heap grew from 272 to 476 KiB. Its resident peaks were within 2%, either way round.
+func TestFewerKernelsDoNotHideADelegatesGrowth(t *testing.T) {
+	check := func(t *testing.T, portable, delegated []byte) {
+		d := stats.Compare(report(t, portable, plain), report(t, delegated, plain))
+		if gate := (stats.Limits{RAMGrowth: &stats.Growth{}}).Check(d); gate.Answer != stats.No {
+			t.Errorf("the gate says %+v to %+v", gate, d.RAM)
+		}
+	}
+	t.Run("built", func(t *testing.T) {
+		portable := delegating("")
+		for _, name := range strings.Fields("relu tanh gelu neg rsqrt sigmoid exp log") {
+			portable.Instructions = append(portable.Instructions, b.Op("aten::"+name, 0, 1))
+		}
+		var x b.XNN
+		x.Convolve(x.Input(1, 64, 64, 1), x.Weight("filter", 2, 3, 3, 1), x.Output(1, 64, 64, 2))
+		check(t, b.File(portable), b.File(delegating("", x.Bytes())))
+	})
+	t.Run("corpus", func(t *testing.T) {
+		check(t, corpus.Read(t, "executorch/vit-ptd.pte"), corpus.Read(t, "executorch/vit-xnnpack.pte"))
+	})
+}
+
 // FuzzDelegate carries a delegate's data from the reader to a report.
 func FuzzDelegate(f *testing.F) {
 	var x b.XNN
