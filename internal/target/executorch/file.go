@@ -32,9 +32,7 @@ func (p *program) PlanFile(ctx context.Context, _ []byte, o target.PlanOptions) 
 	}
 	align := max(p.align(), o.Align)
 	if fault := fault(p.file, p.chosen, pte.DefaultAlign); fault != "" {
-		return nil, &target.NoCopyError{
-			Reason: "The stored plan is not valid: " + fault + ". Plan the exported file, or export the model again.",
-		}
+		return nil, &target.NoCopyError{Reason: invalidPlan(fault)}
 	}
 
 	// Find a quick plan for each method, and then search for as long as that helps.

@@ -9,6 +9,7 @@ import (
 	"github.com/memstat/memstat/internal/corpus"
 	pte "github.com/memstat/memstat/internal/graph/executorch"
 	b "github.com/memstat/memstat/internal/graph/executorch/ptetest"
+	"github.com/memstat/memstat/stats"
 )
 
 func tensorsOf(data []byte, method int) (tensors []*pte.Tensor) {
@@ -184,6 +185,9 @@ func TestVerifyDoubtsUnsignedCopies(t *testing.T) {
 		}
 		if _, err := plain.plan(open(t, tt.data, "")); err == nil {
 			t.Errorf("a file with the fault %q was planned", want)
+		}
+		if gate := (stats.Limits{RAM: new(int64(1 << 30))}).Check(report(t, tt.data, plain)); gate.Answer == stats.Yes {
+			t.Errorf("a file with the fault %q passes a gate", want)
 		}
 		if signed := verify(t, append(tt.data, "memstat2"...), ""); signed.Valid != tt.doubt {
 			t.Errorf("once signed, the file has the fault %q", signed.Fault)

@@ -37,7 +37,12 @@ const (
 
 // Serve implements [target.Lowered].
 func (p *program) Serve(_ context.Context, r target.Request) (target.Usage, error) {
-	return target.Usage{Bill: p.bill(p.file, r.Held.Activations.Bytes)}, nil
+	usage := target.Usage{Bill: p.bill(p.file, r.Held.Activations.Bytes)}
+	// No gate passes a plan that verify refuses, even if it is right for some applications.
+	if fault := fault(p.file, p.chosen, pte.DefaultAlign); fault != "" && p.Rejected == "" {
+		usage.Warnings = []string{invalidPlan(fault)}
+	}
+	return usage, nil
 }
 
 // roomWithin returns the most planned memory with which the limit is within so many bytes.

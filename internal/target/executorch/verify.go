@@ -61,6 +61,11 @@ func fault(file *pte.File, methods []*method, align int64) string {
 	return ""
 }
 
+// invalidPlan tells the user of a fault in the stored plan.
+func invalidPlan(fault string) string {
+	return "The stored plan is not valid: " + fault + ". Plan the exported file, or export the model again."
+}
+
 // checkCopy returns the first fault of a copy as it was read back, or promise of the original that it breaks, or "".
 func (p *program) checkCopy(copied *pte.File, align int64) string {
 	all, chosen := study(copied, p.align() > 0)

@@ -361,6 +361,15 @@ func TestCorpusResidentMemory(t *testing.T) {
 	}
 }
 
+// BenchmarkReport times a whole report, with its advice, on the slowest of the corpus's MediaPipe models.
+func BenchmarkReport(b *testing.B) {
+	file := corpus.Read(b, "litert/pose_detection.tflite.gz")
+	for b.Loop() {
+		m := must(memstat.OpenBytes("pose.tflite", file))(b)
+		must(must(m.Compile(memstat.Options{Target: "litert"}))(b).Report())(b)
+	}
+}
+
 func BenchmarkRAM(b *testing.B) {
 	for name, build := range map[string]func(*builder){
 		"chain": func(b *builder) {
