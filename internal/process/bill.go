@@ -72,7 +72,7 @@ type Bill struct {
 	// the runtime reports as used once it has started, and only the limit covers what it borrows before that.
 	Arena     bool
 	LimitName string // what the runtime's users call the limit, if not "limit to set"
-	Note      string // what comes on top, as a sentence
+	Note      string // what comes on top unless the user gave a base, as a sentence
 	// NotCounted names what takes more memory, with no known bound. No gate passes with any.
 	NotCounted []string
 }

@@ -84,7 +84,9 @@ func (l *Ledger) present() stats.RAM {
 
 	for _, a := range l.accounts {
 		ram.LimitName = cmp.Or(ram.LimitName, a.LimitName)
-		ram.Note = cmp.Or(ram.Note, a.Note)
+		if l.Base == nil {
+			ram.Note = cmp.Or(ram.Note, a.Note)
+		}
 		ram.NotCounted = append(ram.NotCounted, a.NotCounted...)
 	}
 	slices.Sort(ram.NotCounted)

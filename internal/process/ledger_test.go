@@ -77,6 +77,14 @@ func TestLedgerRemembersThePeakAndTheHighestLimit(t *testing.T) {
 	}
 }
 
+func TestNothingComesOnTopOfABase(t *testing.T) {
+	for want, l := range map[string]Ledger{"More.": {}, "": {Base: new(int64(9))}} {
+		if l.Post(0, Bill{Note: "More."}, 1); l.RAM().Note != want {
+			t.Errorf("got the note %q, want %q", l.RAM().Note, want)
+		}
+	}
+}
+
 func TestACopyOfALedgerGoesItsOwnWay(t *testing.T) {
 	var l Ledger
 	l.Post(0, example, 1)

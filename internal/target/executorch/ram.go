@@ -69,7 +69,6 @@ func (p *program) bill(file *pte.File, planned int64) process.Bill {
 	p.chargeMethods(&bill)
 	if !inFlash(p.Settings) {
 		p.chargeLibrary(&bill)
-		bill.Note = "Your own program comes on top."
 	}
 	if !inFlash(p.Settings) || p.delegates.count > 0 {
 		bill.MarginPercent, bill.MarginBytes = marginPercent, marginBytes
