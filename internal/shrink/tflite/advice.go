@@ -11,15 +11,16 @@ import (
 
 // The advice comes from a small search, which must not slow a report.
 const (
-	adviceSaving = 0.2 // the share of the head that loops must save
-	adviceLayers = 8   // the longest stage
-	advicePeaks  = 48  // the most layers that may need a loop
+	adviceSaving = 0.2  // the share of the head that loops must save
+	adviceLayers = 8    // the longest stage
+	advicePeaks  = 48   // the most layers that may need a loop
+	adviceDepth  = 5000 // the most layers. With more, the tail alone is over a megabyte.
 )
 
 // Advise offers to shrink a program's file, if loops over rows would lower its head by much more than they cost.
 // It names no figure, since only a compiled copy can give one.
 func Advise(ctx context.Context, p *target.Program, ram stats.RAM) []target.Advice {
-	if refusal(p) != nil || p.KeepOrder != "" {
+	if refusal(p) != nil || p.KeepOrder != "" || len(p.Graph.Nodes) > adviceDepth {
 		return nil
 	}
 	e := newEstimator(newNetwork(&p.Inferred), footprints{whole: footprintsIn(p)})

@@ -41,8 +41,8 @@ func maps1D(from, to graph.DType) check { return all(takes(from), gives(to), ran
 // referenceChecks holds the limits of each reference kernel, from its file in tensorflow/lite/micro/kernels.
 // Inputs are numbered as [tflite.Node] has them.
 var referenceChecks = map[tflite.Op][]check{
-	tflite.Conv2D:          {convolving, filterScales(0), biasOf16(tI32, tI64), convolvesImages, exactShape},
-	tflite.DepthwiseConv2D: {convolving, filterScales(3), biasOf16(tI64), listsNoGap, multipliesDepth, exactShape},
+	tflite.Conv2D:          {convolving, filterScales(0), biasOf16(tI32, tI64), convolvesImages, convolvedShape},
+	tflite.DepthwiseConv2D: {convolving, filterScales(3), biasOf16(tI64), listsNoGap, multipliesDepth, convolvedShape},
 	tflite.TransposeConv:   {convolving, unpacked, filterScales(0), biasOf16(tI16, tI64), spreadsImages},
 	tflite.FullyConnected:  {convolving, filterScales(0), biasOf16(tI32, tI64), denseScales, denseShapes},
 	tflite.BatchMatMul:     {combines(tF32, tI8, tI16), rescales, symmetric16, accumulates16, rank(2, 5), exactShape},

@@ -86,6 +86,24 @@ var (
 	})
 )
 
+// convolvedShape is [exactShape] for a convolution. Most nodes of most models are those, so it passes the usual case
+// without the cost of [made].
+func convolvedShape(o operands) string {
+	x, filter, y, windows := o.In(0), o.In(1), o.Out(0), o.Windows()
+	channels, depth, wantedDepth := filter.Size(0), filter.Size(3), x.Size(3)
+	if o.Is(tflite.DepthwiseConv2D) {
+		channels, depth, wantedDepth = filter.Size(3), filter.Size(0), 1
+	}
+	agrees := len(windows) == 2 && filter.Rank() == 4 && depth == wantedDepth && y.Size(0) == x.Size(0) && y.Size(3) == channels
+	for i, w := range windows {
+		agrees = agrees && w.Valid() && y.Size(1+i) > 0 && y.Size(1+i) == w.Outputs(x.Size(1+i))
+	}
+	if agrees {
+		return ""
+	}
+	return exactShape(o)
+}
+
 func mayBe(made, stored dim.Shape) bool { return slices.EqualFunc(made, stored, dim.MayEqual) }
 
 // sameShape is for a kernel whose output must have its first input's very dimensions.

@@ -45,7 +45,7 @@ func (p *interpreter) layoutFor(share sharing, joinCarried bool) *layout {
 	}
 
 	// A subgraph with several callers has its tensors from the first call to the last, and so takes no part.
-	l.requestOf = map[*graph.Value]int{}
+	l.requestOf = make(map[*graph.Value]int, len(l.bufferOf))
 	for i := range l.bufferOf {
 		v := p.tensorOf(i)
 		hasContents := v.Kind != graph.Unused && (v.Kind != graph.State || p.placeholders[v] != nil)
@@ -74,7 +74,8 @@ func (l *layout) isJoined() bool { return len(l.buffers) < len(l.bufferOf) }
 
 // regions returns a region for each buffer, and then one for each scratch buffer of a firmware. None is fixed.
 func (l *layout) regions(firmware *interpreter) []target.Region {
-	var regions []target.Region
+	scratch := firmware.requests[len(l.bufferOf):]
+	regions := make([]target.Region, 0, len(l.buffers)+len(scratch))
 	for _, b := range l.buffers {
 		region := target.Region{Start: b.start, End: b.end, Size: l.requests[b.requests[0]].Size}
 		for _, request := range b.requests {
@@ -85,12 +86,12 @@ func (l *layout) regions(firmware *interpreter) []target.Region {
 		}
 		regions = append(regions, region)
 	}
-	return append(regions, firmware.requests[len(l.bufferOf):]...)
+	return append(regions, scratch...)
 }
 
 // offlinePlan returns the plan, by tensor key, that gives the buffers these offsets.
 func (l *layout) offlinePlan(offsets []int64) map[string]int64 {
-	plan := map[string]int64{}
+	plan := make(map[string]int64, len(l.bufferOf))
 	for request, buffer := range l.bufferOf {
 		if key := graph.Original(l.tensorOf(request).Key); !l.left[key] {
 			plan[key] = offsets[buffer]

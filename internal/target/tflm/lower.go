@@ -1,16 +1,15 @@
 package tflm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -23,9 +22,10 @@ const never = -1
 // lower follows TFLite Micro's AllocationInfoBuilder. Its steps are that class's
 // allocation scopes: one for the inputs of each subgraph, and one for each operator.
 func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
-	p := &interpreter{Program: program, build: buildOf(program.Settings)}
+	p := &interpreter{Program: program, build: buildOf(program.Settings), greedy: &greedyPlanner{}}
 	p.Rejected = p.rejection()
-	p.Pools = []target.Pool{{Align: microAlign, Pack: pack.TFLiteMicro}}
+	p.able = p.ableLibraries()
+	p.Pools = []target.Pool{{Align: microAlign, Pack: p.greedy.place}}
 	p.Arrange()
 	m := &micro{
 		Builder: target.NewBuilder(program, p.NumValues),
@@ -185,8 +185,13 @@ func (m *micro) renumber() {
 // scratchRequests returns the buffers that the build's kernels ask for, in the runtime's order: subgraph by
 // subgraph. The nodes of g have their steps. All calls of a subgraph share its buffers.
 func (b build) scratchRequests(g *graph.Graph) []target.Region {
-	bySubgraph := map[int][]target.Region{}
-	indexOf := map[[3]int]int{} // by subgraph, operator and buffer
+	// A call is one step's use of a buffer.
+	type call struct {
+		subgraph, operator, buffer int
+		node                       *graph.Node
+		size                       dim.Expr
+	}
+	var calls []call
 	var visit func(*graph.Graph)
 	visit = func(g *graph.Graph) {
 		for _, n := range g.Nodes {
@@ -195,28 +200,33 @@ func (b build) scratchRequests(g *graph.Graph) []target.Region {
 					visit(&body.Graph)
 				}
 			}
-			subgraph, operator, native := n.Position()
 			kernel, _ := b.kernel(tflite.Op(n.Type))
-			if !native || kernel.scratch == nil {
+			if kernel.scratch == nil {
 				continue
 			}
-			for buffer, size := range kernel.scratch(b.operands(n)) {
-				key := [3]int{subgraph, operator, buffer}
-				if _, again := indexOf[key]; !again {
-					indexOf[key] = len(bySubgraph[subgraph])
-					name := fmt.Sprintf("scratch %d of operator %d:%d", buffer, subgraph, operator)
-					bySubgraph[subgraph] = append(bySubgraph[subgraph], target.Region{Name: name, Start: n.Entry})
+			if subgraph, operator, native := n.Position(); native {
+				for buffer, size := range kernel.scratch(b.operands(n)) {
+					calls = append(calls, call{subgraph, operator, buffer, n, size})
 				}
-				r := &bySubgraph[subgraph][indexOf[key]]
-				r.End = n.Exit + 1
-				r.Grow(size)
 			}
 		}
 	}
 	visit(g)
-	var requests []target.Region
-	for _, subgraph := range slices.Sorted(maps.Keys(bySubgraph)) {
-		requests = append(requests, bySubgraph[subgraph]...)
+	slices.SortStableFunc(calls, func(a, b call) int { return cmp.Compare(a.subgraph, b.subgraph) })
+
+	requests := make([]target.Region, 0, len(calls))
+	indexOf := make(map[[3]int]int, len(calls))
+	for _, c := range calls {
+		key := [3]int{c.subgraph, c.operator, c.buffer}
+		index, again := indexOf[key]
+		if !again {
+			index = len(requests)
+			indexOf[key] = index
+			name := fmt.Sprintf("scratch %d of operator %d:%d", c.buffer, c.subgraph, c.operator)
+			requests = append(requests, target.Region{Name: name, Start: c.node.Entry})
+		}
+		requests[index].End = c.node.Exit + 1
+		requests[index].Grow(c.size)
 	}
 	return requests
 }

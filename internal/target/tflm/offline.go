@@ -23,7 +23,7 @@ type filePlan struct {
 
 // runtimePlan returns where TFLite Micro puts each of the requests. A report's managers run the same rule on them.
 func (p *interpreter) runtimePlan() (pack.Plan, error) {
-	return pack.TFLiteMicro(p.Packable(p.requests, p.Env.Binding()))
+	return p.greedy.place(p.Packable(p.requests, p.Env.Binding()))
 }
 
 // pinned returns the requests as the runtime's planner gets them from a file with this offline plan.

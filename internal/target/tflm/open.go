@@ -10,7 +10,6 @@ import (
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/process"
 	"github.com/memstat/memstat/internal/target"
-	"github.com/memstat/memstat/memplan/pack"
 	"github.com/memstat/memstat/stats"
 )
 
@@ -22,8 +21,16 @@ func (p *interpreter) isLibraryKnown() bool {
 // open returns the libraries that the firmware may have: the known one, or else each that can run the model.
 // The first is p's own.
 func (p *interpreter) open() []*library {
-	if p.isLibraryKnown() || p.Rejected != "" || p.Model.Format != graph.TFLite {
+	if p.isLibraryKnown() || p.able == nil {
 		return []*library{p.build.library}
+	}
+	return p.able
+}
+
+// ableLibraries returns the libraries that can run the model, or nil where that is not asked.
+func (p *interpreter) ableLibraries() []*library {
+	if p.isLibraryKnown() || p.Rejected != "" || p.Model.Format != graph.TFLite {
+		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(libraries), func(l *library) bool { return p.refusal(l) != "" })
 }
@@ -38,8 +45,11 @@ func (p *interpreter) under(l *library) *interpreter {
 	other.Program = new(*p.Program)
 	other.Lowered = &other
 	other.build.library, other.others = l, nil
-	other.requests = slices.DeleteFunc(slices.Clone(p.requests), func(r target.Region) bool { return r.Members == nil })
-	other.requests = append(other.requests, other.build.scratchRequests(p.Graph)...)
+	tensors := p.requests
+	if first := slices.IndexFunc(tensors, func(r target.Region) bool { return r.Members == nil }); first >= 0 {
+		tensors = tensors[:first]
+	}
+	other.requests = slices.Concat(tensors, other.build.scratchRequests(p.Graph))
 	other.Regions = other.requests
 	other.estimateTail()
 	return &other
@@ -50,7 +60,7 @@ func (p *interpreter) allowForOthers(usage *target.Usage, b dim.Binding, head in
 	own := p.arenaToDeclare(b, head)
 	names, arenas := []string{p.build.library.name}, []int64{own}
 	for _, other := range p.others {
-		plan, err := pack.TFLiteMicro(other.Packable(other.requests, b))
+		plan, err := p.greedy.place(other.Packable(other.requests, b))
 		if err != nil {
 			return err
 		}

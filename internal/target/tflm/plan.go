@@ -54,7 +54,7 @@ func (p *interpreter) firmwares(libraries []*library) []*interpreter {
 func arenasFor(firmwares []*interpreter, offsets map[string]int64) ([]arena, error) {
 	var arenas []arena
 	for _, firmware := range firmwares {
-		plan, err := pack.TFLiteMicro(firmware.pinned(offsets))
+		plan, err := firmware.greedy.place(firmware.pinned(offsets))
 		if err != nil {
 			return nil, err
 		}
@@ -79,8 +79,10 @@ type candidate struct {
 
 func newCandidate(l *layout, libraries []*library) *candidate {
 	c := &candidate{layout: l, firmwares: l.firmwares(libraries)}
+	b := l.Env.Binding()
+	buffers := l.Packable(l.regions(c.firmwares[0])[:len(l.buffers)], b)
 	for _, firmware := range c.firmwares {
-		regions := l.Packable(l.regions(firmware), l.Env.Binding())
+		regions := slices.Concat(buffers, l.Packable(firmware.requests[len(l.bufferOf):], b))
 		c.problems = append(c.problems, regions)
 		c.bounds = append(c.bounds, l.pairs.LowerBound(regions).Bytes)
 	}
@@ -154,7 +156,7 @@ func (s *planSearch) tryQuickly(c *candidate) error {
 		}
 		s.offer(c, compact.Offsets)
 	}
-	greedy, err := pack.TFLiteMicro(regions)
+	greedy, err := c.greedy.place(regions)
 	if err != nil {
 		return err
 	}
@@ -251,6 +253,11 @@ func (c *candidate) learn(found pack.Plan, capacity *int64) {
 // offer takes offsets for the buffers of c, if no library then needs more than its ceiling and they beat the best so far.
 func (s *planSearch) offer(c *candidate, offsets []int64) {
 	plan := c.offlinePlan(offsets)
+	if s.RAM == nil && s.arenas != nil { // most plans lose on the first library alone
+		if first, err := arenasFor(c.firmwares[:1], plan); err != nil || first[0].used > s.arenas[0].used {
+			return
+		}
+	}
 	arenas, err := arenasFor(c.firmwares, plan)
 	if err != nil || s.arenas != nil && slices.Compare(s.rank(arenas), s.rank(s.arenas)) >= 0 {
 		return

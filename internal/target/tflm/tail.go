@@ -42,15 +42,18 @@ const (
 func operators(m *graph.Model, entry *graph.Graph) iter.Seq[*graph.Node] {
 	return func(yield func(*graph.Node) bool) {
 		seen := map[[2]int]bool{}
+		isFirstCopy := func(n *graph.Node) bool {
+			subgraph, index, native := n.Position()
+			position := [2]int{subgraph, index}
+			isFirst := !native || !seen[position]
+			seen[position] = true
+			return isFirst
+		}
+		hasBodies := func(n *graph.Node) bool { return len(n.Bodies) > 0 }
+		hasCopies := len(m.Uncalled) > 0 || slices.ContainsFunc(entry.Nodes, hasBodies)
 		for _, g := range append([]*graph.Graph{entry}, m.Uncalled...) {
 			for n := range g.AllNodes() {
-				subgraph, index, native := n.Position()
-				position := [2]int{subgraph, index}
-				if native && seen[position] {
-					continue
-				}
-				seen[position] = true
-				if !yield(n) {
+				if (!hasCopies || isFirstCopy(n)) && !yield(n) {
 					return
 				}
 			}
@@ -128,7 +131,7 @@ func (t *tail) addOperator(n *graph.Node) {
 		t.keepState(o.In(1).Value)
 	}
 	// Some kernels ask for each of their tensors twice.
-	t.borrowed = max(t.borrowed, 2*t.fullTensors(slices.Concat(n.Inputs, n.Outputs)))
+	t.borrowed = max(t.borrowed, 2*(t.fullTensors(n.Inputs)+t.fullTensors(n.Outputs)))
 }
 
 // addTensors counts the tensors, and keeps the variables that no offline plan puts in the head.

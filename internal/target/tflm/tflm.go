@@ -62,7 +62,8 @@ func infer(m *graph.Model, o ops.Options) (*ops.Inferred, error) {
 // An interpreter is a model as TFLite Micro holds it.
 type interpreter struct {
 	*target.Program
-	build build
+	build  build
+	greedy *greedyPlanner
 	// requests are what the interpreter gives its planner. They are the program's regions too, unless a plan joins some.
 	requests []target.Region
 	filePlan
@@ -71,6 +72,8 @@ type interpreter struct {
 	starting dim.Expr // what it borrows from the head while it starts
 	margin   int64
 
+	// able are the libraries that can run the model, unless the firmware's is known.
+	able []*library
 	// others are the same model with each other library that the firmware may have.
 	others []*interpreter
 }

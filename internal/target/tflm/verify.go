@@ -31,7 +31,7 @@ func (p *interpreter) Verify(_ context.Context, capacity int64) (*stats.Verdict,
 		return nil, err
 	}
 	fault := strings.TrimSuffix(p.Rejected, ".")
-	if fault == "" {
+	if fault == "" && p.Model.Offsets != nil {
 		if fault, err = p.findFault(); err != nil {
 			return nil, err
 		}
@@ -69,12 +69,13 @@ func (p *interpreter) sharingNote() string {
 
 // growthNote names a library, of those left open, with which the file would need a smaller head without its plan.
 func (p *interpreter) growthNote() string {
-	if p.hasWorkspace() || len(p.placeholders) > 0 { // such a model cannot do without one
+	needsPlan := p.hasWorkspace() || len(p.placeholders) > 0
+	if needsPlan || p.Model.Offsets == nil {
 		return ""
 	}
 	for _, firmware := range p.firmwares(p.open()) {
 		with, _ := firmware.runtimePlan() // findFault has made both kinds of plan
-		without, _ := pack.TFLiteMicro(firmware.pinned(nil))
+		without, _ := p.greedy.place(firmware.pinned(nil))
 		if with.Size > without.Size {
 			return fmt.Sprintf("With the %s kernels the plan makes the head larger: %s, against %s with no plan. "+
 				"Plan the original model again.", firmware.build.library.name, bytesize.Full(with.Size), bytesize.Full(without.Size))
