@@ -34,10 +34,11 @@ func Advise(ctx context.Context, p *target.Program, ram stats.RAM) []target.Advi
 	if !slices.ContainsFunc(p.Regions, func(r target.Region) bool { return len(r.Members) > 0 && worthHiding(r.Members[0].Value) }) {
 		return nil
 	}
-	m, err := analyze(ctx, &onnx.Source{Model: p.Model}, p.Model.Graph, p.Model, p.Sizes)
+	m, err := analyze(ctx, &onnx.Source{Model: p.Model}, p.Model.Graph, p.Sizes)
 	if err != nil {
 		return nil
 	}
+	m.measure(p.Values, binding)
 	largest := m.largestOf(m.nodes)
 	if largest == nil {
 		return nil
@@ -50,15 +51,22 @@ func Advise(ctx context.Context, p *target.Program, ram stats.RAM) []target.Advi
 
 	job := &shrink.Job{Options: shrink.Options{MaxExtraWork: shrink.DefaultMaxExtraWork}, Program: p}
 	s := &search{Job: job, model: m, work: max(m.workWith(nil), 1)}
-	for regions := range s.plans(1) {
-		if slices.ContainsFunc(regions, func(r *region) bool { return m.largest(r) == m.bytes(largest) && s.likelyPays(r) }) {
-			text := fmt.Sprintf("A copy can compute tensors of up to %s piece by piece, with the same results and in less RAM",
-				bytesize.Format(m.bytes(largest)))
-			return []target.Advice{{Text: text, Verb: "shrink", Output: ".onnx"}}
-		}
-		break
+	thresholds := m.thresholds()
+	if len(thresholds) == 0 {
+		return nil
 	}
-	return nil
+	hides := func(regions []*region, threshold int64) bool {
+		return slices.ContainsFunc(s.fit(regions, threshold, 1), func(r *region) bool {
+			return m.largest(r) == m.bytes(largest) && s.likelyPays(r)
+		})
+	}
+	// Of the search's plans, these two take the least time to find.
+	if top := thresholds[0]; !hides(m.batchRegions(top, 0, false), 0) && !hides(m.localRegions(top, 1, false), top) {
+		return nil
+	}
+	text := fmt.Sprintf("A copy can compute tensors of up to %s piece by piece, with the same results and in less RAM",
+		bytesize.Format(m.bytes(largest)))
+	return []target.Advice{{Text: text, Verb: "shrink", Output: ".onnx"}}
 }
 
 // likelyPays reports whether a loop is of a kind that nearly always lowers the limit. Where each loop holds copies

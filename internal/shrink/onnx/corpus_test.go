@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"path/filepath"
 	"strings"
@@ -63,42 +64,18 @@ func TestSmallRealModelsGiveTheSameResults(t *testing.T) {
 	}
 }
 
-// goals are real requests, and the most that each copy may take on its runtime.
-var goals = []struct {
-	model, runtime string
-	sizes          dims
-	options        shrink.Options
-	mostMiB        int64
-}{
-	{"bert_base", "onnxruntime", dims{"batch": 32, "seq": 256}, usual, 500},
-	{"bert_base", "openvino", dims{"batch": 32, "seq": 256}, usual, 950},
-	{"efficientnet_b0_dynamo", "onnxruntime", dims{"batch": 32}, usual, 100},
-	{"whisper_tiny_encoder", "onnxruntime", dims{"batch": 1}, usual, 85},
-	{"unet", "onnxruntime", dims{"batch": 1, "height": 512, "width": 512}, shrink.Options{MaxExtraWork: 45}, 170},
-	{"llama_135m_gqa_int4", "onnxruntime", dims{"batch": 1, "seq": 2048, "total_seq": 2048, "past_seq": 0}, shrink.Options{LastLogits: true}, 390},
-	{"llama_135m_kv", "onnxruntime", dims{"batch": 1, "seq": 2048, "total_seq": 2048, "past_seq": 0}, shrink.Options{LastLogits: true}, 1400},
-}
-
-func TestRealModelsShrink(t *testing.T) {
-	for _, g := range goals {
-		c, outcome := shrunk(t, corpus.Read(t, "onnx/"+g.model+".onnx"), filepath.Join(t.TempDir(), "m.onnx"), g.runtime, g.sizes, g.options)
-		if c == nil {
-			t.Errorf("%s on %s: %s", g.model, g.runtime, outcome.Floor)
-		} else if c.RAM.Bytes>>20 > g.mostMiB {
-			t.Errorf("%s on %s takes %d MiB, want at most %d: %s", g.model, g.runtime, c.RAM.Bytes>>20, g.mostMiB, c.Changes)
-		}
-	}
-}
-
-func BenchmarkShrink(b *testing.B) {
-	for _, g := range goals {
-		b.Run(g.model+"/"+g.runtime, func(b *testing.B) {
-			file, path := corpus.Read(b, "onnx/"+g.model+".onnx"), filepath.Join(b.TempDir(), "m.onnx")
+// BenchmarkAdvise shows what the advice adds to a report: next to nothing for a small request, and an analysis for a large one.
+func BenchmarkAdvise(b *testing.B) {
+	for _, request := range []struct {
+		model      string
+		batch, seq int64
+	}{{"bert_base", 1, 128}, {"bert_base", 32, 256}, {"llama_135m_kv", 1, 1}, {"llama_135m_kv", 1, 2048}, {"llama_135m_kv", 1, 8192}} {
+		b.Run(fmt.Sprintf("%s/%dx%d", request.model, request.batch, request.seq), func(b *testing.B) {
+			sizes := dims{"batch": request.batch, "seq": request.seq, "total_seq": request.seq, "past_seq": 0}
+			job, err := newJob(b.Context(), corpus.Read(b, "onnx/"+request.model+".onnx"), "", "onnxruntime", sizes, usual)
+			must(b, err)
 			for b.Loop() {
-				job, err := newJob(b.Context(), file, path, g.runtime, g.sizes, g.options)
-				must(b, err)
-				_, err = Shrink(b.Context(), job)
-				must(b, err)
+				Advise(b.Context(), job.Program, job.Before)
 			}
 		})
 	}

@@ -44,8 +44,8 @@ type origin struct {
 	times int64
 }
 
-// analyze looks at a source's graph, or at a rewrite of it. The same model as a report reads it gives the measures.
-func analyze(ctx context.Context, source *onnx.Source, g *graph.Graph, asRead *graph.Model, o ops.Options) (*model, error) {
+// analyze looks at a source's graph, or at a rewrite of it. The caller then measures it.
+func analyze(ctx context.Context, source *onnx.Source, g *graph.Graph, o ops.Options) (*model, error) {
 	whole := *source.Model
 	whole.Graph = g
 	inferred, err := ops.InferAnySize(ctx, &whole, o)
@@ -70,9 +70,7 @@ func analyze(ctx context.Context, source *onnx.Source, g *graph.Graph, asRead *g
 		m.outputs[v] = true
 	}
 	m.findOrigins()
-	o.Done = ctx.Done()
-	m.measures, err = measures(asRead, o)
-	return m, err
+	return m, nil
 }
 
 // liveNodes returns the nodes that g's outputs need.
@@ -94,21 +92,37 @@ func liveNodes(g *graph.Graph) []*graph.Node {
 	return live
 }
 
-func measures(m *graph.Model, o ops.Options) (map[string]measure, error) {
-	inferred, err := ops.Infer(m, o)
-	if err != nil {
-		return nil, err
+// measure takes the user's sizes from the same model's values as a report inferred them.
+func (m *model) measure(sized []*graph.Value, b dim.Binding) {
+	m.measures = make(map[string]measure, len(sized))
+	for _, v := range sized {
+		m.measures[v.Key] = measure{sizes: b.Sizes(v.Shape), bytes: v.BytesAt(b)}
 	}
-	all := map[string]measure{}
-	for _, v := range inferred.Graph.Values() {
-		b := inferred.Env.Binding()
-		sized := measure{sizes: b.Sizes(v.Shape), bytes: v.BytesAt(b)}
-		if n := v.Producer; n != nil && v == n.Output(0) && v.Kind != graph.Constant && ops.Lookup(n.Op).Storage != ops.View {
-			sized.work = float64(max(b.Elements(v.Shape), ops.MultiplyAdds(n).Peek().Hi))
+	for _, n := range m.nodes {
+		v := n.Output(0)
+		if v == nil || v.Kind == graph.Constant || ops.Lookup(n.Op).Storage == ops.View {
+			continue
 		}
-		all[v.Key] = sized
+		first := m.measures[v.Key]
+		first.work = m.elements(v)
+		if mayMultiply := !m.Proved(v) || ops.MultiplyAdds(n) != dim.Zero; mayMultiply {
+			atSizes := *n
+			atSizes.Inputs, atSizes.Outputs = m.withSizes(n.Inputs), m.withSizes(n.Outputs)
+			first.work = max(first.work, float64(ops.MultiplyAdds(&atSizes).Peek().Hi))
+		}
+		m.measures[v.Key] = first
 	}
-	return all, nil
+}
+
+// withSizes returns copies of some values whose shapes are those at the user's sizes.
+func (m *model) withSizes(values []*graph.Value) []*graph.Value {
+	copies := make([]*graph.Value, len(values))
+	for i, v := range values {
+		if v != nil {
+			copies[i] = &graph.Value{Type: v.Type, Shape: dim.ShapeOf(m.measures[v.Key].sizes...)}
+		}
+	}
+	return copies
 }
 
 func (m *model) bytes(v *graph.Value) int64 { return m.measures[v.Key].bytes }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/onnx"
+	"github.com/memstat/memstat/internal/graph/ops"
 	"github.com/memstat/memstat/internal/sat"
 	"github.com/memstat/memstat/internal/shrink"
 )
@@ -74,7 +75,7 @@ func newSearch(ctx context.Context, job *shrink.Job) (*search, error) {
 	if s.files, err = findFiles(source, job.Path, job.Output); err != nil {
 		return nil, err
 	}
-	if s.model, err = analyze(ctx, source, source.Graph, job.Program.Model, job.Program.Sizes); err != nil {
+	if err := s.startFrom(ctx, source.Graph, job.Program.Model); err != nil {
 		return nil, err
 	}
 	s.model.prefix = source.Prefix("shrink")
@@ -83,6 +84,21 @@ func newSearch(ctx context.Context, job *shrink.Job) (*search, error) {
 		err = s.keepLastLogits(ctx)
 	}
 	return s, err
+}
+
+// startFrom makes a graph the one that plans rewrite. The same model as a report reads it gives the measures.
+func (s *search) startFrom(ctx context.Context, g *graph.Graph, asRead *graph.Model) (err error) {
+	o := s.Program.Sizes
+	o.Done = ctx.Done()
+	sized, err := ops.Infer(asRead, o)
+	if err != nil {
+		return err
+	}
+	if s.model, err = analyze(ctx, s.source, g, o); err != nil {
+		return err
+	}
+	s.model.measure(sized.Graph.Values(), sized.Env.Binding())
+	return nil
 }
 
 // keepLastLogits makes that change in every copy, and judges the copy that has no other.
@@ -110,7 +126,7 @@ func (s *search) keepLastLogits(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.model, err = analyze(ctx, s.source, w.graph, asRead, s.Program.Sizes); err != nil {
+	if err := s.startFrom(ctx, w.graph, asRead); err != nil {
 		return err
 	}
 	s.model.prefix, s.model.declared = prefix, w.declared

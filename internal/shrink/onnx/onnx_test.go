@@ -162,6 +162,34 @@ func TestWhatBlocksIsNamed(t *testing.T) {
 	}
 }
 
+func TestAdvice(t *testing.T) {
+	batch := dims{"n": 64, "rows": 256}
+	head := x.Model(13, x.Input("x", f32, "n", "rows", 4), weight("head", 4, 500), x.Node("MatMul", "x head", "logits"), x.Output("logits"))
+	for name, tt := range map[string]struct {
+		file    []byte
+		runtime string
+		sizes   dims
+		want    string // in the advice, or "" for none
+	}{
+		"a batch":                {widening(x.Node("Tanh", "wide", "mixed")), "onnxruntime", batch, "piece by piece"},
+		"a small request":        {widening(x.Node("Tanh", "wide", "mixed")), "onnxruntime", dims{"n": 2, "rows": 8}, ""},
+		"no rule":                {widening(x.Node("my.Op", "wide", "mixed"), x.Info("mixed", f32, "n", "rows", 256)), "plain", batch, ""},
+		"query rows":             {attention, "onnxruntime", dims{"rows": 2048}, "piece by piece"},
+		"query rows on OpenVINO": {attention, "openvino", dims{"rows": 2048}, ""},
+		"logits":                 {head, "onnxruntime", batch, "only the next token"},
+	} {
+		job, err := newJob(t.Context(), tt.file, "", tt.runtime, tt.sizes, usual)
+		must(t, err)
+		var got string
+		for _, advice := range Advise(t.Context(), job.Program, job.Before) {
+			got += advice.Text
+		}
+		if !strings.Contains(got, tt.want) || (got == "") != (tt.want == "") {
+			t.Errorf("%s: the advice is %q, want %q in it", name, got, tt.want)
+		}
+	}
+}
+
 func TestTheCapOnWorkHolds(t *testing.T) {
 	c, outcome := shrunk(t, skipping, "", "plain", dims{"rows": 1024}, shrink.Options{MaxExtraWork: 1})
 	if c != nil {
