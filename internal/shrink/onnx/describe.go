@@ -77,7 +77,7 @@ func (s *search) floor(c *candidate) string {
 	}
 
 	largest := m.largestOf(nodes)
-	const negligible = 20 // a tensor under this part of the RAM is not what sets it
+	const negligible = 50 // a tensor under this part of the RAM is not what sets it
 	if largest == nil || m.bytes(largest) < ram.Bytes/negligible {
 		if len(ram.Parts) == 0 {
 			return ""

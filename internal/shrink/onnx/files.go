@@ -30,7 +30,7 @@ type files struct {
 
 func findFiles(source *onnx.Source, path, output string) (files, error) {
 	f := files{output: output, location: filepath.Base(output) + ".data"}
-	for slices.ContainsFunc(source.Locations(), func(l string) bool { return filepath.Clean(l) == f.location }) {
+	for slices.ContainsFunc(source.Locations(), func(l string) bool { return filepath.Clean(l) == f.location }) || f.isOthers(f.location) {
 		f.location += "2"
 	}
 	for _, location := range source.Locations() {
@@ -65,6 +65,17 @@ func findFiles(source *onnx.Source, path, output string) (files, error) {
 
 func (f files) pathOf(location string) string {
 	return filepath.Join(filepath.Dir(f.output), filepath.FromSlash(location))
+}
+
+// isOthers reports whether something is at a location that a new data file must not replace. It may replace only
+// the data file of the earlier copy that it overwrites. Anything else may be, or link to, another model's weights.
+func (f files) isOthers(location string) bool {
+	there, err := os.Lstat(f.pathOf(location))
+	if err != nil {
+		return false
+	}
+	_, err = os.Lstat(f.output)
+	return err != nil || !there.Mode().IsRegular()
 }
 
 // isBeside reports whether the copy will find a data file, or its equal, at a location. It is an error if something

@@ -255,6 +255,23 @@ func TestLargeFiltersMoveToADataFile(t *testing.T) {
 		t.Errorf("the copy has %d bytes, and so still holds a filter", len(copied))
 	}
 	sameResults(t, file, copied, path, dims{"n": 3, "rows": 2})
+
+	// Shrinking again replaces that file. Without its model it may be anyone's, and so may what a link leads to.
+	data := c.Beside[0].Path
+	expect := func(want string) {
+		t.Helper()
+		if c, _ := shrunk(t, file, path, "plain", dims{"n": 32, "rows": 64}, usual); c.Beside[0].Path != want {
+			t.Errorf("the weights go to %s, want %s", c.Beside[0].Path, want)
+		}
+	}
+	expect(data)
+	must(t, os.Rename(path+".small.onnx", path+".renamed"))
+	expect(data + "2")
+	must(t, os.Rename(path+".renamed", path+".small.onnx"))
+	must(t, os.Rename(data, path+".other"))
+	if os.Symlink(path+".other", data) == nil {
+		expect(data + "2")
+	}
 }
 
 func TestTheCopyFindsExternalWeights(t *testing.T) {
