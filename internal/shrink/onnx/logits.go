@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -72,9 +73,23 @@ func (m *model) mayKeepLast(v *graph.Value) bool {
 	return err == nil
 }
 
+// keepLastLogits makes that change in every copy.
+func (s *search) keepLastLogits(ctx context.Context) error {
+	head, err := s.model.head()
+	if err != nil {
+		return err
+	}
+	w, err := s.model.withLastLogits(head)
+	if err != nil {
+		return err
+	}
+	s.notes = append(s.notes, "The last token is the last position of each row, so pad a batch on the left.")
+	return s.adopt(ctx, w, fmt.Sprintf("%q is computed for the last token alone, so its second axis has length 1.", head.exits[0].Name))
+}
+
 // withLastLogits returns the model whose head sees only the last token.
 func (m *model) withLastLogits(head *region) (*rewrite, error) {
-	return m.replace([]*region{head}, func(top *builder, r *region) {
+	return m.replace("last/", []*region{head}, func(top *builder, r *region) {
 		logits := r.exits[0]
 		count := dim.Min(logits.Shape[tokenAxis], dim.One)
 		pieces := top.writePieces(r, window{

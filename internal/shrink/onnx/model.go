@@ -16,7 +16,7 @@ import (
 type model struct {
 	*ops.Inferred
 	source   *onnx.Source
-	prefix   string                  // of the names that a rewrite adds
+	prefix   string                  // that no name in the source has
 	declared map[string][]graph.Axis // what an earlier rewrite has restated
 
 	nodes    []*graph.Node // those that some output needs, in order

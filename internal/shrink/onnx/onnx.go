@@ -80,8 +80,16 @@ func newSearch(ctx context.Context, job *shrink.Job) (*search, error) {
 	}
 	s.model.prefix = source.Prefix("shrink")
 	s.work = max(s.model.workWith(nil), 1)
+	if err := s.dropScatters(ctx); err != nil {
+		return nil, err
+	}
 	if job.LastLogits {
-		err = s.keepLastLogits(ctx)
+		if err := s.keepLastLogits(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if len(s.changes) > 0 { // judge the copy that has no loop
+		_, err = s.try(ctx, nil)
 	}
 	return s, err
 }
@@ -101,23 +109,8 @@ func (s *search) startFrom(ctx context.Context, g *graph.Graph, asRead *graph.Mo
 	return nil
 }
 
-// keepLastLogits makes that change in every copy, and judges the copy that has no other.
-func (s *search) keepLastLogits(ctx context.Context) error {
-	head, err := s.model.head()
-	if err != nil {
-		return err
-	}
-	prefix := s.model.prefix
-	s.model.prefix += "last/"
-	w, err := s.model.withLastLogits(head)
-	if err != nil {
-		return err
-	}
-	name := head.exits[0].Name
-	s.changes = []string{fmt.Sprintf("%q is computed for the last token alone, so its second axis has length 1.", name)}
-	s.notes = []string{"The last token is the last position of each row, so pad a batch on the left."}
-
-	// Further changes start from this graph.
+// adopt makes a change in every copy: further ones start from the rewritten graph.
+func (s *search) adopt(ctx context.Context, w *rewrite, change string) error {
 	file, err := s.source.Apply(onnx.Patch{Graph: w.graph, Declared: w.declared})
 	if err != nil {
 		return err
@@ -129,9 +122,9 @@ func (s *search) keepLastLogits(ctx context.Context) error {
 	if err := s.startFrom(ctx, w.graph, asRead); err != nil {
 		return err
 	}
-	s.model.prefix, s.model.declared = prefix, w.declared
-	_, err = s.try(ctx, nil)
-	return err
+	s.model.prefix, s.model.declared = w.model.prefix, w.declared
+	s.changes = append(s.changes, change)
+	return nil
 }
 
 // maxWorse is how many local plans in a row may fail to improve on the best before the search ends. They come in order of
@@ -333,7 +326,7 @@ func (s *search) offer(c *candidate) {
 		toBeat = s.best.RAM
 	}
 	switch {
-	case len(c.regions) == 0 || c.RAM.LimitBytes < toBeat.LimitBytes-sat.Percent(toBeat.Bytes, worthwhile):
+	case s.LastLogits && len(c.regions) == 0, c.RAM.LimitBytes < toBeat.LimitBytes-sat.Percent(toBeat.Bytes, worthwhile):
 		s.best = c
 	case !s.Fits(c.Copy):
 		s.rejected++

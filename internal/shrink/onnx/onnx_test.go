@@ -3,6 +3,7 @@ package onnx
 import (
 	"bytes"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -159,6 +160,41 @@ func TestWhatBlocksIsNamed(t *testing.T) {
 	c, _ := shrunk(t, widening(quantized...), "", "plain", dims{"n": 16, "rows": 8}, shrink.Options{Inexact: true})
 	if c == nil || !strings.Contains(c.Changes[0], "5 nodes on the batch of 16, 1 at a time") || !strings.Contains(c.Notes[0], "for each item") {
 		t.Errorf("an inexact copy is %+v, want one item in each trip, and a note", c)
+	}
+}
+
+func TestOnlyAScatterThatOverwritesAllIsDropped(t *testing.T) {
+	// The indices are a grid over the updates, which are x's first columns.
+	scatter := func(end, order string, columns ...x.Part) []byte {
+		return x.Model(16, slices.Concat([]x.Part{
+			x.Input("x", f32, "n", "n"), x.Int("zero", 0), x.Int("one", 1), x.Ints("[0]", 0), x.Ints("[1]", 1), x.Ints("[-1]", -1),
+			x.Ints("[600]", 600), x.Ints("least", math.MinInt64), x.Ints("upright", -1, 1),
+			x.Node("Shape", "x", "[n]", "end", 1), x.Node("Slice", "x [0] "+end+" [1]", "part"), x.Node("Neg", "part", "updates"),
+			x.Node("Shape", "updates", "grid"), x.Node("Gather", "grid zero", "height"), x.Node("Gather", "grid one", "width"),
+			x.Node("Range", "zero height one", "rows"), x.Node("Range", "zero width one", "counted"),
+		}, columns, []x.Part{
+			x.Node("Reshape", "rows upright", "row"), x.Node("Expand", "row grid", "down"), x.Node("Expand", "columns grid", "across"),
+			x.Node("Unsqueeze", "down [-1]", "i"), x.Node("Unsqueeze", "across [-1]", "j"), x.Node("Concat", order, "indices", "axis", -1),
+			x.Node("ScatterND", "x indices updates", "y"), x.Output("y"),
+		})...)
+	}
+	inOrder := x.Node("Slice", "counted [0] [n]", "columns")
+	for name, tt := range map[string]struct {
+		file    []byte
+		dropped bool
+	}{
+		"all, in order":          {scatter("[n]", "i j", inOrder), true},
+		"all only at some sizes": {scatter("[600]", "i j", inOrder), false},
+		"transposed":             {scatter("[n]", "j i", inOrder), false},
+		"one column repeated":    {scatter("[n]", "i j", x.Node("Identity", "[0]", "columns")), false},
+		"reversed":               {scatter("[n]", "i j", x.Node("Slice", "counted [-1] least [0] [-1]", "columns")), false},
+	} {
+		c, _ := shrunk(t, tt.file, "", "plain", dims{"n": 512}, usual)
+		if dropped := c != nil && strings.Contains(c.Changes[0], "ScatterND"); dropped != tt.dropped {
+			t.Errorf("%s: dropped is %v", name, dropped)
+		} else if dropped {
+			sameResults(t, tt.file, contents(t, c.Write), "", dims{"n": 5}, dims{"n": 1})
+		}
 	}
 }
 

@@ -243,6 +243,25 @@ var axisSteps = []step{
 		repeats[axis] = 2
 		return c.node("Tile", a.name+" "+c.ints(repeats...))
 	},
+	func(c *composer, a, _ tensor, axis int) string { // a[:, :n] = tanh(a[:, :n]), which may leave rows out, or reverse them
+		end := pick(c, c.size(a, axis), c.size(a, axis), c.ints(30))
+		updates := c.node("Tanh", c.node("Slice", strings.Join([]string{a.name, c.ints(0), end, c.ints(int64(axis))}, " ")))
+		var sizes, coordinates []string
+		for i := range axis + 1 {
+			sizes = append(sizes, c.size(tensor{name: updates}, i))
+		}
+		for i := range axis + 1 {
+			places := c.node("Range", c.scalar(0)+" "+c.node("Gather", sizes[i]+" "+c.scalar(0))+" "+c.scalar(1))
+			if c.IntN(6) == 0 {
+				places = c.node("Slice", strings.Join([]string{places, c.ints(-1), c.ints(math.MinInt64), c.ints(0), c.ints(-1)}, " "))
+			}
+			shape := slices.Repeat([]int64{1}, axis+1-i)
+			shape[0] = -1
+			grid := c.node("Expand", c.node("Reshape", places+" "+c.ints(shape...))+" "+c.list(sizes...))
+			coordinates = append(coordinates, c.withAxes("Unsqueeze", grid, 13, -1))
+		}
+		return c.node("ScatterND", a.name+" "+c.node("Concat", strings.Join(coordinates, " "), "axis", -1)+" "+updates)
+	},
 }
 
 func (a tensor) along(axis int) int64 { return a.shape[(axis+len(a.shape))%len(a.shape)] }

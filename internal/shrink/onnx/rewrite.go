@@ -15,6 +15,7 @@ import (
 // A rewrite is a new graph in the making. It shares the model's nodes and values, and changes none of them.
 type rewrite struct {
 	*model
+	prefix   string // of the names that it adds
 	graph    *graph.Graph
 	declared map[string][]graph.Axis // by key
 	dimNames map[dim.Expr]string
@@ -23,8 +24,8 @@ type rewrite struct {
 
 var errNoFormula = errors.New("a size has no formula")
 
-func (m *model) newRewrite() *rewrite {
-	w := &rewrite{model: m, declared: map[string][]graph.Axis{}, dimNames: map[dim.Expr]string{}}
+func (m *model) newRewrite(label string) *rewrite {
+	w := &rewrite{model: m, prefix: m.prefix + label, declared: map[string][]graph.Axis{}, dimNames: map[dim.Expr]string{}}
 	maps.Copy(w.declared, m.declared)
 	named := map[string]bool{"": true}
 	for _, v := range m.Graph.Inputs {
@@ -57,16 +58,17 @@ func (w *rewrite) declare(v *graph.Value, s dim.Shape) {
 // withLoops returns the model with a loop for each region.
 func (m *model) withLoops(regions []*region) (*rewrite, error) {
 	count := 0
-	return m.replace(regions, func(top *builder, r *region) {
+	return m.replace("", regions, func(top *builder, r *region) {
 		count++
 		top.loop(r, "loop"+strconv.Itoa(count))
 	})
 }
 
 // replace returns the model with each region's exits written in another way. Whatever is then unread goes.
-func (m *model) replace(regions []*region, write func(*builder, *region)) (*rewrite, error) {
-	w := m.newRewrite()
-	top := w.newBuilder(nil, m.prefix)
+// The label keeps the new names apart from those of other rewrites of the same model.
+func (m *model) replace(label string, regions []*region, write func(*builder, *region)) (*rewrite, error) {
+	w := m.newRewrite(label)
+	top := w.newBuilder(nil, w.prefix)
 	ending := map[*graph.Node]*region{}
 	inside, exits := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, r := range regions {
@@ -83,7 +85,7 @@ func (m *model) replace(regions []*region, write func(*builder, *region)) (*rewr
 		case ending[n] != nil:
 			write(top, ending[n])
 		case exits[n]:
-		case m.readsOnlyShape(n) && inside[n.Inputs[0].Producer]:
+		case m.readsOnlyShape(n) && (inside[n.Inputs[0].Producer] || m.onlyMeasured(n.Inputs[0])):
 			top.answer(n)
 		default:
 			top.nodes = append(top.nodes, n)
@@ -105,6 +107,11 @@ func (m *model) replace(regions []*region, write func(*builder, *region)) (*rewr
 	}
 	w.graph.Nodes = liveNodes(w.graph)
 	return w, nil
+}
+
+// onlyMeasured reports whether v is computed for nothing but its shape.
+func (m *model) onlyMeasured(v *graph.Value) bool {
+	return v.Producer != nil && len(m.readers[v]) == 0 && !m.outputs[v] && !m.pinned[v]
 }
 
 // answer gives a Shape or Size node's result by formula, so each number that follows from it keeps its meaning.
