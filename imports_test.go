@@ -66,7 +66,7 @@ var mayImport = map[string][]string{
 
 var anywhere = []string{
 	"trace", "debugcaps", "internal/atomicfile", "internal/bytesize", "internal/flat", "internal/sheet",
-	"internal/shell", "internal/sat",
+	"internal/shell", "internal/sat", "internal/realpath",
 }
 
 // standardOnly are the packages that a runtime can embed without taking on another module.
