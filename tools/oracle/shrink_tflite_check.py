@@ -5,7 +5,7 @@ must give its original's output bits, with the head that memstat reports, in the
 On LiteRT it must give them with the reference kernels, and come within rounding with the default ones.
 
 It needs the packages tflite-micro and ai-edge-litert, and a runner for each library: see tflite_micro_run.cpp.
-It prints a CSV row for each copy, and exits with 1 if any has a fault.
+It prints a CSV row for each copy, whose time is a multiple of the original's, and exits with 1 if any has a fault.
 """
 
 import argparse
@@ -95,15 +95,17 @@ def check(options: argparse.Namespace, model: Path, folder: Path) -> Iterator[tu
         flags = ["--max-extra-work", options.max_extra_work] + ["--set", f"kernels={named}"] * bool(named)
         shrunk = ask(options.memstat, "shrink", model, "-o", copy, *flags)
         if not shrunk:
-            yield [named, "", "", ""], []
+            yield [named, "", "", "", ""], []
             continue
         faults = [] if ask(options.memstat, "verify", copy) else ["verify refuses it"]
+        times = []
         for library in [named] if named else runners:
             reported = ask(options.memstat, copy, "--set", f"kernels={library}")
             arena = min(reported["ram"]["limit_bytes"], shrunk["after"]["limit_bytes"])
             before, after = originals[library], on_micro(runners[library], copy, arena, inputs)
             # A build for this machine lacks the buffers that a library takes only for a board's instructions.
             head = reported["activations"]["runtime_bytes"]
+            times.append(round(after.seconds / max(before.seconds, 1e-6), 2))
             rules = {
                 "other outputs": after.outputs == before.outputs,
                 "another head": after.head == head if library == "reference" else after.head <= head,
@@ -112,7 +114,7 @@ def check(options: argparse.Namespace, model: Path, folder: Path) -> Iterator[tu
             faults += [f"{fault} with {library}" for fault, holds in rules.items() if not holds]
         loops = sum("as a loop" in change for change in shrunk["changes"])
         faults += litert_faults(model, copy, inputs)
-        yield [named, loops, shrunk["before"]["limit_bytes"], shrunk["after"]["limit_bytes"]], faults
+        yield [named, loops, shrunk["before"]["limit_bytes"], shrunk["after"]["limit_bytes"], times[0]], faults
 
 
 def main() -> int:
@@ -127,7 +129,7 @@ def main() -> int:
         first, _, last = name.partition("..")
         names += map(str, range(int(first), int(last) + 1)) if first.isdigit() and last.isdigit() else [name]
 
-    print("model,kernels,loops,before,after,faults", flush=True)
+    print("model,kernels,loops,before,after,time,faults", flush=True)
     failed = set()
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.tflite")
@@ -136,7 +138,7 @@ def main() -> int:
             try:
                 rows = list(check(options, model, Path(folder)))
             except (RuntimeError, ValueError) as error:
-                rows = [(["", "", "", ""], [repr(error).replace(",", " ")])]
+                rows = [(["", "", "", "", ""], [repr(error).replace(",", " ")])]
             for figures, faults in rows:
                 print(Path(name).stem, *figures, "; ".join(faults), sep=",", flush=True)
                 failed |= {name} if faults else set()

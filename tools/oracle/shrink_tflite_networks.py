@@ -144,6 +144,21 @@ class TallNetwork(Network):
         lists = [begin, [1, 0 if mask else shape[1], *shape[2:]], [1] * 4]
         return self.add("STRIDED_SLICE", [x, *map(self.ints, lists)], self.like(x, sizes), "StridedSlice", endMask=mask)
 
+    def global_pool(self, x: int) -> int:
+        """Widen an image, and make one pixel of it."""
+        x = self.same_size(x, self.between(16, 48), self.choose([1, 3]))
+        _, height, width, depth = self.shape(x)
+        name = self.choose(["MEAN", "MEAN", "AVERAGE_POOL_2D", "MAX_POOL_2D"] + ["REDUCE_MAX"] * (self.dtype != "int16"))
+        if "POOL" in name:
+            window = {"filterHeight": height, "filterWidth": width, "strideH": height, "strideW": width}
+            return self.add(name, [x], self.like(x, [1, 1, 1, depth]), "Pool2D", padding=self.between(0, 1), **window)
+        keeps = self.between(0, 1)
+        shape = [1, 1, 1, depth] if keeps else [1, depth]
+        y = self.image(shape) if name == "MEAN" else self.like(x, shape)
+        if name == "MEAN" and self.dtype == "int8":
+            self.graph.tensors[y].quantization.scale = [self.scale * self.random.uniform(0.2, 1)]
+        return self.add(name, [x, self.ints([1, 2])], y, "Reducer", keepDims=keeps)
+
     def input(self, shape: Sequence[int]) -> int:
         """Add an input, which may be of another type, and return a wide image made from it."""
         outer = self.choose([self.dtype] * 3 + ["float32"])
@@ -170,6 +185,8 @@ class TallNetwork(Network):
         read = {tensor for operator in self.graph.operators for tensor in operator.inputs}
         results = [image for image in self.images if image not in read or self.between(0, 11) == 0]
         self.graph.outputs = [x if self.shape(x)[3] <= 4 else self.same_size(x, 4) for x in results]
+        if self.between(0, 3) == 0:
+            self.graph.outputs.append(self.global_pool(self.images[-1]))
         builder = flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), b"TFL3")
         return bytes(builder.Output())

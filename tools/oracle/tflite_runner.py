@@ -18,6 +18,7 @@ DTYPES = {"FLOAT32": "float32", "INT8": "int8", "UINT8": "uint8", "INT16": "int1
 class Run:
     head: int
     outputs: bytes
+    seconds: float  # of the processor, for all the calls
 
 
 def seeded_inputs(model: Path) -> bytes:
@@ -43,4 +44,7 @@ def run(runner: str, model: Path, inputs: bytes, arena: int = AMPLE, seconds: fl
             done = subprocess.run([runner, model, str(arena), given, got], capture_output=True, check=False, timeout=seconds)
         except subprocess.TimeoutExpired:
             return None
-        return None if done.returncode else Run(json.loads(done.stdout)["head"], got.read_bytes())
+        if done.returncode:
+            return None
+        figures = json.loads(done.stdout)
+        return Run(figures["head"], got.read_bytes(), figures["seconds"])

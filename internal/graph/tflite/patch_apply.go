@@ -447,13 +447,15 @@ func (p *patcher) operator(o *Operator, numbers *numbering) ref {
 }
 
 // optionTypes numbers the options of the new operators that have some, as the schema's BuiltinOptions does.
-var optionTypes = map[Op]int64{Concatenation: 10, Add: 11, Gather: 23, SplitV: 79, While: 93}
+var optionTypes = map[Op]int64{Concatenation: 10, Add: 11, Gather: 23, Sum: 27, ReduceMax: 27, Div: 29, SplitV: 79, While: 93}
 
 func (p *patcher) newOperator(o *Operator, numbers *numbering) ref {
 	var options record
 	switch o.Op {
 	case Concatenation, Gather:
 		options = record{intField(o.Axis)}
+	case Sum, ReduceMax:
+		options = record{byteField(1)} // they keep the axes
 	case SplitV:
 		options = record{intField(int64(len(o.Outputs)))}
 	case While:

@@ -139,6 +139,12 @@ func (e *estimator) roughly(s *stage) (peak head, tail int64) {
 	operators := int64(perLoop)
 	for i, f := range s.flows {
 		l := s.layers[s.start+i]
+		if l.rows.pool != nil { // its row is there as floats too
+			x := l.Inputs[0]
+			widest = max(widest, rowBytes(x)+2*rowBytes(newFloats(x.Shape...)))
+			operators += perWindow
+			continue
+		}
 		widest = max(widest, 2*f.source.rows*rowBytes(l.Inputs[l.rows.byRows[0]])+f.fresh.rows*rowBytes(l.Outputs[0]))
 		if l.rows.span > 1 {
 			operators += perWindow

@@ -24,21 +24,15 @@ import (
 // All that differs between passes is in the table, so the body has no branches.
 type loop struct {
 	*stage
-	body      []*lite.Operator
+	block
 	clones    []*lite.Operator // of the layers, as they are in the body
-	carried   []carried
 	columns   []column
 	paddings  []padding
 	stripes   map[use]*lite.Operand // what each layer reads of each tensor
 	counter   *lite.Operand
 	table     *lite.Operand
 	tableWide int64
-}
-
-// A carried value is handed from each pass to the next.
-type carried struct {
-	before, after *lite.Operand // in the network, around the loop
-	in, out       *lite.Operand // in the body
+	totals    *lite.Operand // what the loop leaves for a global pool at its end, or nil
 }
 
 // A column is a list of indices that differs between passes.
@@ -65,6 +59,10 @@ func newLoop(s *stage) *loop {
 	}
 	var writes []*lite.Operator
 	for i := s.start; i < s.end; i++ {
+		if s.layers[i].rows.pool != nil {
+			b.gather(i)
+			break
+		}
 		fresh := b.runLayer(i)
 		if rows := b.handOut(i, fresh); rows != nil {
 			writes = append(writes, b.write(i, rows))
@@ -74,14 +72,6 @@ func newLoop(s *stage) *loop {
 	b.body = append(b.body, writes...)
 	b.addCounter()
 	return b
-}
-
-func newInts(n int64) *lite.Operand { return &lite.Operand{Type: graph.Int32, Shape: []int64{n}} }
-
-// add appends a new operator to the body, and returns its output.
-func (b *loop) add(op lite.Op, axis int64, output *lite.Operand, inputs ...*lite.Operand) *lite.Operand {
-	b.body = append(b.body, &lite.Operator{Op: op, Axis: axis, Inputs: inputs, Outputs: []*lite.Operand{output}})
-	return output
 }
 
 // inside returns a constant or a whole as the body sees it.
@@ -102,10 +92,7 @@ func (b *loop) runLayer(i int) *lite.Operand {
 		case !slices.Contains(l.rows.byRows, k):
 			op.Inputs[k] = b.inside(t)
 		default:
-			if b.stripes[use{t, i}] == nil {
-				b.stripes[use{t, i}] = b.readWhole(t, l.rows, f.source)
-			}
-			op.Inputs[k] = b.stripes[use{t, i}]
+			op.Inputs[k] = b.stripe(i, t)
 		}
 	}
 	made := l.rows.result(f.source, f.fresh)
@@ -115,6 +102,14 @@ func (b *loop) runLayer(i int) *lite.Operand {
 	}
 	b.body, b.clones = append(b.body, op), append(b.clones, op)
 	return b.cut(op.Outputs[0], f.fresh.first-made.first, f.fresh.rows)
+}
+
+// stripe returns the band of a tensor that layer i reads.
+func (b *loop) stripe(i int, t *tensor) *lite.Operand {
+	if b.stripes[use{t, i}] == nil {
+		b.stripes[use{t, i}] = b.readWhole(t, b.layers[i].rows, b.flowOf(i).source)
+	}
+	return b.stripes[use{t, i}]
 }
 
 // readWhole returns a band of a tensor from before the loop.
@@ -320,13 +315,11 @@ func (b *loop) addCounter() {
 	axis.Shape = nil
 	split.Inputs = []*lite.Operand{line, lite.Int32s(lengths...), axis}
 	b.body = append(append(b.body, split), rest...)
-
-	next := b.add(lite.Add, 0, newInts(1), b.counter, width)
-	b.carried = slices.Insert(b.carried, 0, carried{before: lite.Int32s(0), after: next, in: b.counter, out: next})
+	b.advance(b.counter, width)
 }
 
-// operator fills in the constants, and returns the WHILE.
-func (b *loop) operator() *lite.Operator {
+// operators fills in the constants, and returns the WHILE with whatever must follow it.
+func (b *loop) operators() []*lite.Operator {
 	var indices []int64
 	for pass := -b.warmUp; pass < b.passes; pass++ {
 		for _, c := range b.columns {
@@ -340,20 +333,11 @@ func (b *loop) operator() *lite.Operator {
 		p.Data = bytes.Repeat(p.fill, int(p.Elements()))
 	}
 
-	name := fmt.Sprintf("rows_%d_%d", b.start, b.end-1)
-	again := &lite.Operand{Type: graph.Bool, Shape: []int64{1}}
-	less := &lite.Operator{
-		Op: lite.Less, Inputs: []*lite.Operand{b.counter, lite.Int32s(int64(len(indices)))}, Outputs: []*lite.Operand{again},
+	operators := []*lite.Operator{b.while(fmt.Sprintf("rows_%d_%d", b.start, b.end-1), int64(len(indices)))}
+	if b.totals != nil {
+		operators = append(operators, finishPool(b.layers[b.end-1], b.totals)...)
 	}
-	condition := &lite.Subgraph{Name: name + "_condition", Operators: []*lite.Operator{less}, Outputs: less.Outputs}
-	body := &lite.Subgraph{Name: name, Operators: b.body}
-	while := &lite.Operator{Op: lite.While, Bodies: []*lite.Subgraph{condition, body}}
-	for _, c := range b.carried {
-		while.Inputs, while.Outputs = append(while.Inputs, c.before), append(while.Outputs, c.after)
-		body.Inputs, body.Outputs = append(body.Inputs, c.in), append(body.Outputs, c.out)
-	}
-	condition.Inputs = body.Inputs
-	return while
+	return operators
 }
 
 // A padding is a constant that is all one element.

@@ -35,6 +35,7 @@ func TestEveryLoopComputesTheSame(t *testing.T) {
 	for _, op := range []lite.Op{
 		lite.Conv2D, lite.DepthwiseConv2D, lite.TransposeConv, lite.MaxPool2D, lite.AveragePool2D, lite.Pad,
 		lite.ResizeNearestNeighbor, lite.ResizeBilinear, lite.Add, lite.Relu, lite.Concatenation, lite.Slice,
+		lite.Mean, lite.ReduceMax,
 	} {
 		if looped[op] < 10 {
 			t.Errorf("%s was in only %d loops", op, looped[op])

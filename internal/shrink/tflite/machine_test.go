@@ -223,21 +223,23 @@ func (m *machine) kernel(n lite.Node, in []array) func(index []int64) float64 {
 	case lite.ResizeNearestNeighbor, lite.ResizeBilinear:
 		return resizing(n, x)
 	case lite.Add:
-		if n.Out(0).Type == graph.Int32 {
-			return func(i []int64) float64 { return x.at(i...) + in[1].at(i...) }
+		from := lite.View(n.In(0).Producer)
+		if n.Out(0).Type == graph.Int32 || from.Is(lite.Gather) && from.Int("axis") == 3 { // the rewriter's own sums
+			return func(i []int64) float64 { return x.broadcast(i) + in[1].broadcast(i) }
 		}
 		return func(i []int64) float64 { return wrap(x.broadcast(i) + 2*in[1].broadcast(i)) }
 	case lite.Relu:
 		return func(i []int64) float64 { return max(x.at(i...), x.zero) }
 	case lite.Less:
 		return func(i []int64) float64 { return min(max(in[1].at(i...)-x.at(i...), 0), 1) }
-	case lite.Mean:
-		return func(i []int64) (sum float64) {
-			for at := i[3]; at < int64(len(x.values)); at += x.shape[3] {
-				sum = wrap(3*sum + x.values[at])
-			}
-			return sum
-		}
+	case lite.Mean, lite.Sum, lite.ReduceMax:
+		return reducing(n, x)
+	case lite.Div:
+		return func(i []int64) float64 { return x.at(i...) / in[1].values[0] }
+	case lite.FloorDiv:
+		return func(i []int64) float64 { return math.Floor(x.at(i...) / in[1].values[0]) }
+	case lite.Cast, lite.Reshape:
+		return func(i []int64) float64 { return array{shape: n.Out(0).Sizes(), values: x.values}.at(i...) }
 	case lite.Slice:
 		return func(i []int64) float64 { return x.at(moved(i, in[1].values, 1, 1)...) }
 	case lite.Pad:
@@ -248,7 +250,11 @@ func (m *machine) kernel(n lite.Node, in []array) func(index []int64) float64 {
 			return x.zero
 		}
 	case lite.Gather:
-		return func(i []int64) float64 { return x.at(i[0], int64(in[1].values[i[1]]), i[2], i[3]) }
+		return func(i []int64) float64 {
+			axis, i := n.Int("axis"), slices.Clone(i)
+			i[axis] = int64(in[1].values[i[axis]])
+			return x.at(i...)
+		}
 	case lite.DynamicUpdateSlice:
 		return func(i []int64) float64 {
 			if from := moved(i, in[2].values, 1, -1); in[1].contains(from) {
@@ -299,9 +305,28 @@ func (m *machine) sliding(n lite.Node, in []array) func([]int64) float64 {
 		case lite.MaxPool2D:
 			return most
 		case lite.AveragePool2D:
-			return math.Floor(sum / count)
+			return sum / count
 		}
 		return wrap(sum + 17) // the bias, which makes a row outside the image differ from padding
+	}
+}
+
+// reducing takes all the pixels of each channel. A mean of integers shows every unit of their sum.
+func reducing(n lite.Node, x array) func([]int64) float64 {
+	return func(i []int64) float64 {
+		sum, count, most := 0.0, 0.0, math.Inf(-1)
+		for at := i[len(i)-1]; at < int64(len(x.values)); at += x.shape[3] {
+			sum, count, most = sum+x.values[at], count+1, max(most, x.values[at])
+		}
+		switch {
+		case n.Is(lite.Sum):
+			return sum
+		case n.Is(lite.ReduceMax):
+			return most
+		case n.In(0).Type != graph.Float32:
+			return wrap(sum + count)
+		}
+		return sum / count
 	}
 }
 

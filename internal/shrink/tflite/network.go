@@ -44,6 +44,14 @@ type layer struct {
 	rows    *rule // nil if it cannot run on a few rows at a time
 }
 
+// height returns the rows through which a loop takes a layer: those that it makes, or those that a global pool reads.
+func (l *layer) height() int64 {
+	if l.rows.pool != nil {
+		return height(l.Inputs[0])
+	}
+	return height(l.Outputs[0])
+}
+
 func newNetwork(in *ops.Inferred) *network {
 	g := in.Graph
 	n := &network{}
@@ -98,7 +106,7 @@ func (n *network) patch(loops []*loop) *lite.Subgraph {
 	s := &lite.Subgraph{Inputs: n.inputs, Outputs: n.outputs}
 	for i := 0; i < len(n.layers); {
 		if len(loops) > 0 && loops[0].start == i {
-			s.Operators = append(s.Operators, loops[0].operator())
+			s.Operators = append(s.Operators, loops[0].operators()...)
 			i, loops = loops[0].end, loops[1:]
 		} else {
 			s.Operators = append(s.Operators, n.layers[i].Operator)

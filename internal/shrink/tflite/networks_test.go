@@ -166,6 +166,24 @@ func (b *builder) resize(x int32) int32 {
 	return b.add(lite.ResizeNearestNeighbor, nil, x, b.ints(s[1:3]...), b.like(x, s...))
 }
 
+// globalPool makes one pixel of an image, in any of the ways that converters do.
+func (b *builder) globalPool(x int32) int32 {
+	s := b.shape(x)
+	kinds := []lite.Op{lite.Mean, lite.AveragePool2D, lite.MaxPool2D, lite.ReduceMax}
+	if b.element == tflitetest.Int16 {
+		kinds = kinds[:3]
+	}
+	op, keepsAxes := kinds[b.IntN(len(kinds))], b.IntN(2) == 0
+	switch {
+	case op == lite.AveragePool2D || op == lite.MaxPool2D:
+		whole := [2]int32{s[1], s[2]}
+		return b.pool(op, x, window{int8(b.oneOf(0, 1)), whole, whole, [2]int32{1, 1}})
+	case keepsAxes:
+		return b.add(op, tflitetest.Table{0: true}, x, b.ints(1, 2), b.like(x, 1, 1, 1, s[3]))
+	}
+	return b.add(op, nil, x, b.ints(1, 2), b.like(x, 1, s[3]))
+}
+
 // layer adds a random layer, or a few, after x.
 func (b *builder) layer(x int32) int32 {
 	s := b.shape(x)
@@ -218,6 +236,9 @@ func randomNetwork(seed uint64, rows, columns int32) []byte {
 			x = b.oneOf(b.images...)
 		}
 		b.images = append(b.images, b.layer(x))
+	}
+	if b.IntN(3) == 0 {
+		b.images = append(b.images, b.globalPool(b.images[len(b.images)-1]))
 	}
 	// Whatever nothing reads is an output, and so is the odd image that is read.
 	for _, x := range b.images[len(b.Inputs):] {

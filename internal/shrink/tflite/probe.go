@@ -20,7 +20,7 @@ func (s *shrinker) probe(ctx context.Context, src source, stages []*stage) (foot
 		var b *loop
 		for i, f := range stage.flows {
 			key := bandKey{stage.start + i, f.fresh.rows}
-			if _, known := position[key]; known {
+			if _, known := position[key]; known || stage.layers[key.layer].rows.pool != nil {
 				continue
 			}
 			if b == nil {

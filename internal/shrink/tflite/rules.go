@@ -22,6 +22,8 @@ type rule struct {
 	repeats bool
 	// adapt gives a copy of the operator, whose operands are bands, the options and constants that suit them.
 	adapt func(b *loop, l *layer, op *lite.Operator)
+	// pool is set for a global pool, which makes no rows, and so can only end a stage.
+	pool *pool
 }
 
 // A ruleMaker completes the rule of a layer whose rows are known to be local, or returns false.
@@ -45,6 +47,9 @@ var ruleMakers = map[lite.Op]ruleMaker{
 
 // ruleOf returns how a layer runs on bands, or nil if it cannot.
 func ruleOf(in *ops.Inferred, l *layer) *rule {
+	if r := poolRule(l); r != nil {
+		return r
+	}
 	complete := ruleMakers[l.Op]
 	if complete == nil || l.node.IsCustom() || len(l.Outputs) != 1 || len(l.outputs) != 1 || !isImage(l.outputs[0]) {
 		return nil

@@ -32,6 +32,9 @@ func (n *network) stages(ctx context.Context, longest int, mostWork int64, isWor
 	var all []*stage
 	for start := 0; start < len(n.layers) && ctx.Err() == nil; start++ {
 		for end := start + 1; end <= min(start+longest, len(n.layers)) && n.layers[end-1].rows != nil; end++ {
+			if end > start+1 && n.layers[end-2].rows.pool != nil { // nothing can follow a global pool
+				break
+			}
 			if !isWorthIt(start, end) {
 				continue
 			}
@@ -79,7 +82,12 @@ func (e *estimator) edges(ctx context.Context, stages []*stage, estimate func(*s
 		if ctx.Err() != nil || before.within(e.floor.atLeast(head{}.plus(e.held(s)))) {
 			continue
 		}
-		if peak, tail := estimate(s); !before.within(peak) {
+		peak, tail := estimate(s)
+		if last := s.layers[s.end-1]; last.rows.pool != nil {
+			bytes, more := finishing(last)
+			peak, tail = peak.atLeast(head{}.plus(e.entering[s.end]+bytes)), tail+more
+		}
+		if !before.within(peak) {
 			edges[s.start] = append(edges[s.start], edge{cost{peak, tail, s.extraWork}, s.end, s})
 		}
 	}

@@ -190,6 +190,21 @@ func TestADecoderRunsOnBandsThatSuitTheCap(t *testing.T) {
 	}
 }
 
+func TestAGlobalPoolEndsALoop(t *testing.T) {
+	for seed := range uint64(8) {
+		b := newBuilder(seed, []int8{tflitetest.Int8, tflitetest.Float32}[seed%2])
+		b.Outputs = []int32{b.globalPool(b.conv(b.input(1, 40, 24, 1), square(same, 3, 1), 96))}
+		file := tflitetest.File(b.Subgraph)
+		r := shrunk(t, file, usual)
+		if before := ramOf(t, file); r.Copy == nil || r.RAM.Bytes > before.Bytes/2 {
+			t.Fatalf("network %d: the copy of %d bytes is %+v", seed, before.Bytes, r.Copy)
+		}
+		if !cmp.Equal(compute(t, file), compute(t, r.file), sameNumbers) {
+			t.Errorf("network %d: the copy gives other outputs", seed)
+		}
+	}
+}
+
 func TestShrinkingAgainDoesNoHarm(t *testing.T) {
 	file := bottlenecks(tflitetest.Int8)
 	want := compute(t, file)
@@ -245,15 +260,15 @@ func TestFoldingSuitsEveryLibrary(t *testing.T) {
 }
 
 func TestACopyIsReorderedWhereThatSaves(t *testing.T) {
-	// Two wide images are made before either is narrowed. No loop can take a MEAN.
+	// Two wide images are made before either is narrowed. No loop can take a SUM.
 	b := newBuilder(0, tflitetest.Int8)
 	x := b.input(1, 32, 32, 1)
 	for _, wide := range []int32{b.conv(x, square(same, 1, 1), 32), b.conv(x, square(same, 1, 1), 32)} {
-		b.Outputs = append(b.Outputs, b.add(lite.Mean, tflitetest.Table{0: true}, wide, b.ints(1, 2), b.image(1, 1, 1, 32)))
+		b.Outputs = append(b.Outputs, b.add(lite.Sum, tflitetest.Table{0: true}, wide, b.ints(1, 2), b.image(1, 1, 1, 32)))
 	}
 	file := tflitetest.File(b.Subgraph)
 	r := shrunk(t, file, usual, "kernels=reference")
-	if !r.says("another order") || r.says("as a loop") || !strings.Contains(r.floor, "MEAN that makes 1×1×1×32, which cannot run") {
+	if !r.says("another order") || r.says("as a loop") || !strings.Contains(r.floor, "SUM that makes 1×1×1×32, which cannot run") {
 		t.Errorf("the changes are %q, and the floor %q", r.Changes, r.floor)
 	}
 	if !cmp.Equal(compute(t, file), compute(t, r.file), sameNumbers) {

@@ -102,10 +102,18 @@ func (n *network) wholesOf(start, end int) (wholes []*tensor, ok bool) {
 
 // layOut finds the flows when each pass makes so many rows of the last layer. It fails if they cannot keep in step.
 func (s *stage) layOut(step int64) bool {
-	passes := ceilDiv(height(s.layers[s.end-1].Outputs[0]), step)
+	passes := ceilDiv(s.layers[s.end-1].height(), step)
 	s.passes = passes
 	for i := s.end - 1; i >= s.start; i-- {
 		l, f := s.layers[i], s.flowOf(i)
+		if l.rows.pool != nil { // it takes one row in each pass
+			row := band{rows: 1, step: 1}
+			*f = flow{fresh: row, source: row}
+			if step > 1 {
+				return false
+			}
+			continue
+		}
 		t := l.outputs[0]
 		rows := height(t.Operand)
 
@@ -153,6 +161,9 @@ func (s *stage) layOut(step int64) bool {
 // count finds the passes that fill the histories, and what the stage costs.
 func (s *stage) count() {
 	for i, f := range s.flows {
+		if l := s.layers[s.start+i]; l.rows.pool != nil {
+			s.historyBytes += arenaBytes(totalsOf(l))
+		}
 		if f.history > 0 {
 			s.warmUp = max(s.warmUp, ceilDiv(f.fresh.first, f.fresh.step)) // back to the pass that makes row 0
 			s.historyBytes += f.history * rowBytes(s.layers[s.start+i].Outputs[0])
@@ -161,7 +172,7 @@ func (s *stage) count() {
 	var work, before int64
 	for i, f := range s.flows {
 		l := s.layers[s.start+i]
-		rows, all := f.fresh.rows, height(l.Outputs[0])
+		rows, all := f.fresh.rows, l.height()
 		if l.rows.enlarges { // its work goes by the rows that it reads
 			rows, all = f.source.rows, height(l.Inputs[0])
 		}
