@@ -32,7 +32,7 @@ Arrays = list[Any]
 
 def ask(*command: str | Path) -> Any:
     """Return memstat's answer, or None if it exits with 1."""
-    done = subprocess.run([*command, "--format", "json"], capture_output=True, text=True)
+    done = subprocess.run([*command, "--format", "json"], capture_output=True, text=True, check=False)
     if done.returncode not in (0, 1):
         raise RuntimeError(done.stderr.strip())
     return None if done.returncode else json.loads(done.stdout)

@@ -120,7 +120,9 @@ class TallNetwork(Network):
     def resize(self, x: int) -> int:
         _, height, width, depth = self.shape(x)
         sizes = [height * self.choose([2, 2, 4]), self.choose([width, 2 * width, width + 3])]
-        kinds = [("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")] + [("RESIZE_BILINEAR", "ResizeBilinear")] * (self.dtype != "int16")
+        kinds = [("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")] + [("RESIZE_BILINEAR", "ResizeBilinear")] * (
+            self.dtype != "int16"
+        )
         name, options = self.choose(kinds)
         y = self.add(name, [x, self.ints(sizes)], self.like(x, [1, *sizes, depth]), options, halfPixelCenters=self.between(0, 1))
         return self.convolution(y)
@@ -175,7 +177,9 @@ class TallNetwork(Network):
         self.graph.inputs = []
         self.images = [self.input(shape) for _ in range(self.choose([1, 1, 1, 2]))]
         if len(self.images) > 1:
-            self.images.append(self.add("ADD", self.images[:2], self.image(self.shape(self.images[0])), "Add", potScaleInt16=False))
+            self.images.append(
+                self.add("ADD", self.images[:2], self.image(self.shape(self.images[0])), "Add", potScaleInt16=False)
+            )
         for _ in range(self.between(2, 7)):
             x = self.choose(self.images) if self.between(0, 7) == 0 else self.images[-1]
             is_small = math.prod(self.shape(x)) < MOST_ELEMENTS // 8

@@ -162,6 +162,18 @@ func peakOf(p *target.Program) (bytes int64, at *graph.Node) {
 
 // floorOfHead explains a peak of so many bytes at a node.
 func (s *shrinker) floorOfHead(c *candidate, peak int64, at *graph.Node) string {
+	const mostOfPeak = 0.6
+	var unused int64
+	for _, v := range c.program.Values {
+		if v.Kind == graph.Unused {
+			unused += arenaBytes(lite.Kept(v))
+		}
+	}
+	if unused > 0 && float64(unused) >= mostOfPeak*float64(peak) {
+		return fmt.Sprintf("%s bytes are tensors that the first subgraph never uses, and the interpreter plans them all the same; "+
+			"export the model with one signature.", bytesize.Commas(unused))
+	}
+
 	// The inputs are whole when a call starts, and the outputs when it ends.
 	for _, end := range []struct {
 		name, when string
@@ -171,7 +183,6 @@ func (s *shrinker) floorOfHead(c *candidate, peak int64, at *graph.Node) string 
 		for _, o := range end.operands {
 			bytes += arenaBytes(o)
 		}
-		const mostOfPeak = 0.6
 		if bytes == 0 || float64(bytes) < mostOfPeak*float64(peak) {
 			continue
 		}

@@ -155,6 +155,14 @@ func TestWhatACopySays(t *testing.T) {
 	}
 }
 
+func TestASecondSignatureIsNamedAsTheFloor(t *testing.T) {
+	b := newBuilder(0, tflitetest.Int8)
+	b.Outputs = []int32{b.conv(b.conv(b.input(1, 64, 64, 1), square(same, 3, 1), 32), square(same, 3, 1), 1)}
+	if r := shrunk(t, tflitetest.File(b.Subgraph, b.Subgraph), usual, onABoard...); !strings.Contains(r.floor, "with one signature") {
+		t.Errorf("the floor is %q", r.floor)
+	}
+}
+
 func TestTheCapAndTheRAMChooseTheCopy(t *testing.T) {
 	file := bottlenecks(tflitetest.Int8)
 	const settings = "kernels=reference"
