@@ -88,7 +88,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SuggestionsMinimumDistance = 2
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError{cmd, err} })
 	root.AddCommand(a.tuneCommand(), a.shrinkCommand(), a.fitCommand(), a.sweepCommand(), a.diffCommand(), a.planCommand(),
-		a.verifyCommand(), a.showCommand(), a.tensorsCommand(), a.targetsCommand(), a.passesCommand(), a.runCommand())
+		a.verifyCommand(), a.showCommand(), a.tensorsCommand(), a.targetsCommand(), a.passesCommand(), a.runCommand(),
+		measureCommand(), a.workloadCommand())
 	return root
 }
 
@@ -113,6 +114,7 @@ func (a *app) command(cmd *cobra.Command, work action, otherFormats ...string) *
 	if flags.Lookup("output") == nil {
 		flags.StringVarP(&a.path, "output", "o", "", "write the result to `FILE`, in the format of its extension")
 	}
+	flags.Var(setter(a.addAlso), "also", "write the result to `FILE` too, in the format of its extension")
 	flags.StringVar(&a.tracePath, "trace", "", "write a timeline of memstat's own work to `FILE.json`, for Perfetto")
 	cmd.Args = checkArgs
 	cmd.RunE = func(cmd *cobra.Command, files []string) (err error) {

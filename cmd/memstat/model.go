@@ -106,6 +106,20 @@ func (a *app) withModel(path string, work func(*memstat.Model) error) error {
 	return fileError(path, work(m))
 }
 
+// withModels opens the files of one process for work.
+func (a *app) withModels(paths []string, work func([]*memstat.Model) error) error {
+	var models []*memstat.Model
+	for _, path := range paths {
+		m, err := a.open(path, a.entry)
+		if err != nil {
+			return fileError(path, err)
+		}
+		defer m.Close()
+		models = append(models, m)
+	}
+	return work(models)
+}
+
 // withCompiled is withModel for work at the sizes that the flags give.
 func (a *app) withCompiled(ctx context.Context, path string, work func(*memstat.Model, *memstat.Compiled) error) error {
 	return a.withModel(path, func(m *memstat.Model) error {

@@ -25,13 +25,31 @@ import (
 
 // output is where a result goes.
 type output struct {
-	path       string   // "" for standard output
-	planPath   string   // plan's -o, which takes the offsets and not the summary
-	inputs     []string // that no output may replace
-	formatName string   // "" unless --format was given
+	path       string    // "" for standard output
+	planPath   string    // plan's -o, which takes the offsets and not the summary
+	also       []further // files that take the same result
+	inputs     []string  // that no output may replace
+	formatName string    // "" unless --format was given
 	format     dump.Format
 	printed    bool // a result has gone to standard output
 	dumped     bool // some model has been compiled, so there is a dump if one is wanted
+}
+
+// further is a file of --also.
+type further struct {
+	path   string
+	format dump.Format
+}
+
+// addAlso takes a further file for the result.
+func (a *app) addAlso(path string) error {
+	for _, format := range dump.Formats() {
+		if format.Name != "pprof" && strings.EqualFold(format.Extension, filepath.Ext(path)) {
+			a.also = append(a.also, further{path, format})
+			return nil
+		}
+	}
+	return errors.New("its name must end in .txt, .json, .csv, .md or .html")
 }
 
 var (
@@ -84,7 +102,11 @@ func checkExtension(path string, written ...string) error {
 }
 
 func (a *app) outputs() []string {
-	return slices.DeleteFunc([]string{a.path, a.planPath, a.tracePath}, func(path string) bool { return path == "" })
+	paths := []string{a.path, a.planPath, a.tracePath}
+	for _, f := range a.also {
+		paths = append(paths, f.path)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
 // checkOutputs finds now what would make a write fail after all the work, or make one undo another.
@@ -136,17 +158,12 @@ func sameFile(a, b string) bool {
 
 // print writes results one after another, where and as the flags say.
 func (a *app) print(results ...stats.Result) error {
-	write := func(w io.Writer) error {
-		for i, r := range results {
-			if i > 0 {
-				fmt.Fprintln(w)
-			}
-			if err := a.format.Write(w, r); err != nil {
-				return err
-			}
+	for _, f := range a.also {
+		if err := writeFile(f.path, writer(f.format, results)); err != nil {
+			return err
 		}
-		return nil
 	}
+	write := writer(a.format, results)
 	if a.dumpReplace && a.dumped {
 		if _, isReport := results[0].(*stats.Report); !isReport {
 			a.warn("OpenVINO's dump takes the place of this command's table; add --format table to see that instead")
@@ -162,6 +179,21 @@ func (a *app) print(results ...stats.Result) error {
 	}
 	a.printed = true
 	return write(a.stdout)
+}
+
+// writer returns the function that writes results in a format.
+func writer(format dump.Format, results []stats.Result) func(io.Writer) error {
+	return func(w io.Writer) error {
+		for i, r := range results {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			if err := format.Write(w, r); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 // answer prints a result, and returns what its gate says unless that is yes.

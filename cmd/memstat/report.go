@@ -39,8 +39,8 @@ Exit status: 0 fine; 1 the answer is no, such as over the RAM; 2 bad input, or i
 	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
 		// A format gets as much advice as it has room for.
 		forPeople := slices.Contains([]string{"table", "markdown", "html"}, a.format.Name) && !a.dumpReplace
-		a.options.OtherRuntimes = forPeople
-		a.options.SkipAdvice = !forPeople && a.format.Name != "json"
+		a.options.OtherRuntimes = forPeople || a.also != nil
+		a.options.SkipAdvice = !a.options.OtherRuntimes && a.format.Name != "json"
 		a.options.Managers = strings.HasPrefix(a.format.Name, "openvino")
 		a.dumped = true
 		if len(files) > 1 {
@@ -73,16 +73,7 @@ func (a *app) reportOnProcess(ctx context.Context, files []string) error {
 	if slices.Contains([]string{"pprof", "openvino", "openvino-csv"}, a.format.Name) {
 		return fmt.Errorf("the %s format shows one model; give one file, or choose another format", a.format.Name)
 	}
-	var models []*memstat.Model
-	for _, path := range files {
-		m, err := a.open(path, a.entry)
-		if err != nil {
-			return fileError(path, err)
-		}
-		defer m.Close()
-		models = append(models, m)
-	}
-	return a.report(memstat.Report(ctx, models, a.options))
+	return a.withModels(files, func(models []*memstat.Model) error { return a.report(memstat.Report(ctx, models, a.options)) })
 }
 
 func (a *app) report(r *stats.Report, err error) error {
