@@ -11,29 +11,18 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$root"
 
-# copy_licences FROM TO copies the licence and notices of one library.
-copy_licences() {
-	mkdir -p "$2"
-	find "$1" -mindepth 1 -maxdepth 1 \
-		\( -iname '*licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' -o -iname patents \) ! -name '*.go' \
-		-exec cp -R {} "$2" \;
-	chmod -R u+w "$2"
-	if [ -z "$(ls "$2")" ]; then
-		echo "no licence was found in $1" >&2
-		exit 1
-	fi
-}
+python3 -m venv "$work/builder"
+"$work/builder/bin/pip" install --quiet --disable-pip-version-check hatchling==1.33.0
 
-# build OS ARCH FOLDER fills a folder with the command, and with the licences of all that is linked into it.
-build() (
-	export CGO_ENABLED=0 GOOS=$1 GOARCH=$2
-	go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$3/" ./cmd/memstat
-	copy_licences "$(go env GOROOT)" "$3/licenses/go"
-	go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/memstat | sort -u |
-		while read -r module folder; do
-			copy_licences "$folder" "$3/licenses/$module"
-		done
-)
+# build OS ARCH FOLDER builds a wheel, and copies its command and its licences into a folder.
+build() {
+	local unpacked=$work/wheel_$1_$2
+	MEMSTAT_VERSION=$version GOOS=$1 GOARCH=$2 "$work/builder/bin/hatchling" build --target wheel --directory "$unpacked" >/dev/null
+	python3 -m zipfile -e "$unpacked"/*.whl "$unpacked"
+	mv "$unpacked"/*.whl "$work/out"
+	install -m 755 "$unpacked"/memstat/bin/* "$3"
+	mv "$unpacked"/*.dist-info/licenses/third_party "$3/licenses"
+}
 
 mkdir "$work/common" "$work/common/completion" "$work/common/testdata" "$work/out"
 cp -R README.md docs "$work/common"
@@ -49,7 +38,6 @@ for platform in $platforms; do
 	name=memstat_${version}_${os}_$arch
 	cp -R "$work/common" "$work/$name"
 	build "$os" "$arch" "$work/$name"
-	python3 tools/make_wheel.py "$version" "$platform" "$work/$name" "$work/out"
 	if [ "$os" = windows ]; then
 		(cd "$work" && python3 -m zipfile -c "out/$name.zip" "$name")
 	else
