@@ -91,10 +91,26 @@ func TestReportFitsOneScreen(t *testing.T) {
 }
 
 func BenchmarkCommand(b *testing.B) {
+	paceCollector()
+	onBERT := func(args ...string) []string {
+		return append(args, corpus.Path(b, "onnx/bert_base.onnx"), "--dim=batch=16", "--dim=seq=256")
+	}
+	onLlama := func(args ...string) []string {
+		return append(args, corpus.Path(b, "onnx/llama_135m_kv.onnx"),
+			"--dim=batch=1", "--dim=seq=128", "--dim=past_seq=128", "--dim=total_seq=past_seq+seq")
+	}
+	const ort = "--target=onnxruntime"
 	for name, args := range map[string][]string{
-		"report_bert":    corpusArgs(b, bert),
-		"sweep_100_bert": append(corpusArgs(b, bert, "sweep"), "--dim=seq=5..500:5"),
-		"fit_7b":         corpusArgs(b, decode7B, "fit", "--solve=past_seq", "--target=openvino", "--ram=80GiB"),
+		"report_bert_batch": onBERT(),
+		"tune_bert":         onBERT("tune"),
+		"report_llama":      onLlama(),
+		"tune_llama":        onLlama("tune"),
+		"streams_llama":     onLlama(ort, "--streams=16"),
+		"replay_100_llama":  append(onLlama("sweep", ort, "--replay"), "--dim=seq=1..100"),
+		"fit_static_llama":  {"fit", corpus.Path(b, "onnx/llama_135m_kv.onnx"), ort, "--solve=context", "--static", "--ram=2GiB"},
+		"report_bert":       corpusArgs(b, bert),
+		"sweep_100_bert":    append(corpusArgs(b, bert, "sweep"), "--dim=seq=5..500:5"),
+		"fit_7b":            corpusArgs(b, decode7B, "fit", "--solve=past_seq", "--target=openvino", "--ram=80GiB"),
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

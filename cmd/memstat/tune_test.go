@@ -67,10 +67,3 @@ func TestTuningFindsThePattern(t *testing.T) {
 		}
 	}
 }
-
-func BenchmarkTune(b *testing.B) {
-	args := []string{"tune", corpus.Path(b, "onnx/bert_base.onnx"), "--dim=batch=8", "--dim=seq=128"}
-	for b.Loop() {
-		result[stats.Tuning](b, args...)
-	}
-}
