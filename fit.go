@@ -96,6 +96,7 @@ func (w *walk) fitContext(chunk int64) (*stats.Fit, []string, error) {
 
 	// A real conversation goes through both phases in one process, which keeps what the first left.
 	lengths.Requests.OneProcess = w.asked.Traffic == stats.TrafficMixed
+	lengths.Requests.Static = w.asked.Static
 	serve := func(phases ...stats.Phase) (*stats.Report, error) {
 		err := w.goTo(lengths.At(phases[0].PastTokens, phases[0].NewTokens))
 		for _, next := range phases[1:] {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/internal/graph"
@@ -249,4 +250,14 @@ func (q *question) mayFallBack(s *report.Scenario) bool {
 		return false
 	}
 	return s == nil || s.Program.Rejected != "" && !s.Program.UnsafePlan
+}
+
+// start begins some work on another core, and returns the function that waits for its result.
+// For a large model that function does the work itself, so that only one compilation takes memory at a time.
+func start[T any](q *question, work func() T) (wait func() T) {
+	wait = sync.OnceValue(work)
+	if !q.model.IsLarge() {
+		go wait()
+	}
+	return wait
 }

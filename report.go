@@ -87,7 +87,8 @@ func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
 	}
 	var found report.Findings
 	if c.asked.OtherRuntimes && !c.now.Named {
-		found.Others = c.otherRuntimes(ctx)
+		found.Others = start(c.asked, func() []stats.OtherRuntime { return c.otherRuntimes(ctx) })
+		defer found.Others() // so that nothing reads the model after an error
 	}
 	if c.asked.SkipAdvice {
 		return c.now.Write(ctx, report.Figures, found)

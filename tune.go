@@ -28,8 +28,12 @@ func (m *Model) Tune(ctx context.Context, o Options) (*stats.Tuning, error) {
 	tuning := &stats.Tuning{Header: report.HeaderOf(q.model), Options: []stats.Option{}}
 	var failures []error
 	var rejections []string
+	var results []func() tuned
 	for _, setup := range setups {
-		own, err := q.tuneOne(ctx, setup)
+		results = append(results, start(q, func() tuned { return q.tuneOne(ctx, setup) }))
+	}
+	for i, setup := range setups {
+		own, err := results[i]().Tuning, results[i]().err
 		switch {
 		case err != nil:
 			failures = append(failures, err)
@@ -63,12 +67,19 @@ func (m *Model) Tune(ctx context.Context, o Options) (*stats.Tuning, error) {
 	return tuning, context.Cause(ctx)
 }
 
-func (q *question) tuneOne(ctx context.Context, setup report.Setup) (*stats.Tuning, error) {
+// tuned is the outcome of tuning one runtime.
+type tuned struct {
+	*stats.Tuning
+	err error
+}
+
+func (q *question) tuneOne(ctx context.Context, setup report.Setup) tuned {
 	s, err := report.New(ctx, q.model, setup, q.spec)
 	if err != nil {
-		return nil, err
+		return tuned{err: err}
 	}
-	return tuneOrShrink(ctx, s)
+	tuning, err := tuneOrShrink(ctx, s)
+	return tuned{tuning, err}
 }
 
 // Tune is [Model.Tune] for the target that the model is compiled for, in a fresh process at the present sizes.

@@ -20,6 +20,8 @@ type Requests struct {
 	NoCache bool
 	// OneProcess says that the budget is for a process that serves both phases, and not for each by itself.
 	OneProcess bool
+	// Static says that each size is a model of its own, compiled for it alone.
+	Static bool
 }
 
 // phases returns the requests that take the most memory in a context of some length:
@@ -51,7 +53,7 @@ func FitContext(ctx context.Context, report PhaseReporter, requests Requests, bu
 	}
 	promptLimits := f.LimitedBy == stats.LimitedByBudget && f.LimitingPhase == stats.PhasePrompt
 	smaller := smallerChunk(f.Phases[0].NewTokens)
-	if !f.Fits || !promptLimits || requests.Fixed || requests.NoCache || smaller == 0 {
+	if !f.Fits || !promptLimits || requests.Fixed || requests.NoCache || requests.Static || smaller == 0 {
 		return f, nil
 	}
 	requests.Chunk = smaller
@@ -77,10 +79,24 @@ func smallerChunk(tokens int64) int64 {
 
 func fitPhases(ctx context.Context, report PhaseReporter, requests Requests, budget int64) (*stats.Fit, error) {
 	s := search{ctx: ctx, name: "context", allowed: budget}
-	s.measure = func(length int64) probe { return measureContext(report, requests, length) }
-	best, next, err := s.run()
-	if err != nil {
-		return nil, err
+	whole := func(length int64) probe { return measureContext(report, requests, length) }
+	var best, next probe
+
+	// Where each report takes a compilation, search on the prompt alone, which is most often the limit.
+	// If generation fits at that answer too, it stands.
+	if requests.Static {
+		s.measure = func(length int64) probe { return measurePhases(report, length, requests.phases(length)[0]) }
+		if prompt, over, err := s.run(); err == nil && s.fits(prompt) {
+			s.measure, s.probes = whole, map[int64]probe{}
+			best, next = s.at(prompt.value), s.at(over.value)
+		}
+	}
+	if best.report == nil || !s.fits(best) {
+		var err error
+		s.measure = whole
+		if best, next, err = s.run(); err != nil {
+			return nil, err
+		}
 	}
 	f := newFit(s.name, budget, best, next)
 	f.Chunk = requests.Chunk
@@ -92,22 +108,24 @@ func fitPhases(ctx context.Context, report PhaseReporter, requests Requests, bud
 	return f, nil
 }
 
+// measurePhases returns the probe of a process that has served some phases of a context.
+func measurePhases(report PhaseReporter, length int64, phases ...stats.Phase) probe {
+	r, err := report(phases...)
+	if err == nil {
+		err = checkLimit(r)
+	}
+	if err != nil {
+		return probe{refusal: pointError(map[string]int64{"context": length}, err)}
+	}
+	return probeOf(r)
+}
+
 // measureContext returns the probe of a context, with the figures of each phase by itself.
 func measureContext(report PhaseReporter, requests Requests, length int64) probe {
-	measure := func(phases ...stats.Phase) probe {
-		r, err := report(phases...)
-		if err == nil {
-			err = checkLimit(r)
-		}
-		if err != nil {
-			return probe{refusal: pointError(map[string]int64{"context": length}, err)}
-		}
-		return probeOf(r)
-	}
 	var largest probe
 	phases := requests.phases(length)
 	for i := range phases {
-		p := measure(phases[i])
+		p := measurePhases(report, length, phases[i])
 		if p.refusal != nil {
 			return p
 		}
@@ -118,12 +136,12 @@ func measureContext(report PhaseReporter, requests Requests, length int64) probe
 		}
 	}
 	largest.phases = phases
-	if !requests.OneProcess || requests.NoCache {
+	if !requests.OneProcess || requests.NoCache || requests.Static {
 		return largest
 	}
 
 	// The report stays that of the larger phase, but the RAM is the whole conversation's.
-	both := measure(phases...)
+	both := measurePhases(report, length, phases...)
 	if both.refusal != nil {
 		return both
 	}

@@ -162,6 +162,9 @@ func TestFitContext(t *testing.T) {
 		},
 		// n*n + n + 1000*(n-1) is within 100,000 up to n = 92.
 		"one process":   {1e6, Requests{OneProcess: true}, 200_000, answer{92, "budget", "generation", nil}},
+		"static":        {1e6, Requests{Static: true}, 18e6, answer{3000, "budget", "prompt", nil}},
+		"static, dear":  {1e6, Requests{Static: true}, 200_000, answer{100, "budget", "generation", nil}},
+		"static, short": {2048, Requests{Static: true}, 9e9, answer{2048, "model", "prompt", nil}},
 		"a dear cache":  {1e6, Requests{}, 200_000, answer{100, "budget", "generation", nil}},
 		"a short table": {2048, Requests{}, 9e9, answer{2048, "model", "prompt", nil}},
 	} {

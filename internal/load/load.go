@@ -23,6 +23,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/tflite"
 	"github.com/memstat/memstat/internal/llm"
 	"github.com/memstat/memstat/internal/sat"
+	"github.com/memstat/memstat/internal/sheet"
 	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/memplan/lifetimes"
 	"github.com/memstat/memstat/trace"
@@ -45,6 +46,7 @@ type Model struct {
 	InSource      bool
 	DeclaredArena int64
 
+	dims  []string
 	inner string // what is left of the entry to name within the file
 }
 
@@ -68,12 +70,7 @@ func (m *Model) Name() string {
 }
 
 // Dims returns the names of the model's dimensions, in order of first use.
-func (m *Model) Dims() []string {
-	if m.Graph == nil {
-		return nil
-	}
-	return ops.DimNames(m.Graph.Graph)
-}
+func (m *Model) Dims() []string { return slices.Clone(m.dims) }
 
 // Use runs work that reads the model's file, and returns its result unless the file is closed or has changed.
 func Use[T any](m *Model, work func() (T, error)) (T, error) {
@@ -115,6 +112,9 @@ var readers = []reader{
 	}},
 	{carray.Sniff, carray.Extensions, (*Model).readArrays},
 	{lifetimes.Sniff, []string{".csv", ".tsv"}, func(m *Model, data []byte) (err error) {
+		if sheet.HasMoreRows(data, lifetimes.MaxBuffers) { // which reading them would take seconds to find
+			return fmt.Errorf("the list has more than %d buffers, which is the limit", lifetimes.MaxBuffers)
+		}
 		m.List, err = lifetimes.Read(bytes.NewReader(data))
 		return err
 	}},
@@ -167,7 +167,7 @@ func Built(g *built.Graph) (*Model, error) {
 		return nil, err
 	}
 	m.FileBytes = max(m.Graph.StoredBytes, int64(len(data)))
-	m.findLanguage()
+	m.findSizes()
 	return m, nil
 }
 
@@ -200,7 +200,7 @@ func (m *Model) read() error {
 	if format := m.Format(); m.inner != "" && format != graph.TFLite && format != graph.PTE {
 		return fmt.Errorf("there is no entry %q: %s holds just one graph", m.inner, filepath.Base(m.Path))
 	}
-	m.findLanguage()
+	m.findSizes()
 	return nil
 }
 
@@ -213,10 +213,12 @@ func (m *Model) measureWeightFiles() {
 	m.FileBytes = sat.Sum(m.FileBytes, max(present, graph.ExternalBytes(m.Graph.Graph.Values())))
 }
 
-func (m *Model) findLanguage() {
+// findSizes finds the dimensions, and their roles in a language model.
+func (m *Model) findSizes() {
 	if m.Graph == nil {
 		return
 	}
+	m.dims = ops.DimNames(m.Graph.Graph)
 	var err error
 	m.Language, err = llm.Find(m.Graph.Graph, m.Path)
 	if err != nil {
@@ -235,3 +237,9 @@ func Extensions() (extensions []string) {
 	}
 	return extensions
 }
+
+// largeNodes is the size of model above which memstat's own memory matters more than its time.
+const largeNodes = 20_000
+
+// IsLarge reports whether the model should be compiled only once at a time.
+func (m *Model) IsLarge() bool { return m.Graph != nil && m.Graph.SourceNodes > largeNodes }

@@ -95,21 +95,21 @@ func (s *Scenario) RAM(ctx context.Context) (stats.RAM, error) {
 	return served.ledger.RAM(), nil
 }
 
-// Retuned returns the RAM of a fresh process under other settings, or nil if that takes another program.
-// Once [Scenario.RAM] has been called, it is safe for concurrent use.
-func (s *Scenario) Retuned(ctx context.Context, settings target.Settings) (*stats.RAM, error) {
+// Retuned returns the RAM of a fresh process under other settings, or nil if they are not worth trying.
+// It returns false if they take another program. Once [Scenario.RAM] has been called, it is safe for concurrent use.
+func (s *Scenario) Retuned(ctx context.Context, settings target.Settings) (_ *stats.RAM, ok bool, _ error) {
 	retuner, ok := s.Program.Lowered.(target.Retuner)
 	if !ok {
-		return nil, nil
+		return nil, false, nil
 	}
 	lowered, ok := retuner.Retune(settings)
-	if !ok {
-		return nil, nil
+	if !ok || lowered == nil {
+		return nil, ok, nil
 	}
 	usage, err := lowered.Serve(ctx, s.served.request)
 	ledger := process.Ledger{Base: s.Recorded.BaseBytes}
 	ledger.Post(0, usage.Bill, s.served.request.Streams)
-	return new(ledger.RAM()), err
+	return new(ledger.RAM()), true, err
 }
 
 // RAMOf returns what another program for the same model would take in this scenario, such as that of a rewritten copy.

@@ -26,7 +26,8 @@ const (
 type Findings struct {
 	// Lead gives the advice that comes first. It is called once the scenario has its own figures, which it may then reuse.
 	Lead   func() ([]stats.Advice, error)
-	Others []stats.OtherRuntime
+	// Others, if not nil, gives the RAM on other runtimes. It is called last.
+	Others func() []stats.OtherRuntime
 }
 
 // Write returns the scenario's report.
@@ -97,7 +98,9 @@ func (s *Scenario) Write(ctx context.Context, detail Detail, found Findings) (*s
 			r.Advice = takeable
 		}
 	}
-	r.Others = found.Others
+	if found.Others != nil {
+		r.Others = found.Others()
+	}
 	return r, nil
 }
 

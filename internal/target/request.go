@@ -75,6 +75,7 @@ type Usage struct {
 type Retuner interface {
 	// Retune returns the model under other settings, or false if they need another program.
 	// The result gives the right charges for a request that was made for the receiver.
+	// It is nil if the settings are not worth trying, since they would fail or cannot pay.
 	Retune(Settings) (Lowered, bool)
 }
 

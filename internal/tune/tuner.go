@@ -12,9 +12,6 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-// largeNodes is the size of model above which memory matters more than time.
-const largeNodes = 20_000
-
 // A tuner measures one scenario under other settings. It compiles again only where the runtime must.
 type tuner struct {
 	usual   *report.Scenario
@@ -40,9 +37,9 @@ func options(ctx context.Context, s *report.Scenario) ([]stats.Option, error) {
 	for name := range s.Given {
 		t.pinned[name] = s.Program.Settings[name]
 	}
+	t.isLarge = s.Model.IsLarge()
 	var candidates []Change
 	if model := s.Model.Graph; model != nil {
-		t.isLarge = model.SourceNodes > largeNodes
 		candidates = Candidates(s.Runtime, model, t.pinned)
 	}
 	workers := runtime.GOMAXPROCS(0)
@@ -80,8 +77,9 @@ func (t *tuner) measure(ctx context.Context, changes []Change) (*stats.RAM, erro
 	t.mu.Lock()
 	compiled := slices.Clone(t.compiled)
 	t.mu.Unlock()
-	for _, like := range compiled {
-		if ram, err := like.Retuned(ctx, settings); ram != nil {
+	for i, like := range compiled {
+		// Which others have been compiled by now depends on timing, so only the first may rule settings out.
+		if ram, ok, err := like.Retuned(ctx, settings); ok && (ram != nil || i == 0) {
 			return ram, err
 		}
 	}

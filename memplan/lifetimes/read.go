@@ -18,8 +18,8 @@ import (
 // maxColumns bounds what short rows under a wide header can cost.
 const maxColumns = 256
 
-// maxRows keeps the search for a plan within 2 GiB.
-const maxRows = 4_000_000
+// MaxBuffers is the length of the longest list. It keeps the search for a plan within 2 GiB.
+const MaxBuffers = 4_000_000
 
 const tooManyRows = "line %d: the list has more than %d buffers, which is the limit"
 
@@ -69,8 +69,8 @@ func Read(r io.Reader) (*List, error) {
 			break
 		} else if err != nil {
 			return nil, err
-		} else if len(l.IDs) == maxRows {
-			return nil, fmt.Errorf(tooManyRows, rows.Line(), maxRows)
+		} else if len(l.IDs) == MaxBuffers {
+			return nil, fmt.Errorf(tooManyRows, rows.Line(), MaxBuffers)
 		}
 		if err := l.readRow(rows, row); err != nil {
 			return nil, fmt.Errorf("%s: %w", l.describe(len(l.IDs)-1), err)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
-	"sync"
 
-	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/target"
 )
 
@@ -17,51 +15,26 @@ const (
 	maxFrontier = 64
 )
 
-// A logMemo keeps the replays of the last log, since tuning asks for each again under the settings of the weights.
-// The sessions that share a run's plan share it.
-type logMemo struct {
-	mu      sync.Mutex
-	log     [][]int64
-	binding dim.Binding
-	replays map[logKey]func() (*history, error)
-}
-
-// A logKey is the options that change how an arena serves a log.
+// A logKey is a log, and the options that change how an arena serves it.
 type logKey struct {
-	pattern bool
-	mapFrom int64
+	first    *[]int64
+	requests int
+	largest  uint64 // stands for the sizes that the log does not give
+	pattern  bool
+	mapFrom  int64
 }
 
 // afterLog returns the history of a fresh arena that has served the request's log, or nil if that is too long to follow.
-func (s *session) afterLog(ctx context.Context, r target.Request) (*history, error) {
-	m, log, key := &s.run.logs, r.Traffic.Log, logKey{s.pattern, s.mapFrom}
-	m.mu.Lock()
-	if len(m.log) != len(log) || &m.log[0] != &log[0] || !slices.Equal(m.binding, r.Binding) {
-		m.log, m.binding = log, r.Binding
-		m.replays = map[logKey]func() (*history, error){}
-	}
-	if m.replays[key] == nil {
-		m.replays[key] = sync.OnceValues(func() (*history, error) { return s.replayLog(ctx, r.Traffic) })
-	}
-	replay := m.replays[key]
-	m.mu.Unlock()
-
-	h, err := replay()
-	if err != nil { // the next caller may have more time
-		m.mu.Lock()
-		delete(m.replays, key)
-		m.mu.Unlock()
-	}
-	return h, err
+func (v *service) afterLog(ctx context.Context) (*history, error) {
+	log := v.Traffic.Log
+	key := logKey{&log[0], len(log), v.largest.hash(), v.pattern, v.mapFrom}
+	return v.run.logs.get(key, func() (*history, error) { return v.replayLog(ctx, v.Traffic) })
 }
 
 // replayLog replays one caller's requests in their order. It returns nil if they are too many.
-//
-// Between runs an arena is empty, so a run goes the same way whenever it finds the same regions and the same pattern.
-// Such a run touches nothing new, and is skipped. A long log has few others, unless its sizes seldom repeat.
+// A run that would only repeat an earlier one is skipped. A long log has few others, unless its sizes seldom repeat.
 func (s *session) replayLog(ctx context.Context, t target.Traffic) (*history, error) {
 	h := s.resume(nil)
-	a := h.allocator.(*arena)
 	done := map[string]bool{} // the requests that have run since the arena last grew
 	var name []byte
 	events := 0
@@ -86,14 +59,9 @@ func (s *session) replayLog(ctx context.Context, t target.Traffic) (*history, er
 		}
 		// A request with a past goes on from the one before it, as in a conversation.
 		feedsBack := s.run.presents != nil && i+1 < len(t.Log) && t.Bind(t.Log[i+1]).Range(s.run.pasts).Hi > 0
-		alone := h.presents == nil && !feedsBack
-		recorded := h.patterns[d.key] != nil || !s.pattern
-		regions := len(a.regions)
-		s.replay(h, d, 1, feedsBack)
-
-		if len(a.regions) != regions {
+		if grew, wouldRepeat := s.replayOnce(h, d, 1, feedsBack); grew {
 			clear(done)
-		} else if recorded && alone {
+		} else if wouldRepeat {
 			done[string(name)] = true
 		}
 	}

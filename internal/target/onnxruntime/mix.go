@@ -56,8 +56,8 @@ const (
 // mostHeld returns the most that the runs keep resident, if no request is larger than d.
 // They vary in size or else, with several callers, only in their timing.
 func (v *service) mostHeld(ctx context.Context, d demand) (int64, error) {
-	alone := v.resume(nil)
-	if err := v.settle(ctx, alone, d, int(min(v.callers, maxReplayedCallers))); err != nil {
+	alone, err := v.settledAlone(ctx, d)
+	if err != nil {
 		return 0, err
 	}
 	settled := v.ofAllCallers(alone.peak.total())

@@ -39,8 +39,10 @@ type session struct {
 	options
 	program *target.Program
 	depths  optimize.Depths
-	weights weights
-	run     *runPlan
+	// levelUsed is the highest level of optimisation that changed the graph.
+	levelUsed optimize.Level
+	weights   weights
+	run       *runPlan
 }
 
 func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
@@ -76,7 +78,7 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 	p.Values = append(p.Values, o.Made...)
 
 	planBuffers(p, o).markGraph()
-	s.depths = o.Depths
+	s.depths, s.levelUsed = o.Depths, o.LevelUsed
 	s.run = s.planRun()
 	s.weights = s.holdWeights()
 

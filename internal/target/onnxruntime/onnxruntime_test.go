@@ -209,10 +209,16 @@ func TestRetuningEqualsCompiling(t *testing.T) {
 		must(t, err)
 		return process.RAMOf(served.Bill, 1)
 	}
-	for _, settings := range []string{"pattern=off", "prepack=off", "weights=embedded", "arena=off --set shrink=on"} {
+	for _, settings := range []string{
+		"pattern=off", "prepack=off", "weights=embedded", "optimization=extended", "arena=off --set shrink=on",
+	} {
 		fresh := program(t, file, sizes+" --set "+settings)
 		retuned, ok := retuner.Retune(fresh.Settings)
-		if !ok {
+		needsCompiling := settings == "prepack=off" // the scratch of MatMulNBits follows it
+		if ok == needsCompiling || ok && (retuned == nil) != (fresh.Rejected != "") {
+			t.Errorf("%s: retuned %v, %v; rejected %q", settings, retuned, ok, fresh.Rejected)
+		}
+		if retuned == nil {
 			continue
 		}
 		if diff := cmp.Diff(serve(fresh.Lowered, fresh), serve(retuned, usual)); diff != "" || fresh.Rejected != "" {

@@ -3,6 +3,7 @@ package onnxruntime
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"maps"
 
 	"github.com/memstat/memstat/internal/graph/dim"
@@ -31,6 +32,19 @@ type demand struct {
 	inputs int64 // that the caller holds
 	pasts  int64 // of those, the ones that an earlier run may have given as its presents
 	cache  int64 // a KV cache that is allocated ahead
+}
+
+var demandSeed = maphash.MakeSeed()
+
+// hash tells one demand from another.
+func (d demand) hash() uint64 {
+	var h maphash.Hash
+	h.SetSeed(demandSeed)
+	for _, size := range d.sizes {
+		maphash.WriteComparable(&h, size)
+	}
+	maphash.WriteComparable(&h, [...]int64{d.key, d.inputs, d.pasts, d.cache})
+	return h.Sum64()
 }
 
 // demandOf returns what an inference of the sizes b asks for, if so many callers can make it at once.
@@ -94,9 +108,27 @@ func (s *session) settle(ctx context.Context, h *history, d demand, callers int)
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		s.replay(h, d, callers, false)
+		if _, wouldRepeat := s.replayOnce(h, d, callers, false); wouldRepeat {
+			break
+		}
 	}
 	return nil
+}
+
+// replayOnce is replay that also tells whether the arena grew, and whether the same run again would change nothing.
+// Between runs an arena is empty, so a run goes the same way whenever it finds the same regions and the same pattern.
+func (s *session) replayOnce(h *history, d demand, callers int, feedsBack bool) (grew, wouldRepeat bool) {
+	if !s.keepsRegions() {
+		s.replay(h, d, callers, feedsBack)
+		return false, false
+	}
+	a := h.allocator.(*arena)
+	regions := len(a.regions)
+	alone := h.presents == nil && !feedsBack
+	recorded := h.patterns[d.key] != nil || !s.pattern
+	s.replay(h, d, callers, feedsBack)
+	grew = len(a.regions) != regions
+	return grew, !grew && recorded && alone
 }
 
 // replay makes one run's calls to the allocator. The callers go in step. If feedsBack is set, they keep the

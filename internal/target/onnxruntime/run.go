@@ -29,7 +29,11 @@ type runPlan struct {
 	cache    dim.Expr // bytes of the buffer
 
 	followsPrepack bool // some kernel's scratch depends on whether its weights are packed
-	logs           logMemo
+
+	// The sessions that tuning makes of one share its plan, and with it these.
+	logs    memo[logKey, *history]
+	settled memo[settledKey, *history]
+	weights memo[weightsKey, weights]
 }
 
 // A request is a buffer, an output, or a kernel's scratch.

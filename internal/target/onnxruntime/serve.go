@@ -26,7 +26,7 @@ type service struct {
 
 // Serve implements [target.Lowered]. Each stream is a caller of the one session.
 func (s *session) Serve(ctx context.Context, r target.Request) (target.Usage, error) {
-	v := &service{session: s, Request: r, callers: int64(max(r.Streams, 1)), history: s.resume(r.Before)}
+	v := &service{session: s, Request: r, callers: int64(max(r.Streams, 1))}
 	if err := v.follow(ctx); err != nil {
 		return target.Usage{}, err
 	}
@@ -72,19 +72,37 @@ func (v *service) follow(ctx context.Context) (err error) {
 	// A log does not say how the requests of several callers overlap, nor what their data will decide.
 	// Its order matters only to an arena that is kept.
 	if len(v.Traffic.Log) > 0 && v.callers == 1 && !open && v.keepsRegions() && v.Before == nil {
-		after, err := v.afterLog(ctx, v.Request)
-		if err != nil {
+		if v.history, err = v.afterLog(ctx); err != nil || v.history != nil {
+			v.known = true
 			return err
 		}
-		if v.known = after != nil; v.known {
-			v.history = after
-		}
 	}
-	if !v.known {
-		err = v.settle(ctx, v.history, v.largest, int(min(v.callers, maxReplayedCallers)))
+	if v.Before == nil {
+		v.history, err = v.settledAlone(ctx, v.largest)
+		return err
 	}
-	return err
+	v.history = v.resume(v.Before)
+	return v.settle(ctx, v.history, v.largest, v.replayedCallers())
 }
+
+// A settledKey is a demand, and all else that changes how a fresh session serves it.
+type settledKey struct {
+	demand                 uint64
+	callers                int
+	arena, pattern, shrink bool
+	mapFrom                int64
+}
+
+// settledAlone returns the history of a fresh session that has served only one demand.
+func (v *service) settledAlone(ctx context.Context, d demand) (*history, error) {
+	key := settledKey{d.hash(), v.replayedCallers(), v.arena, v.pattern, v.shrink, v.mapFrom}
+	return v.run.settled.get(key, func() (*history, error) {
+		h := v.resume(nil)
+		return h, v.settle(ctx, h, d, key.callers)
+	})
+}
+
+func (v *service) replayedCallers() int { return int(min(v.callers, maxReplayedCallers)) }
 
 // ofAllCallers scales a figure of the callers that were replayed.
 func (v *service) ofAllCallers(bytes int64) int64 {

@@ -21,6 +21,7 @@ type weights struct {
 	packed     int64 // copies in the layout of a kernel
 	rewritten  int64 // made by an optimizer, and not freed in turn
 	attributes int64 // trees and the like
+	packedMade int64 // of the packed copies, those of constants that an optimizer made
 	nodes      int64 // how many the file has
 
 	tables []table
@@ -301,6 +302,9 @@ func (s *session) hold(w *weights, v *graph.Value, u *use, packed map[packing]bo
 		}
 		packed[contents] = true
 		made(&w.packed, " "+string(kernel), u.packs[kernel])
+		if v.Weight == nil {
+			add(&w.packedMade)
+		}
 		if !u.freedOncePacked() {
 			add(&w.packedBeside)
 		}

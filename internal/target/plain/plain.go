@@ -21,9 +21,20 @@ var Runtime = &target.Runtime{
 }
 
 func lower(_ context.Context, p *target.Program) (target.Lowered, error) {
-	p.Pools = []target.Pool{{Align: 1, Pack: pack.LargestFirst}}
+	p.Pools = []target.Pool{{Align: 1, Pack: place}}
 	p.Arrange()
 	p.RegionsAsWritten()
 	p.CountWeights()
 	return target.Total{}, nil
+}
+
+// mostBySize is the most regions that are placed largest first. That rule takes time in proportion to the pairs of
+// regions that are live together, and no real runtime is there to hold a longer list to it.
+const mostBySize = 1 << 16
+
+func place(regions []pack.Region) (pack.Plan, error) {
+	if len(regions) > mostBySize {
+		return pack.Best(regions)
+	}
+	return pack.LargestFirst(regions)
 }

@@ -66,6 +66,8 @@ func (o *Optimizer) widen(g *graph.Graph, widened map[*graph.Node]bool) {
 			if !pass.IsInitializer(v) || isScalar(v) || o.Level < All {
 				wide[v].Kind = graph.Activation
 				nodes = append(nodes, pass.Cast(wide[v], v))
+			} else {
+				o.LevelUsed = All
 			}
 		}
 		return wide[v]

@@ -94,7 +94,10 @@ var ordering = []struct{ first, then, why string }{
 // one of the operators, if any are listed.
 func from(level Level, name string, transform func(*Optimizer), needs ...graph.Op) pass.Pass[*Optimizer] {
 	run := func(o *Optimizer) error {
-		o.resolve(func() { transform(o) })
+		o.resolves = 0
+		if o.resolve(func() { transform(o) }); o.resolves > 0 {
+			o.LevelUsed = max(o.LevelUsed, level)
+		}
 		return nil
 	}
 	return pass.Pass[*Optimizer]{Name: name, Stage: stageNames[level], Run: run, Needs: needs}
@@ -121,6 +124,8 @@ type Optimizer struct {
 	*pass.Unit
 	Options
 	Depths Depths
+	// LevelUsed is the highest level that has changed the graph. Any from there up gives the same one.
+	LevelUsed Level
 
 	graphDepths map[*graph.Graph]int
 	shapes      []weakShape // by value ID
@@ -129,6 +134,7 @@ type Optimizer struct {
 	lastNumber int
 	deadEnds   map[*graph.Value]bool // the outputs of the nodes that led nowhere in the file
 	changed    bool                  // since the graph was last tidied
+	resolves   int                   // how often the present pass has changed it
 
 	repeats   pass.Repeats
 	positions []int // by value ID, for producersOf; all 0 between its calls
@@ -163,6 +169,7 @@ func (o *Optimizer) resolve(step func()) bool {
 		return false
 	}
 	o.changed = false
+	o.resolves++
 	o.tidy(o.Graph)
 	o.inferShapes(o.Graph)
 	return true

@@ -45,7 +45,11 @@ func (o *Optimizer) fuseGelu(products []*graph.Node, x, gate *graph.Value) bool 
 	sum := m.Through(m.WithConstant(m.Unary(curve, op.Tanh), op.Mul), op.Add)
 	m.Require(slices.Contains(sum.Inputs, x) && o.Level >= Extended)
 	m.Require(m.WithConstant(m.WithConstant(pass.Other(sum, x), op.Mul), op.Pow) == x)
-	return o.fuseMatch(m, op.MSFastGelu, x)
+	fused := o.fuseMatch(m, op.MSFastGelu, x)
+	if fused {
+		o.LevelUsed = max(o.LevelUsed, Extended)
+	}
+	return fused
 }
 
 // fuseGeluBiases makes BiasGelu, or FastGelu with a bias, of a GELU and the Add of a vector before it.
