@@ -98,10 +98,8 @@ func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
 		if err != nil && !errors.Is(err, source.ErrClosed) { // a closed model still has its figures
 			return nil, err
 		}
+		// A copy is offered only where tensors take much of the RAM, and it then saves more than settings do.
 		rewrite, err := shrinkAdvice(ctx, c.now)
-		if len(rewrite) > 0 && len(settings) > 0 && settings[0].SavedBytes > rewrite[0].SavedBytes {
-			return append(settings, rewrite...), err
-		}
 		return append(rewrite, settings...), err
 	}
 	return c.now.Write(ctx, report.Advice, found)

@@ -137,7 +137,7 @@ func layModels(p *page.Page, r *stats.Report) {
 		t.Row(fileName(&m.Header), m.Target, bytesize.Format(m.RAM.Bytes), bytesize.Format(m.RAM.LimitBytes), activations)
 	}
 	for _, m := range r.Models {
-		if len(m.Advice) > 0 && m.Advice[0].SavedBytes > 0 {
+		if len(m.Advice) > 0 && (m.Advice[0].SavedBytes > 0 || m.Advice[0].Command != "") {
 			best := m.Advice[0]
 			best.Text = fileName(&m.Header) + ": " + best.Text
 			layAdvice(p, []stats.Advice{best})

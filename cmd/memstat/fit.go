@@ -33,7 +33,9 @@ func (a *app) fitCommand() *cobra.Command {
 			return usageError{cmd, errors.New("--chunk needs --solve context")}
 		}
 		return a.withModel(files[0], func(m *memstat.Model) error {
+			done := a.searching("the largest size")
 			fit, err := m.Fit(cmd.Context(), a.options, solve)
+			done()
 			if err != nil {
 				return err
 			}

@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/memstat/memstat/dump"
 	"github.com/memstat/memstat/internal/atomicfile"
 	"github.com/memstat/memstat/internal/load"
@@ -255,39 +253,4 @@ func (w *checkedWriter) Write(p []byte) (int, error) {
 		w.err = fmt.Errorf("cannot write the result: %w", cmp.Or(errors.Unwrap(err), err))
 	}
 	return n, err
-}
-
-func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
-}
-
-// progress keeps one line of a terminal up to date, and prints nothing anywhere else.
-type progress struct {
-	terminal io.Writer // nil if there is none
-	next     time.Time
-	width    int
-}
-
-// progress starts a line that stays away for quiet, so that quick work prints none.
-func (a *app) progress(quiet time.Duration) *progress {
-	if !isTerminal(a.stderr) {
-		return &progress{}
-	}
-	return &progress{terminal: a.stderr, next: time.Now().Add(quiet)}
-}
-
-func (p *progress) show(format string, args ...any) {
-	if p.terminal == nil || time.Now().Before(p.next) {
-		return
-	}
-	line := fmt.Sprintf(format, args...)
-	fmt.Fprintf(p.terminal, "\r%-*s", p.width, line)
-	p.width, p.next = len(line), time.Now().Add(50*time.Millisecond)
-}
-
-func (p *progress) clear() {
-	if p.width > 0 {
-		fmt.Fprintf(p.terminal, "\r%*s\r", p.width, "")
-	}
 }

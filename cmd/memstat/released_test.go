@@ -10,7 +10,7 @@ import (
 	"github.com/memstat/memstat/stats"
 )
 
-// released holds files as the first release wrote them. They must open whole in every later one.
+// released holds files as releases wrote them. They must open whole in every later one.
 const released = "testdata/released/"
 
 func TestAReleasedReportOpensWhole(t *testing.T) {
@@ -48,9 +48,32 @@ func TestAReleasedReportOpensWhole(t *testing.T) {
 }
 
 func TestReleasedPlansVerify(t *testing.T) {
-	for name, want := range map[string]int64{"plan.csv": 1048576, "planned.tflite": 1200} {
+	for name, want := range map[string]int64{"plan.csv": 1048576, "planned.tflite": 1200, "overlapped.h": 800, "in-place.pte": 7680} {
 		if v := result[stats.Verdict](t, "verify", released+name); !v.Valid || v.ArenaBytes != want {
 			t.Errorf("%s: %+v, want a valid plan of %d bytes", name, v, want)
 		}
+	}
+}
+
+func TestAReleasedReportKeepsItsBudget(t *testing.T) {
+	const report = released + "budget.json"
+	saved, err := os.ReadFile(report)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, shown, _ := execute(t.Context(), "show", report, "--format", "json")
+	if diff := cmp.Diff(string(saved), shown); diff != "" {
+		t.Errorf("(-saved +shown):\n%s", diff)
+	}
+	if d := result[stats.Diff](t, "diff", report, example, "--max-ram-growth", "2%"); d.Gate.Answer != stats.Yes {
+		t.Errorf("against its own model: %+v", d.Gate)
+	}
+}
+
+// A C array's record says which kernels its overlaps are safe with.
+func TestAReleasedArrayKeepsItsKernels(t *testing.T) {
+	r := result[stats.Report](t, released+"overlapped.h", "--set", "pointer=32", "--ram", "3KiB")
+	if r.Settings["kernels"] != "reference" || !r.Activations.Overlapped {
+		t.Errorf("settings %v, activations %+v", r.Settings, r.Activations)
 	}
 }

@@ -60,7 +60,9 @@ anything, nothing is written, and the exit status is 1.`,
 			if err := a.checkSource(how.Output, source); err != nil {
 				return err
 			}
+			done := a.searching("a smaller copy")
 			shrunk, err := m.Shrink(cmd.Context(), a.options, how)
+			done()
 			if err == nil && shrunk.Files != nil {
 				err = a.writeCopy(cmd.Context(), shrunk, source)
 			}

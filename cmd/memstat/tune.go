@@ -23,8 +23,8 @@ func (a *app) targetsCommand() *cobra.Command {
 func (a *app) tuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune FILE",
-		Short: "Find the runtime and the settings that take the least RAM",
-		Long: `Find the runtime and the settings that take the least RAM.
+		Short: "Find the runtime and the settings that need the lowest limit",
+		Long: `Find the runtime and the settings that need the lowest limit.
 
 Each option comes with the lines to paste into your program, and with what it costs.
 --target and --set pin a choice.`,
@@ -35,7 +35,9 @@ Each option comes with the lines to paste into your program, and with what it co
 	a.addModelFlags(cmd)
 	return a.command(cmd, func(cmd *cobra.Command, files []string) error {
 		return a.withModel(files[0], func(m *memstat.Model) error {
+			done := a.searching("settings")
 			tuning, err := m.Tune(cmd.Context(), a.options)
+			done()
 			if err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ const (
 // Findings are what other scenarios have shown, for a report to include.
 type Findings struct {
 	// Lead gives the advice that comes first. It is called once the scenario has its own figures, which it may then reuse.
-	Lead   func() ([]stats.Advice, error)
+	Lead func() ([]stats.Advice, error)
 	// Others, if not nil, gives the RAM on other runtimes. It is called last.
 	Others func() []stats.OtherRuntime
 }
