@@ -32,3 +32,11 @@ func Percent(size, percent int64) int64 { return Mul(size/100, percent) }
 
 // RoundUp rounds a size up to a multiple of the unit.
 func RoundUp(size, unit int64) int64 { return Sum(size, (unit-size%unit)%unit) }
+
+// GCD returns the greatest common divisor of two sizes. That of a size and 0 is the size.
+func GCD(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}

@@ -142,6 +142,26 @@ func (sh shaped) firstKernels(sizes dim.Binding) (shared, apart int64) {
 	return shared, apart
 }
 
+// shapesToFill returns how many requests fill the caches, if each has a new shape at every node whose shape can change.
+// A request that is new at only some nodes fills them more slowly, but leaves fewer holes by as much.
+func (sh shaped) shapesToFill(s span) int64 {
+	var one tally
+	for _, k := range sh.kernels {
+		if !k.sizes.Static() {
+			k.implementations(s, func(as kind, bytes int64) { one.add(as, 1, bytes) })
+		}
+	}
+	var each, full int64
+	for _, of := range one {
+		each = sat.Sum(each, of.bytes)
+		full = sat.Sum(full, sat.Mul(of.bytes/max(of.keys, 1), cacheCapacity))
+	}
+	if each == 0 {
+		return cacheCapacity
+	}
+	return full/each + 1
+}
+
 // implementations calls yield with the kind and the cost of each kernel that k may become within a span.
 func (k *kernel) implementations(s span, yield func(kind, int64)) {
 	if k.dense == nil {

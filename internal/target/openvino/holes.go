@@ -1,6 +1,7 @@
 package openvino
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -19,12 +20,17 @@ import (
 //	tokens 3    [..]k[..]k[....]k[....]k[A3    ][B3    ]
 //
 // Under a decoder, whose blocks grow at every token, holes thus grow with the square of the tokens.
+// They stop when the caches of kernels are full, since a new kernel then takes the place of an old one.
 
 // Of the bytes that are outgrown, so many percent stay as holes. It varies widely between processes:
-// the first figure is the median of the recorded rows, and the second is above the worst.
+// the first figure is the median of the recorded rows, and the others are above the worst.
 const (
 	usualHolePercent = 14
 	worstHolePercent = 30
+
+	// A decoder's many blocks lie side by side, and most of their places merge. An encoder's few lie apart.
+	loneBlocks      = 8  // the largest
+	loneHolePercent = 65 // BERT's layers left 57, under requests sorted by their tokens
 
 	mostMergedHoles = 2 // for each block, where nothing keeps them apart
 )
@@ -96,7 +102,7 @@ type heap struct {
 	blocks    []block
 	threshold int64
 	sizes     []int64 // by block
-	outgrown  int64   // the bytes of all the places that blocks have left
+	outgrown  []int64 // by block, the bytes of all the places that it has left
 }
 
 // holes are what the growth of one stream's blocks costs.
@@ -111,7 +117,9 @@ func (c *compiled) growHeap(ctx context.Context, h *heap, m mix) (holes, error) 
 	// The earlier requests may have had another program. Its blocks are then taken for these, in order.
 	before := make([]int64, len(c.blocks))
 	copy(before, h.sizes)
-	*h = heap{blocks: c.blocks, threshold: highestThreshold, sizes: slices.Clone(before), outgrown: h.outgrown}
+	outgrown := make([]int64, len(c.blocks))
+	copy(outgrown, h.outgrown)
+	*h = heap{blocks: c.blocks, threshold: highestThreshold, sizes: slices.Clone(before), outgrown: outgrown}
 	if c.settings[mallocSetting] == "mmap" {
 		h.threshold = fixedThreshold
 	}
@@ -121,23 +129,30 @@ func (c *compiled) growHeap(ctx context.Context, h *heap, m mix) (holes, error) 
 	if err := h.replay(ctx, m); err != nil {
 		return holes{}, err
 	}
+
+	// Each block's places count until the caches are full.
+	steps := max(c.shaped.shapesToFill(m.whole), c.shaped.inBFloat16().shapesToFill(m.whole))
+	known := make([]int64, len(h.blocks))
 	open := h.worstData(m.whole.high)
 	if m.Log == nil && !c.isWarm() {
-		open = sat.Sum(open, h.worstOrder(m))
+		for i, bytes := range h.worstOrder(m, steps) {
+			open[i] = sat.Sum(open[i], bytes)
+		}
 	}
-
-	cost := holes{usual: sat.Percent(h.outgrown, usualHolePercent)}
+	var cost holes
 	var once int64 // a hole for each block
 	for i, b := range h.blocks {
+		place := min(h.sizes[i], h.threshold)
+		known[i] = min(h.outgrown[i], sat.Mul(place, steps))
+		once = sat.Sum(once, place)
 		cost.raised = sat.Sum(cost.raised, h.sizes[i]-min(max(before[i], b.at(m.largest).Hi), h.sizes[i]))
-		once = sat.Sum(once, min(h.sizes[i], h.threshold))
 	}
-	// The share is of many places. Of a few, all may stay.
-	worst := func(outgrown int64) int64 { return max(sat.Percent(outgrown, worstHolePercent), min(outgrown, once)) }
-	cost.most, cost.open = worst(h.outgrown), worst(open)
+	cost.usual = sat.Percent(sat.Sum(known...), usualHolePercent)
+	cost.most, cost.open = worstHoles(known, once), worstHoles(open, once)
 
 	// With no new kernels between them, the places merge and serve again.
-	makesKernels := func(k kernel) bool { return m.shapes(k.sizes) > 1 || h.outgrown > 0 && !k.sizes.Static() }
+	grew := sat.Sum(known...) > 0
+	makesKernels := func(k kernel) bool { return m.shapes(k.sizes) > 1 || grew && !k.sizes.Static() }
 	if !c.caches() || !slices.ContainsFunc(c.shaped.kernels, makesKernels) {
 		cost.usual = min(cost.usual, once)
 		cost.most = min(cost.most, mostMergedHoles*once)
@@ -146,12 +161,22 @@ func (c *compiled) growHeap(ctx context.Context, h *heap, m mix) (holes, error) 
 	return cost, nil
 }
 
+// worstHoles returns the most that stays of what each block has outgrown, if one place of each comes to once.
+func worstHoles(outgrown []int64, once int64) int64 {
+	sorted := slices.SortedFunc(slices.Values(outgrown), func(a, b int64) int { return cmp.Compare(b, a) })
+	few := min(len(sorted), loneBlocks)
+	lone, others := sat.Sum(sorted[:few]...), sat.Sum(sorted[few:]...)
+	share := sat.Sum(sat.Percent(lone, loneHolePercent), sat.Percent(others, worstHolePercent))
+	// The shares are of many places. Of a few, all may stay.
+	return max(share, min(sat.Sum(lone, others), once))
+}
+
 // serve grows the blocks for one request.
 func (h *heap) serve(sizes dim.Binding) {
 	for i, b := range h.blocks {
 		if need := b.at(sizes).Hi; need > h.sizes[i] {
 			if h.sizes[i] < h.threshold {
-				h.outgrown = sat.Sum(h.outgrown, h.sizes[i])
+				h.outgrown[i] = sat.Sum(h.outgrown[i], h.sizes[i])
 			}
 			h.sizes[i] = need
 		}
@@ -186,47 +211,16 @@ func isAtLeast(a, b []int64) bool {
 	return true
 }
 
-// ascentSamples is at how many values of a dimension the worst order is evaluated.
-const ascentSamples = 16
-
-// worstOrder returns the most bytes that any order of requests can make the blocks leave.
-// In that order, each request raises one dimension to its next value.
-func (h *heap) worstOrder(m mix) (outgrown int64) {
-	for d, varying := range m.Dims {
-		// A step of this dimension can only grow a block through those of its sizes that depend on it.
-		var growing []block
-		isIndifferent := func(size dim.Expr) bool { return m.without[d].Range(size) == m.whole.high.Range(size) }
-		for _, b := range h.blocks {
-			if b = slices.DeleteFunc(slices.Clone(b), isIndifferent); len(b) > 0 {
-				growing = append(growing, b)
-			}
-		}
-		steps := varying.Count() - 1
-		stride := max(sat.RoundUp(steps, ascentSamples)/ascentSamples, 1)
-		for from := int64(0); from < steps; from += stride {
-			// These steps leave at most the last one's sizes, and those are largest when the other dimensions are.
-			taken := min(stride, steps-from)
-			low := m.with(m.least, d, valueAt(varying, from))
-			high := m.with(m.most, d, valueAt(varying, from+taken-1))
-			for _, b := range growing {
-				if b.at(low).Lo < h.threshold {
-					outgrown = sat.Sum(outgrown, sat.Mul(min(b.at(high).Hi, h.threshold), taken))
-				}
-			}
-		}
-	}
-	return outgrown
-}
-
 // dataRecords is how often a size that data decides is taken to set a new record. In a random order,
 // n requests set about ln n records, so this is for some millions.
 const dataRecords = 16
 
-// worstData returns the bytes that the blocks leave because data decides their sizes.
-func (h *heap) worstData(sizes dim.Binding) (outgrown int64) {
-	for _, b := range h.blocks {
+// worstData returns the bytes that each block leaves because data decides its size.
+func (h *heap) worstData(sizes dim.Binding) []int64 {
+	outgrown := make([]int64, len(h.blocks))
+	for i, b := range h.blocks {
 		if held := b.at(sizes); !held.Exact() && held.Lo < h.threshold {
-			outgrown = sat.Sum(outgrown, min(held.Hi, h.threshold)*dataRecords)
+			outgrown[i] = min(held.Hi, h.threshold) * dataRecords
 		}
 	}
 	return outgrown
