@@ -1,6 +1,7 @@
 package memstat
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -50,6 +51,8 @@ type ShrinkOptions struct {
 	LastLogits bool
 	// Inexact lets dynamic quantization take its scales from each item of a batch, which changes the results.
 	Inexact bool
+	// Reports gives the summary a report of the original and of the copy, for a page that maps their memory.
+	Reports bool
 }
 
 // Shrunk is a copy of a model that takes less RAM.
@@ -95,10 +98,11 @@ func (m *Model) Shrink(ctx context.Context, o Options, how ShrinkOptions) (*Shru
 			return nil, err
 		}
 	}
-	return load.Use(m.loaded, func() (*Shrunk, error) { return shrinkWith(ctx, format.rewrite, c.now.Fresh(), options, how.Output) })
+	return load.Use(m.loaded, func() (*Shrunk, error) { return shrinkWith(ctx, format.rewrite, c.now.Fresh(), options, how) })
 }
 
-func shrinkWith(ctx context.Context, rewrite shrink.Rewrite, s *report.Scenario, o shrink.Options, output string) (*Shrunk, error) {
+func shrinkWith(ctx context.Context, rewrite shrink.Rewrite, s *report.Scenario, o shrink.Options, how ShrinkOptions) (*Shrunk, error) {
+	output := how.Output
 	job, err := newJob(ctx, s, o, output)
 	if err != nil {
 		return nil, err
@@ -115,6 +119,11 @@ func shrinkWith(ctx context.Context, rewrite shrink.Rewrite, s *report.Scenario,
 			summary.Floor = best.Floor
 		}
 		if summary.Advice, err = settingsFor(ctx, s, best, output); err != nil {
+			return nil, err
+		}
+	}
+	if how.Reports {
+		if err := addReports(ctx, summary, s, best, output); err != nil {
 			return nil, err
 		}
 	}
@@ -158,13 +167,41 @@ func settingsFor(ctx context.Context, s *report.Scenario, c *shrink.Copy, output
 	if c.Model == nil {
 		return nil, nil
 	}
-	copied := *s.Model
-	copied.Path, copied.Graph = output, c.Model
-	scenario, err := report.New(ctx, &copied, s.Setup, s.Spec)
+	scenario, err := scenarioOf(ctx, s, c, output)
 	if err != nil {
 		return nil, err
 	}
 	return tune.Lead(ctx, scenario)
+}
+
+// scenarioOf returns s with a copy in place of its model.
+func scenarioOf(ctx context.Context, s *report.Scenario, c *shrink.Copy, output string) (_ *report.Scenario, err error) {
+	copied := *s.Model
+	copied.Path, copied.Graph, copied.DeclaredArena = output, c.Model, 0
+	if c.Model == nil {
+		var file bytes.Buffer
+		if err := c.Write(&file); err != nil {
+			return nil, err
+		}
+		copied.Data, copied.FileBytes = file.Bytes(), int64(file.Len())
+		if copied.Graph, err = s.Model.ReadCopy(copied.Data); err != nil {
+			return nil, err
+		}
+	}
+	return report.New(ctx, &copied, s.Setup, s.Spec)
+}
+
+// addReports gives a summary the report of the original, and that of the copy unless c is nil.
+func addReports(ctx context.Context, summary *stats.Shrink, s *report.Scenario, c *shrink.Copy, output string) (err error) {
+	if summary.Original, err = s.Write(ctx, report.Figures, report.Findings{}); err != nil || c == nil {
+		return err
+	}
+	copied, err := scenarioOf(ctx, s, c, output)
+	if err != nil {
+		return err
+	}
+	summary.Copy, err = copied.Write(ctx, report.Figures, report.Findings{})
+	return err
 }
 
 // shrinkAdvice offers to shrink a scenario's model, where that would pay.

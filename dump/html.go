@@ -21,17 +21,26 @@ const partColours = 9
 
 // A document is what the template shows.
 type document struct {
-	Title    string
-	Warnings []string
-	Headline []string // sentences, of which the first is the figure
-	Answer   *answer  // of a report
-	Report   *stats.Report
-	Maps     *memoryMaps // nil if a report has nothing to draw
-	Sweep    *stats.Sweep
-	Details  template.HTML // tables, as Table prints them
+	Title      string
+	Warnings   []string
+	Headline   []string // sentences, of which the first is the figure
+	Answer     *answer
+	Comparison *comparison // of a process's models, or of a model and its copy
+	Panes      []pane      // shown one at a time
+	Shown      int         // the pane that the page opens with
+	Sweep      *stats.Sweep
+	Details    template.HTML // tables, as Table prints them
 }
 
-// An answer is the first screen of a report: its RAM, or its total if it has none.
+// A pane has the chart, the maps and the tables of one model.
+type pane struct {
+	Name    string
+	Report  *stats.Report
+	Maps    *memoryMaps
+	Details template.HTML
+}
+
+// An answer is the first screen of a report or a copy: its RAM, or its total if it has none.
 type answer struct {
 	Verdicts   []verdict
 	Bytes      int64
@@ -47,14 +56,22 @@ type answer struct {
 	Notes      []string
 }
 
-// HTML writes one page that needs no other file and no network. A report gets
-// memory maps to explore, and a sweep its curves. Every result gets its tables.
+// Narrows reports whether some flag would lower an allowance.
+func (a *answer) Narrows() bool {
+	return slices.ContainsFunc(a.Allowances, func(allowance stats.Allowance) bool { return allowance.Narrow != "" })
+}
+
+// HTML writes one page that needs no other file and no network. A report gets memory maps
+// to explore, for each of its models, and a sweep its curves. A shrink sets the copy beside the original.
+// Every result gets its tables.
 func HTML(w io.Writer, result stats.Result) error {
 	doc := document{Title: subject(result.Head())}
 	var err error
 	switch r := result.(type) {
 	case *stats.Report:
 		err = doc.setReport(r)
+	case *stats.Shrink:
+		err = doc.setShrink(r)
 	case *stats.Sweep:
 		err = doc.setSweep(r)
 	default:
@@ -69,6 +86,8 @@ func HTML(w io.Writer, result stats.Result) error {
 		"style":     asset[template.CSS],
 		"text":      page.Printable,
 		"qualifier": qualifier,
+		"subject":   subject,
+		"limitName": limitName,
 		"peakTitle": peakTitle,
 		"size":      bytesize.Format[int64],
 		"colour":    func(part int) int { return part % partColours },
@@ -112,14 +131,26 @@ func (doc *document) setReport(r *stats.Report) error {
 	}
 	doc.Title += changedOptions(r)
 	doc.Warnings = r.Warnings
-	doc.Report = r
 	doc.Headline = reportHeadline(r)
 	doc.Answer = answerOf(r)
-	doc.Details = fragment(func(p *page.Page) { layBreakdown(p, r) })
-	if r.Activations != nil && len(r.Regions) > 0 {
-		doc.Maps = mapsOf(r)
+	switch {
+	case r.Models != nil:
+		doc.setModels(r)
+	case hasMaps(r):
+		doc.addPane("", r)
+	default:
+		doc.Details = fragment(func(p *page.Page) { layBreakdown(p, r) })
 	}
 	return nil
+}
+
+func hasMaps(r *stats.Report) bool { return r != nil && r.Activations != nil && len(r.Regions) > 0 }
+
+// addPane gives a report a pane, if it has something to draw.
+func (doc *document) addPane(name string, r *stats.Report) {
+	if hasMaps(r) {
+		doc.Panes = append(doc.Panes, pane{name, r, mapsOf(r), fragment(func(p *page.Page) { layBreakdown(p, r) })})
+	}
 }
 
 // fragment returns what lay puts on a page.
@@ -172,7 +203,10 @@ func answerOf(r *stats.Report) *answer {
 		Notes:    plainNotes(&r.Header),
 	}
 	if r.RAM != nil {
-		a.setRAM(r)
+		a.setRAM(r.RAM)
+		a.Parts = r.RAM.Parts
+		a.IfFixed = limitIfFixed(r)
+		a.Remarks = remarksOn(r)
 	}
 	a.Verdicts = append(a.Verdicts, verdictsOn(r)...)
 	if r.KVCache != nil {
@@ -182,17 +216,13 @@ func answerOf(r *stats.Report) *answer {
 	return a
 }
 
-func (a *answer) setRAM(r *stats.Report) {
-	ram := r.RAM
+func (a *answer) setRAM(ram *stats.RAM) {
 	a.Bytes = ram.Bytes
 	a.Accuracy = ram.Accuracy
-	a.Parts = ram.Parts
 	a.Allowances = ram.Allowances
 	a.LimitName = capitalise(limitName(ram))
 	a.Limit = ram.LimitBytes
-	a.IfFixed = limitIfFixed(r)
 	if missing := notCounted(ram); missing != "" {
 		a.Verdicts = append(a.Verdicts, verdict{Text: missing})
 	}
-	a.Remarks = remarksOn(r)
 }

@@ -24,6 +24,7 @@ type memoryMaps struct {
 	Data     map[string]any // for the scripts
 
 	offsets []int64 // where each block is drawn
+	steps   stepAxis
 }
 
 // A band is a named stretch of a map's offsets.
@@ -34,7 +35,7 @@ type band struct {
 }
 
 func mapsOf(r *stats.Report) *memoryMaps {
-	m := &memoryMaps{}
+	m := &memoryMaps{steps: stepAxisOf(r)}
 	for _, b := range r.Blocks {
 		m.offsets = append(m.offsets, b.Offset)
 	}
@@ -57,6 +58,12 @@ func mapsOf(r *stats.Report) *memoryMaps {
 	if r.Activations.Overlapped {
 		m.say("Hatched bytes belong to two regions at once, on purpose: " +
 			"a kernel writes its output over input that it has already read.")
+	}
+	if len(r.Loops) > 0 {
+		m.say("A bar above a chart marks a loop. Its steps are drawn once, with the tensors of one trip, however often they run.")
+	}
+	if m.steps != nil {
+		m.say("These steps are too high to draw to scale, so those where a region starts or ends are spaced evenly.")
 	}
 	m.Data = m.data(r)
 	return m
@@ -160,12 +167,15 @@ func (m *memoryMaps) data(r *stats.Report) map[string]any {
 	for i, b := range r.Blocks {
 		blocks[i] = []any{page.Printable(shortManager(b.Manager)), m.offsets[i], b.Bytes}
 	}
+	place := m.steps.place
 	return map[string]any{
+		"stepNames":   m.steps.names(),
+		"loops":       tuples(r.Loops, func(l stats.Loop) []any { return []any{l.Start, l.End} }),
 		"activations": r.Activations,
 		"arena":       m.Arena,
 		"bands":       map[string][]band{"runtime": m.Bands, "best": m.Pools},
 		"blocks":      blocks,
-		"peak":        peak.Step,
+		"peak":        place(peak.Step),
 		"peakBytes":   peak.Bytes,
 		"atPeak":      tuples(peak.Live, func(l stats.Live) []any { return []any{l.Region, l.Bytes} }),
 		"steps": tuples(r.Steps, func(s stats.Step) []any {
@@ -174,13 +184,13 @@ func (m *memoryMaps) data(r *stats.Report) map[string]any {
 		"regions": tuples(r.Regions, func(g stats.Region) []any {
 			offset := m.offsets[g.Block] + offsetInBlock(r, g)
 			name := page.Printable(g.Name)
-			return []any{name, g.Start, g.End, g.Bytes, caveat(g.Accuracy), g.Block, offset, g.BestOffset, g.Tensors}
+			return []any{name, place(g.Start), place(g.End), g.Bytes, caveat(g.Accuracy), g.Block, offset, g.BestOffset, g.Tensors}
 		}),
 		"tensors": tuples(r.Tensors, func(t stats.Tensor) []any {
 			name := page.Printable(cmp.Or(t.Name, t.ID))
 			accuracy := caveat(tensorAccuracy(t))
 			storage := page.Printable(t.Storage)
-			return []any{name, t.Kind, typeText(t), t.Bytes, accuracy, t.Producer, t.LastReader, storage}
+			return []any{name, t.Kind, typeText(t), t.Bytes, accuracy, place(t.Producer), place(t.LastReader), storage}
 		}),
 	}
 }

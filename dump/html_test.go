@@ -14,19 +14,26 @@ func TestHTMLKeepsNamesAsText(t *testing.T) {
 	const odd = "</script><img src=x><!--\x1b"
 	head := stats.Header{Model: odd, Notes: []string{odd, odd + "!"}, Warnings: []string{odd}}
 	ram := &stats.RAM{LimitName: odd, Note: odd, NotCounted: []string{odd}, Parts: []stats.Figure{{Name: odd, Bytes: 1}}}
+	ram.Allowances = []stats.Allowance{{Name: odd, Narrow: odd}}
 	point := stats.Point{Dims: map[string]int64{odd: 1}, RAM: ram}
+	mapped := &stats.Report{
+		Header: head, Advice: []stats.Advice{{Text: odd, Command: "memstat " + odd}}, Parts: []stats.Figure{{Name: odd, Bytes: 1}},
+		RAM:         ram,
+		Others:      []stats.OtherRuntime{{Target: odd}},
+		Peak:        &stats.Peak{Node: odd, Op: odd},
+		Pools:       []stats.Pool{{Control: odd, RuntimeBytes: 1}, {Name: odd, RuntimeBytes: 1}},
+		Activations: &stats.Activations{},
+		Blocks:      []stats.Block{{Manager: odd}},
+		Regions:     []stats.Region{{Name: odd, End: 1}},
+		Steps:       []stats.Step{{Node: odd, Op: odd}},
+		Tensors:     []stats.Tensor{{Name: odd, DType: odd}},
+	}
 	for name, result := range map[string]stats.Result{
-		"report": &stats.Report{
-			Header: head, Advice: []stats.Advice{{Text: odd, Command: "memstat " + odd}}, Parts: []stats.Figure{{Name: odd, Bytes: 1}},
-			RAM:         ram,
-			Others:      []stats.OtherRuntime{{Target: odd}},
-			Peak:        &stats.Peak{Node: odd, Op: odd},
-			Pools:       []stats.Pool{{Control: odd, RuntimeBytes: 1}, {Name: odd, RuntimeBytes: 1}},
-			Activations: &stats.Activations{},
-			Blocks:      []stats.Block{{Manager: odd}},
-			Regions:     []stats.Region{{Name: odd, End: 1}},
-			Steps:       []stats.Step{{Node: odd, Op: odd}},
-			Tensors:     []stats.Tensor{{Name: odd, DType: odd}},
+		"report": mapped,
+		"models": &stats.Report{Header: head, RAM: ram, Models: []*stats.Report{mapped, mapped}},
+		"shrink": &stats.Shrink{
+			Header: head, Output: odd, Changes: []string{odd}, Floor: odd, Original: mapped, Copy: mapped,
+			Before: stats.RAM{LimitBytes: 2, Parts: ram.Parts}, After: *ram,
 		},
 		"dump":        stats.FromRecords(head, []stats.Stream{{Graph: odd}}, nil),
 		"sweep":       &stats.Sweep{Header: head, Swept: []string{odd}, Points: []stats.Point{point}},

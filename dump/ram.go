@@ -136,13 +136,21 @@ func layModels(p *page.Page, r *stats.Report) {
 		}
 		t.Row(fileName(&m.Header), m.Target, bytesize.Format(m.RAM.Bytes), bytesize.Format(m.RAM.LimitBytes), activations)
 	}
+	for _, best := range adviceOnModels(r) {
+		layAdvice(p, []stats.Advice{best})
+	}
+}
+
+// adviceOnModels returns the best saving on each model of a process.
+func adviceOnModels(r *stats.Report) (advice []stats.Advice) {
 	for _, m := range r.Models {
 		if len(m.Advice) > 0 && (m.Advice[0].SavedBytes > 0 || m.Advice[0].Command != "") {
 			best := m.Advice[0]
 			best.Text = fileName(&m.Header) + ": " + best.Text
-			layAdvice(p, []stats.Advice{best})
+			advice = append(advice, best)
 		}
 	}
+	return advice
 }
 
 // changedOptions ends a report's subject with the number of requests that it serves at once, and where they come from.

@@ -1,49 +1,69 @@
 package dump
 
 import (
+	"fmt"
+
 	"github.com/memstat/memstat/internal/bytesize"
 	"github.com/memstat/memstat/internal/page"
 	"github.com/memstat/memstat/stats"
 )
 
 func layShrink(p *page.Page, s *stats.Shrink) {
-	before, after := &s.Before, &s.After
-	if !s.Saves() {
-		p.Section("No copy would take less. RAM: %s. %s: %s.",
-			bytesize.Format(before.Bytes), capitalise(limitName(before)), bytesize.Full(before.LimitBytes))
-		p.Say("%s", subject(&s.Header))
-	} else {
-		p.Section("RAM: %s, down from %s. %s: %s.",
-			bytesize.Format(after.Bytes), bytesize.Format(before.Bytes), capitalise(limitName(after)), bytesize.Full(after.LimitBytes))
-		p.Say("%s", subject(&s.Header))
+	p.Section("%s", shrinkHeadline(s))
+	p.Say("%s", subject(&s.Header))
+	if s.Saves() {
+		before, after := &s.Before, &s.After
 		t := p.Table("", ">Original", ">Copy", ">Saved")
 		row := func(name string, was, is int64) {
 			t.Row(name, bytesize.Format(was), bytesize.Format(is), bytesize.Percent(was-is, was))
 		}
 		row("RAM", before.Bytes, after.Bytes)
 		row(capitalise(limitName(after)), before.LimitBytes, after.LimitBytes)
-
-		p.Section("")
-		for _, change := range s.Changes {
-			p.Say("%s", change)
-		}
-		sayWork(p, s.ExtraWorkPercent)
 	}
-
-	p.Section("")
-	for _, sentence := range []string{s.Floor, notCounted(after)} {
-		if sentence != "" {
-			p.Say("%s", sentence)
-		}
+	layChanges(p, s)
+	if sentence := notCounted(&s.After); sentence != "" {
+		p.Say("%s", sentence)
 	}
-	if b := s.RAMBudget; b != nil {
-		p.Say("%s", verdictOf("RAM", after.LimitBytes, b, s.DecideOn(after, nil, b.AllowedBytes)).Text)
+	for _, v := range verdictsOnCopy(s) {
+		p.Say("%s", v.Text)
 	}
 	layAdvice(p, s.Advice)
 	if s.Output != "" {
 		p.Section("")
 		p.Say("Wrote %s", s.Output)
 	}
+}
+
+func shrinkHeadline(s *stats.Shrink) string {
+	limit := fmt.Sprintf("%s: %s.", capitalise(limitName(&s.After)), bytesize.Full(s.After.LimitBytes))
+	if !s.Saves() {
+		return fmt.Sprintf("No copy would take less. RAM: %s. %s", bytesize.Format(s.Before.Bytes), limit)
+	}
+	return fmt.Sprintf("RAM: %s, down from %s. %s", bytesize.Format(s.After.Bytes), bytesize.Format(s.Before.Bytes), limit)
+}
+
+// layChanges says what was done to a copy, and what keeps it from being smaller.
+func layChanges(p *page.Page, s *stats.Shrink) {
+	p.Section("")
+	if s.Saves() {
+		for _, change := range s.Changes {
+			p.Say("%s", change)
+		}
+		sayWork(p, s.ExtraWorkPercent)
+	}
+	p.Section("")
+	if s.Floor != "" {
+		p.Say("%s", s.Floor)
+	}
+}
+
+// verdictsOnCopy returns what the gate says of the RAM that a copy was held to, if there was one.
+func verdictsOnCopy(s *stats.Shrink) []verdict {
+	b := s.RAMBudget
+	if b == nil {
+		return nil
+	}
+	return []verdict{verdictOf("RAM", s.After.LimitBytes, b, s.DecideOn(&s.After, nil, b.AllowedBytes))}
 }
 
 func sayWork(p *page.Page, percent float64) {

@@ -15,6 +15,9 @@ type Shrink struct {
 	Floor            string   `json:"floor,omitempty"`  // what keeps the RAM from falling further
 	Advice           []Advice `json:"advice,omitempty"` // settings that help the copy further
 	RAMBudget        *Budget  `json:"ram_budget,omitempty"`
+
+	// Original and Copy are the two models' reports, if they were asked for. Only the HTML page shows them.
+	Original, Copy *Report `json:"-"`
 }
 
 // Saves reports whether a copy was found that lowers the limit.

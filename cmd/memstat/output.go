@@ -39,6 +39,11 @@ type further struct {
 	format dump.Format
 }
 
+// writesPage reports whether the result goes anywhere as HTML.
+func (a *app) writesPage() bool {
+	return a.format.Name == "html" || slices.ContainsFunc(a.also, func(f further) bool { return f.format.Name == "html" })
+}
+
 // addAlso takes a further file for the result.
 func (a *app) addAlso(path string) error {
 	for _, format := range dump.Formats() {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,7 @@ the cap on extra work or, with --ram, the cheapest that fits. If none fits or no
 anything, nothing is written, and the exit status is 1.`,
 		Example: `  memstat shrink model.onnx -o small.onnx --target onnxruntime --dim batch=32 --dim seq=256
   memstat shrink unet.onnx -o small.onnx --target openvino --shape input=1x3x512x512 --max-extra-work 45%
-  memstat shrink model.tflite -o model.h`,
+  memstat shrink model.tflite -o model.h --also before-and-after.html`,
 	}
 	var how memstat.ShrinkOptions
 	var source sourceFlags
@@ -51,6 +52,9 @@ anything, nothing is written, and the exit status is 1.`,
 		if how.Output = a.planPath; how.Output == "" || how.Output == "-" {
 			return usageError{cmd, errors.New("the copy needs a file: add -o COPY")}
 		}
+		if strings.EqualFold(filepath.Ext(how.Output), ".html") {
+			return usageError{cmd, errors.New("-o names the copy; for a page with before and after, add --also PAGE.html")}
+		}
 		return a.withModel(files[0], func(m *memstat.Model) error {
 			if extensions, known := copyExtensions[m.Format()]; known {
 				if err := checkExtension(how.Output, extensions...); err != nil {
@@ -60,6 +64,7 @@ anything, nothing is written, and the exit status is 1.`,
 			if err := a.checkSource(how.Output, source); err != nil {
 				return err
 			}
+			how.Reports = a.writesPage()
 			done := a.searching("a smaller copy")
 			shrunk, err := m.Shrink(cmd.Context(), a.options, how)
 			done()

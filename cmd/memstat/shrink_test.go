@@ -33,6 +33,15 @@ func TestAReportOnAShrunkCopyRepeatsItsFigures(t *testing.T) {
 	}
 }
 
+func TestShrinkAlsoWritesAPageWithBothModelsMaps(t *testing.T) {
+	small, path := filepath.Join(t.TempDir(), "small.onnx"), filepath.Join(t.TempDir(), "page.html")
+	result[stats.Shrink](t, "shrink", example, "-o", small, "--dim=batch=64", "--also", path)
+	page, err := os.ReadFile(path)
+	if maps := strings.Count(string(page), `<template class="pane"`); err != nil || maps != 2 {
+		t.Errorf("the page has the maps of %d models (%v)", maps, err)
+	}
+}
+
 func TestShrinkWritesNothingUnlessItSaysYes(t *testing.T) {
 	folder := t.TempDir()
 	small := filepath.Join(folder, "small.onnx")
@@ -49,6 +58,7 @@ func TestShrinkWritesNothingUnlessItSaysYes(t *testing.T) {
 		{"--dim batch=64 --max-extra-work 10", exitBadInput, "percentage"},
 		{"", exitBadInput, "--dim batch="},
 		{"--dim batch=64 -o " + example, exitBadInput, "it is an input"},
+		{"--dim batch=64 -o " + filepath.Join(folder, "page.html"), exitBadInput, "--also PAGE.html"},
 		{"--dim batch=64 -o -", exitBadInput, "-o COPY"},
 		{"--dim batch=64 -o " + filepath.Join(folder, "small.tflite"), exitBadInput, "can only be .onnx"},
 	} {

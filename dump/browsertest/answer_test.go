@@ -1,7 +1,10 @@
 package browsertest
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -177,7 +180,7 @@ func TestPatternLiesInsideTheArena(t *testing.T) {
 		t.Errorf("the bands are %q, want %q", bands, want)
 	}
 	// Each byte is drawn once.
-	p.expect(fmt.Sprint("sumOf(report.bands.runtime) === ", result[report](t, args...).Activations.RuntimeBytes))
+	p.expect(fmt.Sprint("report.bands.runtime.reduce((sum, b) => sum + b.bytes, 0) === ", result[report](t, args...).Activations.RuntimeBytes))
 	p.expect("regions.every(r => r.runtime + r.bytes <= arenaEnd)")
 	p.expect(`report.activations.overlapped = true, findOverlaps("runtime").length === 0`)
 }
@@ -190,8 +193,8 @@ func TestPoolsAreNamed(t *testing.T) {
 	}
 	p := open(t, args...)
 	p.shows("#captions", pools[0].Name, pools[1].Name)
-	p.expect("sumOf(charts[1].bands) === report.activations.runtime_bytes")
-	p.expect("sumOf(charts[2].bands) === report.activations.best_bytes")
+	p.expect("charts[1].bands.reduce((sum, b) => sum + b.bytes, 0) === report.activations.runtime_bytes")
+	p.expect("charts[2].bands.reduce((sum, b) => sum + b.bytes, 0) === report.activations.best_bytes")
 }
 
 func TestOverlapsAreShown(t *testing.T) {
@@ -234,41 +237,51 @@ func TestNumbersSortAsNumbers(t *testing.T) {
 	}
 }
 
-func TestEveryDotOfASweep(t *testing.T) {
-	args := []string{"sweep", decoder, "--dim", "past=64", "--dim", "batch=1,3,4", "--dim", "seq=16,40,64"}
-	type point struct {
-		Dims map[string]int64
-		RAM  struct {
-			Bytes int64
-			Limit int64 `json:"limit_bytes"`
-		}
-		Activations struct {
-			Bound   int64 `json:"lower_bound_bytes"`
-			Best    int64 `json:"best_bytes"`
-			Runtime int64 `json:"runtime_bytes"`
-		}
-		KVCache struct{ Bytes int64 } `json:"kv_cache"`
-		Total   int64                 `json:"total_bytes"`
+// edited returns a saved report of a list, as a function has changed it.
+func edited(t *testing.T, rows string, edit func(report map[string]any, regions []any)) string {
+	r := result[map[string]any](t, list(t, rows))
+	edit(r, r["regions"].([]any))
+	data, err := json.Marshal(r)
+	path := filepath.Join(t.TempDir(), "report.json")
+	if err := errors.Join(err, os.WriteFile(path, data, 0o644)); err != nil {
+		t.Fatal(err)
 	}
-	p := open(t, args...)
-	p.shows(".headline", "RAM")
-	for _, at := range result[struct{ Points []point }](t, args...).Points {
-		name := fmt.Sprintf("batch=%d seq=%d", at.Dims["batch"], at.Dims["seq"])
-		hover := func(chart int, bytes int64) {
-			p.hover(p.point(fmt.Sprintf("curveCharts[%d]", chart), fmt.Sprint(at.Dims["seq"]), fmt.Sprint(bytes)))
+	return path
+}
+
+func TestBytesThatThreeRegionsShareCountOnce(t *testing.T) {
+	p := open(t, "show", edited(t, "a,0,1,4096\nb,0,1,4096\nc,0,2,1024\n", func(r map[string]any, regions []any) {
+		r["activations"].(map[string]any)["overlapped"] = true
+		for _, region := range regions {
+			region.(map[string]any)["offset"] = 0
 		}
-		a := at.Activations
-		for chart, dots := range [][]int64{{a.Runtime, a.Bound, a.Best}, {at.Total, at.KVCache.Bytes}} {
-			for _, bytes := range dots {
-				hover(chart, bytes)
-				p.shows("#tooltip b", name)
-				p.shows("#tooltip", eval[string](p, fmt.Sprintf("commas(%d)", bytes)))
-			}
-		}
-		// The runtime dwarfs this model, so the batches' dots of RAM hide one another.
-		for _, bytes := range []int64{at.RAM.Bytes, at.RAM.Limit} {
-			hover(2, bytes)
-			p.shows("#tooltip", name)
-		}
+	}))
+	p.expect("liveChart.occupied.bytes.join() === '4096,1024,0'")
+	p.hover(p.point(live, "0.25", "1"))
+	p.shows("#tooltip", "(4,096 bytes)", "(5,120 bytes), counted once")
+}
+
+func TestBothOffsetsAreOnTheMapsScale(t *testing.T) {
+	p := open(t, planned, "--target", "litert")
+	const upper = "regions.find(r => r.runtime >= report.bands.runtime[1].offset)"
+	p.hover(p.point(runtime, upper+".start + 0.5", upper+".runtime + "+upper+".bytes / 2"))
+	for _, plan := range []string{"runtime", "best"} {
+		p.shows("#tooltip", eval[string](p, fmt.Sprintf(
+			"((at, pool) => `offset ${commas(at)}, or ${commas(at - pool.offset)} in ${pool.name}`)(%s.%s, report.bands.%[2]s[1])", upper, plan)))
 	}
+}
+
+func TestStepsBeyondAScriptsNumbers(t *testing.T) {
+	p := open(t, list(t, "first,9007199254740993,9007199254740996,4096\nsecond,9007199254740995,4000000000000000001,1024\n"))
+	p.shows("#range", "steps 9,007,199,254,740,993 to 4,000,000,000,000,000,000")
+	p.hover(p.point(live, "report.peak + 0.5", "1"))
+	p.shows("#tooltip", "Step 9,007,199,254,740,995, the peak", "5,120 bytes")
+	p.hover(p.point(runtime, "0.5", "regions[0].runtime + 2000"))
+	p.shows("#tooltip", "first", "9,007,199,254,740,993 to 9,007,199,254,740,995")
+}
+
+func TestBothTablesGiveATensorOneSize(t *testing.T) {
+	p := open(t, list(t, "large,0,1,9437184\nsmall,0,1,401408\n"))
+	p.shows("#tensors", "392.00 KiB")
+	p.shows("#details", "392.00 KiB")
 }

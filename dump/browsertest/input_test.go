@@ -22,7 +22,7 @@ func TestTouch(t *testing.T) {
 	p.expect("view.steps.from > 35")
 
 	p = openOnPhone(t, "sweep", example, "--dim", "batch=8,1,4")
-	p.do(chromedp.TapXY(p.point("curveCharts[0]", "4", "sweep.points[2].activations.best_bytes")))
+	p.do(chromedp.TapXY(p.dot(0, 2, 0)))
 	p.shows("#tooltip", "batch=4")
 }
 
@@ -70,7 +70,8 @@ func TestKeys(t *testing.T) {
 
 func TestKeysInASweep(t *testing.T) {
 	p := open(t, "sweep", decoder, "--dim", "past=8", "--dim", "batch=1,4", "--dim", "seq=16,64")
-	p.press(kb.Tab, kb.Enter, kb.ArrowRight, kb.ArrowUp)
+	p.press(kb.Tab, kb.ArrowRight, kb.Tab, kb.Enter, kb.ArrowRight, kb.ArrowUp)
+	p.expect("curveCharts[2].shown[0].name === 'limit to set'")
 	p.shows("#tooltip b", "batch=4 seq=64")
 }
 

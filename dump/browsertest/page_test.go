@@ -110,16 +110,6 @@ func TestModelInLightAndDark(t *testing.T) {
 	}
 }
 
-func TestSweep(t *testing.T) {
-	p := open(t, "sweep", example, "--dim", "batch=8,1,4")
-	p.hover(p.point("curveCharts[0]", "4.2", "0"))
-	p.shows("#tooltip", "batch=4", "lower bound", "runtime’s plan")
-
-	p = open(t, "sweep", example, "--dim", "batch=8,1,4", "--replay")
-	p.hover(p.point("curveCharts[0]", "2", "0"))
-	p.shows("#tooltip", "batch=1", "held so far")
-}
-
 // TestManyRegions logs the time of a redraw: run it with -v.
 func TestManyRegions(t *testing.T) {
 	const n = 100_000

@@ -3,6 +3,7 @@ package browsertest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -103,9 +104,12 @@ func openOnPhone(t *testing.T, args ...string) tab {
 func openOn(t *testing.T, screen chromedp.Action[chromedp.Void], args ...string) tab {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "page.html")
-	out, _ := exec.Command(memstat, append(args, "--format", "html", "-o", path)...).CombinedOutput()
-	if _, err := os.Stat(path); err != nil { // a gate that refuses still writes its page
-		t.Fatalf("no page: %s", out)
+	page, err := exec.Command(memstat, append(args, "--format", "html")...).Output()
+	if refusal, failed := errors.AsType[*exec.ExitError](err); failed && len(page) == 0 { // a gate that refuses has its page too
+		t.Fatalf("%v\n%s", err, refusal.Stderr)
+	}
+	if err := os.WriteFile(path, page, 0o644); err != nil {
+		t.Fatal(err)
 	}
 	ctx, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)

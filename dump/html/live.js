@@ -19,47 +19,57 @@ function profileOf(spans) {
   return { steps, bytes };
 }
 
-/** @param {{bytes: number}[]} items */
-const sumOf = (items) => items.reduce((sum, item) => sum + item.bytes, 0);
+/**
+ * Returns the bytes that some region has at each step. Each counts once, however many regions share it.
+ * @param {{start: number, end: number, offset: number, bytes: number}[]} spans
+ * @param {Float64Array} steps at which a span starts or ends
+ * @returns {Profile}
+ */
+function occupiedBy(spans, steps) {
+  const upwards = spans.toSorted((a, b) => a.offset - b.offset);
+  const bytes = steps.map((step) => {
+    let [sum, counted] = [0, 0]; // every byte below the offset "counted" is in the sum already, or is free
+    for (const span of upwards) {
+      if (!isLive(span, step)) continue;
+      const top = span.offset + span.bytes;
+      sum += Math.max(0, top - Math.max(counted, span.offset));
+      counted = Math.max(counted, top);
+    }
+    return sum;
+  });
+  return { steps, bytes };
+}
 
-/** A StepChart has the steps along the bottom. */
-class StepChart extends Plot {
-  markSteps() {
-    if (report.peak >= 0) this.marker(report.peak + 0.5, "peak", [4, 3]);
-    if (view.step >= 0) this.marker(view.step + 0.5, "muted");
+/** @type {(profile: Profile, step: number) => number} */
+const bytesAt = ({ steps, bytes }, step) => bytes[steps.findLastIndex((change) => change <= step)] ?? 0;
+
+/** A ProfileChart draws the live bytes of any report, whether or not that is the one whose maps are shown. */
+class ProfileChart extends StepChart {
+  /**
+   * @param {string} id
+   * @param {ReportData} data
+   * @param {boolean} [roomForLoops]
+   */
+  constructor(id, data, roomForLoops) {
+    super(id, data, roomForLoops);
+    const spans = data.regions.map(([, start, end, bytes, , , offset]) => ({ start, end, offset, bytes }));
+    this.live = profileOf(spans);
+    this.occupied = data.activations.overlapped ? occupiedBy(spans, this.live.steps) : this.live;
   }
 
   /**
-   * Returns the step under the pointer. The peak's line can be hit even where a step is thinner than a pixel.
-   * @param {Place} place
+   * @param {Span} steps
+   * @param {number} highest the most bytes to leave room for
+   * @param {() => void} more draws over the bytes
    */
-  stepAt(place) {
-    const reach = 3; // pixels
-    const { x } = this.valueAt(place);
-    const onPeak = report.peak >= 0 && Math.abs(this.x(x) - this.x(report.peak + 0.5)) <= reach;
-    return onPeak ? report.peak : Math.floor(x);
-  }
-}
-
-class LiveChart extends StepChart {
-  constructor() {
-    super("live");
-    this.live = profileOf(regions);
-    const shared = overlaps.runtime.map((overlap) => ({ ...overlap, bytes: -overlap.bytes }));
-    this.occupied = shared.length > 0 ? profileOf([...regions, ...shared]) : this.live;
-    this.highest = this.live.bytes.reduce((a, b) => Math.max(a, b), Math.max(1, report.activations.runtime_bytes));
-  }
-
-  paint() {
-    const { activations, peak } = report;
-    this.draw(view.steps, { from: 0, to: this.highest * 1.16 }, commas, () => {
-      if (this.occupied !== this.live) this.fill(this.live, "40");
+  drawProfile(steps, highest, more) {
+    this.drawSteps(steps, { from: 0, to: Math.max(1, highest) * 1.16 }, () => {
       this.fill(this.occupied, "b0");
-      this.rule(activations.runtime_bytes, "runtime", 2);
-      this.rule(activations.best_bytes, "best", 2, [7, 5]);
-      this.markSteps();
-      if (peak >= 0) this.labelPeak();
+      this.rule(this.data.activations.runtime_bytes, "runtime", 2);
+      more();
     });
+    const { peak } = this.data;
+    if (steps.from <= peak + 0.5 && peak + 0.5 <= steps.to) this.labelPeak();
   }
 
   /**
@@ -77,9 +87,9 @@ class LiveChart extends StepChart {
 
   labelPeak() {
     const { pen } = this;
-    const text = `peak ${size(report.peakBytes)}`;
+    const text = `peak ${size(this.data.peakBytes)}`;
     const width = pen.measureText(text).width + 8;
-    const x = this.x(report.peak + 0.5);
+    const x = this.x(this.data.peak + 0.5);
     const left = x > this.left + this.width / 2 ? x - width - 2 : x + 2;
     pen.fillStyle = colour("card");
     pen.fillRect(left, this.top, width, 13);
@@ -102,6 +112,22 @@ class LiveChart extends StepChart {
     }
     return columns;
   }
+}
+
+/** A LiveChart is the profile of the report that is shown, which follows the view and the pointer. */
+class LiveChart extends ProfileChart {
+  constructor() {
+    super("live", report);
+    this.highest = this.live.bytes.reduce((a, b) => Math.max(a, b), report.activations.runtime_bytes);
+  }
+
+  paint() {
+    this.drawProfile(view.steps, this.highest, () => {
+      if (this.occupied !== this.live) this.fill(this.live, "40");
+      this.rule(report.activations.best_bytes, "best", 2, [7, 5]);
+      this.markStep();
+    });
+  }
 
   /** @param {Place} place */
   hover(place) {
@@ -114,15 +140,31 @@ class LiveChart extends StepChart {
    */
   explain(place, step) {
     const alive = regions.filter((r) => isLive(r, step));
-    const shared = sumOf(overlaps.runtime.filter((overlap) => overlap.start <= step && step < overlap.end));
+    const occupied = bytesAt(this.occupied, step);
+    const shared = bytesAt(this.live, step) - occupied;
     const largest = alive.reduce((a, b) => (b.bytes > a.bytes ? b : a), alive[0]);
+    const tensor = largest && heldAt(largest.held, step);
     view.step = step;
-    showTooltip(place, `Step ${commas(step)}${step === report.peak ? ", the peak" : ""}`, [
+    showTooltip(place, `Step ${stepText(step)}${step === report.peak ? ", the peak" : ""}`, [
       ["Node", describeStep(step)],
-      ["Live, padded", fullSize(sumOf(alive) - shared, report.activations.accuracy)],
+      ["In", loopsAt(step)],
+      ["Live, padded", fullSize(occupied, report.activations.accuracy)],
       ["Shared", shared > 0 ? `${fullSize(shared)}, counted once` : ""],
       ["Regions", commas(alive.length)],
-      ["Largest", largest && `${shortName(heldAt(largest, step).name)}, ${size(largest.bytes)}`],
+      ["Largest", tensor && `${shortName(tensor.name)}, ${size(tensor.bytes)}`],
     ]);
   }
+}
+
+/** Draws every pane's profile on one scale of bytes, if the page sets them side by side. */
+function showOverviews() {
+  if (!byId("overview-0")) return [];
+  const roomForLoops = reports.some((data) => data.loops.length > 0);
+  const overviews = reports.map((data, i) => new ProfileChart(`overview-${i}`, data, roomForLoops));
+  const highest = Math.max(...reports.map((data) => data.activations.runtime_bytes));
+  const paintAll = () => {
+    for (const chart of overviews) chart.drawProfile(stepsOf(chart.data), highest, () => {});
+  };
+  oncePerFrame(paintAll)();
+  return overviews;
 }

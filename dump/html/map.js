@@ -9,32 +9,44 @@ class MemoryMap extends StepChart {
 
   /** @param {Plan} plan */
   constructor(plan) {
-    super(`${plan}-map`);
+    super(`${plan}-map`, report);
     this.plan = plan;
     this.bytes = report.activations[`${plan}_bytes`];
     this.bands = report.bands[plan] ?? [];
     this.arena = plan === "runtime" ? report.arena : null;
     // Both maps keep the same room for the names of bands, so that their steps are of one width.
     this.right += MemoryMap.bandWidth * [report.bands.runtime, report.arena].filter(Boolean).length;
-    this.corners = Float64Array.from(regions.flatMap((r) => [r.start, r.end, r[plan] + r.bytes, r[plan]]));
     this.image = new ImageData(1, 1);
-    this.owners = new Int32Array(1); // a region's index, or -1
-    /** @type {Region[]} */
+    this.owners = new Int32Array(1); // a piece's index, or -1
+    /** @type {Piece[]} what is drawn: during a search every region, faded, and then in any case the hits */
+    this.pieces = [];
+    this.corners = new Float64Array(); // four for each piece
+    this.shades = new Uint8Array(); // its series, or faded
+    /** @type {Piece[]} */
     this.roomy = []; // large enough for a label
+    /** @type {{text: string, left: number, right: number, y: number}[]} */
+    this.labels = [];
     this.reused = regions.filter((r) => r.held.length > 1);
     this.painted = "";
   }
 
+  /** Takes in a search's hits. The arrays that every frame reads are made here. */
+  takeHits() {
+    const behind = sought ? regions.map(({ start, end, held }, region) => ({ region, start, end, held })) : [];
+    this.pieces = behind.concat(hits);
+    this.corners = new Float64Array(4 * this.pieces.length);
+    this.shades = new Uint8Array(this.pieces.length);
+    this.pieces.forEach(({ region, start, end }, i) => {
+      const r = regions[region];
+      this.corners.set([start, end, r[this.plan] + r.bytes, r[this.plan]], 4 * i);
+      this.shades[i] = i < behind.length ? faded : r.series;
+    });
+    this.painted = "";
+  }
+
   paint() {
-    this.draw(view.steps, view.bytes, commas, () => {
-      const state = JSON.stringify([
-        view.steps,
-        view.bytes,
-        this.canvas.width,
-        this.canvas.height,
-        colour("card"),
-        inputById("search").value,
-      ]);
+    this.drawSteps(view.steps, view.bytes, () => {
+      const state = JSON.stringify([view.steps, view.bytes, this.canvas.width, this.canvas.height, colour("card")]);
       if (state !== this.painted) {
         this.painted = state;
         this.rasterise();
@@ -48,7 +60,7 @@ class MemoryMap extends StepChart {
       this.drawLabels();
       if (this.arena) this.drawArena(this.arena);
       this.rule(this.bytes, this.plan, 2);
-      this.markSteps();
+      this.markStep();
       this.outline(regions[view.selected], "peak");
       this.outline(regions[view.region], "ink");
     });
@@ -65,25 +77,25 @@ class MemoryMap extends StepChart {
     this.owners.fill(-1);
     this.roomy = [];
     // Search results go on top, and get at least three pixels each way.
-    const searching = shades.includes(faded);
-    if (searching) this.fill(false, 1);
-    this.fill(true, searching ? 3 : 1);
+    const firstHit = this.pieces.length - hits.length;
+    this.fill(0, firstHit, 1);
+    this.fill(firstHit, this.pieces.length, sought ? 3 : 1);
   }
 
   /**
-   * Hands out pixels to the regions that the search found, or to the others.
-   * @param {boolean} found
+   * Hands out pixels to some of the pieces.
+   * @param {number} first
+   * @param {number} end
    * @param {number} least the fewest pixels each way
    */
-  fill(found, least) {
-    const { owners, xs, ys, corners } = this;
+  fill(first, end, least) {
+    const { owners, xs, ys, corners, shades } = this;
     const { width, height } = this.image;
     const [perStep, perByte] = [width / (xs.to - xs.from), height / (ys.to - ys.from)];
     const [labelWidth, labelHeight] = [56 * devicePixelRatio, 14 * devicePixelRatio];
     // If each of thousands of thin regions took a whole row of pixels, empty space would look full.
-    const sampling = least === 1 && shades.length > 10 * height;
-    for (let i = 0; i < shades.length; i++) {
-      if ((shades[i] !== faded) !== found) continue;
+    const sampling = least === 1 && end - first > 10 * height;
+    for (let i = first; i < end; i++) {
       const x0 = (corners[4 * i] - xs.from) * perStep;
       const x1 = (corners[4 * i + 1] - xs.from) * perStep;
       const y0 = (ys.to - corners[4 * i + 2]) * perByte;
@@ -99,12 +111,13 @@ class MemoryMap extends StepChart {
           owners[row + left] = i; // the usual case in a crowd, and much quicker
         else owners.fill(i, row + left, row + right);
       }
-      if (found && right - left > labelWidth && bottom - top > labelHeight) this.roomy.push(regions[i]);
+      const roomy = right - left > labelWidth && bottom - top > labelHeight;
+      if (roomy && shades[i] !== faded) this.roomy.push(this.pieces[i]);
     }
   }
 
   colourPixels() {
-    const { owners } = this;
+    const { owners, shades } = this;
     const out = new Uint32Array(this.image.data.buffer);
     const palette = Uint32Array.from({ length: faded + 1 }, (_, i) => pixel(i === faded ? "faded" : `series-${i}`));
     const held = this.arena ? arenaEnd : this.bytes;
@@ -217,12 +230,19 @@ class MemoryMap extends StepChart {
   drawLabels() {
     const step = clamp(report.peak, Math.floor(this.xs.from), Math.ceil(this.xs.to) - 1);
     this.pen.fillStyle = colour("label");
-    for (const r of this.roomy) {
-      const { left, top, width, height } = this.boxOf(r);
-      const fits = Math.floor((width - 12) / 6.4);
-      const name = heldAt(r, clamp(step, r.start, r.end - 1)).name.replace(noise, "");
-      const text = name.length > fits ? `…${name.slice(1 - fits)}` : name; // names differ at the end
-      this.pen.fillText(text, left + 6, top + height / 2, width - 10);
+    this.labels = [];
+    for (const { region, start, end, held } of this.roomy.toReversed()) {
+      const { left, top, width, height } = this.box(start, end, regions[region][this.plan], regions[region].bytes);
+      const text = fitName(foundName(heldAt(held, clamp(step, start, end - 1))), Math.floor((width - 12) / 6.4));
+      const label = { text, left: left + 6, right: left + 6 + this.pen.measureText(text).width, y: top + height / 2 };
+
+      // Where regions overlap, the one that was drawn last keeps its label.
+      /** @param {typeof label} other */
+      const collides = (other) =>
+        Math.abs(other.y - label.y) < 12 && other.left < label.right && label.left < other.right;
+      if (report.activations.overlapped && this.labels.some(collides)) continue;
+      this.labels.push(label);
+      this.pen.fillText(text, label.left, label.y, width - 10);
     }
   }
 
@@ -244,9 +264,9 @@ class MemoryMap extends StepChart {
     const step = this.stepAt(place);
     const column = Math.floor((this.x(x) - this.left) * devicePixelRatio);
     const row = Math.floor((this.y(y) - this.top) * devicePixelRatio);
-    const drawn = this.owners[row * this.image.width + column] ?? -1;
-    if (drawn >= 0 && (step !== report.peak || isLive(regions[drawn], step))) {
-      this.explain(place, clamp(step, regions[drawn].start, regions[drawn].end - 1), drawn);
+    const drawn = this.pieces[this.owners[row * this.image.width + column] ?? -1];
+    if (drawn && (step !== report.peak || isLive(drawn, step))) {
+      this.explain(place, clamp(step, drawn.start, drawn.end - 1), drawn.region);
       return;
     }
     // A pixel may span many steps, or part two regions. What counts then is the step itself.
@@ -263,33 +283,63 @@ class MemoryMap extends StepChart {
    */
   explain(place, step, region) {
     const r = regions[region];
-    const tensor = heldAt(r, step);
+    const tensor = shownAt(region, step);
     const others = r.held.filter((t) => t !== tensor);
     const sharing = overlaps[this.plan].filter((o) => o.pair.includes(r) && o.start <= step && step < o.end);
     const partners = sharing.flatMap(({ pair }) => pair.filter((other) => other !== r));
-    const [manager, blockOffset] = report.blocks[r.block];
-    const band = report.bands.runtime?.findLast(({ offset }) => offset <= r.runtime);
     const spansPeak = isLive(r, report.peak) ? ", live at the peak" : "";
     view.step = step;
     view.region = region;
     showTooltip(place, shortName(tensor.name), [
-      ["At", `step ${commas(step)}${step === report.peak ? ", the peak" : ""}`],
+      ["At", `step ${stepText(step)}${step === report.peak ? ", the peak" : ""}`],
+      ["In", loopsAt(step)],
       ["Size", fullSize(tensor.bytes, tensor.caveat)],
       ["Type", tensor.type],
       ["Producer", stepAndNode(tensor.producer)],
       ["Last reader", stepAndNode(tensor.lastReader)],
       ["Region", r.bytes === tensor.bytes ? "" : `${fullSize(r.bytes, r.caveat)}, ${whyLarger(r, tensor)}`],
-      ["Region’s steps", `${commas(r.start)} to ${commas(r.end - 1)}${spansPeak}`],
+      ["Region’s steps", `${stepsText(r.start, r.end)}${spansPeak}`],
       ["Also holds", listNames(others)],
-      ["Overlaps", listNames(partners.map((other) => heldAt(other, step)))],
-      ["Runtime’s plan", `offset ${commas(r.runtime - blockOffset)} in block ${r.block}, ${band?.name ?? manager}`],
-      ["Best plan", `offset ${commas(r.best)}`],
+      ["Overlaps", listNames(partners.map((other) => heldAt(other.held, step)))],
+      ["Runtime’s plan", describeOffset(r, "runtime")],
+      ["Best plan", describeOffset(r, "best")],
     ]);
   }
 }
 
 /** Endings that tell nothing: that of PyTorch's exporter, onnxruntime's layout, and TFLite's fused nodes. */
 const noise = /_output_0(\/nchwc)?$|;.*/;
+
+/** The shade of what a search has left out. The series come before it. */
+const faded = 8;
+
+/**
+ * Cuts a name to so many characters. It keeps the end, where names differ, unless that would lose what was sought.
+ * @param {string} name
+ * @param {number} fits
+ */
+function fitName(name, fits) {
+  const brief = name.replace(noise, "");
+  const text = matches(brief) ? brief : name;
+  if (text.length <= fits) return text;
+  const at = sought ? text.toLowerCase().lastIndexOf(sought) : -1;
+  const tail = text.length - (fits - 1);
+  return at < 0 || at >= tail ? `…${text.slice(tail)}` : `${text.slice(at, at + fits - 1)}…`;
+}
+
+/**
+ * Gives a region's offset as its map shows it, and then within its pool or block if that starts higher up.
+ * @param {Region} r
+ * @param {Plan} plan
+ */
+function describeOffset(r, plan) {
+  const [manager, blockOffset] = report.blocks[r.block];
+  const block = plan === "runtime" ? { name: `block ${r.block}, ${manager}`, offset: blockOffset } : undefined;
+  const home = report.bands[plan]?.findLast(({ offset }) => offset <= r[plan]) ?? block;
+  const text = `offset ${commas(r[plan])}`;
+  if (!home) return text;
+  return home.offset > 0 ? `${text}, or ${commas(r[plan] - home.offset)} in ${home.name}` : `${text} in ${home.name}`;
+}
 
 /** @type {(r: Region, tensor: Tensor) => string} */
 const whyLarger = (r, tensor) => (r.held.some((t) => t.bytes > tensor.bytes) ? "sized for a larger tensor" : "padded");
@@ -306,7 +356,7 @@ function hatching() {
   const side = 5;
   const tile = new OffscreenCanvas(side, side);
   const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (tile.getContext("2d"));
-  pen.fillStyle = colour("label");
+  pen.fillStyle = `${colour("label")}60`; // pale enough to read a name over it
   for (let i = 0; i < side; i++) pen.fillRect(i, side - 1 - i, 1, 1);
   return tile;
 }

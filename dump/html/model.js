@@ -1,12 +1,9 @@
-// The report's data, from the rows that dump/html.go writes, and what the user has chosen to see of it.
+// The data of the report that is shown, from the rows that dump/html_maps.go writes, and what the user sees of it.
 
 /**
  * @typedef {{name: string, offset: number, bytes: number}} Band a named stretch of a map's offsets
  * @typedef {"runtime" | "best"} Plan
- */
-
-/**
- * @type {{
+ * @typedef {{
  *   activations: Activations,
  *   arena: Band | null,
  *   bands: Record<Plan, Band[] | null>,
@@ -15,13 +12,91 @@
  *   atPeak: [region: number, bytes: number][],
  *   blocks: [manager: string, offset: number, bytes: number][],
  *   steps: [node: string, op: string][],
+ *   stepNames: string[] | null,
+ *   loops: [start: number, end: number][],
  *   regions: [name: string, start: number, end: number, bytes: number, caveat: string,
  *     block: number, offset: number, bestOffset: number, tensors: number[] | null][],
  *   tensors: [name: string, kind: string, type: string, bytes: number, caveat: string,
  *     producer: number, lastReader: number, storage: string][],
- * }}
+ * }} ReportData
+ * @typedef {{name: string, kind: string, type: string, bytes: number, caveat: string, producer: number,
+ *   lastReader: number, storage: string, region: number, found: boolean}} Tensor
+ * @typedef {{name: string, start: number, end: number, bytes: number, caveat: string, block: number,
+ *   runtime: number, best: number, held: Tensor[], op: string, series: number}} Region
  */
-const report = JSON.parse(byId("data").textContent);
+
+/** @type {ReportData[]} one for each pane */
+const reports = Array.from(document.querySelectorAll("script.data"), (script) => JSON.parse(script.textContent));
+
+// The rest is of the pane that is shown. readReport sets it all.
+
+/** @type {ReportData} */
+let report;
+
+/** @type {Tensor[]} */
+let tensors;
+
+/** @type {Region[]} */
+let regions;
+
+/** @type {Map<Tensor, number>} the tensor that each region holds at the peak, and what the region adds to the peak */
+let atPeak;
+
+/** @type {Record<Plan, ReturnType<typeof findOverlaps>>} */
+let overlaps;
+
+/** @type {number} */
+let arenaEnd;
+
+/** @type {{steps: Span, bytes: Span}} everything there is to see */
+let whole;
+
+/**
+ * What all charts show. The region and the step under the pointer are -1 if there is none.
+ * @type {{steps: Span, bytes: Span, region: number, step: number, selected: number}}
+ */
+let view;
+
+/** @param {ReportData} data */
+function readReport(data) {
+  report = data;
+  tensors = data.tensors.map(([name, kind, type, bytes, caveat, producer, lastReader, storage]) => {
+    return { name, kind, type, bytes, caveat, producer, lastReader, storage, region: -1, found: true };
+  });
+  regions = data.regions.map(readRegion);
+  atPeak = new Map(data.atPeak.map(([region, bytes]) => [heldAt(regions[region].held, data.peak), bytes]));
+  overlaps = { runtime: findOverlaps("runtime"), best: findOverlaps("best") };
+  arenaEnd = data.arena ? data.arena.offset + data.arena.bytes : 0;
+  whole = { steps: stepsOf(data), bytes: { from: 0, to: highestOffset() } };
+  view = { ...whole, region: -1, step: -1, selected: -1 };
+}
+
+/**
+ * @param {ReportData["regions"][number]} row
+ * @param {number} region its index
+ * @returns {Region}
+ */
+function readRegion([name, start, end, bytes, caveat, block, runtime, best, indices], region) {
+  const held = (indices ?? []).map((i) => tensors[i]);
+  if (held.length === 0) {
+    // A kernel's scratch, or a row of a lifetime list: it stands for itself in the table.
+    const life = { producer: start, lastReader: end - 1 };
+    held.push({ name, kind: "", type: "", bytes, caveat, ...life, storage: "", region, found: true });
+    tensors.push(held[0]);
+  }
+  for (const tensor of held) tensor.region = region;
+  const op = held[0].kind === "input" ? "input" : opAt(held[0].producer);
+  return { name, start, end, bytes, caveat, block, runtime, best, held, op, series: region % 7 };
+}
+
+/**
+ * @param {ReportData} data
+ * @returns {Span}
+ */
+const stepsOf = (data) => ({
+  from: data.regions.reduce((first, [, start]) => Math.min(first, start), Infinity),
+  to: data.regions.reduce((last, [, , end]) => Math.max(last, end), 0),
+});
 
 /** @param {number} step */
 const opAt = (step) => report.steps[step]?.[1] ?? "";
@@ -29,39 +104,16 @@ const opAt = (step) => report.steps[step]?.[1] ?? "";
 /** @param {number} step */
 const nodeAt = (step) => report.steps[step]?.[0] ?? "";
 
-const tensors = report.tensors.map(([name, kind, type, bytes, caveat, producer, lastReader, storage]) => {
-  return { name, kind, type, bytes, caveat, producer, lastReader, storage, region: -1, found: true };
-});
-
-const regions = report.regions.map(([name, start, end, bytes, caveat, block, runtime, best, indices], region) => {
-  const held = (indices ?? []).map((i) => tensors[i]);
-  if (held.length === 0) {
-    // A kernel's scratch, or a row of a lifetime list: it stands for itself in the table.
-    held.push({
-      name,
-      kind: "",
-      type: "",
-      bytes,
-      caveat,
-      producer: start,
-      lastReader: end - 1,
-      storage: "",
-      region,
-      found: true,
-    });
-    tensors.push(held[0]);
-  }
-  for (const tensor of held) tensor.region = region;
-  const op = held[0].kind === "input" ? "input" : opAt(held[0].producer);
-  return { name, start, end, bytes, caveat, block, runtime, best, held, op, series: region % 7 };
-});
-
 /**
- * @typedef {typeof tensors[number]} Tensor
- * @typedef {typeof regions[number]} Region
+ * Spells a step. Where they are too high for a script's numbers, a step here is only an index among their names.
+ * @param {number} step
  */
+const stepText = (step, data = report) => (data.stepNames ? (data.stepNames[step] ?? "") : commas(step));
 
-/** @type {(r: Region, step: number) => boolean} */
+/** @type {(start: number, end: number) => string} */
+const stepsText = (start, end) => `${stepText(start)} to ${stepText(end - 1)}`;
+
+/** @type {(r: {start: number, end: number}, step: number) => boolean} */
 const isLive = (r, step) => r.start <= step && step < r.end;
 
 /**
@@ -78,19 +130,16 @@ function claim(t, step) {
 }
 
 /**
- * Returns the tensor that a region holds at a step.
- * @param {Region} r
+ * Returns which of a region's tensors it holds at a step.
+ * @param {Tensor[]} held
  * @param {number} step
  */
-function heldAt(r, step) {
-  return r.held.reduce((strongest, t) => {
+function heldAt(held, step) {
+  return held.reduce((strongest, t) => {
     const [a, b] = [claim(t, step), claim(strongest, step)];
     return (a[0] - b[0] || a[1] - b[1] || a[2] - b[2]) > 0 ? t : strongest;
   });
 }
-
-/** The tensor that each region holds at the peak, and the bytes that the region adds to the peak. */
-const atPeak = new Map(report.atPeak.map(([region, bytes]) => [heldAt(regions[region], report.peak), bytes]));
 
 /**
  * Returns the steps and bytes that two regions both have, which only a plan that overlaps on purpose allows.
@@ -113,31 +162,11 @@ function findOverlaps(plan) {
   return found;
 }
 
-const overlaps = { runtime: findOverlaps("runtime"), best: findOverlaps("best") };
-
-/** The colour of each region: its series, or faded if the search has left it out. Every frame reads this. */
-const shades = new Uint8Array(regions.length);
-const faded = 8;
-
-const arenaEnd = report.arena ? report.arena.offset + report.arena.bytes : 0;
-
 /** Returns the highest offset to show. An arena that would dwarf the plan in it is cut short. */
 function highestOffset() {
   const plan = Math.max(1, report.activations.runtime_bytes);
-  return arenaEnd > 2.5 * plan ? 1.25 * plan : 1.04 * Math.max(plan, arenaEnd);
+  return arenaEnd > 1.5 * plan ? 1.25 * plan : 1.04 * Math.max(plan, arenaEnd);
 }
-
-/** Everything there is to see. */
-const whole = {
-  steps: {
-    from: regions.reduce((first, r) => Math.min(first, r.start), Infinity),
-    to: regions.reduce((last, r) => Math.max(last, r.end), 0),
-  },
-  bytes: { from: 0, to: highestOffset() },
-};
-
-/** What all charts show. The region and the step under the pointer are -1 if there is none. */
-const view = { ...whole, region: -1, step: -1, selected: -1 };
 
 /** Gives the operators that write the most a colour each, and returns the legend. */
 function colourByOperator() {
@@ -155,22 +184,19 @@ function colourByOperator() {
   return [...series].map(([op, i]) => [op, `series-${i}`]);
 }
 
-/**
- * Marks the tensors and regions that have the text in a name, in any letter case.
- * @param {string} text
- */
-function find(text) {
-  const wanted = text.trim().toLowerCase();
-  /** @param {string} name */
-  const has = (name) => name.toLowerCase().includes(wanted);
-  for (const t of tensors) t.found = has(t.name) || has(nodeAt(t.producer)) || has(opAt(t.producer));
-  regions.forEach((r, i) => {
-    shades[i] = has(r.name) || r.held.some((t) => t.found) ? r.series : faded;
-  });
-}
-
 /** @param {number} step */
-const stepAndNode = (step) => (step < 0 ? "" : [`step ${commas(step)}`, describeStep(step)].filter(Boolean).join(", "));
+const stepAndNode = (step) =>
+  step < 0 ? "" : [`step ${stepText(step)}`, describeStep(step)].filter(Boolean).join(", ");
+
+/**
+ * Names the loops that a step is in, from the outermost.
+ * @param {number} step
+ */
+function loopsAt(step) {
+  const named = report.loops.map(([start, end], i) => ({ start, end, name: `loop ${i + 1}` }));
+  const around = named.filter((loop) => isLive(loop, step));
+  return around.map(({ start, end, name }) => `${name}, steps ${stepsText(start, end)}`).join("; ");
+}
 
 /** @param {number} step */
 function describeStep(step) {

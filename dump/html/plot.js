@@ -77,6 +77,9 @@ function legend(id, entries) {
   }
 }
 
+/** How far the page was scrolled when the tooltip was placed. */
+let tooltipScroll = 0;
+
 /**
  * @param {Place} at
  * @param {string} title
@@ -87,6 +90,7 @@ function showTooltip(at, title, facts) {
   const items = facts.flatMap(([term, value]) => (value ? [element("dt", term), element("dd", value)] : []));
   tip.replaceChildren(element("b", title), element("dl", ...items));
   tip.hidden = false;
+  tooltipScroll = scrollY;
   tip.style.left = "0"; // let it take its natural width before it is measured
   /** @type {(pointer: number, extent: number, room: number) => string} */
   const place = (pointer, extent, room) =>
@@ -100,17 +104,28 @@ function hideTooltip() {
 }
 
 /**
- * Calls dismiss whenever a chart's tooltip should go. A finger leaves as soon as it is lifted,
+ * Calls dismiss when the pointer or the focus leaves a chart. A finger leaves as soon as it is lifted,
  * so what a tap has shown stays until the next touch.
  * @param {HTMLElement} canvas
  * @param {() => void} dismiss
  */
-function dismissTooltip(canvas, dismiss) {
+function dismissOnLeaving(canvas, dismiss) {
   canvas.onpointerleave = (event) => {
     if (event.pointerType !== "touch") dismiss();
   };
   canvas.onblur = dismiss;
+}
+
+/**
+ * Calls dismiss at a touch or a click anywhere, and when the charts move from under the tooltip.
+ * @param {() => void} dismiss
+ */
+function dismissOnMoving(dismiss) {
   addEventListener("pointerdown", dismiss, { capture: true });
+  addEventListener("resize", dismiss);
+  addEventListener("scroll", () => {
+    if (scrollY !== tooltipScroll && !byId("tooltip").hidden) dismiss();
+  });
 }
 
 /** The way that each arrow key goes, to the right and up. */
@@ -154,6 +169,7 @@ class Plot {
     this.left = 60;
     this.right = 8;
     this.top = 10;
+    this.tickGap = 40; // the fewest pixels between two labels along the bottom
     this.width = 1;
     this.height = 1;
     this.xs = { from: 0, to: 1 };
@@ -232,21 +248,35 @@ class Plot {
     const step = unit * roundStep(Math.max(1, ((to - from) * 28) / this.height) / unit);
     const decimals = Math.max(0, -Math.floor(Math.log10(step / unit)));
     this.pen.textAlign = "right";
-    for (const bytes of multiples(step, this.ys)) {
-      this.rule(bytes, "line");
-      this.pen.fillText(bytes ? size(bytes, decimals, to) : "0", this.left - 7, this.y(bytes), this.left - 8);
-    }
+    for (const bytes of multiples(step, this.ys)) this.tickBytes(bytes, bytes ? size(bytes, decimals, to) : "0");
+  }
+
+  /**
+   * @param {number} bytes
+   * @param {string} text
+   */
+  tickBytes(bytes, text) {
+    this.rule(bytes, "line");
+    this.pen.fillText(text, this.left - 7, this.y(bytes), this.left - 8);
+  }
+
+  /**
+   * Returns how far apart the ticks along the bottom are.
+   * @param {number} least
+   */
+  roundTicks(least) {
+    return roundStep(least);
   }
 
   /** @param {(x: number) => string} label */
   drawBottomAxis(label) {
-    const room = 40 + this.pen.measureText(label(Math.floor(this.xs.to))).width;
-    const step = roundStep(Math.max(1, ((this.xs.to - this.xs.from) * room) / this.width));
+    const room = this.tickGap + this.pen.measureText(label(Math.floor(this.xs.to))).width;
+    const step = this.roundTicks(Math.max(1, ((this.xs.to - this.xs.from) * room) / this.width));
     this.pen.textAlign = "center";
     for (const value of multiples(step, this.xs)) {
       const text = label(value);
       const half = this.pen.measureText(text).width / 2;
-      this.pen.fillText(text, Math.min(this.x(value), this.canvas.clientWidth - half), this.top + this.height + 13);
+      this.pen.fillText(text, clamp(this.x(value), half, this.canvas.clientWidth - half), this.top + this.height + 13);
     }
   }
 

@@ -46,7 +46,7 @@ const allColumns = [
 class TensorTable {
   static pageRows = 20;
 
-  /** @param {(region: number) => void} select is called with the region of a row that is chosen */
+  /** @param {(t: Tensor, row: HTMLElement, byKey: boolean) => void} select is called with a row that is chosen */
   constructor(select) {
     this.columns = allColumns.filter((column) => tensors.some((t) => column.key(t) !== ""));
     this.select = select;
@@ -85,12 +85,17 @@ class TensorTable {
 
   filter() {
     const [peakOnly, constants, fused] = ["at-peak", "constants", "fused"].map((id) => inputById(id).checked);
+    const shareHeading = this.headings[this.columns.indexOf(shareColumn)];
+    if (!peakOnly && shareHeading.ariaSort) {
+      this.sortBy(bytesColumn); // not by a column that is gone
+      return;
+    }
     /** @param {Tensor} t */
     const wanted = (t) => (peakOnly ? atPeak.has(t) : (constants || !isConstant(t)) && (fused || !isFused(t)));
     this.rows = this.sorted.filter((t) => t.found && wanted(t));
     inputById("constants").disabled = peakOnly;
     inputById("fused").disabled = peakOnly;
-    this.headings[this.columns.indexOf(shareColumn)].hidden = !peakOnly;
+    shareHeading.hidden = !peakOnly;
     byId("sizes").textContent = peakOnly ? this.explainPeak() : this.explainSizes();
     this.show(0);
   }
@@ -104,18 +109,22 @@ class TensorTable {
   explainPeak() {
     const sum = this.rows.reduce((bytes, t) => bytes + (atPeak.get(t) ?? 0), 0);
     const meaning = "That column is each tensor’s whole region, padded, with bytes that regions share counted once.";
-    return `“${shareColumn.title}” adds up to ${fullSize(sum)}. ${meaning}`;
+    const all = this.rows.length === atPeak.size;
+    const total = all ? fullSize(sum) : `${fullSize(sum)} in the rows that match, out of ${fullSize(report.peakBytes)}`;
+    return `“${shareColumn.title}” adds up to ${total}. ${meaning}`;
   }
 
   /** @param {number} first */
   show(first) {
+    if (first < 0 || (first > 0 && first >= this.rows.length)) return;
     const page = this.rows.slice(first, first + TensorTable.pageRows);
     const end = first + page.length;
     this.first = first;
     this.table.tBodies[0].replaceChildren(...page.map((t) => this.row(t)));
     byId("rows").textContent = end ? `${commas(first + 1)} to ${commas(end)} of ${commas(this.rows.length)}` : "none";
-    byId("previous").toggleAttribute("disabled", first === 0);
-    byId("next").toggleAttribute("disabled", end === this.rows.length);
+    // A button that was truly disabled would drop the focus.
+    byId("previous").ariaDisabled = String(first === 0);
+    byId("next").ariaDisabled = String(end === this.rows.length);
   }
 
   /** @param {Tensor} t */
@@ -129,9 +138,9 @@ class TensorTable {
     row.title = t.name;
     if (t.region >= 0) {
       row.tabIndex = 0;
-      row.onclick = () => this.select(t.region);
+      row.onclick = () => this.select(t, row, false);
       row.onkeydown = (event) => {
-        if (event.key === "Enter") row.click();
+        if (event.key === "Enter") this.select(t, row, true);
       };
     }
     return row;

@@ -2,12 +2,18 @@
 
 /** @typedef {LiveChart | MemoryMap} Chart */
 
-const liveChart = new LiveChart();
-const charts = [liveChart, new MemoryMap("runtime"), new MemoryMap("best")];
+/** @type {LiveChart} */
+let liveChart;
+
+/** @type {MemoryMap[]} the runtime's and the best */
+let maps;
+
+/** @type {Chart[]} */
+let charts;
 
 function paint() {
   for (const chart of charts) chart.paint();
-  byId("range").textContent = `steps ${commas(Math.floor(view.steps.from))} to ${commas(Math.ceil(view.steps.to) - 1)}`;
+  byId("range").textContent = `steps ${stepsText(Math.floor(view.steps.from), Math.ceil(view.steps.to))}`;
 }
 
 const repaint = oncePerFrame(paint);
@@ -57,6 +63,18 @@ function focusOn(start, end) {
   const margin = Math.max(8, (end - start) / 2);
   view.bytes = whole.bytes;
   look("steps", start - margin, end - start + 2 * margin);
+}
+
+/**
+ * Goes to the hits of a search.
+ * @param {boolean} always even if they are all in view already
+ */
+function showHits(always) {
+  if (!sought || hits.length === 0) return;
+  const start = hits.reduce((first, hit) => Math.min(first, hit.start), Infinity);
+  const end = hits.reduce((last, hit) => Math.max(last, hit.end), 0);
+  const inView = view.steps.from <= start && end <= view.steps.to && view.bytes === whole.bytes;
+  if (always || !inView) focusOn(start, end);
 }
 
 function reset() {
