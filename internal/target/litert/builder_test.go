@@ -10,7 +10,8 @@ import (
 
 // optionTypes gives the number of each operator's options in the schema's union, which the real interpreter goes by.
 var optionTypes = map[tflite.Op]int8{
-	tflite.Conv2D: 1, tflite.DepthwiseConv2D: 2, tflite.MaxPool2D: 5, tflite.AveragePool2D: 5, tflite.SVDF: 6, tflite.RNN: 7,
+	tflite.Conv2D: 1, tflite.DepthwiseConv2D: 2, tflite.MaxPool2D: 5, tflite.AveragePool2D: 5, tflite.L2Pool2D: 5,
+	tflite.SVDF: 6, tflite.RNN: 7,
 	tflite.FullyConnected: 8, tflite.Softmax: 9, tflite.Concatenation: 10, tflite.Add: 11, tflite.L2Normalization: 12,
 	tflite.ResizeBilinear: 15, tflite.Mul: 21, tflite.Mean: 27, tflite.Sum: 27, tflite.ReduceMax: 27, tflite.Sub: 28,
 	tflite.Div: 29, tflite.Split: 35, tflite.TransposeConv: 49, tflite.Shape: 55, tflite.Pack: 59,

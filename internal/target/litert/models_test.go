@@ -206,6 +206,29 @@ var charges = map[string]func(b *builder){
 	"pointers_resize": func(b *builder) {
 		b.output(b.op(tflite.ResizeBilinear, tt.Table{}, []int32{1, 700, 700, 1}, b.input(1, 8, 8, 1), b.ints(700, 700)))
 	},
+	"heap_average":         pooling(tflite.AveragePool2D, same, 1),
+	"heap_average_strided": pooling(tflite.AveragePool2D, same, 2),
+	"heap_average_valid":   pooling(tflite.AveragePool2D, valid, 1),
+	"heap_l2_pool":         pooling(tflite.L2Pool2D, same, 1),
+	"heap_softmax":         func(b *builder) { b.output(b.each(tflite.Softmax, b.input(1<<21, 1))) },
+	"heap_top_k": func(b *builder) {
+		const k = 1 << 20
+		b.output(b.op(tflite.TopKV2, nil, []int32{k}, b.inputOf(quantized(tt.Int8, k)), b.add(scalar(k))))
+		b.output(b.more(tt.Tensor{Type: tt.Int32, Shape: []int32{k}}))
+	},
+	"heap_transpose": func(b *builder) {
+		b.input(1) // by which the recorder knows the arena
+		y := b.transpose(b.weights(tt.Int4, 2048, 2048), 1, 0)
+		b.Tensors[y] = quantized(tt.Int4, 2048, 2048)
+		b.output(y)
+	},
+	"heap_quantize":        converting(tflite.Quantize, tt.Float32, tt.Int4),
+	"heap_cast_to_int4":    converting(tflite.Cast, tt.Float32, tt.Int4),
+	"heap_cast_from_int4":  converting(tflite.Cast, tt.Int4, tt.Int8),
+	"heap_cast_to_float":   converting(tflite.Cast, tt.Int4, tt.Float32),
+	"heap_dequantize_int4": converting(tflite.Dequantize, tt.Int4, tt.Float32),
+	"heap_dequantize_int8": converting(tflite.Dequantize, tt.Int8, tt.Float32),
+	"heap_dequantize_half": converting(tflite.Dequantize, tt.Float16, tt.Float32),
 	"objects": func(b *builder) {
 		x := b.input(1, 8)
 		for range 3000 {
@@ -247,6 +270,9 @@ var charges = map[string]func(b *builder){
 
 // In these too, but a size in each is known only while it runs, or memory comes and goes. No arena is exact.
 var dynamicCharges = map[string]func(b *builder){
+	"heap_multinomial": func(b *builder) {
+		b.output(b.as(tt.Int64, b.op(tflite.Multinomial, nil, []int32{1, 4}, b.input(1, 1<<20), b.add(scalar(4)))))
+	},
 	"arena_outgrown": func(b *builder) {
 		x := b.each(tflite.L2Normalization, b.each(tflite.L2Normalization, b.input(1024, 1024)))
 		x = b.op(tflite.Reshape, nil, []int32{2048, 512}, x, b.late(2048, 512))
@@ -271,6 +297,43 @@ var dynamicCharges = map[string]func(b *builder){
 			return b.each(tflite.Tanh, b.op(tflite.Tile, nil, b.shape(x), x, b.late(1, 1)))
 		}))
 	},
+}
+
+func scalar(value int32) tt.Tensor {
+	t := tt.Ints(value)
+	t.Shape = nil
+	return t
+}
+
+// pooling slides a window of 2 by 2 over a large image with one channel.
+func pooling(o tflite.Op, padding int8, stride int32) func(*builder) {
+	return func(b *builder) {
+		x := b.input(1, 1500, 1500, 1)
+		options := tt.Table{0: padding, 1: stride, 2: stride, 3: int32(2), 4: int32(2)}
+		b.output(b.op(o, options, b.windowed(x, 2, stride, 1, padding), x))
+	}
+}
+
+// converting gives a large tensor another type.
+func converting(o tflite.Op, from, to int8) func(*builder) {
+	tensor := func(dtype int8) tt.Tensor {
+		if dtype == tt.Float32 || dtype == tt.Float16 {
+			return tt.Tensor{Type: dtype, Shape: []int32{2048, 2048}}
+		}
+		return quantized(dtype, 2048, 2048)
+	}
+	return func(b *builder) {
+		var x int32
+		if from == tt.Int4 { // which Python cannot pass in
+			b.input(1) // by which the recorder knows the arena
+			x = b.weights(from, 2048, 2048)
+		} else {
+			x = b.inputOf(tensor(from))
+		}
+		y := b.op(o, nil, nil, x)
+		b.Tensors[y] = tensor(to)
+		b.output(y)
+	}
 }
 
 func denseStack(input tt.Tensor, weights int8) func(*builder) {

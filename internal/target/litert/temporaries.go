@@ -284,23 +284,3 @@ func decodeBoxes(t *temporaries) {
 	t.borrow(scores.Elements().Times(wordBytes)) // the classes of each box, sorted
 	t.guessed = true                             // no recorded test vouches for these
 }
-
-// The sizes of one element of the C++ containers that some kernels fill, with the heap's own header.
-const (
-	mapEntryBytes   = 48
-	queueEntryBytes = 24 // of a vector that grows by doubling
-)
-
-// perElement is a kernel that puts each element of one input in a container.
-func perElement(input int, bytes int64) func(*temporaries) {
-	return func(t *temporaries) { t.borrow(t.In(input).Elements().Times(bytes)) }
-}
-
-// importTable keeps a node of a hash table for each key, and copies of strings.
-func importTable(t *temporaries) {
-	keys, values := t.In(1), t.In(2)
-	t.keep(keys.Elements().Times(2 * mapEntryBytes).Add(bytesOf(keys.Value)).Add(bytesOf(values.Value)))
-}
-
-// assign keeps a resource variable, whose contents are a block of the heap.
-func assign(t *temporaries) { t.held.assign(t.Node) }

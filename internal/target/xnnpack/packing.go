@@ -184,7 +184,11 @@ func (n *node) indirection() dim.Expr {
 	case MaxPool:
 		return n.slidingRow(height, width).Mul(y.axis(1))
 	case AveragePool: // the rows that reach no padding share one
-		return n.slidingRow(height, width).Mul(dim.Min(y.axis(1), height))
+		pointers := n.slidingRow(height, width).Mul(dim.Min(y.axis(1), height))
+		if n.isPadded() { // each pixel has its own divisor
+			return pointers.Add(pixels.Times(wordBytes))
+		}
+		return pointers
 	case Unpool:
 		return y.leading(1).Times(pointerBytes)
 	case Resize:
@@ -192,6 +196,15 @@ func (n *node) indirection() dim.Expr {
 		return pixels.Times(corners*pointerBytes + fractions*wordBytes)
 	}
 	return dim.Zero
+}
+
+// isPadded reports whether a pooling's windows may reach beyond its input.
+func (n *node) isPadded() bool {
+	overhangs := func(axis int) bool {
+		reach := n.result().axis(1 + axis).Plus(-1).Times(max(n.Stride[axis], 1)).Plus(n.Window[axis])
+		return dim.Less(n.data().axis(1+axis), reach)
+	}
+	return n.SamePadding || overhangs(0) || overhangs(1)
 }
 
 // slidingRow returns the size of the pointers for one row of a result, in which neighbouring windows share their columns.

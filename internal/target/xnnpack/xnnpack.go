@@ -70,7 +70,7 @@ type Node struct {
 	Groups           int64    // of a Convolution or a Deconvolution; 0 stands for 1
 	Transposed       bool     // the last two axes of a FullyConnected's or a BatchMatMul's weights are swapped
 	Foldable         bool     // a Pad adds only zeros, and only to the height and width of an image
-	SamePadding      bool     // a convolution works out its own padding, as TensorFlow's do, and so takes no Pad's
+	SamePadding      bool     // it works out its own padding, as TensorFlow's do, and so takes no Pad's
 }
 
 // OperatorBytes is the size of the library's records of one node and its result. It is fitted to LiteRT's resident memory.
@@ -85,7 +85,7 @@ type Runtime struct {
 // An Operator is what a node keeps outside the workspace.
 type Operator struct {
 	Packed      dim.Expr // the copy of its static weights and bias
-	Indirection dim.Expr // its pointers to pixels, and its weights for interpolating between them
+	Indirection dim.Expr // its pointers to pixels, and its weights for interpolating or averaging them
 }
 
 // A Buffer is bytes of the workspace, which are needed while the nodes [Start, End) run.

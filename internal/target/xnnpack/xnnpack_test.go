@@ -47,6 +47,11 @@ func TestOperators(t *testing.T) {
 	strided.Stride = [2]int64{2, 2}
 	blocks := static(tensor(graph.Int4, 16, 64))
 	blocks.Block = 32
+	average := func(side int64) Node {
+		n := op(AveragePool, image(f32, 1), external(floats(1, side, side, 1)))
+		n.Window = [2]int64{3, 3}
+		return n
+	}
 
 	for name, c := range map[string]struct {
 		node                Node
@@ -58,6 +63,8 @@ func TestOperators(t *testing.T) {
 		"pointwise":          {op(Convolution, image(f32, 5), static(floats(10, 1, 1, 5)), image(f32, 10)), 16 * 7 * 4, 0},
 		"depthwise":          {op(Depthwise, image(f32, 20), static(floats(1, 3, 3, 20)), image(f32, 20)), 32 * 10 * 4, 10 * 12 * 3 * 8},
 		"depthwise, too big": {op(Depthwise, image(f32, 2), static(floats(1, 7, 7, 2)), image(f32, 2)), 2 * 32 * 50 * 4, 105 * 49 * 8},
+		"average":            {average(8), 0, 3 * 10 * 3 * 8},
+		"average, padded":    {average(10), 0, 3*12*3*8 + 100*4},
 		"widened":            {op(FullyConnected, vector(f32, 100), static(tensor(f16, 64, 100)), vector(f32, 64)), 64 * 101 * 4, 0},
 		"float16":            {op(FullyConnected, vector(f16, 100), static(tensor(f16, 64, 100)), vector(f16, 64)), 64 * 101 * 2, 0},
 		"int8":               {op(FullyConnected, vector(i8, 100), static(tensor(i8, 20, 100)), vector(i8, 20)), 32 * (104 + 8), 0},
