@@ -9,6 +9,7 @@ import (
 
 	"github.com/memstat/memstat/internal/corpus"
 	"github.com/memstat/memstat/internal/exercise"
+	pte "github.com/memstat/memstat/internal/graph/executorch"
 	b "github.com/memstat/memstat/internal/graph/executorch/ptetest"
 	"github.com/memstat/memstat/stats"
 )
@@ -165,6 +166,20 @@ func TestLimitCoversAWorkspaceThatGrowsWithTheSizes(t *testing.T) {
 	}
 }
 
+func TestLimitCoversTheErrorOfALargeEstimate(t *testing.T) {
+	for name, tt := range map[string]struct {
+		method b.Method
+		margin int64
+	}{
+		"a tenth of a workspace":     {delegating("", wide(100)), 10 * mib},
+		"and the heap's holes again": {delegating("", dense("a", 4*kib), dense("b", 4*kib)), (48*mib)/10 + 16*mib},
+	} {
+		if ram := ramOf(t, b.File(tt.method), 1); ram.LimitBytes < ram.Bytes+tt.margin {
+			t.Errorf("%s: the limit is %d for %d", name, ram.LimitBytes, ram.Bytes)
+		}
+	}
+}
+
 func TestLimitCoversHalvesThatAreWidened(t *testing.T) {
 	var x b.XNN
 	input, output, inner := x.Input(16), x.Output(16), x.Inner(50, mib)
@@ -191,11 +206,14 @@ func TestWhatIsNotCounted(t *testing.T) {
 	}
 }
 
-// The files are the samples of tools/oracle/executorch_programs.py, with the peaks that executorch_probe.cpp gave.
+// The files are the samples of the exporters in tools/oracle, with the peaks that executorch_probe.cpp gave.
 func TestRecordedPeaks(t *testing.T) {
 	for name, tt := range map[string]struct{ peak, percent int64 }{
 		"pyramid":      {62_660 * kib, 3},
 		"pyramid-int8": {42_740 * kib, 3},
+		// These are mostly the pages of their kernels' code.
+		"recurrent": {2_796 * kib, 20},
+		"loops":     {2_488 * kib, 35},
 		// The library quantized only a few rows of these at a time, which it does where the weights fit its cache.
 		"narrow-int8": {29_876 * kib, 15},
 		"narrow-int4": {29_908 * kib, 15},
@@ -228,6 +246,16 @@ func TestRAMOfTheCorpusFaults(t *testing.T) {
 		ram := ramOf(t, corpus.Read(t, name), 1)
 		if got := ram.AnonymousBytes; got < want || got > want+want/20 || ram.NotCounted != nil {
 			t.Errorf("%s: got %d bytes without %q, want %d", name, got, ram.NotCounted, want)
+		}
+	}
+}
+
+func TestACopyGrowsNoMoreThanForeseen(t *testing.T) {
+	for seed := range uint64(50) {
+		data := randomFile(seed)
+		original, copied := must(pte.Parse(data)), must(pte.Parse(replanned(t, data, inPlace)))
+		if growth := copied.ProgramBytes() - original.ProgramBytes(); growth > original.MostGrowth() {
+			t.Errorf("file %d grew by %d bytes, more than %d", seed, growth, original.MostGrowth())
 		}
 	}
 }

@@ -185,6 +185,15 @@ func single(x tt.Tensor, o tt.Operator) []byte {
 
 func custom(name string) tt.Operator { return tt.Operator{Code: tt.Custom, Name: name} }
 
+// Held-out models took up to 9% more than their estimates, and the heap may keep what a kernel has freed.
+func TestTheLimitCoversTheErrorOfALargeEstimate(t *testing.T) {
+	const divisorBytes = 4 << 21
+	_, ram := question{delegate: "none"}.answer(t, fileOf(charges["heap_softmax"]))
+	if want := ram.Bytes + ram.Bytes/10 + 2*divisorBytes; ram.LimitBytes < want {
+		t.Errorf("the limit is %d for %d, want at least %d", ram.LimitBytes, ram.Bytes, want)
+	}
+}
+
 func TestWhatIsNotModelledWidensTheLimitOrIsNotCounted(t *testing.T) {
 	x := tt.Floats(1000, 1000)
 	_, ram := question{}.answer(t, single(x, custom("AudioSpectrogram")))
