@@ -110,13 +110,16 @@ func columnsOf(header, dims []string, prefix string) (columns []column) {
 	return columns
 }
 
-// readValues returns the cells of these columns, row after row.
+// readValues returns the cells of these columns, row after row. It leaves out a spreadsheet's last row of sums.
 func readValues(text *sheet.Reader, columns []column) (values []int64, err error) {
+	lastIsTotal := false
 	for {
 		row, err := text.Read()
 		switch {
 		case err == io.EOF && values == nil:
 			return nil, errors.New("it has a header but no requests; add a row for each")
+		case err == io.EOF && lastIsTotal && endsWithSums(values, len(columns)):
+			return values[:len(values)-len(columns)], nil
 		case err == io.EOF:
 			return values, nil
 		case err != nil:
@@ -124,6 +127,7 @@ func readValues(text *sheet.Reader, columns []column) (values []int64, err error
 		case len(values) == maxRequests*len(columns):
 			return nil, fmt.Errorf("it has over %d requests; keep a part, with the largest among them", maxRequests)
 		}
+		lastIsTotal = slices.ContainsFunc(row, sheet.IsTotal)
 		for _, c := range columns {
 			var cell string
 			if c.index < len(row) {
@@ -139,6 +143,16 @@ func readValues(text *sheet.Reader, columns []column) (values []int64, err error
 			values = append(values, n)
 		}
 	}
+}
+
+// endsWithSums reports whether the last of some rows of a width holds the sums of the others.
+func endsWithSums(values []int64, width int) bool {
+	above, last := values[:len(values)-width], values[len(values)-width:]
+	sums := make([]int64, width)
+	for i, value := range above {
+		sums[i%width] += value
+	}
+	return len(above) > 0 && slices.Equal(sums, last)
 }
 
 // maxLargest is how many of the requests with the most elements are candidates for the largest.

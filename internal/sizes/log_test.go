@@ -19,6 +19,7 @@ func TestReadLog(t *testing.T) {
 		"tabs":          "\ufeffbatch\tseq\n2\t1024\n1\t7",
 		"a bare title":  "batch\nbatch,seq\n2,1024\n1,7\n",
 		"spreadsheet's": "batch,seq\n2.0,\"1,024\"\n1,7\n",
+		"a row of sums": "id,batch,seq\na,2,1024\nb,1,7\nTotal,3,1031\n",
 		"prefixes":      "det:batch,rec:batch,det:seq\n2,9,1024\n1,9,7\n",
 	} {
 		log, err := ReadLog(strings.NewReader(text), logDims, "det:")

@@ -211,7 +211,7 @@ func (l *List) checkIDs() error {
 // checkTotalRow keeps a spreadsheet's row of sums from being planned as a buffer.
 func (l *List) checkTotalRow() error {
 	last := len(l.IDs) - 1
-	if last < 1 || !slices.Contains([]string{"total", "totals", "grand total"}, strings.ToLower(l.IDs[last])) {
+	if last < 1 || !sheet.IsTotal(l.IDs[last]) {
 		return nil
 	}
 	rest := l.Regions[last].Size

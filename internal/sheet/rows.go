@@ -1,6 +1,10 @@
 package sheet
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
 
 // titleLines is how many lines above a header may have numbers in them, without their being taken for rows.
 const titleLines = 64
@@ -17,4 +21,11 @@ func HasMoreRows(text []byte, n int) bool {
 		}
 	}
 	return rows > n+titleLines
+}
+
+// IsTotal reports whether a cell is the label of a spreadsheet's row of sums.
+func IsTotal(cell string) bool {
+	return slices.ContainsFunc([]string{"total", "totals", "grand total"}, func(label string) bool {
+		return strings.EqualFold(cell, label)
+	})
 }
