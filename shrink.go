@@ -15,7 +15,6 @@ import (
 	"github.com/memstat/memstat/internal/shrink"
 	"github.com/memstat/memstat/internal/shrink/onnx"
 	"github.com/memstat/memstat/internal/shrink/tflite"
-	"github.com/memstat/memstat/internal/source"
 	"github.com/memstat/memstat/internal/target"
 	"github.com/memstat/memstat/internal/tune"
 	"github.com/memstat/memstat/stats"
@@ -217,15 +216,7 @@ func shrinkAdvice(ctx context.Context, s *report.Scenario) ([]stats.Advice, erro
 	}
 	p := *s.Program
 	p.Sizes.Dims = s.CompileOptions().Sizes.Dims
-	found, err := load.Use(s.Model, func() ([]target.Advice, error) { return advise(ctx, &p, ram), nil })
-	if errors.Is(err, source.ErrClosed) { // a closed model still has its figures
-		return nil, nil
-	}
-	var advice []stats.Advice
-	for _, a := range found {
-		advice = append(advice, s.Spell(a))
-	}
-	return advice, err
+	return s.Advise(func() ([]target.Advice, error) { return advise(ctx, &p, ram), nil })
 }
 
 // tuneOrShrink is [tune.All], with any advice to shrink the model first.

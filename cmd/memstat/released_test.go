@@ -13,8 +13,8 @@ import (
 // released holds files as releases wrote them. They must open whole in every later one.
 const released = "testdata/released/"
 
-func TestAReleasedReportOpensWhole(t *testing.T) {
-	const report = released + "report.json"
+func checkOpensWhole(t *testing.T, report string) {
+	t.Helper()
 	saved, err := os.ReadFile(report)
 	if err != nil {
 		t.Fatal(err)
@@ -23,6 +23,11 @@ func TestAReleasedReportOpensWhole(t *testing.T) {
 	if diff := cmp.Diff(string(saved), shown); diff != "" {
 		t.Errorf("(-saved +shown):\n%s", diff)
 	}
+}
+
+func TestAReleasedReportOpensWhole(t *testing.T) {
+	const report = released + "report.json"
+	checkOpensWhole(t, report)
 	for _, format := range []string{"table", "markdown", "html", "csv"} {
 		status, shown, _ := execute(t.Context(), "show", report, "--format", format)
 		if status != exitOK || strings.Contains(shown, "RAM: ") {
@@ -57,14 +62,7 @@ func TestReleasedPlansVerify(t *testing.T) {
 
 func TestAReleasedReportKeepsItsBudget(t *testing.T) {
 	const report = released + "budget.json"
-	saved, err := os.ReadFile(report)
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, shown, _ := execute(t.Context(), "show", report, "--format", "json")
-	if diff := cmp.Diff(string(saved), shown); diff != "" {
-		t.Errorf("(-saved +shown):\n%s", diff)
-	}
+	checkOpensWhole(t, report)
 	if d := result[stats.Diff](t, "diff", report, example, "--max-ram-growth", "2%"); d.Gate.Answer != stats.Yes {
 		t.Errorf("against its own model: %+v", d.Gate)
 	}

@@ -23,15 +23,19 @@ func (s *Scenario) advise(ctx context.Context, request *served, best int64) ([]s
 	if !ok || s.Program.Rejected != "" {
 		return nil, nil
 	}
-	found, err := load.Use(s.Model, func() ([]target.Advice, error) {
+	return s.Advise(func() ([]target.Advice, error) {
 		return adviser.Advise(ctx, request.request, request.ledger.RAM(), best), context.Cause(ctx)
 	})
+}
+
+// Advise returns, with their whole commands, the savings that a search of the model's file finds.
+func (s *Scenario) Advise(search func() ([]target.Advice, error)) (advice []stats.Advice, err error) {
+	found, err := load.Use(s.Model, search)
 	if errors.Is(err, source.ErrClosed) { // a closed model still has its figures
 		return nil, nil
 	}
-	var advice []stats.Advice
 	for _, a := range found {
-		advice = append(advice, s.Spell(a))
+		advice = append(advice, s.spell(a))
 	}
 	return advice, err
 }
@@ -55,8 +59,8 @@ func (s *Scenario) Savings(ctx context.Context) ([]stats.Advice, error) {
 // copyNames holds what the commands that write a copy call it in advice.
 var copyNames = map[string]string{"plan": "planned", "shrink": "shrunk"}
 
-// Spell returns advice with its whole command: the model, the advice's own flags, and those that the model was given.
-func (s *Scenario) Spell(a target.Advice) stats.Advice {
+// spell returns advice with its whole command: the model, the advice's own flags, and those that the model was given.
+func (s *Scenario) spell(a target.Advice) stats.Advice {
 	advice := stats.Advice{Text: a.Text, SavedBytes: a.SavedBytes}
 	if a.Verb == "" && a.Flags == nil {
 		return advice

@@ -117,6 +117,9 @@ func (e Expr) Div(f Expr) Expr {
 	return envOf(e, f).intern(quotient, e, f)
 }
 
+// RoundUp returns the least multiple of a positive unit that is at least e.
+func (e Expr) RoundUp(unit int64) Expr { return e.CeilDiv(Of(unit)).Times(unit) }
+
 // CeilDiv returns e / f for a positive f, rounded up.
 func (e Expr) CeilDiv(f Expr) Expr {
 	if q := e.Div(f); q.Mul(f) == e {

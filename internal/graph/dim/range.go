@@ -3,6 +3,8 @@ package dim
 import (
 	"math"
 	"math/bits"
+
+	"github.com/memstat/memstat/internal/sat"
 )
 
 // Inf stands for any value too large for 64 bits, or for no bound at all.
@@ -82,8 +84,5 @@ func gcd(a, b int64) int64 {
 	if infinite(a) || infinite(b) {
 		return 1
 	}
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return max(a, -a)
+	return sat.GCD(max(a, -a), max(b, -b))
 }

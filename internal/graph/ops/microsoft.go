@@ -176,7 +176,7 @@ func toBlocks(c *Context) {
 	if c.Flag("channels_last", false) {
 		s = dim.Shape{s[0], s[3], s[1], s[2]}
 	}
-	c.Like(s.With(1, c.either(s[1].CeilDiv(dim.Of(4)).Times(4), s[1].CeilDiv(dim.Of(16)).Times(16)))...)
+	c.Like(s.With(1, c.either(s[1].RoundUp(4), s[1].RoundUp(16)))...)
 }
 
 func fromBlocks(c *Context) {

@@ -6,6 +6,7 @@ import (
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
 	"github.com/memstat/memstat/internal/graph/ops"
+	"github.com/memstat/memstat/internal/sat"
 )
 
 // Convolutions do the same at every place, so they can run unchanged on a strip of the image. Only the rows near
@@ -62,9 +63,9 @@ type spoiled struct{ top, bottom int64 }
 func (m *model) geometryOf(r *region) *geometry {
 	var unit int64
 	for _, n := range r.nodes {
-		unit = gcd(unit, r.members[n].cut.step)
+		unit = sat.GCD(unit, r.members[n].cut.step)
 		for _, read := range r.members[n].inputs {
-			unit = gcd(unit, read.cut.step)
+			unit = sat.GCD(unit, read.cut.step)
 		}
 	}
 	for _, n := range r.nodes {
@@ -134,13 +135,6 @@ func (s spoiled) through(need ops.Need, roundsUp bool) spoiled {
 // slack returns how many units each strip lacks of the image, for an exit of some length.
 func (r *region) slack(length dim.Expr) dim.Expr {
 	return dim.Max(length.Div(dim.Of(r.exitCut().step)).Plus(-r.chunk-r.strips.above-r.strips.below), dim.Zero)
-}
-
-func gcd(a, b int64) int64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }
 
 // ceilDiv divides a size, and rounds up.

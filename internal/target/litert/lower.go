@@ -123,7 +123,7 @@ func (s *subgraph) keep(size dim.Expr) {
 	if s.pool == arenaPool {
 		s.held.persistent = append(s.held.persistent, size)
 	} else {
-		s.held.temporaries = s.held.temporaries.Add(padTo(size, alignment))
+		s.held.temporaries = s.held.temporaries.Add(size.RoundUp(alignment))
 	}
 }
 

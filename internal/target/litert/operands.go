@@ -11,8 +11,6 @@ import (
 // wordBytes is the size of an int32 or a float32, which most temporaries hold.
 const wordBytes = 4
 
-func padTo(e dim.Expr, unit int64) dim.Expr { return e.CeilDiv(dim.Of(unit)).Times(unit) }
-
 // bytesOf returns a tensor's size in LiteRT, where a handle to a variable is an int32.
 func bytesOf(v *graph.Value) dim.Expr {
 	switch v.Type {

@@ -106,7 +106,7 @@ func persistentRequest(sizes []dim.Expr) dim.Expr {
 		if dim.Equal(size, dim.Zero) {
 			continue
 		}
-		sum = sum.Add(padTo(size, alignment))
+		sum = sum.Add(size.RoundUp(alignment))
 		if smallest == dim.Zero || dim.Less(size, smallest) {
 			smallest = size
 		}
@@ -114,6 +114,6 @@ func persistentRequest(sizes []dim.Expr) dim.Expr {
 	if smallest == dim.Zero {
 		return dim.Zero
 	}
-	top := sum.Sub(padTo(smallest, alignment)).Add(smallest)
-	return padTo(top.Plus(alignment-1), alignment)
+	top := sum.Sub(smallest.RoundUp(alignment)).Add(smallest)
+	return top.Plus(alignment - 1).RoundUp(alignment)
 }

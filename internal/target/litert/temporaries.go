@@ -89,7 +89,7 @@ func (t *temporaries) multiply(vectors, units, depth dim.Expr) {
 		width = 1
 	}
 	packed := func(count dim.Expr, width int64) dim.Expr {
-		return padTo(count, ruyWidth).Mul(padTo(depth, ruyDepth).Times(width).Plus(wordBytes)) // each with its sum
+		return count.RoundUp(ruyWidth).Mul(depth.RoundUp(ruyDepth).Times(width).Plus(wordBytes)) // each with its sum
 	}
 	t.held.products = append(t.held.products, packed(vectors, width).Add(packed(units, max(weights.Type.Bits()/8, 1))))
 }

@@ -218,7 +218,7 @@ func (s *session) packedBytes(n *graph.Node, input int) int64 {
 		if graph.Attr(n, "transB", int64(0)) != 0 {
 			rows, columns = columns, rows
 		}
-		return floats(rows, columns.CeilDiv(dim.Of(packedColumns)).Times(packedColumns)).Peek().Hi
+		return floats(rows, columns.RoundUp(packedColumns)).Peek().Hi
 	case op.MSMatMulNBits:
 		blockBytes := graph.Attr(n, "block_size", int64(defaultBlockSize)) * graph.Attr(n, "bits", int64(4)) / 8
 		if graph.Attr(n, "accuracy_level", int64(0)) == int8Accuracy && blockBytes >= blockFactorBytes {

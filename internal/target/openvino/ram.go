@@ -144,18 +144,6 @@ func (c *compiled) measureProcess() {
 	c.convolutions = int64(len(different))
 
 	if c.Model.Format == graph.ONNX {
-		c.embeddedBytes = c.Model.StoredBytes + c.Model.ConstantBytes - externalBytes(c.Values)
+		c.embeddedBytes = c.Model.StoredBytes + c.Model.ConstantBytes - graph.ExternalBytes(c.Values)
 	}
-}
-
-// externalBytes returns the size of the weights that an ONNX file keeps in other files.
-func externalBytes(values []*graph.Value) (total int64) {
-	counted := map[*graph.Weight]bool{}
-	for _, v := range values {
-		if v.Weight != nil && v.Weight.External && !counted[v.Weight] {
-			counted[v.Weight] = true
-			total += v.Weight.Bytes
-		}
-	}
-	return total
 }

@@ -66,13 +66,11 @@ func transposedScratch(n *graph.Node) dim.Expr {
 	return in[1:].Elements().Times(floatBytes).Plus(stridedScratch)
 }
 
-func roundUp(size dim.Expr, unit int64) dim.Expr { return size.CeilDiv(dim.Of(unit)).Times(unit) }
-
 // attentionScratch is a block of rows of scores, and the keys and values repacked. If one head's
 // operands fit the processor's cache, the kernel repacks a head at a time; otherwise all of them first.
 func attentionScratch(h transform.Heads) dim.Expr {
-	keys := roundUp(h.Size, vectorLength).Mul(roundUp(h.Keys, columnBlock))
-	values := roundUp(h.Keys, vectorLength).Mul(roundUp(h.Size, columnBlock))
+	keys := h.Size.RoundUp(vectorLength).Mul(h.Keys.RoundUp(columnBlock))
+	values := h.Keys.RoundUp(vectorLength).Mul(h.Size.RoundUp(columnBlock))
 
 	operands := h.Queries.Add(h.Keys.Times(2)).Mul(h.Size).Times(floatBytes)
 	overflows := dim.Min(operands.Div(dim.Of(cacheBytes)), dim.One) // 0 or 1

@@ -128,7 +128,7 @@ func (s *scheduler) addAttentionBuffers() {
 		out := n.Outputs[0].Shape // batch, heads, new tokens, features
 		hasPast := dim.Min(appends[0].Past, dim.One)
 		rows := out[:2].Elements().Mul(dim.Max(out[2].Mul(hasPast), dim.One))
-		hold(&scores, n, rows.Mul(roundUp(appends[0].Tokens, vectorLength)).Times(floatBytes))
+		hold(&scores, n, rows.Mul(appends[0].Tokens.RoundUp(vectorLength)).Times(floatBytes))
 		hold(&sums, n, rows.Mul(out[3]).Times(floatBytes))
 	}
 	if scores.End > 0 {

@@ -99,9 +99,9 @@ func (c cmsis) convolve8(v convolution) dim.Expr {
 func (c cmsis) columns8(v convolution) dim.Expr {
 	column := product(v.taps(), v.inChannels)
 	if c.hasMVE {
-		return roundedUp(column, 16).Times(4)
+		return column.RoundUp(16).Times(4)
 	}
-	return roundedUp(column, 4).Times(2 * 2)
+	return column.RoundUp(4).Times(2 * 2)
 }
 
 // convolveRow is arm_convolve_1_x_n_s8_get_buffer_size_mve: a padded copy of the longer end of the row.
@@ -129,7 +129,7 @@ func (c cmsis) convolveRow(v convolution) dim.Expr {
 func (c cmsis) convolve16(v convolution) dim.Expr {
 	column := product(v.taps(), v.inChannels)
 	if c.hasMVE {
-		return roundedUp(column, 8).Times(4 * 2)
+		return column.RoundUp(8).Times(4 * 2)
 	}
 	return column.Times(2 * 2)
 }

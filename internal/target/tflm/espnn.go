@@ -77,7 +77,7 @@ func espConv(c convolution) dim.Expr {
 		return espPointwise(c).Plus(slack)
 	case row < espVector && !dim.Less(window, dim.Of(espVector)):
 		// Short rows are gathered into one column, and each filter is copied beside it.
-		columns := roundedUp(window, espVector).Times(c.outChannels + 1)
+		columns := window.RoundUp(espVector).Times(c.outChannels + 1)
 		return columns.Plus(c.outChannels*wordBytes + 2*espVector + slack)
 	}
 	filters := product(c.taps(), sat.RoundUp(c.inChannels, espVector), c.outChannels)
@@ -161,6 +161,6 @@ func espPaddedChannels3x3(c convolution) dim.Expr {
 func espPaddedChannels(c convolution) dim.Expr {
 	channels := sat.RoundUp(c.inChannels, 8)
 	widened := product(c.taps(), channels).Add(c.image(0, 0, channels)).Times(2)
-	output := roundedUp(product(c.height.out, c.width.out, channels), espVector)
+	output := product(c.height.out, c.width.out, channels).RoundUp(espVector)
 	return widened.Add(output).Plus(3*channels*wordBytes + espVector)
 }

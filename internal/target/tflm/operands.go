@@ -44,11 +44,7 @@ func microBytes(v *graph.Value) dim.Expr {
 	return tflite.TensorOf(v).Elements().Times(elementBytes(v.Type))
 }
 
-func aligned(size dim.Expr) dim.Expr { return roundedUp(size, microAlign) }
-
-func roundedUp(size dim.Expr, multiple int64) dim.Expr {
-	return size.CeilDiv(dim.Of(multiple)).Times(multiple)
-}
+func aligned(size dim.Expr) dim.Expr { return size.RoundUp(microAlign) }
 
 // product multiplies, and saturates where an int64 would wrap.
 func product(factors ...int64) dim.Expr { return dim.ShapeOf(factors...).Elements() }

@@ -62,7 +62,7 @@ func (n *node) tile(outputs dim.Expr) tile {
 // prefersNarrowTile reports whether a dense layer is narrower than a tile,
 // or would spend over 1% on padding that the narrow tile partly saves.
 func prefersNarrowTile(outputs dim.Expr) bool {
-	wide, narrow := padTo(outputs, denseTile.columns), padTo(outputs, narrowTile.columns)
+	wide, narrow := outputs.RoundUp(denseTile.columns), outputs.RoundUp(narrowTile.columns)
 	wasteful := dim.Less(narrow, wide) && dim.Less(outputs, wide.Sub(outputs).Times(100))
 	return wasteful || dim.Less(outputs, dim.Of(denseTile.columns))
 }
@@ -84,7 +84,7 @@ func (n *node) packedSize() dim.Expr {
 	switch n.Kind {
 	case Convolution, Depthwise, Deconvolution:
 		if channels, taps, direct := n.depthwiseKernel(); direct {
-			return padTo(n.result().axis(-1), channels).Mul(n.packedChannel(dim.Of(taps)))
+			return n.result().axis(-1).RoundUp(channels).Mul(n.packedChannel(dim.Of(taps)))
 		}
 		groups, inputs, outputs := n.groups()
 		biases := n.packedMatrix(outputs, dim.Zero, inputs).Mul(n.subconvolutions().Plus(-1))
@@ -142,7 +142,7 @@ func (n *node) depthwiseKernel() (channels, taps int64, ok bool) {
 
 func (n *node) packedMatrix(outputs, taps, inputs dim.Expr) dim.Expr {
 	t := n.tile(outputs)
-	return padTo(outputs, t.columns).Mul(n.packedChannel(taps.Mul(padTo(inputs, t.depth))))
+	return outputs.RoundUp(t.columns).Mul(n.packedChannel(taps.Mul(inputs.RoundUp(t.depth))))
 }
 
 // packedChannel returns the size of one output channel that has so many weights.
@@ -180,7 +180,7 @@ func (n *node) indirection() dim.Expr {
 		if _, _, direct := n.depthwiseKernel(); direct {
 			return n.slidingRow(n.weights().axis(1), n.weights().axis(2)).Mul(y.axis(1))
 		}
-		return padTo(pixels, n.tile(y.axis(-1)).rows).Mul(n.taps()).CeilDiv(n.subconvolutions()).Times(pointerBytes)
+		return pixels.RoundUp(n.tile(y.axis(-1)).rows).Mul(n.taps()).CeilDiv(n.subconvolutions()).Times(pointerBytes)
 	case MaxPool:
 		return n.slidingRow(height, width).Mul(y.axis(1))
 	case AveragePool: // the rows that reach no padding share one

@@ -96,8 +96,8 @@ func (v *Value) bufferSize() dim.Expr {
 	// Products quantize for themselves, so this is for a convolution. Each image has a scale, a zero point and a sum.
 	const spare = 15
 	images := v.leading(3).Plus(spare)
-	size := padTo(v.bytes(), alignment)
-	return size.Add(padTo(images.Times(2*wordBytes), alignment)).Add(images.Times(wordBytes))
+	size := v.bytes().RoundUp(alignment)
+	return size.Add(images.Times(2 * wordBytes).RoundUp(alignment)).Add(images.Times(wordBytes))
 }
 
 // scratch returns what an operator takes from the workspace while it runs.
@@ -111,7 +111,7 @@ func (n *node) scratch() (size dim.Expr) {
 	}
 	if n.quantizes {
 		// Each row has a scale and a zero point. If the weights fit in the processor's cache, it takes only a few rows at a time.
-		row := padTo(x.axis(-1), dynamicDense.depth).Plus(2 * wordBytes)
+		row := x.axis(-1).RoundUp(dynamicDense.depth).Plus(2 * wordBytes)
 		size = size.Add(x.leading(1).Mul(row))
 	}
 	return size

@@ -152,5 +152,3 @@ func (v *Value) bytes() dim.Expr {
 	}
 	return v.Type.Bytes(v.Shape.Elements())
 }
-
-func padTo(e dim.Expr, tile int64) dim.Expr { return e.CeilDiv(dim.Of(tile)).Times(tile) }
