@@ -99,6 +99,16 @@ func (inf *inference) prove(n *graph.Node) {
 	reads := n.Reads()
 	unproved := func(v *graph.Value) bool { return !inf.proved(v) }
 	ok := inf.leaves(reads) == nil && !slices.ContainsFunc(reads, unproved) && inf.node(n) == nil
+
+	// The file gives the rank of the run that was exported. After a squeeze of whatever is 1, or a choice of branches,
+	// other runs may have another, and so may all that follows.
+	var doubted doubts
+	if n.Op == graph.If {
+		doubted = unsureRank
+	}
+	for _, v := range reads {
+		doubted |= inf.facts[v.ID].doubts & unsureRank
+	}
 	for _, v := range n.Outputs {
 		if v == nil {
 			continue
@@ -106,7 +116,7 @@ func (inf *inference) prove(n *graph.Node) {
 		if !ok {
 			v.Kind = graph.Activation
 			v.Shape = inf.unknownShape(len(v.Declared))
-			inf.facts[v.ID] = facts{shaped: true, fromData: true, lost: v.Declared == nil, opaque: true}
+			inf.facts[v.ID] = facts{shaped: true, fromData: true, lost: v.Declared == nil, opaque: true, doubts: doubted}
 		}
 		// A sequence is seen as its items stacked, which is a bound and no proof.
 		inf.facts[v.ID].lost = inf.facts[v.ID].lost || v.Sequence || makesSequences[n.Type]

@@ -121,10 +121,10 @@ func branch(c *Context) {
 		if b.Skipped {
 			continue
 		}
-		// A branch whose shapes clash at these sizes cannot be the one that runs.
+		// A branch whose shapes clash at these sizes cannot be the one that runs. At other sizes it may be.
 		err := c.Do(func(*Context) { c.takeBody(b) })
 		_, unknown := errors.AsType[*UnknownShapeError](err)
-		if _, limit := errors.AsType[unsupported](err); unknown || limit || c.inf.anySize {
+		if _, limit := errors.AsType[unsupported](err); unknown || limit || err != nil && c.inf.anySize {
 			panic(failure{err})
 		} else if err != nil {
 			failed = cmp.Or(failed, err)

@@ -243,6 +243,12 @@ var axisSteps = []step{
 		repeats[axis] = 2
 		return c.node("Tile", a.name+" "+c.ints(repeats...))
 	},
+	func(c *composer, a, _ tensor, axis int) string { // a branch that only long inputs take, and that changes a length
+		short, long := c.name(), c.name()
+		return c.node("If", c.node("Less", c.size(a, axis)+" "+c.ints(a.shape[axis]+1)),
+			"then_branch", x.Graph(x.Node("Neg", a.name, short), x.TypedOutput(short, graph.Float32, freeAxes(a)...)),
+			"else_branch", x.Graph(x.Node("Concat", a.name+" "+a.name, long, "axis", axis), x.TypedOutput(long, graph.Float32, freeAxes(a)...)))
+	},
 	func(c *composer, a, _ tensor, axis int) string { // a[:, :n] = tanh(a[:, :n]), which may leave rows out, or reverse them
 		end := pick(c, c.size(a, axis), c.size(a, axis), c.ints(30))
 		updates := c.node("Tanh", c.node("Slice", strings.Join([]string{a.name, c.ints(0), end, c.ints(int64(axis))}, " ")))
@@ -263,6 +269,8 @@ var axisSteps = []step{
 		return c.node("ScatterND", a.name+" "+c.node("Concat", strings.Join(coordinates, " "), "axis", -1)+" "+updates)
 	},
 }
+
+func freeAxes(a tensor) []any { return slices.Repeat([]any{""}, len(a.shape)) }
 
 func (a tensor) along(axis int) int64 { return a.shape[(axis+len(a.shape))%len(a.shape)] }
 
@@ -308,7 +316,7 @@ func randomModel(seed uint64) ([]byte, string) {
 		outputs = append(outputs, c.values[2+c.IntN(len(c.values)-3)])
 	}
 	for _, out := range outputs {
-		c.parts = append(c.parts, x.TypedOutput(out.name, graph.Float32, slices.Repeat([]any{""}, len(out.shape))...))
+		c.parts = append(c.parts, x.TypedOutput(out.name, graph.Float32, freeAxes(out)...))
 	}
 	return x.Model(c.opset, c.parts...), strings.Join(c.text, "\n")
 }
