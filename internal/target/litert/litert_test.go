@@ -185,7 +185,7 @@ func single(x tt.Tensor, o tt.Operator) []byte {
 
 func custom(name string) tt.Operator { return tt.Operator{Code: tt.Custom, Name: name} }
 
-// Held-out models took up to 9% more than their estimates, and the heap may keep what a kernel has freed.
+// Held-out models took more than their estimates, and the heap may keep what a kernel has freed.
 func TestTheLimitCoversTheErrorOfALargeEstimate(t *testing.T) {
 	const divisorBytes = 4 << 21
 	_, ram := question{delegate: "none"}.answer(t, fileOf(charges["heap_softmax"]))
