@@ -92,7 +92,7 @@ func HTML(w io.Writer, result stats.Result) error {
 		"size":      bytesize.Format[int64],
 		"colour":    func(part int) int { return part % partColours },
 		"share":     func(n, of int64) float64 { return 100 * float64(n) / float64(max(of, 1)) },
-		"over":      func(n, bound int64) string { return bytesize.Percent(n-bound, bound) },
+		"over":      excess,
 	}).ParseFS(assets, "html/page.html")
 	if err != nil {
 		return err

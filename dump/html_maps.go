@@ -59,6 +59,9 @@ func mapsOf(r *stats.Report) *memoryMaps {
 		m.say("Hatched bytes belong to two regions at once, on purpose: " +
 			"a kernel writes its output over input that it has already read.")
 	}
+	if len(r.Gaps) > 0 {
+		m.say("A box covers its buffer's gaps too, so others may lie over it. The chart leaves the gaps out.")
+	}
 	if len(r.Loops) > 0 {
 		m.say("A bar above a chart marks a loop. Its steps are drawn once, with the tensors of one trip, however often they run.")
 	}
@@ -178,6 +181,9 @@ func (m *memoryMaps) data(r *stats.Report) map[string]any {
 		"peak":        place(peak.Step),
 		"peakBytes":   peak.Bytes,
 		"atPeak":      tuples(peak.Live, func(l stats.Live) []any { return []any{l.Region, l.Bytes} }),
+		"gaps": tuples(r.Gaps, func(gap stats.Gap) []any {
+			return []any{gap.Region, place(gap.Start), place(gap.End), gap.Bytes}
+		}),
 		"steps": tuples(r.Steps, func(s stats.Step) []any {
 			return []any{page.Printable(s.Node), page.Printable(s.Op)}
 		}),

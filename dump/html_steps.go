@@ -24,6 +24,9 @@ func stepAxisOf(r *stats.Report) (axis stepAxis) {
 	for _, g := range r.Regions {
 		axis = append(axis, g.Start, g.End-1, g.End) // so the last step stays next to the end
 	}
+	for _, gap := range r.Gaps {
+		axis = append(axis, gap.Start, gap.End)
+	}
 	for step := range r.Steps { // which then keep their numbers
 		axis = append(axis, step)
 	}

@@ -107,11 +107,7 @@ func activationsText(a *stats.Activations) string {
 	case !a.Optimal:
 		return fmt.Sprintf("%s; the optimal is %s to %s.", text, bytesize.Format(a.LowerBoundBytes), best)
 	case a.BestBytes < a.RuntimeBytes:
-		over := bytesize.Percent(a.RuntimeBytes-a.BestBytes, a.BestBytes)
-		if over == "0.0%" {
-			over = bytesize.Format(a.RuntimeBytes - a.BestBytes)
-		}
-		return fmt.Sprintf("%s, %s over the optimal %s.", text, over, best)
+		return fmt.Sprintf("%s, %s over the optimal %s.", text, excess(a.RuntimeBytes, a.BestBytes), best)
 	case a.Overlapped:
 		return text + ", which is optimal with the file's overlaps."
 	}

@@ -102,6 +102,14 @@ func signedPercent(change, of int64) string {
 	return s
 }
 
+// excess says by how much n is over a bound: as a share of it, or in bytes where that would round to nothing.
+func excess(n, bound int64) string {
+	if share := bytesize.Percent(n-bound, bound); share != "0.0%" && share != "" {
+		return share
+	}
+	return bytesize.Format(n - bound)
+}
+
 // sayBudget sets what is needed against a limit, such as the "RAM" or the "capacity", if there is one.
 func sayBudget(p *page.Page, limit string, needed int64, b *stats.Budget) {
 	if b != nil {

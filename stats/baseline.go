@@ -17,7 +17,7 @@ func (r *Report) Baseline() *Report {
 	b := *r
 	b.IsBaseline = true
 	b.Advice, b.Fitted, b.Models = nil, nil, nil
-	b.Peak, b.Blocks, b.Regions, b.Steps, b.Loops, b.Tensors = nil, nil, nil, nil, nil, nil
+	b.Peak, b.Blocks, b.Regions, b.Gaps, b.Steps, b.Loops, b.Tensors = nil, nil, nil, nil, nil, nil, nil
 	for _, model := range r.Models {
 		b.Models = append(b.Models, model.Baseline())
 	}

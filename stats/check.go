@@ -62,6 +62,11 @@ func (r *Report) CheckValid() error {
 			return fmt.Errorf("region %d (%q) refers to a block or tensor that is not listed", i, g.Name)
 		}
 	}
+	for i, gap := range r.Gaps {
+		if gap.Region < 0 || gap.Region >= len(r.Regions) || gap.Bytes < 0 {
+			return fmt.Errorf("gap %d has a negative size, or refers to a region that is not listed", i)
+		}
+	}
 	if r.Peak == nil {
 		return nil
 	}

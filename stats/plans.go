@@ -58,6 +58,9 @@ func (r *Report) analyse(in *Input) error {
 		r.Peak = r.peakAt(peak.Step, in.Overlaps, in.Gaps)
 		r.Advice = r.advise()
 	}
+	for _, gap := range in.Gaps {
+		r.Gaps = append(r.Gaps, Gap{gap.Region, gap.Start, gap.End, gap.Size})
+	}
 	return nil
 }
 

@@ -56,6 +56,7 @@ type Report struct {
 	Pools   []Pool   `json:"pools,omitempty"` // if there are several
 	Blocks  []Block  `json:"blocks,omitempty"`
 	Regions []Region `json:"regions,omitempty"`
+	Gaps    []Gap    `json:"gaps,omitempty"` // in a lifetime list
 	Steps   []Step   `json:"steps,omitempty"`
 	Loops   []Loop   `json:"loops,omitempty"` // by their first steps, so each comes before those inside it
 	Tensors []Tensor `json:"tensors,omitempty"`
@@ -201,6 +202,14 @@ type Region struct {
 	Offset     int64    `json:"offset"`            // in the runtime's plan, with all blocks laid end to end
 	BestOffset int64    `json:"best_offset"`       // in the best plan
 	Tensors    []int    `json:"tensors,omitempty"` // indices in Report.Tensors
+}
+
+// A Gap is the steps [Start, End) of a region's life in which it needs only so many of its bytes.
+type Gap struct {
+	Region int   `json:"region"` // index in Report.Regions
+	Start  int   `json:"start"`
+	End    int   `json:"end"`
+	Bytes  int64 `json:"bytes"`
 }
 
 // A Step runs one node.

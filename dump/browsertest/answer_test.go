@@ -217,6 +217,9 @@ func TestTableNamesNodesAndHidesWhatIsFused(t *testing.T) {
 	if got := p.column("Storage"); slices.Contains(got, "fused away") {
 		t.Errorf("a tensor that is fused away is listed: %q", got)
 	}
+	if got := p.column("Producer"); slices.Contains(got, "") {
+		t.Errorf("the rows have the producers %q, so some tensor never exists", got)
+	}
 	p.shows(firstRow, "block1/expand/relu (Conv)", "block1/depthwise/relu (Conv)")
 	p.click("#fused")
 	p.shows("#tensors tbody", "fused away")
@@ -284,4 +287,15 @@ func TestBothTablesGiveATensorOneSize(t *testing.T) {
 	p := open(t, list(t, "large,0,1,9437184\nsmall,0,1,401408\n"))
 	p.shows("#tensors", "392.00 KiB")
 	p.shows("#details", "392.00 KiB")
+}
+
+func TestChartLeavesOutGaps(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "gaps.csv")
+	if err := os.WriteFile(path, []byte("id,lower,upper,size,gaps\nidle,0,10,128,2-8\nbusy,3,7,64,\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	p := open(t, path)
+	p.expect("Math.max(...liveChart.live.bytes) === report.peakBytes")
+	p.hover(p.point(live, "4.5", "10"))
+	p.shows("#tooltip", "busy, 64 B")
 }

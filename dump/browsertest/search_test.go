@@ -14,8 +14,7 @@ func TestSearchLightsOnlyTheStepsOfItsHit(t *testing.T) {
 	const name = "attention/softmax"
 	p.search(name)
 	p.expect("hits.length === 1 && hits[0].end - hits[0].start < regions[hits[0].region].end - regions[hits[0].region].start")
-	p.press(kb.Enter)
-	p.expect("maps.every(map => map.labels.length === 1 && map.labels[0].text.includes('att'))")
+	p.expect("maps.every(map => map.labels.length === 1 && map.labels[0].text.includes(sought))")
 	const middle = "regions[hits[0].region].runtime + regions[hits[0].region].bytes / 2"
 	for _, step := range []string{"hits[0].start + 0.5", "hits[0].end - 0.5"} {
 		p.hover(p.point(runtime, step, middle))

@@ -98,6 +98,7 @@ func TestSweepFillsItsChartsAndNamesEverything(t *testing.T) {
 		for batch := 1; batch <= 40; batch += 13 {
 			p.draws(chart, fmt.Sprint("batch=", batch))
 		}
+		p.expect("!" + chart + ".logarithmic") // it would crowd these batches at the top
 		p.expect(fmt.Sprintf(`(chart => {
 			const ys = stops.map(stop => chart.dot(stop, chart.shown[0])[1]);
 			return Math.max(...ys) - Math.min(...ys) > 0.8 * chart.height && chart.height >= 40 * labelHeight;

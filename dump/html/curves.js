@@ -52,7 +52,7 @@ class CurveChart extends Plot {
   /** A chart grows until it can name so many runs. Of more it names some, evenly spread. */
   static mostLabels = 64;
 
-  /** Where the highest figure is so many times the lowest, several runs get a logarithmic scale. */
+  /** Where the highest figure is so many times the lowest, the scale starts at 0 or is logarithmic. */
   static wideRange = 4;
 
   /**
@@ -171,6 +171,14 @@ class CurveChart extends Plot {
     repaintCurves();
   }
 
+  /** Reports whether the curves' ends are more evenly spread by ratio than by difference, as for 1, 2, 4 and 8. */
+  endsMultiply() {
+    const ends = runs.map((run) => this.shown[0].bytes(run.stops[run.stops.length - 1].point)).sort((a, b) => a - b);
+    const [low, high] = [ends[0], ends[ends.length - 1]];
+    const median = (ends[(ends.length - 1) >> 1] + ends[ends.length >> 1]) / 2;
+    return Math.abs(median - Math.sqrt(low * high)) < Math.abs(median - (low + high) / 2);
+  }
+
   /** Chooses a scale on which the curves fill the chart, and says so unless it is a plain one from 0. */
   fitBytes() {
     const all = stops.flatMap(({ point }) => this.shown.map((curve) => curve.bytes(point)));
@@ -178,7 +186,7 @@ class CurveChart extends Plot {
     const high = all.reduce((a, b) => Math.max(a, b), 1);
     const wide = high >= CurveChart.wideRange * low;
     const margin = 0.06;
-    this.logarithmic = wide && low > 0 && runs.length > 1;
+    this.logarithmic = wide && low > 0 && this.endsMultiply();
     if (this.logarithmic) {
       const factor = (high / low) ** margin;
       this.scaleNote.textContent = "logarithmic scale";

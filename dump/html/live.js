@@ -53,7 +53,8 @@ class ProfileChart extends StepChart {
   constructor(id, data, roomForLoops) {
     super(id, data, roomForLoops);
     const spans = data.regions.map(([, start, end, bytes, , , offset]) => ({ start, end, offset, bytes }));
-    this.live = profileOf(spans);
+    const gaps = data.gaps.map(([region, start, end, kept]) => ({ start, end, bytes: kept - spans[region].bytes }));
+    this.live = profileOf([...spans, ...gaps]);
     this.occupied = data.activations.overlapped ? occupiedBy(spans, this.live.steps) : this.live;
   }
 
@@ -139,17 +140,21 @@ class LiveChart extends ProfileChart {
    * @param {number} step
    */
   explain(place, step) {
-    const alive = regions.filter((r) => isLive(r, step));
+    const emptyGaps = report.gaps.filter(([, start, end, kept]) => kept === 0 && isLive({ start, end }, step));
+    const idle = new Set(emptyGaps.map(([region]) => region));
+    const alive = regions.filter((r, i) => isLive(r, step) && !idle.has(i));
     const occupied = bytesAt(this.occupied, step);
     const shared = bytesAt(this.live, step) - occupied;
     const largest = alive.reduce((a, b) => (b.bytes > a.bytes ? b : a), alive[0]);
     const tensor = largest && heldAt(largest.held, step);
+    const couldShareMore = step === report.peak && occupied > report.peakBytes;
     view.step = step;
     showTooltip(place, `Step ${stepText(step)}${step === report.peak ? ", the peak" : ""}`, [
       ["Node", describeStep(step)],
       ["In", loopsAt(step)],
       ["Live, padded", fullSize(occupied, report.activations.accuracy)],
       ["Shared", shared > 0 ? `${fullSize(shared)}, counted once` : ""],
+      ["The peak", couldShareMore ? `${fullSize(report.peakBytes)}, if they shared all that they may` : ""],
       ["Regions", commas(alive.length)],
       ["Largest", tensor && `${shortName(tensor.name)}, ${size(tensor.bytes)}`],
     ]);

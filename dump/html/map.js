@@ -1,5 +1,7 @@
 // The memory maps.
 
+/** @typedef {{text: string, left: number, right: number, y: number, colour: string}} Label */
+
 /**
  * A MemoryMap shows one plan. It fills in the pixels itself, which is many times quicker than
  * a canvas call for each region, and remembers whose each pixel is, for the pointer.
@@ -24,7 +26,7 @@ class MemoryMap extends StepChart {
     this.shades = new Uint8Array(); // its series, or faded
     /** @type {Piece[]} */
     this.roomy = []; // large enough for a label
-    /** @type {{text: string, left: number, right: number, y: number}[]} */
+    /** @type {Label[]} */
     this.labels = [];
     this.reused = regions.filter((r) => r.held.length > 1);
     this.painted = "";
@@ -111,7 +113,7 @@ class MemoryMap extends StepChart {
           owners[row + left] = i; // the usual case in a crowd, and much quicker
         else owners.fill(i, row + left, row + right);
       }
-      const roomy = right - left > labelWidth && bottom - top > labelHeight;
+      const roomy = (right - left > labelWidth && bottom - top > labelHeight) || namesEveryHit();
       if (roomy && shades[i] !== faded) this.roomy.push(this.pieces[i]);
     }
   }
@@ -189,10 +191,10 @@ class MemoryMap extends StepChart {
     }
   }
 
-  /** Notches a region's edges at each step where a further tensor takes over its bytes. */
+  /** Notches a region's edges at each step where a further tensor takes over its bytes. A search shows its hits alone. */
   drawHandovers() {
     const depth = 4;
-    if (this.x(1) - this.x(0) < depth) return;
+    if (sought || this.x(1) - this.x(0) < depth) return;
     this.pen.fillStyle = colour("label");
     for (const r of this.reused) {
       if (r.end <= this.xs.from || r.start >= this.xs.to) continue;
@@ -229,21 +231,38 @@ class MemoryMap extends StepChart {
   /** Names each large region after what it holds at the peak, or else at the step in view that is nearest to it. */
   drawLabels() {
     const step = clamp(report.peak, Math.floor(this.xs.from), Math.ceil(this.xs.to) - 1);
-    this.pen.fillStyle = colour("label");
     this.labels = [];
-    for (const { region, start, end, held } of this.roomy.toReversed()) {
-      const { left, top, width, height } = this.box(start, end, regions[region][this.plan], regions[region].bytes);
-      const text = fitName(foundName(heldAt(held, clamp(step, start, end - 1))), Math.floor((width - 12) / 6.4));
-      const label = { text, left: left + 6, right: left + 6 + this.pen.measureText(text).width, y: top + height / 2 };
+    for (const piece of this.roomy.toReversed()) {
+      const label = this.labelFor(piece, foundName(heldAt(piece.held, clamp(step, piece.start, piece.end - 1))));
 
-      // Where regions overlap, the one that was drawn last keeps its label.
-      /** @param {typeof label} other */
+      // Of two labels in one place, that of the box which was drawn last stays.
+      /** @param {Label} other */
       const collides = (other) =>
-        Math.abs(other.y - label.y) < 12 && other.left < label.right && label.left < other.right;
-      if (report.activations.overlapped && this.labels.some(collides)) continue;
+        Math.abs(other.y - label.y) < 11 && other.left < label.right && label.left < other.right;
+      if ((sought || report.activations.overlapped) && this.labels.some(collides)) continue;
       this.labels.push(label);
-      this.pen.fillText(text, label.left, label.y, width - 10);
+      this.pen.fillStyle = colour(label.colour);
+      this.pen.fillText(label.text, label.left, label.y, label.right - label.left);
     }
+  }
+
+  /**
+   * Puts a name inside its box or, if a hit's would not fit there, on the side that has more room.
+   * @param {Piece} piece
+   * @param {string} name
+   * @returns {Label}
+   */
+  labelFor({ region, start, end }, name) {
+    const { left, top, width, height } = this.box(start, end, regions[region][this.plan], regions[region].bytes);
+    const y = top + height / 2;
+    const fits = Math.floor((width - 12) / 6.4);
+    const fitsBeside = 28; // characters
+    const beside = namesEveryHit() && (height < 12 || fits < Math.min(name.length, fitsBeside));
+    const text = fitName(name, beside ? fitsBeside : fits);
+    const length = this.pen.measureText(text).width;
+    if (!beside) return { text, left: left + 6, right: left + Math.min(6 + length, width - 4), y, colour: "label" };
+    const from = left + width / 2 < this.left + this.width / 2 ? left + width + 4 : left - 4 - length;
+    return { text, left: from, right: from + length, y, colour: "ink" };
   }
 
   /**
@@ -308,7 +327,10 @@ class MemoryMap extends StepChart {
 }
 
 /** Endings that tell nothing: that of PyTorch's exporter, onnxruntime's layout, and TFLite's fused nodes. */
-const noise = /_output_0(\/nchwc)?$|;.*/;
+const noise = /(_output_0)?\/nchwc$|_output_0$|;.*/;
+
+/** A search with few hits names them all, beside those that are too small to hold a name. */
+const namesEveryHit = () => sought !== "" && hits.length <= 40;
 
 /** The shade of what a search has left out. The series come before it. */
 const faded = 8;

@@ -13,6 +13,7 @@
  *   blocks: [manager: string, offset: number, bytes: number][],
  *   steps: [node: string, op: string][],
  *   stepNames: string[] | null,
+ *   gaps: [region: number, start: number, end: number, bytes: number][],
  *   loops: [start: number, end: number][],
  *   regions: [name: string, start: number, end: number, bytes: number, caveat: string,
  *     block: number, offset: number, bestOffset: number, tensors: number[] | null][],

@@ -15,8 +15,11 @@ const compare = (a, b) => (typeof a === "number" ? a - Number(b) : collator.comp
 /** @param {Tensor} t */
 const isConstant = (t) => t.kind === "constant";
 
-/** @param {Tensor} t */
-const isFused = (t) => t.storage === "fused away";
+/**
+ * An activation that a pass has replaced, as with one of another layout, takes no memory either.
+ * @param {Tensor} t
+ */
+const isFused = (t) => t.storage === "fused away" || (t.kind === "activation" && t.region < 0 && t.producer < 0);
 
 /** @type {Column} */
 const bytesColumn = { title: "Bytes", key: (t) => t.bytes, text: (t) => commas(t.bytes), style: "number" };
@@ -109,6 +112,7 @@ class TensorTable {
   explainPeak() {
     const sum = this.rows.reduce((bytes, t) => bytes + (atPeak.get(t) ?? 0), 0);
     const meaning = "That column is each tensor’s whole region, padded, with bytes that regions share counted once.";
+    if (this.rows.length === 0 && sought) return "Nothing that matches the search is held at the peak.";
     const all = this.rows.length === atPeak.size;
     const total = all ? fullSize(sum) : `${fullSize(sum)} in the rows that match, out of ${fullSize(report.peakBytes)}`;
     return `“${shareColumn.title}” adds up to ${total}. ${meaning}`;
