@@ -30,7 +30,12 @@ def test_the_peak_is_the_runtimes(target: str) -> None:
 
 
 def test_settings_reach_the_runtime() -> None:
-    setup = "assert not options.enable_mem_pattern and options.intra_op_num_threads == 2"
+    setup = """
+real = onnxruntime.InferenceSession
+def checked(source, options, **more):
+    assert isinstance(source, bytes) and not options.enable_mem_pattern and options.intra_op_num_threads == 2
+    return real(source, options, **more)
+onnxruntime.InferenceSession = checked"""
     settings: Any = {"pattern": "off", "threads": 2, "weights": "external", "load": "bytes"}
     assert memstat.measure(lookup(), settings=settings, setup=setup, **SMALL).report.settings["weights"] == "external"
     with pytest.raises(memstat.RunError, match="AssertionError"):

@@ -5,26 +5,28 @@ Prints one CSV row for each model, computed in float32 on one thread. With --com
 `release_memory()` frees the blocks of the static and the non-overlapping-sets managers and no others, so a preloaded
 record of frees (openvino_probe.c) gives their sizes. A second process, without the probe, gives resident memory.
 
-Needs Linux with glibc, a C compiler and openvino; onnx for --dim and --fill; memstat on the path for --compare.
+Needs Linux with glibc, a C compiler, the memstat package, onnx and openvino. Missing ONNX weights are made up.
 """
 
 import argparse
 import csv
-import ctypes
 import fnmatch
-import json
-import os
-import subprocess
 import sys
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import openvino as ov
+import onnx
+from jobs import OpenVINOJob
+from recording import compiled_probe, pairs, run
+from weights import with_weights
 
-CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+import memstat
+from memstat._measuring.runtimes import OpenVINO
+from memstat._measuring.serving import Count
+from memstat._measuring.workload import Input, Workload
+
 COLUMNS = [
     "model",
     "shapes",
@@ -56,12 +58,6 @@ class Case:
     graph: str | None  # where to save the execution graph
 
 
-def status(key: str) -> int:
-    """Returns a figure of this process's memory, in bytes."""
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) << 10 for line in lines if line.startswith(key + ":"))
-
-
 def shape_of(port: Any, shapes: Shapes) -> list[int]:
     names = [*port.get_names(), port.get_node().get_friendly_name()]
     for pattern, shape in reversed(shapes.items()):
@@ -72,80 +68,6 @@ def shape_of(port: Any, shapes: Shapes) -> list[int]:
     return list(port.shape)
 
 
-def infer(request: Any, shapes: list[list[int]]) -> None:
-    """Runs one request, on tensors that the request owns. Masks are all ones, and other inputs all zeros."""
-    for i, port in enumerate(request.model_inputs):
-        tensor = request.get_input_tensor(i)
-        tensor.shape = shapes[i]
-        tensor.data[...] = any("mask" in name for name in port.get_names())
-    request.start_async()
-    request.wait()
-
-
-def with_tokens(port: Any, shape: list[int], tokens: int) -> list[int]:
-    """Returns the shape with its token axis, which is the last that the model leaves free after the batch, resized."""
-    free = [axis for axis, size in enumerate(port.get_partial_shape()) if size.is_dynamic and axis > 0]
-    return [tokens if axis in free[-1:] else size for axis, size in enumerate(shape)]
-
-
-def count_nodes(graph: Any) -> int:
-    """Counts the nodes of an execution graph that run for each request."""
-    varying = set()
-    count = 0
-    for node in graph.get_ordered_ops():
-        kind = node.get_rt_info()["layerType"].astype(str)
-        if kind in ("Input", "MemoryInput") or any(v.get_node().get_name() in varying for v in node.input_values()):
-            varying.add(node.get_name())
-            count += kind not in ("Input", "Output")
-    return count
-
-
-def measure(case: Case) -> dict[str, Any]:
-    """Runs the case in this process."""
-    core = ov.Core()
-    idle, idle_anonymous = status("VmRSS"), status("RssAnon")
-    model = core.read_model(case.model)
-    shapes = [shape_of(port, case.shapes) for port in model.inputs]
-    if case.static:
-        model.reshape(dict(enumerate(shapes)))
-    config = CONFIG | ({"KV_CACHE_PRECISION": case.kv_precision} if case.kv_precision else {})
-    compiled = core.compile_model(model, "CPU", config)
-    del model
-    load = status("VmHWM") - idle
-
-    request = compiled.create_infer_request()
-    for _ in range(REQUESTS):
-        request.reset_state()
-        if case.past:
-            infer(request, [with_tokens(port, shape, case.past) for port, shape in zip(compiled.inputs, shapes, strict=True)])
-        infer(request, shapes)
-    if "LD_PRELOAD" not in os.environ:
-        return {
-            "rss_load": load,
-            "rss_peak": status("VmHWM") - idle,
-            "rss_after": status("VmRSS") - idle,
-            "anon_after": status("RssAnon") - idle_anonymous,
-        }
-
-    graph = compiled.get_runtime_model()
-    nodes = count_nodes(graph)
-    if case.graph:
-        ov.serialize(graph, case.graph)
-    probe = ctypes.CDLL(os.environ["LD_PRELOAD"])
-    recording = ctypes.c_int.in_dll(probe, "probe_recording")
-    recording.value = 1
-    compiled.release_memory()
-    recording.value = 0
-    count = ctypes.c_int.in_dll(probe, "probe_freed_count").value
-    blocks = sorted((ctypes.c_size_t * count).in_dll(probe, "probe_freed"), reverse=True)
-    return {
-        "nodes": nodes,
-        "managed_bytes": sum(blocks),
-        "scratchpad": ctypes.c_size_t.in_dll(probe, "probe_scratchpad_bytes").value,
-        "blocks": " ".join(map(str, blocks)),
-    }
-
-
 def record(case: Case, probe: Path) -> dict[str, Any]:
     """Runs the case in two fresh processes, with the probe and without."""
     row: dict[str, Any] = {
@@ -154,23 +76,21 @@ def record(case: Case, probe: Path) -> dict[str, Any]:
         "mode": "static" if case.static else "dynamic",
         "past": case.past,
     }
-    plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    for environment in plain | {"LD_PRELOAD": str(probe)}, plain:
-        command = [sys.executable, __file__, "--child", json.dumps(asdict(case))]
-        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=False)
-        if done.returncode:
-            sys.exit(f"{case.model} does not run")
-        row |= json.loads(done.stdout)
-    return row
+    ports = OpenVINO().imported().Core().read_model(case.model).inputs
+    inputs = [Input(port.get_node().get_friendly_name(), port.get_element_type().to_dtype().name) for port in ports]
+    workload = Workload(case.model, inputs, shapes=[[shape_of(port, case.shapes) for port in ports]])
+    setup = [f'config["KV_CACHE_PRECISION"] = "{case.kv_precision}"'] if case.kv_precision else []
+    job = OpenVINOJob(OpenVINO(static=case.static), [workload], Count(REQUESTS, REQUESTS), setup=setup)
+    job.past, job.graph = case.past, case.graph
+    r = run(job)
+    row |= {"rss_load": r.load_bytes, "rss_peak": r.peak_bytes, "rss_after": r.rest_bytes, "anon_after": r.anonymous_bytes}
+    return row | run(job, probe).extras
 
 
 def compare(case: Case, row: dict[str, Any]) -> str:
     """Returns memstat's errors on a recorded row."""
-    command = ["memstat", case.model, "--target=openvino", "--format=json"]
-    command += [f"--shape={shape}" for shape in row["shapes"].split(";") if shape]
-    command += ["--static"] if case.static else []
-    command += [f"--set=kv-precision={case.kv_precision}"] if case.kv_precision else []
-    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    settings = {"kv-precision": case.kv_precision} if case.kv_precision else {}
+    report = memstat.report(case.model, target="openvino", shapes=case.shapes, static=case.static, settings=settings).json
     managers = report["streams"][0]["controls"][0]["managers"]
     managed = sum(manager["total_bytes"] for manager in managers if manager["name"] != "MemoryManagerIO")
     figures = {
@@ -184,35 +104,12 @@ def compare(case: Case, row: dict[str, Any]) -> str:
 
 def onnx_shapes(path: Path, dims: dict[str, int]) -> Shapes:
     """Returns the shapes of an ONNX model's inputs, given the sizes of its named dimensions."""
-    import onnx
-
     graph = onnx.load(path, load_external_data=False).graph
     weights = {tensor.name for tensor in graph.initializer}
     axes = {port.name: port.type.tensor_type.shape.dim for port in graph.input if port.name not in weights}
     if missing := {axis.dim_param for shape in axes.values() for axis in shape if axis.dim_param} - dims.keys():
         sys.exit(f"{path} needs --dim for {', '.join(sorted(missing))}")
     return {name: [dims.get(axis.dim_param, axis.dim_value) for axis in shape] for name, shape in axes.items()}
-
-
-def fill(path: Path) -> None:
-    """Writes small random weights to each file of external data that an ONNX model lacks."""
-    import onnx
-
-    graph = onnx.load(path, load_external_data=False).graph
-    tensors = [*graph.initializer, *(a.t for node in graph.node for a in node.attribute if a.HasField("t"))]
-    places = [(tensor, {entry.key: entry.value for entry in tensor.external_data}) for tensor in tensors if tensor.external_data]
-    rng = np.random.default_rng(0)
-    for name in {Path(place["location"]).name for _, place in places}:
-        if (path.parent / name).exists():
-            continue
-        with (path.parent / name).open("xb") as file:
-            for tensor, place in places:
-                if place["location"] == name:
-                    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-                    numbers = rng.random(int(place["length"]) // dtype.itemsize, np.float32)
-                    scale = 1 / 50 if dtype.kind == "f" else 100 if dtype.itemsize == 1 else 0  # wide integers may be indices
-                    file.seek(int(place.get("offset", 0)))
-                    file.write((numbers * scale).astype(dtype).tobytes())
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -224,34 +121,28 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--past", type=int, default=0, metavar="TOKENS", help="first give a stateful model this many tokens")
     parser.add_argument("--kv-precision", choices=["u8", "f16", "f32"])
     parser.add_argument("--graph", metavar="OUT.xml", help="save the execution graph")
-    parser.add_argument("--fill", action="store_true", help="make up the external data that an ONNX model lacks")
     parser.add_argument("--compare", action="store_true", help="print memstat's errors in place of the rows")
     return parser.parse_args()
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["--child"]:
-        print(json.dumps(measure(Case(**json.loads(sys.argv[2])))))
-        return
     arguments = parse_arguments()
-    dims = {name: int(size) for name, size in (text.rsplit("=", 1) for text in arguments.dim)}
-    given = {name: [int(n) for n in sizes.split("x") if n] for name, sizes in (text.rsplit("=", 1) for text in arguments.shape)}
+    dims = {name: int(size) for name, size in pairs(arguments.dim).items()}
+    given = {name: [int(n) for n in sizes.split("x") if n] for name, sizes in pairs(arguments.shape).items()}
     rows = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
     if not arguments.compare:
         rows.writeheader()
-    with tempfile.TemporaryDirectory() as folder:
-        probe = Path(folder) / "probe.so"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_name("openvino_probe.c"), "-o", probe], check=True)
+    with compiled_probe("openvino_probe.c") as probe:
         for path in arguments.models:
-            if arguments.fill:
-                fill(path)
             shapes = (onnx_shapes(path, dims) if dims else {}) | given
-            case = Case(str(path), shapes, arguments.static, arguments.past, arguments.kv_precision, arguments.graph)
-            row = record(case, probe)
-            if arguments.compare:
-                print(compare(case, row), flush=True)
-            else:
-                rows.writerow(row)
+            with tempfile.TemporaryDirectory() as folder:
+                model = with_weights(path, Path(folder)) if path.suffix == ".onnx" else path
+                case = Case(str(model), shapes, arguments.static, arguments.past, arguments.kv_precision, arguments.graph)
+                row = record(case, probe)
+                if arguments.compare:
+                    print(compare(case, row), flush=True)
+                else:
+                    rows.writerow(row)
 
 
 if __name__ == "__main__":

@@ -8,56 +8,45 @@ Prints JSON: the peak while loading, the peak, and what rests at the end, as byt
 and each model's largest sizes. The flags that memstat has too mean the same here, and several files are one process.
 A --service sends real requests, from services.py. Otherwise inputs are made up, and so are missing ONNX weights.
 Each caller has one thread, and computes in float32; --line "config.clear()" leaves both to OpenVINO.
-Needs Linux, numpy, onnx and the runtime; text needs tokenizers 1.
+Needs the memstat package, onnx and the runtime; text needs tokenizers 1.
 """
 
 import argparse
 import csv
 import json
 import math
-import os
 import random
-import subprocess
 import sys
 import tempfile
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import onnx
 import services
-from record_onnxruntime import pairs, statements_for, stored_as, with_weights
-from traffic_process import Job
+from jobs import TrafficJob
+from recording import pairs, run
+from weights import with_weights
+
+import memstat
+from memstat._measuring.plan import Plan, planned
+from memstat._measuring.serving import Count
 
 Dims = dict[str, int]
+Axes = dict[str, list[int | str]]  # of each input; an axis that is free and has no name is called INPUT[AXIS]
 
-RELOADS = 6  # by when the peak has levelled off
 ORDERS = ["mixed", "fixed", "ascending", "skewed"]
-OPENVINO_STATEMENTS = {
-    "caches=on": [],
-    "caches=off": ['os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"', 'config["CPU_RUNTIME_CACHE_CAPACITY"] = "0"'],
-    "malloc=mmap": ['ctypes.CDLL("libc.so.6").mallopt(-3, 65536)'],
-    "warmup=largest": [],  # see Job.warmup
-}
-# Of the lines that `memstat tune` prints, these set a process up. The others load or convert a file, or pad a request.
-SETUP = ("options.", "run_options.", "core.set_property", "config[", "os.environ", "ctypes.", "import ")
 
 
-@dataclass
-class Input:
-    dtype: str
-    axes: list[int | str]  # an axis that is free and has no name is called INPUT[AXIS]
-
-
-def inputs_of(model: Path) -> dict[str, Input]:
-    inputs = {}
+def inputs_of(model: Path) -> Axes:
+    inputs: Axes = {}
     if model.suffix == ".xml":
         import openvino
 
         for port in openvino.Core().read_model(model).inputs:
             name = port.get_any_name()
             axes = [axis.get_length() if axis.is_static else f"{name}[{i}]" for i, axis in enumerate(port.get_partial_shape())]
-            inputs[name] = Input(port.get_element_type().to_dtype().name, axes)
+            inputs[name] = axes
         return inputs
     graph = onnx.load(model, load_external_data=False).graph
     weights = {tensor.name for tensor in graph.initializer}
@@ -65,7 +54,7 @@ def inputs_of(model: Path) -> dict[str, Input]:
         if info.name not in weights:
             tensor = info.type.tensor_type
             axes = [axis.dim_param or max(axis.dim_value, 0) or f"{info.name}[{i}]" for i, axis in enumerate(tensor.shape.dim)]
-            inputs[info.name] = Input(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name, axes)
+            inputs[info.name] = axes
     return inputs
 
 
@@ -97,16 +86,7 @@ def draw_sizes(args: argparse.Namespace) -> list[Dims]:
     return requests
 
 
-def largest_sizes(args: argparse.Namespace) -> Dims:
-    """Returns the largest size of each dimension. For a --service, --dim gives them."""
-    requests = draw_sizes(args)
-    return {name: max(dims[name] for dims in requests) for name in requests[0]}
-
-
-def made_up(inputs: dict[str, Input], dims: Dims, args: argparse.Namespace) -> dict[str, Any]:
-    """Returns one model's part of a request, for services.serve_sizes."""
-    aliases, fills = pairs(args.same), pairs(args.fill)
-
+def shapes_at(inputs: Axes, dims: Dims, aliases: dict[str, str]) -> dict[str, list[int]]:
     def size(axis: int | str) -> int:
         if isinstance(axis, int) or axis.isdigit():
             return int(axis)
@@ -117,35 +97,38 @@ def made_up(inputs: dict[str, Input], dims: Dims, args: argparse.Namespace) -> d
             sys.exit(f"the dimension {axis} has no size; give --dim {axis}=N")
         return sum(size(term.strip()) for term in formula.split("+"))
 
-    return {name: [[size(axis) for axis in x.axes], float(fills.get(name, 1)), x.dtype] for name, x in inputs.items()}
+    return {name: [size(axis) for axis in axes] for name, axes in inputs.items()}
 
 
-def draw_requests(args: argparse.Namespace, inputs: list[dict[str, Input]]) -> list[Any]:
-    draw = services.SERVICES[args.service].draw
-    if draw is None:
-        return [[made_up(of_model, dims, args) for of_model in inputs] for dims in draw_sizes(args)]
-    axes = {name: x.axes for name, x in inputs[-1].items()}
-    plan = services.Plan(random.Random(args.seed), axes, args.vocabulary, args.rows, args.tokens, args.pad)
-    return [draw(plan) for _ in range(args.requests)]
+def set_sizes(plan: Plan, inputs: list[Axes], args: argparse.Namespace) -> None:
+    """Gives each model the requests that the recorder draws, after the largest size of each dimension for a warm-up."""
+    requests = draw_sizes(args)
+    largest = {name: max(dims[name] for dims in requests) for name in requests[0]}
+    for model, axes in zip(plan.models, inputs, strict=True):
+        shapes = (shapes_at(axes, dims, pairs(args.same)) for dims in [largest, *requests])
+        model.shapes = [[at.get(x.name, [0]) for x in model.inputs] for at in shapes]  # state starts empty
+        model.order = list(range(1, len(model.shapes)))
 
 
-def setup(args: argparse.Namespace) -> tuple[list[str], list[str]]:
-    """Returns the settings, and the Python that asks the runtime for them."""
-    if args.tuned:
-        option = json.loads(args.tuned.read_text())["options"][0]
-        settings = [f"{name}={value}" for name, value in option["settings"].items()]
-        return settings, [line for line in option["how"] if line.startswith(SETUP)]
-    if args.target == "openvino":
-        return args.set, [line for setting in args.set for line in OPENVINO_STATEMENTS[setting]]
-    return args.set, statements_for([setting for setting in args.set if not setting.startswith(("load=", "reload="))])
+def plan_for(models: list[Path], args: argparse.Namespace, stack: ExitStack) -> Plan:
+    """Returns the runtime with its settings, and the models at any sizes that memstat takes."""
+    settings = json.loads(args.tuned.read_text())["options"][0]["settings"] if args.tuned else pairs(args.set)
+    options = {"target": args.target, "settings": settings, "streams": args.streams, "traffic": "fixed"}
+    while True:
+        try:
+            return stack.enter_context(planned(models, options))
+        except memstat.SizeError as error:
+            if options | error.arguments == options:
+                raise
+            options |= error.arguments
 
 
-def served_sizes(log: Path, inputs: list[dict[str, Input]]) -> list[list[Dims]]:
+def served_sizes(log: Path, inputs: list[Axes]) -> list[list[Dims]]:
     """Returns, for each model, the free dimensions of each of its runs."""
     served: list[list[Dims]] = [[] for _ in inputs]
     for line in log.read_text().splitlines():
         index, shapes = json.loads(line)
-        axes = (pair for name, shape in shapes.items() for pair in zip(inputs[index][name].axes, shape, strict=True))
+        axes = (pair for name, shape in shapes.items() for pair in zip(inputs[index][name], shape, strict=True))
         served[index].append({axis: size for axis, size in axes if isinstance(axis, str)})
     return served
 
@@ -157,43 +140,38 @@ def write_log(path: Path, runs: list[Dims]) -> None:
         writer.writerows(runs)
 
 
-def record(args: argparse.Namespace, folder: Path) -> Any:
-    settings, statements = setup(args)
-    models = []
-    for model in args.models:
-        own = Path(tempfile.mkdtemp(dir=folder))
-        models.append(model if model.suffix == ".xml" else stored_as(with_weights(model, own), settings, own))
+def record(arguments: list[str]) -> dict[str, Any]:
+    args = parser().parse_args(arguments)
     inputs = [inputs_of(model) for model in args.models]
-    requests, log, job_file = folder / "requests", folder / "log", folder / "job"
-    requests.write_text("".join(json.dumps(request) + "\n" for request in draw_requests(args, inputs)))
-    job = Job(
-        target=args.target,
-        models=[str(model) for model in models],
-        statements=statements + args.line,
-        service=args.service,
-        requests=str(requests),
-        log=str(log),
-        callers=args.streams,
-        from_bytes="load=bytes" in settings,
-        warmup=[made_up(of_model, largest_sizes(args), args) for of_model in inputs] if "warmup=largest" in settings else None,
-        reloads=RELOADS if "reload=on" in settings else 0,
-    )
-    job_file.write_text(json.dumps(asdict(job)))
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        files = [
+            model if model.suffix == ".xml" else with_weights(model, Path(tempfile.mkdtemp(dir=folder))) for model in args.models
+        ]
+        plan = plan_for(files, args, stack)
+        fills = {name: 1.0 for axes in inputs for name in axes} | {name: float(n) for name, n in pairs(args.fill).items()}
+        job = TrafficJob(plan.runtime, plan.models, Count(0, 0), [fills], args.line, log=folder / "log")
+        if not args.service or plan.models[0].settings.get("warmup") == "largest":
+            set_sizes(plan, inputs, args)
+        if args.service:
+            service = services.SERVICES[args.service]
+            source = services.Plan(random.Random(args.seed), inputs[-1], args.vocabulary, args.rows, args.tokens, args.pad)
+            job.service, job.lines = service.serve, [json.dumps(service.draw(source)) for _ in range(args.requests)]
+            for model in plan.models:
+                model.order = [0] * args.requests
+        r = run(job)
+        served = served_sizes(job.log, inputs)
 
-    command = [sys.executable, str(Path(__file__).with_name("traffic_process.py")), str(job_file)]
-    env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
-    measured = json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
-
-    served = served_sizes(log, inputs)
     if args.log:
         args.log.mkdir(parents=True, exist_ok=True)
         for model, runs in zip(args.models, served, strict=True):
             write_log(args.log / f"{model.stem}.csv", runs)
     largest = [{name: max(dims[name] for dims in runs) for name in runs[0]} for runs in served]
-    return measured | {"runs": [len(runs) for runs in served], "largest": largest}
+    measured = {"load_bytes": r.load_bytes, "peak_bytes": r.peak_bytes, "rest_bytes": r.rest_bytes}
+    return measured | {"cpu_seconds": round(r.cpu_seconds, 1), "runs": [len(runs) for runs in served], "largest": largest}
 
 
-def main() -> None:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("models", nargs="+", type=Path)
@@ -213,15 +191,13 @@ def main() -> None:
     add("--fill", action="append", default=[], metavar="INPUT=NUMBER", help="its every element, in place of 1")
 
     add = parser.add_argument_group("real requests").add_argument
-    add("--service", choices=list(services.SERVICES), default="sizes")
+    add("--service", choices=list(services.SERVICES))
     add("--vocabulary", type=Path, metavar="FILE", help="a tokenizer.json, or a Piper voice's JSON")
     add("--rows", type=int, default=8, help="the most texts in a request")
     add("--tokens", type=int, default=256, help="the most in a text, a transcript or a conversation")
     add("--pad", type=int, default=1, help="pad a batch of texts to a multiple of this")
-
-    with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(record(parser.parse_args(), Path(folder))))
+    return parser
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(record(sys.argv[1:])))

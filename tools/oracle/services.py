@@ -147,20 +147,13 @@ def serve_conversation(runs: list[Run], request: Any) -> None:
             del outputs
 
 
-def serve_sizes(runs: list[Run], request: Any) -> None:
-    """Runs each model in turn. The request has, for each of its inputs, a shape, the value of every element, and a type."""
-    for run, inputs in zip(runs, request, strict=True):
-        run({name: np.full(*spec) for name, spec in inputs.items()})
-
-
 @dataclass
 class Service:
-    draw: Callable[[Plan], Any] | None  # None if the recorder makes the requests from sizes
+    draw: Callable[[Plan], Any]
     serve: Callable[[list[Run], Any], None]
 
 
 SERVICES = {
-    "sizes": Service(None, serve_sizes),
     "embedder": Service(draw_texts, serve_tokens),
     "reranker": Service(draw_candidates, serve_tokens),
     "speech-in": Service(draw_clip, serve_clip),

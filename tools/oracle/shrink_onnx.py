@@ -25,7 +25,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from record_onnxruntime import with_weights
+from weights import with_weights
 
 Sizes = dict[str, int]
 Tensors = dict[str, Any]

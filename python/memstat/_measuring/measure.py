@@ -9,11 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from memstat._command import question
 from memstat._measuring.bench import Bench
 from memstat._measuring.measurement import Measurement
 from memstat._measuring.own import OwnInputs, Request, own_inputs
-from memstat._measuring.plan import plan
+from memstat._measuring.plan import planned
 from memstat._measuring.progress import Progress
 from memstat._models import Model, listed
 from memstat._options import Case, check_names
@@ -68,7 +67,7 @@ def measure(
         bench = Bench(own, requests, lines, Progress(progress))
         stack.enter_context(bench.progress)
         drawn = DRAWN if requests is None else requests
-        original = plan(stack.enter_context(question(models, case)), drawn, seed)
+        original = stack.enter_context(planned(models, case, drawn, seed))
         own.check(original.models)
         if copy is None:
             return bench.measure(original)
@@ -76,7 +75,7 @@ def measure(
         from memstat._measuring.copies import check_copy  # it needs numpy, which comes with the runtime
 
         case["target"] = original.report.target
-        changed = plan(stack.enter_context(question([copy], case, ["copy"])), drawn, seed)
+        changed = stack.enter_context(planned([copy], case, drawn, seed, "copy"))
         return check_copy(bench, original, changed, folder, tolerance, last_logits)
 
 

@@ -3,14 +3,17 @@
 import base64
 import importlib.util
 import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memstat._command import Question
+from memstat._command import Question, question
 from memstat._measuring import fresh
 from memstat._measuring.runtimes import RUNTIMES, Runtime, missing, need
 from memstat._measuring.workload import Input, Workload
+from memstat._models import Model
 from memstat.errors import Error
 from memstat.results import Report
 
@@ -24,7 +27,16 @@ class Plan:
     models: list[Workload]
 
 
-def plan(q: Question, requests: int, seed: int) -> Plan:
+@contextmanager
+def planned(
+    models: Sequence[Model], options: Mapping[str, Any], requests: int = 1, seed: int = 0, stem: str = ""
+) -> Iterator[Plan]:
+    """Yields a plan whose files last as long as it does. Where sizes vary, it draws so many requests."""
+    with question(models, options, [stem] if stem else ()) as q:
+        yield _plan(q, requests, seed)
+
+
+def _plan(q: Question, requests: int, seed: int) -> Plan:
     report = q.result("", Report)
     described = q.ask("workload", f"--requests={requests}", f"--seed={seed}")[0]["models"]
     runtime = _runtime({model["target"] for model in described}, report)

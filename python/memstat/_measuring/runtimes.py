@@ -54,7 +54,7 @@ class Runtime(ABC):
         self.library = self.imported()
         names = {"ctypes": ctypes, "os": os} | self.options(models[0].settings)
         asked = {name: lines for model in models for name, lines in model.changed.items() if name not in self.knows}
-        for lines in *asked.values(), setup:
+        for lines in setup, *asked.values():
             exec("\n".join(lines), names)  # noqa: S102 - these are the lines that memstat tells its users to paste
 
     def imported(self) -> Any:
@@ -174,11 +174,12 @@ class OpenVINOCaller(Caller):
 
     def feed(self, feeds: Feeds) -> None:
         self.inputs = {i: feeds[name].array() for i, name in enumerate(self.input_names)}
-        # A request starts with as long a past as the sizes say.
+        # A request starts with as long a past as the sizes say. A model with beams shapes an empty past by itself.
+        has_beams = "beam_idx" in feeds
         for state in self.request.query_state() if self.state_names else ():
             state.reset()
             past = next((feeds[name] for name in self.state_names if name in state.name and name in feeds), None)
-            if past and 0 not in past.shape:
+            if past and not (has_beams and 0 in past.shape):
                 tensor = self.library.Tensor(state.state.element_type, list(past.shape))
                 tensor.data[...] = 0
                 state.state = tensor

@@ -95,6 +95,12 @@ class Job:
 
         self.feeds_for = inputs.feeds_for
 
+        # Making a little of each input now pages in numpy's code for it, which is no part of the runtime.
+        numbers = {name: value for name, value in (self.own[0] if self.own else {}).items() if not isinstance(value, str)}
+        for model in self.models:
+            for feed in self.feeds_for(model, 0, numbers, 0).values():
+                inputs.Feed((2, feed.pattern.size), feed.pattern).array()
+
     def load(self) -> list[Sequence[Caller]]:
         """Returns, for each stream, its caller of each model."""
         return list(zip(*map(self.runtime.load, self.models), strict=True))
@@ -110,8 +116,9 @@ class Job:
         return self.feeds_for(model, size, own, number, vivid=vivid)
 
     def serve(self, streams: list[Sequence[Caller]]) -> None:
-        """Lets all the streams serve at once. A file's requests, or drawn ones, are dealt out among them."""
+        """Lets all the streams serve at once. Where requests have an order, each takes the next as soon as it is free."""
         ordered = max(len(model.order) for model in self.models)
+        queue = iter(range(ordered))
         failures: list[BaseException] = []
         together = threading.Barrier(len(streams))
 
@@ -119,7 +126,7 @@ class Job:
             try:
                 together.wait()
                 self.warm_up(streams[stream])
-                for number in range(stream, ordered, len(streams)) if ordered else self.requests:
+                for number in queue if ordered else self.requests:
                     if failures:
                         return
                     self.request(streams[stream], number, f"request {number + 1}" + (f" of {ordered}" if ordered else ""))
