@@ -1,37 +1,40 @@
 """Check the copies that `memstat shrink` makes of ONNX models on the real runtimes. See docs/shrink-onnx.md.
 
 Usage: shrink_onnx.py compare [--target openvino] DIR
-       shrink_onnx.py models [--target openvino] [--shrink FLAGS] MODEL SIZES...
-       shrink_onnx.py measure [--target openvino] [--threads N] [--shrink FLAGS] MODEL SIZES
+       shrink_onnx.py model [--target openvino] [--last-logits] MODEL SIZES...
+       shrink_onnx.py record [--only TEXT] TABLE.csv
 
 compare takes the folder that this writes, with loops forced onto random graphs and, with MEMSTAT_CORPUS, real ones:
     go test ./internal/shrink/onnx -run Write -write DIR
-models shrinks a model for the first SIZES, and compares the outputs at each. measure gives RAM and time, before and after.
-SIZES is like batch=32,seq=256. Missing weights are made up. Needs memstat on the path, onnx and the runtime.
+model shrinks a model for the first SIZES, and compares the outputs at each.
+record measures RAM and time, before and after, for each row of a table like cmd/memstat/testdata/shrunk_onnx.csv,
+and rewrites it. Its models are under MEMSTAT_CORPUS. The times need an idle machine.
+SIZES is like batch=32,seq=256. Missing weights are made up. Needs the memstat package, onnx and the runtime.
 """
 
 import argparse
-import json
-import shlex
-import subprocess
+import csv
+import os
 import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from weights import with_weights
+from weights import place_of, stored_tensors, with_weights
+
+import memstat
 
 Sizes = dict[str, int]
 Tensors = dict[str, Any]
 TOLERANCE = 1e-4
 AGREEMENT = 0.1  # of two runtimes, whose quantized kernels round differently
-MIB = 1 << 20
+ROUNDS = 3  # fresh processes for each original and copy
 
 # The first five are those of the Go test. The rest are for the corpus, whose models each take those that they have.
 SIZES: list[Sizes] = [
@@ -47,11 +50,32 @@ def parse_sizes(text: str) -> Sizes:
     return {name: int(size) for name, size in (pair.rsplit("=", 1) for pair in text.split(",") if pair)}
 
 
-def inputs_for(model: Path, sizes: Sizes) -> Tensors:
+def with_lively_weights(source: Path, folder: Path) -> Path:
+    """Returns the model itself or, if its weights are missing, a copy with ones that carry its input through to the end.
+
+    The usual made-up weights are so small that a deep network gives the same for any input, as would a wrong copy.
+    """
+    model = with_weights(source, folder)
+    if model == source:
+        return model
+    graph = onnx.load(model, load_external_data=False).graph
+    added = {name for node in graph.node if node.op_type in ("Add", "Conv", "Gemm") for name in node.input}
+    for tensor in stored_tensors(graph):
+        dims = tuple(tensor.dims)
+        is_bias = len(dims) < 2 and (tensor.name in added or "bias" in tensor.name)
+        if tensor.external_data and tensor.data_type == onnx.TensorProto.FLOAT and not is_bias:
+            place = place_of(tensor)
+            weights = np.memmap(folder / place["location"], np.float32, "r+", int(place.get("offset", 0)), dims)
+            fan_in = weights[0].size if len(dims) > 2 else min(dims, default=1)
+            weights *= (np.sqrt(6 / fan_in) if len(dims) > 1 else 1) / (np.abs(weights).max() or 1)
+    return model
+
+
+def inputs_for(model: Path, sizes: Sizes, seed: int = 0) -> Tensors:
     """Returns inputs whose rows all differ. Each row of a mask ends in its own amount of padding."""
     graph = onnx.load(model, load_external_data=False).graph
     stored = {tensor.name for tensor in graph.initializer}
-    chance = np.random.default_rng(0)
+    chance = np.random.default_rng(seed)
     feeds = {}
     for info in (i for i in graph.input if i.name not in stored):
         dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
@@ -66,18 +90,21 @@ def inputs_for(model: Path, sizes: Sizes) -> Tensors:
     return feeds
 
 
-def load(model: Path, target: str, threads: int = 1) -> Callable[[Tensors], list[Any]]:
-    """Returns a function that runs a model, with the default options but for threads and, on OpenVINO, float32."""
+def load(model: Path, target: str) -> Callable[[Tensors], list[Any]]:
+    """Returns a function that runs a model, with the default options but for one thread and, on OpenVINO, float32.
+
+    Its results hold only until the next run.
+    """
     if target == "openvino":
         import openvino
 
-        config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+        config = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
         request = openvino.Core().compile_model(str(model), "CPU", config).create_infer_request()
-        return lambda feeds: list(request.infer(feeds).to_tuple())
+        return lambda feeds: list(request.infer(feeds, share_outputs=True).to_tuple())
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(model, options)
     return lambda feeds: list(session.run(None, feeds))
@@ -109,15 +136,19 @@ def compare(original: Path, copies: list[Path], all_sizes: list[Sizes], args: ar
     runs: list[Callable[[Tensors], list[Any]]] = []
     for sizes in all_sizes:
         try:
+            # OpenVINO computes something even from sizes that clash, so onnxruntime says which are valid.
             runs = runs or [load(original, target) for target in dict.fromkeys(["onnxruntime", args.target])]
             feeds = inputs_for(original, sizes)
             results = [run(feeds) for run in runs]
-            # OpenVINO computes something even from sizes that clash, so it must agree with onnxruntime.
             if difference(results[0], results[-1], last_logits=False) > AGREEMENT:
-                raise ValueError("the runtimes disagree")
-            expected.append((sizes, feeds, results[-1]))
+                return Counter({"originals on which the runtimes disagree": 1})
+            expected.append((sizes, feeds, [np.array(x) for x in results[-1]]))
         except Exception:  # noqa: BLE001 - runtimes raise many kinds
             counts["sizes that the original refuses"] += 1
+    signal = 0.0  # how far another input moves the outputs, and so what a copy that mixes up rows would show
+    if expected and copies:
+        sizes, _, want = expected[0]
+        signal = difference(want, runs[-1](inputs_for(original, sizes, seed=1)), last_logits=False)
     del runs
     worst = 0.0
     for copy in copies if expected else []:
@@ -129,7 +160,7 @@ def compare(original: Path, copies: list[Path], all_sizes: list[Sizes], args: ar
                 counts["checked"] += 1
             run = load(copy, args.target)
             for at, feeds, want in expected:
-                off = difference(want, run(feeds), "--last-logits" in args.shrink)
+                off = difference(want, run(feeds), args.last_logits)
                 counts["runs"] += 1
                 worst = max(worst, off)
                 if off > TOLERANCE:
@@ -138,8 +169,8 @@ def compare(original: Path, copies: list[Path], all_sizes: list[Sizes], args: ar
         except Exception as error:  # noqa: BLE001
             counts["FAILED"] += 1
             print(f"{copy} at {at}: {' '.join(str(error).split())[-300:]}", flush=True)
-    if not original.parent.name.startswith("random"):
-        print(f"{original}: {dict(counts)}, largest difference {worst:.2g}", flush=True)
+    if copies and not original.parent.name.startswith("random"):
+        print(f"{original}: {dict(counts)}, largest difference {worst:.2g}, from another input {signal:.2g}", flush=True)
     return counts
 
 
@@ -162,7 +193,7 @@ def compare_folder(args: argparse.Namespace) -> Counter[str]:
     counts: Counter[str] = Counter()
     for case in sorted(Path(args.model).iterdir()):
         with tempfile.TemporaryDirectory(dir=case, prefix=case.name) as scratch:
-            original = with_weights(case / "original.onnx", Path(scratch))
+            original = with_lively_weights(case / "original.onnx", Path(scratch))
             copies = [original.with_name(copy.name) for copy in sorted(case.glob("copy*.onnx"))]
             for copy in copies:
                 if not copy.exists():
@@ -177,71 +208,57 @@ def compare_folder(args: argparse.Namespace) -> Counter[str]:
     return counts
 
 
-def shrink(original: Path, copy: Path, sizes: Sizes, args: argparse.Namespace) -> Any:
-    dims = [f"--dim={name}={size}" for name, size in sizes.items()]
-    command = ["memstat", "shrink", str(original), "-o", str(copy), "--target", args.target, "--format=json", *dims]
-    done = subprocess.run([*command, *shlex.split(args.shrink)], stdout=subprocess.PIPE, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{original} was not shrunk")
-    return json.loads(done.stdout)
+def compare_model(args: argparse.Namespace) -> Counter[str]:
+    all_sizes = [parse_sizes(text) for text in args.sizes]
+    with tempfile.TemporaryDirectory() as scratch:
+        original, copy = with_lively_weights(Path(args.model).absolute(), Path(scratch)), Path(scratch, "copy.onnx")
+        print(*memstat.shrink(original, copy, target=args.target, dims=all_sizes[0], last_logits=args.last_logits).changes)
+        return compare(original, [copy], all_sizes, args)
 
 
-def high_water() -> int:
-    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return int(line.split()[1]) * 1024
+def record_row(row: dict[str, str]) -> None:
+    """Shrinks a row's model, and fills in what the original and the copy take."""
+    case: dict[str, Any] = {"target": row["target"], "dims": parse_sizes(row["sizes"].replace(" ", ","))}
+    flags = {"max_extra_work": row["max_extra_work"], "last_logits": row["last_logits"] == "true"}
+    settings = {"threads": row["threads"]} if row["target"] == "onnxruntime" else {}
+    setup = [] if settings else [f"config['INFERENCE_NUM_THREADS'] = {row['threads']}"]
+    with tempfile.TemporaryDirectory() as scratch:
+        original = with_weights(Path(os.environ["MEMSTAT_CORPUS"], row["model"]).absolute(), Path(scratch))
+        copy = Path(scratch, "copy.onnx")
+        memstat.shrink(original, copy, **case, **flags)
+        inputs = inputs_for(original, case["dims"])
+        measure = partial(memstat.measure, **case, inputs=inputs, settings=settings, setup=setup, requests=3, progress=False)
+        # They take turns, so that other load on the machine falls on both alike.
+        before, after = zip(*((measure(original), measure(copy)) for _ in range(ROUNDS)), strict=True)
+    ratio = min(m.seconds for m in after) / min(m.seconds for m in before)
+    row.update(before=str(max(m.peak_bytes for m in before)), after=str(max(m.peak_bytes for m in after)), time=f"{ratio:.2f}")
+    print(*row.values(), sep=",", flush=True)
 
 
-def serve(args: argparse.Namespace) -> None:
-    """In a fresh process: prints the growth of the high-water mark over three runs, and the least time of one."""
-    __import__(args.target)
-    with np.load(args.sizes[0]) as stored:
-        idle = high_water()
-        run = load(Path(args.model), args.target, args.threads)
-        feeds = dict(stored)
-    seconds = []
-    for _ in range(3):
-        clock = time.process_time if args.threads == 1 else time.perf_counter
-        start = clock()
-        run(feeds)
-        seconds.append(clock() - start)
-    print(json.dumps({"bytes": high_water() - idle, "seconds": min(seconds)}))
-
-
-def measure(original: Path, copy: Path, sizes: Sizes, args: argparse.Namespace) -> None:
-    result = shrink(original, copy, sizes, args)
-    feeds = copy.with_suffix(".npz")
-    np.savez(feeds, **inputs_for(original, sizes))
-    seconds = []
-    for model, ram in (original, result["before"]), (copy, result["after"]):
-        flags = ["--target", args.target, "--threads", str(args.threads)]
-        real = json.loads(subprocess.check_output([sys.executable, __file__, "serve", *flags, str(model), str(feeds)]))
-        seconds.append(real["seconds"])
-        predicted = f"predicted {ram['bytes'] / MIB:.0f}, limit {ram['limit_bytes'] / MIB:.0f}"
-        print(f"{model.name}: {real['bytes'] / MIB:.0f} MiB ({predicted}), {real['seconds']:.2f} s")
-    print(f"time {seconds[1] / seconds[0]:.2f}x, extra work {result['extra_work_percent']}%:", *result["changes"])
+def record(args: argparse.Namespace) -> None:
+    table = Path(args.model)
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    for row in (row for row in rows if args.only in ",".join(row.values())):
+        record_row(row)
+        with table.open("w") as file:
+            writer = csv.DictWriter(file, list(row), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("verb", choices=["compare", "models", "measure", "serve"])
+    parser.add_argument("verb", choices=["compare", "model", "record"])
     parser.add_argument("model")
     parser.add_argument("sizes", nargs="*")
     parser.add_argument("--target", default="onnxruntime", choices=["onnxruntime", "openvino"])
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--shrink", default="", help="further flags for memstat shrink")
+    parser.add_argument("--last-logits", action="store_true")
+    parser.add_argument("--only", default="", help="record only the rows that hold this text")
     args = parser.parse_intermixed_args()
-    if args.verb == "serve":
-        return serve(args)
-    if args.verb == "compare":
-        counts = compare_folder(args)
-    else:
-        all_sizes = [parse_sizes(text) for text in args.sizes]
-        with tempfile.TemporaryDirectory() as scratch:
-            original, copy = with_weights(Path(args.model), Path(scratch)), Path(scratch) / "copy.onnx"
-            if args.verb == "measure":
-                return measure(original, copy, all_sizes[0], args)
-            print(*shrink(original, copy, all_sizes[0], args)["changes"])
-            counts = compare(original, [copy], all_sizes, args)
+    os.environ.update(CI="true", ORT_DISABLE_TELEMETRY="1")  # or a runtime reports its use when it is imported
+    if args.verb == "record":
+        return record(args)
+    counts = compare_folder(args) if args.verb == "compare" else compare_model(args)
     print(dict(counts))
     sys.exit(1 if counts["WRONG"] or counts["FAILED"] else 0)
 

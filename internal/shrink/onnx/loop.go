@@ -164,7 +164,11 @@ func (b *builder) unstack(exit, stacked *graph.Value, axis int, s schedule) {
 	}
 
 	// Merge the two. To Reshape a size of 0 means the input's, so every other axis keeps its place until afterwards.
-	sizes := slices.Insert(exit.Shape.With(axis, s.trips.Mul(s.kept)), axis, dim.One)
+	length, rows := exit.Shape[axis], s.trips.Mul(s.kept)
+	if s.even {
+		rows = length
+	}
+	sizes := slices.Insert(exit.Shape.With(axis, rows), axis, dim.One)
 	list := b.list(sizes...)
 	if list.Weight == nil {
 		// onnxruntime would put -1 in a list that it can see into, and then fail on an empty tensor.
@@ -172,12 +176,22 @@ func (b *builder) unstack(exit, stacked *graph.Value, axis int, s schedule) {
 	}
 	joined := b.alongAxis(op.Squeeze, b.apply(op.Reshape, stacked, list), axis)
 
-	length := exit.Shape[axis]
-	if s.even || sizes[axis+1] == length {
-		b.rename(joined, exit)
-	} else {
-		b.into(exit, op.Slice, nil, joined, b.ints(0), b.list(length), b.ints(int64(axis)))
+	// Drop the repeated rows.
+	if rows != length {
+		joined = b.apply(op.Slice, joined, b.ints(0), b.list(length), b.ints(int64(axis)))
 	}
+
+	// OpenVINO loses sight of a fixed size in all that, and cannot compile some operators without it. So state each again.
+	if _, constant := fixed(length); constant && list.Weight == nil {
+		known := make([]int64, len(exit.Shape))
+		for i, e := range exit.Shape {
+			if n, constant := fixed(e); constant {
+				known[i] = n
+			}
+		}
+		joined = b.apply(op.Reshape, joined, b.ints(known...))
+	}
+	b.rename(joined, exit)
 	if exit.Declared == nil && !b.outputs[exit] {
 		b.declare(exit, exit.Shape)
 	}

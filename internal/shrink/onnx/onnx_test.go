@@ -135,6 +135,30 @@ func TestShrink(t *testing.T) {
 	}
 }
 
+// OpenVINO refuses a Squeeze with no axes, for one, unless it can see that its operand's sizes are fixed.
+func TestFixedSizesAreStatedAgainAfterALoop(t *testing.T) {
+	file := x.Model(11,
+		x.Input("x", f32, "n", 63, 4), weight("up", 4, 1024), weight("down", 1024, 4), x.Node("MatMul", "x up", "wide"),
+		x.Node("Softmax", "wide", "mixed", "axis", 2), x.Node("MatMul", "mixed down", "narrow"),
+		x.Node("ReduceSum", "narrow", "y", "axes", []int64{0}), x.TypedOutput("y", f32, 1, 63, 4))
+	job, err := newJob(t.Context(), file, "", "plain", dims{"n": 64}, usual)
+	must(t, err)
+	s, err := newSearch(t.Context(), job)
+	must(t, err)
+	l := localizer{model: s.model, divisor: 1, wanted: s.model.outputs}
+	y := s.model.Graph.Outputs[0]
+	r := l.grow(y.Producer, cutOf(y, 1, 0))
+	r.chunk = 8
+
+	copy := fileOf(t, s, []*region{r})
+	sameResults(t, file, copy, "", dims{"n": 64}, dims{"n": 5})
+	m, err := onnx.Read(copy, "")
+	must(t, err)
+	if last := m.Graph.Outputs[0].Producer; last.Type != "Reshape" || last.Inputs[1].Weight == nil {
+		t.Errorf("the result comes from a %s, want a Reshape to stored sizes", last.Type)
+	}
+}
+
 func TestWhatBlocksIsNamed(t *testing.T) {
 	quantized := []x.Part{
 		x.Node("DynamicQuantizeLinear", "wide", "q scale zero"), x.Node("Cast", "q", "codes", "to", f32), x.Node("Mul", "codes scale", "mixed"),
