@@ -42,6 +42,8 @@ type compiled struct {
 	inputs        dim.Expr // bytes of the model's inputs
 	packedLate    dim.Expr // bytes of the weights cache that wait for the first request's shapes
 	leftovers     dim.Expr // bytes that compiling frees, and the heap does not give back
+	masks         dim.Expr // bytes of the causal masks that are constants
+	largestMask   dim.Expr
 	tables        tables
 
 	// What grows with the number of different shapes.
@@ -60,6 +62,7 @@ func lower(ctx context.Context, p *target.Program) (target.Lowered, error) {
 		Precision: p.Precision,
 		Compiled:  p.Model.Format == graph.ExecGraph,
 		FromONNX:  p.Model.Format == graph.ONNX,
+		Uncached:  p.Settings[cachesSetting] == "off",
 		Arrange:   p.Arrange,
 	}
 	if u.Compiled && p.Precision != graph.Undefined {

@@ -40,6 +40,7 @@ const (
 	partWeights     = "the model's weights"
 	partRepacked    = "weights rearranged for kernels"
 	partActivations = "activations, inputs and scratch"
+	partMasks       = "causal masks, made when compiling"
 	partState       = "state between requests"
 	partOwn         = "OpenVINO's code and objects"
 	partLoading     = "more while loading"
@@ -61,6 +62,8 @@ func (c *compiled) Serve(ctx context.Context, r target.Request) (target.Usage, e
 	charges := []process.Charge{
 		{Name: partWeights, Bytes: mapped, Droppable: true},
 		{Name: partWeights, Bytes: weights - mapped},
+		{Name: partMasks, Bytes: size(c.masks), Margin: size(c.masks)}, // on a processor with bfloat16, converted once more
+		{Name: partLoading, Bytes: size(c.largestMask), When: process.Loading}, // the fill that it is selected from
 		{Name: partRepacked, Bytes: repacked - late},
 		{Name: partRepacked, Bytes: late, When: process.Serving},
 		uncertain(process.Charge{Name: partActivations, Bytes: activations, Per: process.PerStream, When: process.Serving}),
@@ -137,6 +140,9 @@ func (c *compiled) measureProcess() {
 			continue
 		}
 		c.nodes++
+		if mask := transform.FoldedMask(n); mask != dim.Zero && c.Model.Format != graph.ExecGraph {
+			c.masks, c.largestMask = c.masks.Add(mask), dim.Max(c.largestMask, mask)
+		}
 		if weights := transform.Packed(n); weights != nil && pass.Is(n, op.Conv, op.ConvTranspose) {
 			different[convolution{weights[0].Bytes(), n.Outputs[0].Bytes()}] = true
 		}

@@ -148,6 +148,9 @@ func (s *scheduler) name(step int, n *graph.Node) {
 func (s *scheduler) node(n *graph.Node, entry int) int {
 	s.name(entry, n)
 	n.Entry, n.Exit = entry, entry
+	for _, t := range s.unit.AttentionTemporaries(n) {
+		s.Add(target.Region{Name: n.Outputs[0].Name + " (its " + t.Role + ")", Start: entry, End: entry + 1, Size: t.Bytes, Dynamic: true})
+	}
 	for _, b := range n.Bodies {
 		if !b.Skipped {
 			n.Exit = s.number(&b.Graph, n.Exit)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/dim"
@@ -33,17 +34,25 @@ var services = map[string]service{
 
 	"kernels":    {model: lineReader, dims: []string{"n"}, requests: from(400, 100), part: partKernels},
 	"vocoder":    {model: vocoder, dims: []string{"n"}, requests: from(30_040, 30_001), part: partKernels},
-	"caches_off": {model: lineReader, dims: []string{"n"}, requests: from(400, 100), settings: map[string]string{"caches": "off"}},
+	"caches_off": {model: lineReader, dims: []string{"n"}, requests: from(400, 100), settings: caches("off")},
 	"products":   {model: layers(2, 64, "Tanh"), dims: []string{"b", "n"}, requests: rows(from(400, 1)), part: partKernels},
 	"layouts": {
 		model: layers(12, 1024, "Relu"), dims: []string{"b", "n"},
 		requests: [][]int64{{8, 100}, {1, 8}, {8, 1}, {1, 1}}, part: partLayouts,
 	},
 
+	"unfused":          {model: attention(false), dims: []string{"n"}, requests: twice(1500), settings: caches("off"), part: partActivations},
+	"unfused_operator": {model: attention(true), dims: []string{"n"}, requests: twice(1500), settings: caches("off"), part: partActivations, slack: 0.2},
+	"causal":           {model: causal("n"), dims: []string{"n"}, requests: twice(5000), part: partActivations},
+	"causal_fixed":     {model: causal(4000), dims: []string{"n"}, requests: twice(1), part: partMasks},
+	"latest":           {model: attention(false), dims: []string{"n"}, requests: from(1500, 1400), settings: caches("latest")},
+
 	"holes":  {model: decoder, dims: []string{"n"}, requests: from(1, 300), part: partHoles, slack: 0.3},
 	"warmup": {model: decoder, dims: []string{"n"}, requests: from(1, 300), settings: map[string]string{"warmup": "largest"}},
 	"mapped": {model: decoder, dims: []string{"n"}, requests: from(1, 300), settings: map[string]string{"malloc": "mmap"}},
 }
+
+func caches(value string) map[string]string { return map[string]string{cachesSetting: value} }
 
 func twice(sizes ...int64) [][]int64 { return [][]int64{sizes, sizes} }
 
@@ -114,6 +123,38 @@ func lineReader() []Part {
 		Input("x", graph.Float32, 1, 3, 32, "n"), absent("w1", graph.Float32, 32, 3, 3, 3), absent("w2", graph.Float32, 48, 32, 3, 3), absent("w3", graph.Float32, 8, 48, 3, 3),
 		Node("Conv", "x w1", "a", "pads", same), Node("Relu", "a", "b"), Node("Conv", "b w2", "c", "pads", same),
 		Node("Relu", "c", "d"), Node("Conv", "d w3", "y", "pads", same), Output("y"),
+	}
+}
+
+// attention returns two layers of masked attention with eight heads, as an operator or spelt out.
+func attention(asOperator bool) func() []Part {
+	return func() []Part {
+		parts := []Part{Input("v0", graph.Float32, 1, 8, "n", 32), Input("mask", graph.Float32, 1, 1, 1, "n"), Output("v2")}
+		for i := range 2 {
+			name := func(role string) string { return fmt.Sprint(role, i) }
+			v, next := name("v"), fmt.Sprint("v", i+1)
+			if asOperator {
+				parts = append(parts, Node("Attention", v+" "+v+" "+v+" mask", next))
+				continue
+			}
+			parts = append(parts,
+				Node("Transpose", v, name("k"), "perm", []int64{0, 1, 3, 2}), Node("MatMul", v+" "+name("k"), name("s")),
+				Node("Add", name("s")+" mask", name("m")), Node("Softmax", name("m"), name("p")), Node("MatMul", name("p")+" "+v, next))
+		}
+		return parts
+	}
+}
+
+// causal returns three layers of causal attention over so many tokens, beside an input of free size.
+func causal(tokens any) func() []Part {
+	return func() []Part {
+		parts := []Part{
+			Input("v0", graph.Float32, 1, 2, tokens, 32), Input("x", graph.Float32, "n"), Node("Relu", "x", "y"), Output("v3 y"),
+		}
+		for i := range 3 {
+			parts = append(parts, Node("Attention", strings.Repeat(fmt.Sprint(" v", i), 3), fmt.Sprint("v", i+1), "is_causal", 1))
+		}
+		return parts
 	}
 }
 

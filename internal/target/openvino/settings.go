@@ -7,6 +7,7 @@ import (
 	"github.com/memstat/memstat/internal/graph/op"
 	"github.com/memstat/memstat/internal/graph/pass"
 	"github.com/memstat/memstat/internal/target"
+	"github.com/memstat/memstat/internal/target/openvino/transform"
 )
 
 const (
@@ -31,14 +32,9 @@ var settings = []target.Setting{{
 	Summary: "whether the plugin and oneDNN keep the kernels that they generate for each shape",
 	Choices: []target.Choice{
 		{Value: "on"},
-		{
-			Value: "off",
-			How: []string{
-				`os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"  # before the first model is compiled`,
-				`config["CPU_RUNTIME_CACHE_CAPACITY"] = "0"  # for core.compile_model(model, "CPU", config)`,
-			},
-			Cost: "kernels are generated whenever the shape changes, so small requests take up to 4 times as long",
-		},
+		{Value: "off", How: askForKernels("0"), Cost: regenerating},
+		// With no cache at all, the plugin stops fusing attention, and holds its scores whole. Room for one kernel avoids that.
+		{Value: "latest", How: askForKernels("1"), Cost: regenerating},
 	},
 }, {
 	Name:    warmupSetting,
@@ -64,14 +60,29 @@ var settings = []target.Setting{{
 	},
 }}
 
+const regenerating = "kernels are generated whenever the shape changes, so small requests take up to 4 times as long"
+
+func askForKernels(capacity string) []string {
+	return []string{
+		`os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"  # before the first model is compiled`,
+		`config["CPU_RUNTIME_CACHE_CAPACITY"] = "` + capacity + `"  # for core.compile_model(model, "CPU", config)`,
+	}
+}
+
 func (c *compiled) caches() bool { return c.settings[cachesSetting] == "on" }
 func (c *compiled) isWarm() bool { return c.settings[warmupSetting] == "largest" }
 
-// Retune implements [target.Retuner]. Only the type of the KV cache changes the program.
+// Retune implements [target.Retuner]. Only the type of the KV cache, and the fusion of attention, change the program.
 func (c *compiled) Retune(s target.Settings) (target.Lowered, bool) {
 	retuned := *c
 	retuned.settings = s
-	return &retuned, s[kvPrecision] == c.settings[kvPrecision]
+	fusesAlike := (s[cachesSetting] == "off") == (c.settings[cachesSetting] == "off") || !mayAttend(c.Model)
+	return &retuned, fusesAlike && s[kvPrecision] == c.settings[kvPrecision]
+}
+
+// mayAttend reports whether a model has an attention operator, or a softmax that may be part of one.
+func mayAttend(m *graph.Model) bool {
+	return hasAny(m.Graph, transform.AttentionOperators...) || hasAny(m.Graph, op.Softmax) && hasAny(m.Graph, op.MatMul)
 }
 
 func askForCache(precision string) []string {

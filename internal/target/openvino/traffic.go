@@ -71,6 +71,9 @@ func (c *compiled) chargeTraffic(ctx context.Context, r target.Request, usage *t
 	openKernels := sat.Sum(past.openKernels, withMargin(worst.kernels-known.kernels))
 	openHoles := sat.Sum(past.openHoles, blocks.open)
 	fewerKernels, fewerHoles := "--set caches=off", "--set malloc=mmap" // where only data is left to vary the shapes
+	if mayAttend(c.Model) {
+		fewerKernels = "--set caches=latest"
+	}
 	if m.Log == nil && len(m.Dims) > 0 {
 		fewerKernels, fewerHoles = "--traffic FILE.csv", "--set warmup=largest"
 		now.openKernels, now.openHoles = openKernels, openHoles

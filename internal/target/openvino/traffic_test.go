@@ -52,7 +52,7 @@ func (s service) serve(t testing.TB, m *graph.Model) served {
 	return served{p, s.streams, p.NamedTraffic(occurring, s.requests), p.NamedTraffic(upTo, nil)}
 }
 
-func (s service) served(t testing.TB) served { return s.serve(t, Read(t, Model(18, s.model()...))) }
+func (s service) served(t testing.TB) served { return s.serve(t, Read(t, Model(23, s.model()...))) }
 
 func (s served) ram(t testing.TB, traffic target.Traffic) stats.RAM {
 	t.Helper()
@@ -87,7 +87,7 @@ func (s service) write(t *testing.T, path string) {
 	for _, request := range s.requests {
 		lines = append(lines, strings.ReplaceAll(strings.Trim(fmt.Sprint(request), "[]"), " ", ","))
 	}
-	for extension, data := range map[string][]byte{".onnx": Model(18, s.model()...), ".csv": []byte(strings.Join(lines, "\n"))} {
+	for extension, data := range map[string][]byte{".onnx": Model(23, s.model()...), ".csv": []byte(strings.Join(lines, "\n"))} {
 		if err := os.WriteFile(path+extension, data, 0o644); err != nil {
 			t.Fatal(err)
 		}

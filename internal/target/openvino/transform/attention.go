@@ -74,7 +74,7 @@ func (u *Unit) scores(v *graph.Value, depth int) []*graph.Node {
 // fuseHeads fuses the nodes that make the weights, the one that mixes the values by them, and the
 // transpositions around these. The result reads the queries, the keys, any masks, and the values, in that order.
 func (u *Unit) fuseHeads(weights []*graph.Node, mix *graph.Node, q, v *graph.Value) {
-	if pass.IsConstant(v) {
+	if pass.IsConstant(v) || u.Uncached && !hasFixedInputs(mix) {
 		return
 	}
 	var nodes []*graph.Node

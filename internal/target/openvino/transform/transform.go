@@ -98,6 +98,8 @@ type Unit struct {
 	Compiled bool
 	// FromONNX says that OpenVINO's ONNX reader makes the graph, which leaves its traces.
 	FromONNX bool
+	// Uncached says that the plugin has no cache of kernels. It then fuses attention only where its shapes are fixed.
+	Uncached bool
 	// Arrange may put the sorted nodes in another order, and reports whether it did.
 	Arrange func() bool
 
