@@ -3,6 +3,7 @@ package memstat_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -55,7 +56,7 @@ func TestUsualSizes(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			usual, err := open(t, path).Usual(t.Context(), memstat.Options{})
+			usual, err := memstat.Usual(t.Context(), []*memstat.Model{open(t, path)}, memstat.Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -65,6 +66,46 @@ func TestUsualSizes(t *testing.T) {
 			}
 			if diff := cmp.Diff(tt.want, got); diff != "" {
 				t.Errorf("the sizes (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestUsualSizesOfAProcess(t *testing.T) {
+	negated := func(name string, dims ...any) *memstat.Model {
+		return open(t, saved(t, name+".onnx", Model(17, Input("x", graph.Float32, dims...), Node("Neg", "x", "y"), Output("y"))))
+	}
+	image, unnamed := negated("image", "n", 3, "size", "width"), negated("unnamed", 1, 3, "", "")
+	for name, tt := range map[string]struct {
+		models      []*memstat.Model
+		given, want string
+	}{
+		"two sessions": {[]*memstat.Model{image, image}, "", "--dim n=1 --dim size=224 --dim width=224"},
+		"a name with two meanings": {
+			[]*memstat.Model{image, negated("sound", "n", "size")}, "",
+			"--dim n=1 --dim image:size=224 --dim width=224 --dim sound:size=16000",
+		},
+		"a size that one was given": {[]*memstat.Model{image, negated("fixed", "n", 4)}, "dim=fixed:n=3", "--dim image:n=1 --dim size=224 --dim width=224"},
+		"an input that both have":   {[]*memstat.Model{unnamed, negated("fixed", 1, 4)}, "", "--shape unnamed:x=1x3x224x224"},
+		"and that both want so":     {[]*memstat.Model{unnamed, unnamed}, "", "--shape x=1x3x224x224"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			usual, err := memstat.Usual(t.Context(), tt.models, with(t, tt.given))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := usual.Rows[0].Sizes; got != tt.want {
+				t.Errorf("got %s, want %s", got, tt.want)
+			}
+			for _, row := range usual.Rows {
+				flags := tt.given + strings.ReplaceAll(" "+strings.Join(row.Flags, " "), " --", " ")
+				r, err := memstat.Report(t.Context(), tt.models, with(t, flags))
+				if err != nil {
+					t.Fatal(err)
+				}
+				if diff := cmp.Diff(*r.RAM, row.RAM); diff != "" {
+					t.Errorf("%s: the RAM (-a report's +the row's):\n%s", row.Sizes, diff)
+				}
 			}
 		})
 	}

@@ -98,12 +98,7 @@ func (a *app) open(path, entry string) (*memstat.Model, error) {
 
 // withModel opens a file for work, and puts its name in front of any error.
 func (a *app) withModel(path string, work func(*memstat.Model) error) error {
-	m, err := a.open(path, a.entry)
-	if err != nil {
-		return fileError(path, err)
-	}
-	defer m.Close()
-	return fileError(path, work(m))
+	return a.withModels([]string{path}, func(models []*memstat.Model) error { return work(models[0]) })
 }
 
 // withModels opens the files of one process for work.
@@ -116,6 +111,9 @@ func (a *app) withModels(paths []string, work func([]*memstat.Model) error) erro
 		}
 		defer m.Close()
 		models = append(models, m)
+	}
+	if len(paths) == 1 { // with several, the library says which an error is about
+		return fileError(paths[0], work(models))
 	}
 	return work(models)
 }

@@ -43,17 +43,17 @@ Exit status: 0 fine; 1 the answer is no, such as over the RAM; 2 bad input, or i
 		a.options.SkipAdvice = !a.options.OtherRuntimes && a.format.Name != "json"
 		a.options.Managers = strings.HasPrefix(a.format.Name, "openvino")
 		a.dumped = true
-		if len(files) > 1 {
-			return a.reportOnProcess(cmd.Context(), files)
+		if len(files) > 1 && slices.Contains([]string{"pprof", "openvino", "openvino-csv"}, a.format.Name) {
+			return fmt.Errorf("the %s format shows one model; give one file, or choose another format", a.format.Name)
 		}
 		// Only people get guesses, and only if nothing is gated or dumped.
 		mayGuess := forPeople && a.options.RAM == nil && a.options.Flash == nil && a.options.Debug.StatisticsLevel == debugcaps.LevelOff
-		return a.withModel(files[0], func(m *memstat.Model) error {
-			r, err := m.Report(cmd.Context(), a.options)
+		return a.withModels(files, func(models []*memstat.Model) error {
+			r, err := a.reportOn(cmd.Context(), models)
 			if err == nil || !mayGuess || memstat.Describe(err).Kind != memstat.KindMissingSizes {
 				return a.report(r, err)
 			}
-			usual, err := m.Usual(cmd.Context(), a.options)
+			usual, err := memstat.Usual(cmd.Context(), models, a.options)
 			if err != nil {
 				return err
 			}
@@ -69,11 +69,11 @@ func (a *app) addReportFlags(cmd *cobra.Command) {
 		"print `N` levels of detail: 2 adds the total, the plans, the managers and the whole peak, 3 every region")
 }
 
-func (a *app) reportOnProcess(ctx context.Context, files []string) error {
-	if slices.Contains([]string{"pprof", "openvino", "openvino-csv"}, a.format.Name) {
-		return fmt.Errorf("the %s format shows one model; give one file, or choose another format", a.format.Name)
+func (a *app) reportOn(ctx context.Context, models []*memstat.Model) (*stats.Report, error) {
+	if len(models) == 1 {
+		return models[0].Report(ctx, a.options)
 	}
-	return a.withModels(files, func(models []*memstat.Model) error { return a.report(memstat.Report(ctx, models, a.options)) })
+	return memstat.Report(ctx, models, a.options)
 }
 
 func (a *app) report(r *stats.Report, err error) error {

@@ -39,6 +39,41 @@ func (s Spec) Share(models []*load.Model) ([]Spec, error) {
 	return specs, nil
 }
 
+// Join is the reverse of [Spec.Share]: it writes each model's sizes as one process's.
+// A name gets a prefix only if another model has it too, and wants something else of it.
+func Join(models []*load.Model, specs []Spec) (joined Spec) {
+	prefixUnless := func(own int, agrees func(other int) bool) string {
+		for other := range models {
+			if other != own && !agrees(other) {
+				return models[own].Stem() + ":"
+			}
+		}
+		return ""
+	}
+	for i, s := range specs {
+		for _, name := range s.names {
+			prefix := prefixUnless(i, func(other int) bool {
+				has := specs[other].Has(name) || slices.Contains(models[other].Dims(), name)
+				return !has || specs[other].Dim(name) == s.Dim(name)
+			})
+			joined.Set(prefix+name, s.Dim(name))
+		}
+		for _, shape := range s.Shapes {
+			shape.Tensor = prefixUnless(i, func(other int) bool {
+				return !hasTensor(models[other], shape.Tensor) || specs[other].hasShape(shape)
+			}) + shape.Tensor
+			if !joined.hasShape(shape) {
+				joined.Shapes = append(joined.Shapes, shape)
+			}
+		}
+	}
+	return joined
+}
+
+func (s Spec) hasShape(shape Shape) bool {
+	return slices.ContainsFunc(s.Shapes, func(own Shape) bool { return own.String() == shape.String() })
+}
+
 // shareOf returns one model's sizes, and notes the names that it took them by. A model that is alone takes them all.
 func (s Spec) shareOf(m *load.Model, alone bool, used map[string]bool) Spec {
 	prefix, dims := m.Stem()+":", map[string]bool{}
