@@ -20,7 +20,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -219,17 +218,16 @@ def compare_model(args: argparse.Namespace) -> Counter[str]:
 def record_row(row: dict[str, str]) -> None:
     """Shrinks a row's model, and fills in what the original and the copy take."""
     case: dict[str, Any] = {"target": row["target"], "dims": parse_sizes(row["sizes"].replace(" ", ","))}
-    flags = {"max_extra_work": row["max_extra_work"], "last_logits": row["last_logits"] == "true"}
     settings = {"threads": row["threads"]} if row["target"] == "onnxruntime" else {}
     setup = [] if settings else [f"config['INFERENCE_NUM_THREADS'] = {row['threads']}"]
     with tempfile.TemporaryDirectory() as scratch:
         original = with_weights(Path(os.environ["MEMSTAT_CORPUS"], row["model"]).absolute(), Path(scratch))
         copy = Path(scratch, "copy.onnx")
-        memstat.shrink(original, copy, **case, **flags)
-        inputs = inputs_for(original, case["dims"])
-        measure = partial(memstat.measure, **case, inputs=inputs, settings=settings, setup=setup, requests=3, progress=False)
+        memstat.shrink(original, copy, max_extra_work=row["max_extra_work"], last_logits=row["last_logits"] == "true", **case)
+        case |= {"inputs": inputs_for(original, case["dims"]), "settings": settings, "setup": setup, "progress": False}
         # They take turns, so that other load on the machine falls on both alike.
-        before, after = zip(*((measure(original), measure(copy)) for _ in range(ROUNDS)), strict=True)
+        turns = [memstat.measure(model, requests=3, **case) for model in [original, copy] * ROUNDS]
+    before, after = turns[::2], turns[1::2]
     ratio = min(m.seconds for m in after) / min(m.seconds for m in before)
     row.update(before=str(max(m.peak_bytes for m in before)), after=str(max(m.peak_bytes for m in after)), time=f"{ratio:.2f}")
     print(*row.values(), sep=",", flush=True)

@@ -58,7 +58,7 @@ const valueCost = 160
 
 // graph translates a GraphProto, and returns how many nodes the file gives it.
 func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
-	g := &graph.Graph{Name: string(r.get(message, graphName).data)}
+	g := &graph.Graph{Name: r.text(message, graphName)}
 	nodes := r.all(message, graphNode)
 	outputs := r.all(message, graphOutput)
 	r.charge(len(nodes), 0)
@@ -74,7 +74,7 @@ func (r *reader) graph(message []byte, s *scope) (*graph.Graph, int) {
 		}
 	}
 	for _, info := range r.all(message, graphInput) {
-		name := string(r.get(info, infoName).data)
+		name := r.text(info, infoName)
 		input := &graph.Value{Kind: graph.Input}
 		r.declare(input, info)
 		switch v := s.names[name]; {
@@ -127,7 +127,7 @@ func (r *reader) nodeList(list []*graph.Node, nodes, infos [][]byte, s *scope) [
 		}
 	}
 	for _, info := range infos {
-		v := s.names[string(r.get(info, infoName).data)]
+		v := s.names[r.text(info, infoName)]
 		if v != nil && v.Kind == graph.Activation && v.Producer == nil {
 			r.declare(v, info)
 		}

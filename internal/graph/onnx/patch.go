@@ -129,7 +129,7 @@ func (w *writer) top(source []byte) rope {
 	for f, encoded := range w.encodedFields(source) {
 		keep := f.num != graphNode && f.num != graphInitializer
 		if f.num == graphInput || f.num == graphOutput || f.num == graphValueInfo {
-			name := string(w.get(f.data, infoName).data)
+			name := w.text(f.data, infoName)
 			shape, restated := w.Declared[name]
 			switch f.num {
 			case graphInput:

@@ -65,8 +65,8 @@ func (r *reader) tensor(message []byte) *graph.Value {
 		case tensorWhere:
 			external = f.scalar == 1
 		case tensorExternal:
-			if string(r.get(f.data, entryKey).data) == "location" {
-				location := string(r.get(f.data, entryValue).data)
+			if r.text(f.data, entryKey) == "location" {
+				location := r.text(f.data, entryValue)
 				r.files[filepath.Join(filepath.Dir(r.path), location)] = true
 				if r.source != nil {
 					r.source.locations[location] = true
@@ -132,7 +132,7 @@ func load(message []byte, t graph.DType, size int64, modelPath string) ([]byte, 
 		case tensorWhere:
 			external = f.scalar == 1
 		case tensorExternal:
-			entries[string(d.get(f.data, entryKey).data)] = string(d.get(f.data, entryValue).data)
+			entries[d.text(f.data, entryKey)] = d.text(f.data, entryValue)
 		}
 	}
 	switch {

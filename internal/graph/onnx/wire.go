@@ -178,6 +178,11 @@ func (d *decoder) get(message []byte, num protowire.Number) (found field) {
 	return found
 }
 
+// text returns a string field that does not repeat.
+func (d *decoder) text(message []byte, num protowire.Number) string {
+	return string(d.get(message, num).data)
+}
+
 // merged returns a message field that does not repeat, or nil if it is absent.
 // If it is written several times, protobuf merges the parts, which is to join their bytes.
 func (d *decoder) merged(message []byte, num protowire.Number) []byte {

@@ -62,7 +62,7 @@ func (c *compiled) Serve(ctx context.Context, r target.Request) (target.Usage, e
 	charges := []process.Charge{
 		{Name: partWeights, Bytes: mapped, Droppable: true},
 		{Name: partWeights, Bytes: weights - mapped},
-		{Name: partMasks, Bytes: size(c.masks), Margin: size(c.masks)}, // on a processor with bfloat16, converted once more
+		{Name: partMasks, Bytes: size(c.masks), Margin: size(c.masks)},         // on a processor with bfloat16, converted once more
 		{Name: partLoading, Bytes: size(c.largestMask), When: process.Loading}, // the fill that it is selected from
 		{Name: partRepacked, Bytes: repacked - late},
 		{Name: partRepacked, Bytes: late, When: process.Serving},
