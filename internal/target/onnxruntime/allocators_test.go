@@ -30,7 +30,7 @@ func patternByScanning(regions []pack.Region) (offsets []int64, size int64) {
 		}
 		gaps = slices.DeleteFunc(append(gaps, span{end, size - end}), func(gap span) bool { return gap.size < r.Size })
 		if len(gaps) > 0 {
-			end = slices.MinFunc(gaps, bySize).start
+			end = slices.MinFunc(gaps, func(a, b span) int { return cmp.Compare(a.size, b.size) }).start
 		}
 		if r.Size == 0 {
 			end = 0
@@ -114,7 +114,7 @@ func TestArenaHoldsOnlyWhatWasTouched(t *testing.T) {
 	if got, want := a.footprint().total(), int64(alignment+mib/32); got != want {
 		t.Errorf("resident after shrinking: %d, want %d", got, want)
 	}
-	if kept := before.(*arena); len(kept.regions) != 2 || len(kept.chunks.startingAt) != 1 {
+	if kept := before.(*arena); len(kept.regions) != 2 || len(slices.Concat(kept.chunks.byStart.pages...)) != 1 {
 		t.Errorf("shrinking changed a clone: %v", regionSizes(kept))
 	}
 }

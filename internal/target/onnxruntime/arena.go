@@ -51,7 +51,7 @@ type arena struct {
 	regions []span // by address; each is what it asks of the C library at one time
 	// touched is the memory that requests have written, by address. Regions are not cleared, so the rest is not resident.
 	touched  []span
-	chunks   *freeList
+	chunks   freeList
 	nextSize int64
 	resident footprint
 	first    span // the region that shrinking leaves
@@ -63,7 +63,7 @@ type arena struct {
 }
 
 func newArena(mapFrom int64) *arena {
-	return &arena{chunks: newFreeList(), nextSize: firstRegionBytes, lowestMapped: topAddress, mapFrom: mapFrom}
+	return &arena{nextSize: firstRegionBytes, lowestMapped: topAddress, mapFrom: mapFrom}
 }
 
 func (a *arena) allocate(size, written int64) span {
@@ -159,7 +159,7 @@ func (a *arena) clone() allocator {
 // shrink gives back each region that holds nothing, except the first that the arena ever took.
 func (a *arena) shrink() {
 	a.regions = slices.DeleteFunc(a.regions, func(r span) bool {
-		if r == a.first || a.chunks.startingAt[r.start] != r {
+		if chunk, isFree := a.chunks.startingAt(r.start); r == a.first || !isFree || chunk != r {
 			return false
 		}
 		a.chunks.remove(r)

@@ -14,14 +14,14 @@ const (
 type heap struct {
 	mapFrom int64 // its threshold
 	mapped  int64
-	holes   *freeList
+	holes   freeList
 	top     int64
 
 	counted      int   // requests that may have left a scrap
 	largestFreed int64 // glibc gives the top of the heap back once twice this much is free there
 }
 
-func newHeap(mapFrom int64) *heap { return &heap{mapFrom: mapFrom, holes: newFreeList()} }
+func newHeap(mapFrom int64) *heap { return &heap{mapFrom: mapFrom} }
 
 func (h *heap) allocate(size, _ int64) span {
 	if size >= h.mapFrom {
@@ -53,7 +53,7 @@ func (h *heap) free(s span) {
 	}
 	h.holes.add(s)
 	h.largestFreed = max(h.largestFreed, s.size)
-	if last, ok := h.holes.endingAt[h.top]; ok && last.size >= 2*h.largestFreed {
+	if last, ok := h.holes.endingAt(h.top); ok && last.size >= 2*h.largestFreed {
 		h.holes.remove(last)
 		h.top = last.start
 	}

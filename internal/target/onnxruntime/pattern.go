@@ -100,7 +100,7 @@ func memoryPattern(regions []pack.Region) (pack.Plan, error) {
 // place returns the offsets and the size of a [memoryPattern].
 func place(regions []pack.Region) pack.Plan {
 	plan := pack.Plan{Offsets: make([]int64, len(regions))}
-	gaps := newFreeList()
+	var gaps freeList
 	toFree := sortedIndices(len(regions), func(i int) int { return regions[i].End })
 	for _, i := range sortedIndices(len(regions), func(i int) int { return regions[i].Start }) {
 		r := regions[i]
