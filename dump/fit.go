@@ -69,7 +69,7 @@ func layPhases(p *page.Page, f *stats.Fit) {
 		p.Say("The prompt limits the context. With --chunk %d it would be %s tokens, %s more.",
 			gain.Chunk, bytesize.Commas(gain.Value), bytesize.Commas(gain.Value-f.Value))
 	case f.LimitingPhase == stats.PhasePrompt:
-		p.Say("The prompt limits the context, and smaller chunks would gain nothing.")
+		p.Say("The prompt limits the context.")
 	default:
 		p.Say("Generation limits the context, so no chunk size gains any.")
 	}

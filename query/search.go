@@ -137,30 +137,41 @@ func (s *search) isMaximum(value int64) bool {
 }
 
 // climb returns the last value that fits among low, low+step, low+2*step and so on.
-// It gallops until the answer is bracketed. Figures are nearly linear, so it then
-// interpolates, but halves every third time to bound the work when they are not.
+// It gallops until the answer is bracketed. Figures are nearly smooth, so it then follows the line through
+// the two probes that came closest to the budget, but halves every fourth time to bound the work when they are not.
 func (s *search) climb(low probe, step int64) probe {
 	var high probe
-	for high.value == 0 && low.value < maxValue {
-		steps := max(1, (min(low.value*gallop, maxValue)-low.value)/step)
-		if p := s.at(low.value + steps*step); s.fits(p) {
+	closest := []probe{low}
+	narrow := func(steps int64) {
+		p := s.at(low.value + steps*step)
+		if s.fits(p) {
 			low = p
 		} else {
 			high = p
+		}
+		if p.refusal == nil {
+			closest = append(closest, p)
+			slices.SortStableFunc(closest, func(a, b probe) int { return cmp.Compare(s.miss(a), s.miss(b)) })
+			closest = closest[:2]
 		}
 	}
+	for high.value == 0 && low.value < maxValue {
+		narrow(max(1, (min(low.value*gallop, maxValue)-low.value)/step))
+	}
 	for round := 1; high.value-low.value > step; round++ {
-		share := 0.5
-		if round%3 != 0 && high.refusal == nil {
-			share = float64(s.allowed-low.bytes) / float64(high.bytes-low.bytes)
-		}
 		width := (high.value - low.value) / step
-		steps := min(max(int64(share*float64(width)), 1), width-1)
-		if p := s.at(low.value + steps*step); s.fits(p) {
-			low = p
-		} else {
-			high = p
+		steps := width / 2
+		if round%4 != 0 && high.refusal == nil {
+			a, b := closest[0], closest[1]
+			crossing := float64(a.value) + float64(s.allowed-a.bytes)/float64(b.bytes-a.bytes)*float64(b.value-a.value)
+			if float64(low.value) <= crossing && crossing <= float64(high.value) { // false too if the line is level
+				steps = (int64(crossing) - low.value) / step
+			}
 		}
+		narrow(min(max(steps, 1), width-1))
 	}
 	return low
 }
+
+// miss returns how far a probe is from the budget, on either side.
+func (s *search) miss(p probe) int64 { return max(p.bytes-s.allowed, s.allowed-p.bytes) }
