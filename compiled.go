@@ -10,6 +10,7 @@ import (
 	"github.com/memstat/memstat/debugcaps"
 	"github.com/memstat/memstat/dump"
 	"github.com/memstat/memstat/internal/report"
+	"github.com/memstat/memstat/stats"
 )
 
 // Compiled is a model planned for one target, at one set of sizes at a time.
@@ -19,6 +20,8 @@ type Compiled struct {
 	now    *report.Scenario // at the present sizes
 	runner *runner          // nil until the first Run
 	closed bool
+	// others waits for the RAM on the other runtimes, if that work began before this was compiled.
+	others func() []stats.OtherRuntime
 }
 
 // Compile is [Model.CompileContext] with no deadline.

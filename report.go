@@ -16,10 +16,24 @@ import (
 
 // Report says how much RAM the model takes, why, and how to lower it.
 func (m *Model) Report(ctx context.Context, o Options) (*stats.Report, error) {
-	c, err := m.CompileContext(ctx, o)
+	q, err := m.ask(o)
+	if err != nil {
+		return nil, err
+	}
+	// Where it is sure which runtime is the model's own, the others need not wait for that one.
+	var others func() []stats.OtherRuntime
+	if setups, err := q.setups(); err == nil && q.showsOthers() && !q.mayFallBack(nil) {
+		compile := func(ctx context.Context, s report.Setup) (*report.Scenario, error) {
+			return report.New(ctx, q.model, s, q.spec)
+		}
+		others = start(q, func() []stats.OtherRuntime { return q.runtimesBut(ctx, setups[0].Runtime, compile) })
+		defer others() // so that nothing reads the model after an error
+	}
+	c, err := q.compile(ctx)
 	if err != nil {
 		return nil, Explain(ctx, err)
 	}
+	c.others = others
 	r, err := c.gatedReport(ctx)
 	if err != nil {
 		return nil, err
@@ -85,8 +99,8 @@ func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
 			return nil, err
 		}
 	}
-	var found report.Findings
-	if c.asked.OtherRuntimes && !c.now.Named {
+	found := report.Findings{Others: c.others}
+	if c.asked.showsOthers() && found.Others == nil {
 		found.Others = start(c.asked, func() []stats.OtherRuntime { return c.otherRuntimes(ctx) })
 		defer found.Others() // so that nothing reads the model after an error
 	}
@@ -110,18 +124,27 @@ func (c *Compiled) Totals(ctx context.Context) (*stats.Report, error) {
 	return c.now.Write(ctx, report.Totals, report.Findings{})
 }
 
-// otherRuntimes returns the RAM on each other runtime that reads the model and has a figure for it.
+func (q *question) showsOthers() bool { return q.OtherRuntimes && q.Target == "" }
+
+func (c *Compiled) otherRuntimes(ctx context.Context) []stats.OtherRuntime {
+	return c.asked.runtimesBut(ctx, c.now.Runtime, c.now.With)
+}
+
+// A compiler makes a fresh process of one model, at sizes that it knows.
+type compiler func(context.Context, report.Setup) (*report.Scenario, error)
+
+// runtimesBut returns the RAM on each other runtime that reads the model and has a figure for it.
 // They get none of the options that belong to one runtime.
-func (c *Compiled) otherRuntimes(ctx context.Context) (others []stats.OtherRuntime) {
-	q := *c.asked
+func (q *question) runtimesBut(ctx context.Context, own *target.Runtime, compile compiler) (others []stats.OtherRuntime) {
+	q = new(*q)
 	q.Settings, q.Precision, q.Sockets = nil, "", 1
 	q.Planner, q.Reorder, q.DisablePasses = "runtime", false, nil
 	for _, runtime := range all.For(q.model.Format()) {
 		setup, err := q.setup(runtime)
-		if err != nil || runtime == c.now.Runtime {
+		if err != nil || runtime == own {
 			continue
 		}
-		s, err := c.now.With(ctx, setup)
+		s, err := compile(ctx, setup)
 		if err != nil {
 			continue
 		}

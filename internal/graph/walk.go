@@ -25,13 +25,18 @@ func (g *Graph) walk(yield func(*Node) bool) bool {
 }
 
 // Values returns each value of g and its bodies once, in order of first mention.
-func (g *Graph) Values() []*Value {
+func (g *Graph) Values() []*Value { return g.values(nil, len(g.Nodes)) }
+
+// ValuesThat is [Graph.Values] for those that pass a test. It is much quicker if they are few.
+func (g *Graph) ValuesThat(pass func(*Value) bool) []*Value { return g.values(pass, 0) }
+
+func (g *Graph) values(pass func(*Value) bool, expected int) []*Value {
 	var values []*Value
-	seen := make(map[*Value]bool, len(g.Nodes))
+	seen := make(map[*Value]bool, expected)
 	add := func(lists ...[]*Value) {
 		for _, list := range lists {
 			for _, v := range list {
-				if v != nil && !seen[v] {
+				if v != nil && (pass == nil || pass(v)) && !seen[v] {
 					seen[v] = true
 					values = append(values, v)
 				}

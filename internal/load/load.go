@@ -210,7 +210,8 @@ func (m *Model) measureWeightFiles() {
 		return
 	}
 	present := m.File.Watch(m.Graph.Files)
-	m.FileBytes = sat.Sum(m.FileBytes, max(present, graph.ExternalBytes(m.Graph.Graph.Values())))
+	weights := m.Graph.Graph.ValuesThat(func(v *graph.Value) bool { return v.Weight != nil })
+	m.FileBytes = sat.Sum(m.FileBytes, max(present, graph.ExternalBytes(weights)))
 }
 
 // findSizes finds the dimensions, and their roles in a language model.

@@ -34,7 +34,7 @@ func (s *Scenario) describeInputs() []WorkloadInput {
 // fed returns the file's inputs, and then its state.
 func (s *Scenario) fed() []*graph.Value {
 	g := s.Model.Graph.Graph
-	state := slices.DeleteFunc(g.Values(), func(v *graph.Value) bool { return v.Kind != graph.State })
+	state := g.ValuesThat(func(v *graph.Value) bool { return v.Kind == graph.State })
 	inputs := slices.DeleteFunc(slices.Clone(g.Inputs), func(v *graph.Value) bool { return v.Kind == graph.State })
 	return append(inputs, state...)
 }

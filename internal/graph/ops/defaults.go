@@ -8,7 +8,7 @@ import (
 
 // defaultsOf returns the constants that a caller may replace with an input.
 func defaultsOf(g *graph.Graph) []*graph.Value {
-	return slices.DeleteFunc(g.Values(), func(v *graph.Value) bool { return v.AsInput == nil })
+	return g.ValuesThat(func(v *graph.Value) bool { return v.AsInput != nil })
 }
 
 // replaceDefaults turns into inputs the defaults that the user sizes: by

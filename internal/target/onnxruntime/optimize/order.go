@@ -18,7 +18,7 @@ func (o *Optimizer) tidy(g *graph.Graph) {
 		}
 	}
 	o.numberNewNodes(g)
-	slices.SortFunc(g.Nodes, func(a, b *graph.Node) int { return cmp.Compare(o.numbers[a], o.numbers[b]) })
+	o.sortByNumber(g.Nodes)
 	producers := o.producersOf(g)
 	g.Nodes = runOrder(g.Nodes, producers, o.needed(g, producers))
 }
@@ -33,6 +33,22 @@ func (o *Optimizer) numberNewNodes(g *graph.Graph) {
 				o.numbers[n] = o.lastNumber
 			}
 		}
+	}
+}
+
+// sortByNumber looks each node's number up once, which is most of the work.
+func (o *Optimizer) sortByNumber(nodes []*graph.Node) {
+	type numbered struct {
+		number int
+		node   *graph.Node
+	}
+	list := make([]numbered, len(nodes))
+	for i, n := range nodes {
+		list[i] = numbered{o.numbers[n], n}
+	}
+	slices.SortFunc(list, func(a, b numbered) int { return cmp.Compare(a.number, b.number) })
+	for i := range list {
+		nodes[i] = list[i].node
 	}
 }
 
