@@ -139,9 +139,12 @@ def compare(original: Path, copies: list[Path], all_sizes: list[Sizes], args: ar
             runs = runs or [load(original, target) for target in dict.fromkeys(["onnxruntime", args.target])]
             feeds = inputs_for(original, sizes)
             results = [run(feeds) for run in runs]
-            if difference(results[0], results[-1], last_logits=False) > AGREEMENT:
+            if difference(results[0], results[-1], last_logits=False) <= AGREEMENT:
+                expected.append((sizes, feeds, [np.array(x) for x in results[-1]]))
+            elif sizes.get("n") == 0:
+                counts["empty batches on which the runtimes disagree"] += 1
+            else:  # it may read memory that it never wrote, and so agree at other sizes only by luck
                 return Counter({"originals on which the runtimes disagree": 1})
-            expected.append((sizes, feeds, [np.array(x) for x in results[-1]]))
         except Exception:  # noqa: BLE001 - runtimes raise many kinds
             counts["sizes that the original refuses"] += 1
     signal = 0.0  # how far another input moves the outputs, and so what a copy that mixes up rows would show
