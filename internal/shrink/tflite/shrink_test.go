@@ -155,6 +155,38 @@ func TestWhatACopySays(t *testing.T) {
 	}
 }
 
+// CMSIS-NN's dense layer on an image asserts that four requests for scratch came before its own. Loops move those after it.
+func TestACopyTripsNoAssertionThatItsOriginalPassed(t *testing.T) {
+	network := func(convolutions int) []byte {
+		b := newBuilder(0, tflitetest.Int8)
+		x := b.input(1, 64, 64, 4)
+		for i := range convolutions {
+			x = b.conv(x, square(same, 3, 1), []int32{32, 4}[i%2])
+		}
+		weights := b.filter(1, 1, 2, 4)
+		b.Tensors[weights].Shape = []int32{2, 4}
+		b.Outputs = []int32{b.add(lite.FullyConnected, tflitetest.Table{2: true}, x, weights, b.image(1, 64, 64, 2))}
+		return tflitetest.File(b.Subgraph)
+	}
+	needsNDEBUG := func(file []byte, settings ...string) bool {
+		return strings.Contains(strings.Join(compile(t, file, settings...).Notes, " "), "NDEBUG")
+	}
+	hasLoop := func(r result) bool { return r.Copy != nil && r.says("as a loop over rows") }
+
+	early, late := network(2), network(4)
+	if !needsNDEBUG(early) || needsNDEBUG(early, "kernels=reference") || needsNDEBUG(late) {
+		t.Error("only the layer that follows two convolutions trips the assertion, and only under CMSIS-NN")
+	}
+	if !hasLoop(shrunk(t, early, usual, "kernels=cmsis-nn")) || !hasLoop(shrunk(t, late, usual, "kernels=reference")) {
+		t.Error("a copy that changes nothing for the assertion has no loop")
+	}
+	for _, settings := range [][]string{nil, {"kernels=cmsis-nn"}} {
+		if r := shrunk(t, late, usual, settings...); r.Copy != nil && needsNDEBUG(r.file, settings...) {
+			t.Errorf("with %q the copy trips it: %q", settings, r.Changes)
+		}
+	}
+}
+
 func TestASecondSignatureIsNamedAsTheFloor(t *testing.T) {
 	b := newBuilder(0, tflitetest.Int8)
 	b.Outputs = []int32{b.conv(b.conv(b.input(1, 64, 64, 1), square(same, 3, 1), 32), square(same, 3, 1), 1)}

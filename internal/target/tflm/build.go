@@ -58,6 +58,8 @@ type library struct {
 	kernels map[tflite.Op]kernel
 	checks  map[tflite.Op][]check // what it refuses, beyond what the reference kernels do
 	title   string                // as a report describes it
+	// aborts, if set, reports whether a kernel fails an assertion when the scratch that it asks for gets this index.
+	aborts func(o operands, scratch int) bool
 	// isEstimate says that the library could not be run, to check its scratch.
 	isEstimate bool
 }

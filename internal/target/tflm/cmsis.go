@@ -24,8 +24,9 @@ var (
 
 func (c cmsis) library() *library {
 	return &library{
-		name:  c.name,
-		title: c.title,
+		name:   c.name,
+		title:  c.title,
+		aborts: assertsLateScratch,
 		kernels: map[tflite.Op]kernel{
 			tflite.Conv2D: {data: structure{80, 60}, scratch: c.convScratch, keeps: ifQuantized(perChannel(0))},
 			tflite.DepthwiseConv2D: {data: structure{80, 60}, scratch: c.depthwiseScratch,
@@ -209,6 +210,13 @@ func (c cmsis) denseScratch(o operands) sizes {
 		return nil
 	}
 	return c.kernelSums(o)
+}
+
+// assertsLateScratch follows a slip in kernels/cmsis_nn/fully_connected.cc. A layer that runs as a convolution
+// asserts that the index of its scratch is at least 4, although any would do.
+func assertsLateScratch(o operands, scratch int) bool {
+	const leastIndex = 4
+	return scratch < leastIndex && o.Is(tflite.FullyConnected) && runsAsConvolution(o)
 }
 
 func (c cmsis) denseKeeps(o operands) sizes {

@@ -40,7 +40,8 @@ func lower(_ context.Context, program *target.Program) (target.Lowered, error) {
 	}
 	m.sortRequests()
 	m.renumber()
-	p.Regions = append(p.Regions, p.build.scratchRequests(p.Graph)...)
+	scratch, aborting := p.build.scratchRequests(p.Graph)
+	p.Regions, p.aborting = append(p.Regions, scratch...), aborting
 	p.requests = p.Regions
 	p.CountWeights()
 	if m.native {
@@ -78,6 +79,11 @@ func (p *interpreter) describeBuild(open []*library) {
 		if !p.isLibraryKnown() && !slices.Contains(open, l) {
 			p.Notes = append(p.Notes, fmt.Sprintf("The %s kernels cannot run it: %s.", l.name, p.refusal(l)))
 		}
+	}
+	firmwares := p.firmwares(open)
+	if at := slices.IndexFunc(firmwares, func(f *interpreter) bool { return f.aborting != nil }); at >= 0 {
+		const format = "With the %s kernels, build with NDEBUG: otherwise a needless assertion stops %v."
+		p.Notes = append(p.Notes, fmt.Sprintf(format, open[at].name, firmwares[at].aborting))
 	}
 	if p.build.library.isEstimate {
 		p.Notes = append(p.Notes, "The scratch is from the library's size functions, not from a run on that chip.")
@@ -184,7 +190,8 @@ func (m *micro) renumber() {
 
 // scratchRequests returns the buffers that the build's kernels ask for, in the runtime's order: subgraph by
 // subgraph. The nodes of g have their steps. All calls of a subgraph share its buffers.
-func (b build) scratchRequests(g *graph.Graph) []target.Region {
+// It also returns the first node, if any, whose kernel fails an assertion for its place in that order.
+func (b build) scratchRequests(g *graph.Graph) (requests []target.Region, aborting *graph.Node) {
 	// A call is one step's use of a buffer.
 	type call struct {
 		subgraph, operator, buffer int
@@ -214,7 +221,7 @@ func (b build) scratchRequests(g *graph.Graph) []target.Region {
 	visit(g)
 	slices.SortStableFunc(calls, func(a, b call) int { return cmp.Compare(a.subgraph, b.subgraph) })
 
-	requests := make([]target.Region, 0, len(calls))
+	requests = make([]target.Region, 0, len(calls))
 	indexOf := make(map[[3]int]int, len(calls))
 	for _, c := range calls {
 		key := [3]int{c.subgraph, c.operator, c.buffer}
@@ -224,9 +231,12 @@ func (b build) scratchRequests(g *graph.Graph) []target.Region {
 			indexOf[key] = index
 			name := fmt.Sprintf("scratch %d of operator %d:%d", c.buffer, c.subgraph, c.operator)
 			requests = append(requests, target.Region{Name: name, Start: c.node.Entry})
+			if aborting == nil && b.library.aborts != nil && b.library.aborts(b.operands(c.node), index) {
+				aborting = c.node
+			}
 		}
 		requests[index].End = c.node.Exit + 1
 		requests[index].Grow(c.size)
 	}
-	return requests
+	return requests, aborting
 }

@@ -49,7 +49,8 @@ func (p *interpreter) under(l *library) *interpreter {
 	if first := slices.IndexFunc(tensors, func(r target.Region) bool { return r.Members == nil }); first >= 0 {
 		tensors = tensors[:first]
 	}
-	other.requests = slices.Concat(tensors, other.build.scratchRequests(p.Graph))
+	scratch, aborting := other.build.scratchRequests(p.Graph)
+	other.requests, other.aborting = slices.Concat(tensors, scratch), aborting
 	other.Regions = other.requests
 	other.estimateTail()
 	return &other

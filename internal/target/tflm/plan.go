@@ -23,11 +23,12 @@ type arena struct {
 	head     int64
 	used     int64 // the head and the tail
 	declared int64
+	aborts   bool // if it is built with assertions
 }
 
 func (p *interpreter) arenaFor(head int64) arena {
 	b := p.Env.Binding()
-	return arena{head, sat.Sum(head, b.Range(p.tail).Hi), p.arenaToDeclare(b, head)}
+	return arena{head, sat.Sum(head, b.Range(p.tail).Hi), p.arenaToDeclare(b, head), p.aborting != nil}
 }
 
 // headWithin returns the largest head with which the arena to declare is within a limit, or 0 if none is.
@@ -263,7 +264,7 @@ func (s *planSearch) offer(c *candidate, offsets []int64) {
 		return
 	}
 	for i, ceiling := range s.ceilings {
-		if arenas[i].used > ceiling.used || arenas[i].declared > ceiling.declared {
+		if arenas[i].used > ceiling.used || arenas[i].declared > ceiling.declared || arenas[i].aborts && !ceiling.aborts {
 			return
 		}
 	}

@@ -188,10 +188,8 @@ var (
 	// sharedFlaws are probes that are no sound model, or that LiteRT gets as wrong as the interpreter does.
 	sharedFlaws = regexp.MustCompile(`\.(unscaled|per_channel|wider|flat|unsqueezed)$|tanh@|^CONCATENATION.i16@|` +
 		`^(DEPTHWISE_CONV_2D|TRANSPOSE_CONV|PAD)\..*shifted$|^SVDF.i8@b.computed`)
-	// unforeseen are the probes that go wrong although no check says so: some with a scale that is a million times
-	// too large or small, and one on which CMSIS-NN's assertion about the index of a scratch buffer fails.
-	unforeseen = regexp.MustCompile(`^(RSQRT|BATCH_MATMUL|UNIDIRECTIONAL_SEQUENCE_LSTM).i16@.\.(coarse|fine)$|` +
-		`^FULLY_CONNECTED.i8@y.unsqueezed$`)
+	// unforeseen are the probes that go wrong although no check says so. Each has a scale a million times too large or small.
+	unforeseen = regexp.MustCompile(`^(RSQRT|BATCH_MATMUL|UNIDIRECTIONAL_SEQUENCE_LSTM).i16@.\.(coarse|fine)$`)
 )
 
 // testdata/probes.csv has a row for each sample that runs, and a column for each library, built with assertions.
@@ -214,7 +212,13 @@ func TestProbes(t *testing.T) {
 			p := &interpreter{Program: &target.Program{Model: m, Inferred: ops.Inferred{Graph: m.Graph, Fault: fault}}}
 			for _, l := range libraries[:2] {
 				p.build.library = l
-				switch outcome, why := row[l.name][i], p.rejection(); {
+				why := p.rejection()
+				if why == "" {
+					if _, aborting := p.build.scratchRequests(m.Graph); aborting != nil {
+						why = "it fails an assertion"
+					}
+				}
+				switch outcome := row[l.name][i]; {
 				case outcome == agreed && why != "" && !sharedFlaws.MatchString(name):
 					t.Errorf("%s runs with the %s kernels, but: %s", name, l.name, why)
 				case (outcome == failed || outcome == differed) && why == "" && !unforeseen.MatchString(name):

@@ -66,6 +66,8 @@ type interpreter struct {
 	greedy *greedyPlanner
 	// requests are what the interpreter gives its planner. They are the program's regions too, unless a plan joins some.
 	requests []target.Region
+	// aborting is the node, if any, at which a build with assertions stops. One without them computes it right.
+	aborting *graph.Node
 	filePlan
 
 	tail     dim.Expr // what it keeps at the end of its arena
