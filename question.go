@@ -63,6 +63,7 @@ func askAll(models []*Model, o Options) (questions []*question, err error) {
 	for _, m := range models {
 		loaded = append(loaded, m.loaded)
 	}
+	loaded = load.Labelled(loaded)
 	specs, err := spec.Share(loaded)
 	if err != nil {
 		return nil, err
@@ -135,7 +136,7 @@ func (q *question) readLog(path string) error {
 	}
 	defer file.Close()
 	dims := slices.Concat(q.model.Dims(), slices.Sorted(maps.Keys(q.spec.Mentioned())))
-	q.log, err = sizes.ReadLog(file, dims, q.model.Stem()+":")
+	q.log, err = sizes.ReadLog(file, dims, q.model.Label()+":")
 	return err
 }
 

@@ -43,6 +43,7 @@ func (m *Model) Report(ctx context.Context, o Options) (*stats.Report, error) {
 
 // Report is [Model.Report] for several models in one process. The same model twice is two sessions.
 // A dimension or a shape is for one of them if its file's name, without the extension, and a colon come first.
+// Files of one name also go by the part of their paths that differs.
 // An error names the file that it is about.
 func Report(ctx context.Context, models []*Model, o Options) (*stats.Report, error) {
 	if len(models) == 0 {

@@ -1,6 +1,9 @@
 package memstat_test
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -120,6 +123,38 @@ func TestSeveralModelsAreOneProcess(t *testing.T) {
 	} {
 		_, err := memstat.Report(t.Context(), []*memstat.Model{det, rec}, with(t, flags))
 		wantError(t, flags, err, want)
+	}
+}
+
+func TestFilesOfOneNameGoByTheirFolders(t *testing.T) {
+	file := Model(17, Input("x", graph.Float32, "n"), Node("Neg", "x", "y"), Output("y"))
+	for _, tt := range []struct {
+		paths, flags string
+		want         map[string]int64
+	}{
+		{"e5/onnx/model.onnx marco/onnx/model.onnx", "dim=n=1 dim=marco:n=2", map[string]int64{"e5:n": 1, "marco:n": 2}},
+		{"e5/model.onnx marco/model.onnx det.onnx", "dim=n=1 dim=model:n=2", map[string]int64{"e5:n": 2, "marco:n": 2, "det:n": 1}},
+		{"a/x/m.onnx a/y/m.onnx b/x/m.onnx", "dim=n=1 dim=b/x:n=2", map[string]int64{"a/x:n": 1, "y:n": 1, "b/x:n": 2}},
+		{"e5/model.onnx e5/model.onnx", "dim=model:n=2", map[string]int64{"model:n": 2}},
+	} {
+		root := t.TempDir()
+		var models []*memstat.Model
+		for name := range strings.FieldsSeq(tt.paths) {
+			path := filepath.Join(root, name)
+			if _, err := os.Stat(path); err != nil {
+				if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, file, 0o644)); err != nil {
+					t.Fatal(err)
+				}
+			}
+			models = append(models, open(t, path))
+		}
+		r, err := memstat.Report(t.Context(), models, with(t, tt.flags))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(tt.want, r.Dims); diff != "" {
+			t.Errorf("%s: the sizes (-want +got):\n%s", tt.paths, diff)
+		}
 	}
 }
 

@@ -48,7 +48,7 @@ func Usual(ctx context.Context, models []*Model, o Options) (*stats.Usual, error
 		usual.Rows = append(usual.Rows, row)
 	}
 	if usual.Rows == nil {
-		return nil, g.explain(ctx, slices.IndexFunc(g.failures, sizes.Lacking))
+		return nil, g.explain(ctx, g.stuck)
 	}
 	return usual, context.Cause(ctx)
 }
@@ -59,6 +59,7 @@ type guessing struct {
 	models   []*load.Model
 	failures []error            // at the given sizes; nil for a model that lacks none
 	taken    []*report.Scenario // at the last sizes that compiled, or nil
+	stuck    int                // the model to blame if no guess works
 }
 
 func startGuessing(ctx context.Context, models []*Model, o Options) (*guessing, error) {
@@ -77,7 +78,7 @@ func startGuessing(ctx context.Context, models []*Model, o Options) (*guessing, 
 			return nil, g.explain(ctx, i)
 		}
 	}
-	if !slices.ContainsFunc(g.failures, sizes.Lacking) {
+	if g.stuck = slices.IndexFunc(g.failures, sizes.Lacking); g.stuck < 0 {
 		return nil, errors.New("no size is missing, so there is none to guess; ask for a report")
 	}
 	return g, nil
@@ -103,6 +104,7 @@ func (g *guessing) guess(ctx context.Context, scale sizes.Scale) (added sizes.Sp
 		g.taken[i] = nil
 		hint := trialsOf(ctx, failure.Scenario, nil, &g.taken[i]).Complete(ctx, lacking, scale)
 		if g.taken[i] == nil {
+			g.stuck = i
 			return sizes.Spec{}, nil
 		}
 		guesses[i], notes = hint.Sizes, append(notes, hint.Notes...)

@@ -83,7 +83,7 @@ func (doc *document) setModels(process *stats.Report) {
 	var bars []bar
 	seen := map[string]int{}
 	for _, m := range process.Models {
-		name := fileName(&m.Header)
+		name := nameWithin(process, m)
 		if seen[name]++; seen[name] > 1 {
 			name = fmt.Sprintf("%s (%d)", name, seen[name])
 		}

@@ -134,11 +134,21 @@ func layModels(p *page.Page, r *stats.Report) {
 		if m.Activations != nil {
 			activations = bytesize.Format(m.Activations.RuntimeBytes)
 		}
-		t.Row(fileName(&m.Header), m.Target, bytesize.Format(m.RAM.Bytes), bytesize.Format(m.RAM.LimitBytes), activations)
+		t.Row(nameWithin(r, m), m.Target, bytesize.Format(m.RAM.Bytes), bytesize.Format(m.RAM.LimitBytes), activations)
 	}
 	for _, best := range adviceOnModels(r) {
 		layAdvice(p, []stats.Advice{best})
 	}
+}
+
+// nameWithin names one model of a process by its file, with the folder if another file has the same name.
+func nameWithin(process, m *stats.Report) string {
+	name := fileName(&m.Header)
+	isNamesake := func(other *stats.Report) bool { return other.File != m.File && fileName(&other.Header) == name }
+	if slices.ContainsFunc(process.Models, isNamesake) {
+		return m.File
+	}
+	return name
 }
 
 // adviceOnModels returns the best saving on each model of a process.
@@ -146,7 +156,7 @@ func adviceOnModels(r *stats.Report) (advice []stats.Advice) {
 	for _, m := range r.Models {
 		if len(m.Advice) > 0 && (m.Advice[0].SavedBytes > 0 || m.Advice[0].Command != "") {
 			best := m.Advice[0]
-			best.Text = fileName(&m.Header) + ": " + best.Text
+			best.Text = nameWithin(r, m) + ": " + best.Text
 			advice = append(advice, best)
 		}
 	}
@@ -193,7 +203,7 @@ func ramRows(r *stats.Report) (rows []reportRow) {
 			rows = append(rows, figureRow("allowance", a.Name, a.Bytes, stats.Estimate))
 		}
 		for _, m := range r.Models {
-			rows = append(rows, figureRow("model", fileName(&m.Header), m.RAM.Bytes, m.RAM.Accuracy))
+			rows = append(rows, figureRow("model", nameWithin(r, m), m.RAM.Bytes, m.RAM.Accuracy))
 		}
 		rows = append(rows, budgetRows("ram_budget", r.RAMBudget, ram.Accuracy)...)
 	}

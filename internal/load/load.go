@@ -47,6 +47,7 @@ type Model struct {
 	DeclaredArena int64
 
 	dims  []string
+	label string // see [Labelled]
 	inner string // what is left of the entry to name within the file
 }
 
@@ -57,9 +58,6 @@ func (m *Model) Format() graph.Format {
 	}
 	return m.Graph.Format
 }
-
-// Stem returns the file's name without its folder and extension.
-func (m *Model) Stem() string { return strings.TrimSuffix(filepath.Base(m.Path), filepath.Ext(m.Path)) }
 
 // Name returns the model's own name, or else the file's.
 func (m *Model) Name() string {

@@ -28,7 +28,7 @@ func Together(ctx context.Context, scenarios []*Scenario, reports []*stats.Repor
 			return nil, err
 		}
 		ledger.Post(i, served.usage.Bill, served.request.Streams)
-		addModel(all, reports[i], s.Model.Stem())
+		addModel(all, reports[i], s.Model.Label())
 		if !stored[s.Model.Path] {
 			stored[s.Model.Path] = true
 			*all.FileBytes = sat.Sum(*all.FileBytes, s.Model.FileBytes)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/memstat/memstat/internal/graph"
 	"github.com/memstat/memstat/internal/graph/ops"
@@ -31,7 +30,7 @@ func (s Spec) Share(models []*load.Model) ([]Spec, error) {
 		var known []string
 		for _, m := range models {
 			for _, name := range m.Dims() {
-				known = append(known, m.Stem()+":"+name)
+				known = append(known, m.Label()+":"+name)
 			}
 		}
 		return nil, fmt.Errorf("no model has a dimension or tensor %q; the dimensions are %s", names[at], cmp.Or(graph.Quoted(known), "none"))
@@ -45,7 +44,7 @@ func Join(models []*load.Model, specs []Spec) (joined Spec) {
 	prefixUnless := func(own int, agrees func(other int) bool) string {
 		for other := range models {
 			if other != own && !agrees(other) {
-				return models[own].Stem() + ":"
+				return models[own].Label() + ":"
 			}
 		}
 		return ""
@@ -76,7 +75,7 @@ func (s Spec) hasShape(shape Shape) bool {
 
 // shareOf returns one model's sizes, and notes the names that it took them by. A model that is alone takes them all.
 func (s Spec) shareOf(m *load.Model, alone bool, used map[string]bool) Spec {
-	prefix, dims := m.Stem()+":", map[string]bool{}
+	dims := map[string]bool{}
 	for _, name := range m.Dims() {
 		dims[name] = true
 	}
@@ -84,7 +83,7 @@ func (s Spec) shareOf(m *load.Model, alone bool, used map[string]bool) Spec {
 	// What is meant for this model by name comes last, and so wins.
 	var common, own Spec
 	for _, shape := range s.Shapes {
-		tensor, isOwn := strings.CutPrefix(shape.Tensor, prefix)
+		tensor, isOwn := m.CutPrefix(shape.Tensor)
 		switch {
 		case isOwn && !hasTensor(m, shape.Tensor): // TensorFlow's own names have colons too
 			own.Shapes = append(own.Shapes, Shape{tensor, shape.Sizes})
@@ -96,7 +95,7 @@ func (s Spec) shareOf(m *load.Model, alone bool, used map[string]bool) Spec {
 		used[shape.Tensor] = true
 	}
 	for _, name := range s.names {
-		if rest, isOwn := strings.CutPrefix(name, prefix); isOwn && !dims[name] {
+		if rest, isOwn := m.CutPrefix(name); isOwn && !dims[name] {
 			own.Set(rest, s.dims[name])
 			used[name] = true
 		} else if alone || dims[name] {
