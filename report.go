@@ -20,9 +20,9 @@ func (m *Model) Report(ctx context.Context, o Options) (*stats.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Where it is sure which runtime is the model's own, the others need not wait for that one.
+	// Where it is sure which runtime is the model's own, the others need not wait for that one. Those of a large model wait anyway.
 	var others func() []stats.OtherRuntime
-	if setups, err := q.setups(); err == nil && q.showsOthers() && !q.mayFallBack(nil) {
+	if setups, err := q.setups(); err == nil && q.showsOthers() && !q.mayFallBack(nil) && !q.model.IsLarge() {
 		compile := func(ctx context.Context, s report.Setup) (*report.Scenario, error) {
 			return report.New(ctx, q.model, s, q.spec)
 		}
@@ -100,8 +100,8 @@ func (c *Compiled) report(ctx context.Context) (*stats.Report, error) {
 			return nil, err
 		}
 	}
-	found := report.Findings{Others: c.others}
-	if c.asked.showsOthers() && found.Others == nil {
+	var found report.Findings
+	if c.asked.showsOthers() {
 		found.Others = start(c.asked, func() []stats.OtherRuntime { return c.otherRuntimes(ctx) })
 		defer found.Others() // so that nothing reads the model after an error
 	}
@@ -128,6 +128,9 @@ func (c *Compiled) Totals(ctx context.Context) (*stats.Report, error) {
 func (q *question) showsOthers() bool { return q.OtherRuntimes && q.Target == "" }
 
 func (c *Compiled) otherRuntimes(ctx context.Context) []stats.OtherRuntime {
+	if c.others != nil {
+		return c.others()
+	}
 	return c.asked.runtimesBut(ctx, c.now.Runtime, c.now.With)
 }
 

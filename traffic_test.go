@@ -127,7 +127,7 @@ func TestSeveralModelsAreOneProcess(t *testing.T) {
 }
 
 func TestFilesOfOneNameGoByTheirFolders(t *testing.T) {
-	file := Model(17, Input("x", graph.Float32, "n"), Node("Neg", "x", "y"), Output("y"))
+	file := negated(graph.Float32, "n")
 	for _, tt := range []struct {
 		paths, flags string
 		want         map[string]int64

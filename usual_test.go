@@ -13,10 +13,12 @@ import (
 	. "github.com/memstat/memstat/internal/graph/onnx/onnxtest"
 )
 
+// negated is a model that negates an input of these sizes.
+func negated(dtype graph.DType, dims ...any) []byte {
+	return Model(17, Input("x", dtype, dims...), Node("Neg", "x", "y"), Output("y"))
+}
+
 func TestUsualSizes(t *testing.T) {
-	negated := func(dtype graph.DType, dims ...any) []byte {
-		return Model(17, Input("x", dtype, dims...), Node("Neg", "x", "y"), Output("y"))
-	}
 	for name, tt := range map[string]struct {
 		model []byte
 		files map[string]string
@@ -72,21 +74,21 @@ func TestUsualSizes(t *testing.T) {
 }
 
 func TestUsualSizesOfAProcess(t *testing.T) {
-	negated := func(name string, dims ...any) *memstat.Model {
-		return open(t, saved(t, name+".onnx", Model(17, Input("x", graph.Float32, dims...), Node("Neg", "x", "y"), Output("y"))))
+	named := func(name string, dims ...any) *memstat.Model {
+		return open(t, saved(t, name+".onnx", negated(graph.Float32, dims...)))
 	}
-	image, unnamed := negated("image", "n", 3, "size", "width"), negated("unnamed", 1, 3, "", "")
+	image, unnamed := named("image", "n", 3, "size", "width"), named("unnamed", 1, 3, "", "")
 	for name, tt := range map[string]struct {
 		models      []*memstat.Model
 		given, want string
 	}{
 		"two sessions": {[]*memstat.Model{image, image}, "", "--dim n=1 --dim size=224 --dim width=224"},
 		"a name with two meanings": {
-			[]*memstat.Model{image, negated("sound", "n", "size")}, "",
+			[]*memstat.Model{image, named("sound", "n", "size")}, "",
 			"--dim n=1 --dim image:size=224 --dim width=224 --dim sound:size=16000",
 		},
-		"a size that one was given": {[]*memstat.Model{image, negated("fixed", "n", 4)}, "dim=fixed:n=3", "--dim image:n=1 --dim size=224 --dim width=224"},
-		"an input that both have":   {[]*memstat.Model{unnamed, negated("fixed", 1, 4)}, "", "--shape unnamed:x=1x3x224x224"},
+		"a size that one was given": {[]*memstat.Model{image, named("fixed", "n", 4)}, "dim=fixed:n=3", "--dim image:n=1 --dim size=224 --dim width=224"},
+		"an input that both have":   {[]*memstat.Model{unnamed, named("fixed", 1, 4)}, "", "--shape unnamed:x=1x3x224x224"},
 		"and that both want so":     {[]*memstat.Model{unnamed, unnamed}, "", "--shape x=1x3x224x224"},
 	} {
 		t.Run(name, func(t *testing.T) {

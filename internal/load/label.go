@@ -7,18 +7,18 @@ import (
 	"strings"
 )
 
-// Stem returns the file's name without its folder and extension.
-func (m *Model) Stem() string { return strings.TrimSuffix(filepath.Base(m.Path), filepath.Ext(m.Path)) }
+// stem returns the file's name without its folder and extension.
+func (m *Model) stem() string { return strings.TrimSuffix(filepath.Base(m.Path), filepath.Ext(m.Path)) }
 
 // Label returns what tells the model from the others of its process: its stem, unless another file has that too.
-func (m *Model) Label() string { return cmp.Or(m.label, m.Stem()) }
+func (m *Model) Label() string { return cmp.Or(m.label, m.stem()) }
 
 // CutPrefix returns a name without the label or the stem, and the colon, that say it is for this model.
 func (m *Model) CutPrefix(name string) (rest string, isOwn bool) {
 	if rest, isOwn = strings.CutPrefix(name, m.Label()+":"); isOwn {
 		return rest, true
 	}
-	return strings.CutPrefix(name, m.Stem()+":")
+	return strings.CutPrefix(name, m.stem()+":")
 }
 
 // Labelled returns the models of one process. Where several files have one stem, each is labelled by the last
@@ -39,7 +39,7 @@ func Labelled(models []*Model) []*Model {
 			for at < min(len(own), len(other)) && own[at] == other[at] {
 				at++
 			}
-			if at < len(own) && models[j].Stem() == models[i].Stem() {
+			if at < len(own) && models[j].stem() == models[i].stem() {
 				differing = append(differing, at)
 			}
 		}

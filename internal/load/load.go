@@ -62,9 +62,9 @@ func (m *Model) Format() graph.Format {
 // Name returns the model's own name, or else the file's.
 func (m *Model) Name() string {
 	if m.Graph == nil {
-		return m.Stem()
+		return m.stem()
 	}
-	return cmp.Or(m.Graph.Name, m.Stem())
+	return cmp.Or(m.Graph.Name, m.stem())
 }
 
 // Dims returns the names of the model's dimensions, in order of first use.
@@ -208,8 +208,7 @@ func (m *Model) measureWeightFiles() {
 		return
 	}
 	present := m.File.Watch(m.Graph.Files)
-	weights := m.Graph.Graph.ValuesThat(func(v *graph.Value) bool { return v.Weight != nil })
-	m.FileBytes = sat.Sum(m.FileBytes, max(present, graph.ExternalBytes(weights)))
+	m.FileBytes = sat.Sum(m.FileBytes, max(present, graph.ExternalBytes(m.Graph.Graph.Values())))
 }
 
 // findSizes finds the dimensions, and their roles in a language model.

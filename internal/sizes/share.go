@@ -70,7 +70,7 @@ func Join(models []*load.Model, specs []Spec) (joined Spec) {
 }
 
 func (s Spec) hasShape(shape Shape) bool {
-	return slices.ContainsFunc(s.Shapes, func(own Shape) bool { return own.String() == shape.String() })
+	return slices.ContainsFunc(s.Shapes, func(own Shape) bool { return own.Tensor == shape.Tensor && slices.Equal(own.Sizes, shape.Sizes) })
 }
 
 // shareOf returns one model's sizes, and notes the names that it took them by. A model that is alone takes them all.

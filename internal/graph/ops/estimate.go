@@ -53,11 +53,10 @@ func (inf *inference) markEstimates(g *graph.Graph) (notes []string) {
 		v.Estimated = v.Estimated || holds
 	}
 	inexact := func(e dim.Expr) bool { return !e.Exact() }
-	isDoubtful := func(v *graph.Value) bool {
-		isHeld := v.Kind != graph.Constant && v.Kind != graph.Unused
-		return isHeld && (v.Type == graph.String || v.Type == graph.Map || inf.facts[v.ID].doubts != 0)
-	}
-	for _, v := range g.ValuesThat(isDoubtful) {
+	for _, v := range g.Values() {
+		if v.Kind == graph.Constant || v.Kind == graph.Unused {
+			continue
+		}
 		why := inf.facts[v.ID].doubts
 		first(&text, v, v.Type == graph.String)
 		first(&entries, v, v.Type == graph.Map)
